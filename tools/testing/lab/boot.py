@@ -1,0 +1,230 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs inside the lab: boots the guests for tools/testing/vm and judges how they ended."""
+
+import argparse
+import contextlib
+import re
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import BinaryIO
+
+LAB_SCRIPTS = Path(__file__).resolve().parent
+CHECKOUT = LAB_SCRIPTS.parents[2]
+BUILD = CHECKOUT / "build"
+
+TIMED_OUT = 124
+KERNEL_FAILED = 125
+LOG_LINES_SHOWN = 300
+
+KERNEL_ARGUMENTS = (
+    "console=ttyS0 quiet panic=-1 oops=panic softlockup_panic=1 hung_task_panic=1 "
+    "sysrq_always_enabled printk.devkmsg=on nokaslr mitigations=off no_timer_check "
+    "tsc=reliable cryptomgr.notests"
+)
+KERNEL_TROUBLE = re.compile(
+    r"WARNING:|BUG:|kernel BUG|Oops|Kernel panic|general protection fault|UBSAN:|cut here"
+    r"|(soft|hard) lockup|detected (expedited )?stall|blocked for more than"
+    r"|waiting for \S+ to become free|rust_kernel: panicked|vm: kernel tainted"
+)
+
+
+class Output:
+    """Passes on a file that the guest appends to."""
+
+    def __init__(self, path: Path, sink: BinaryIO, prefix: bytes) -> None:
+        path.touch()
+        self.source = path.open("rb")
+        self.sink = sink
+        self.prefix = prefix
+        self.partial_line = b""
+
+    def forward(self, final: bool) -> None:
+        data = self.source.read()
+        if self.prefix:
+            *lines, self.partial_line = (self.partial_line + data).split(b"\n")
+            if final and self.partial_line:
+                lines.append(self.partial_line)
+            data = b"".join(self.prefix + line + b"\n" for line in lines)
+        self.sink.write(data)
+        self.sink.flush()
+
+
+class Guest:
+    """One QEMU process. It talks to the host through the files of its directory."""
+
+    def __init__(
+        self, index: int, run: Path, options: argparse.Namespace, link: socket.socket | None
+    ) -> None:
+        self.name = f"{'peer' if index else 'guest'} ({options.driver[index]})"
+        self.directory = run / str(index)
+        self.directory.mkdir()
+        self.write_job(index, options)
+        prefix = b"# peer: " if index else b""
+        self.outputs = [
+            Output(self.directory / "stdout", sys.stdout.buffer, prefix),
+            Output(self.directory / "stderr", sys.stderr.buffer, prefix),
+        ]
+        self.monitor, monitor = socket.socketpair()
+        relative = self.directory.relative_to(BUILD)
+        # TCG copies byte by byte when the guest believes that string instructions are fast.
+        command = shlex.split(f"""
+            setpriv --pdeathsig KILL qemu-system-x86_64 -nodefaults -no-reboot -display none
+            -accel tcg,thread=multi -cpu max,-erms,-fsrm -smp 2 -m 2G -nic none
+            -kernel /opt/kernel/vmlinuz -initrd initramfs.cpio
+            -append '{KERNEL_ARGUMENTS} job={relative}'
+            -virtfs local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap
+            -virtfs local,path=vm,mount_tag=vm,security_model=none
+            -serial file:{relative}/kernel.log
+            -chardev socket,id=monitor,fd={monitor.fileno()} -mon monitor
+        """)
+        descriptors = [monitor.fileno()]
+        if link:
+            descriptors.append(link.fileno())
+            command += ["-netdev", f"socket,id=link,fd={link.fileno()}", "-device"]
+            command += [f"virtio-net-pci,netdev=link,romfile=,mac=02:00:00:00:00:0{index + 1}"]
+        if options.interactive:
+            command += ["-chardev", "stdio,id=terminal,signal=off", "-serial", "chardev:terminal"]
+        self.process = subprocess.Popen(
+            command,
+            cwd=BUILD,
+            pass_fds=descriptors,
+            stdin=None if options.interactive else subprocess.DEVNULL,
+        )
+        monitor.close()
+
+    def write_job(self, index: int, options: argparse.Namespace) -> None:
+        size = shutil.get_terminal_size()
+        settings = {
+            "RXE_CHECKOUT": str(CHECKOUT),
+            "RXE_DRIVER": options.driver[index],
+            "RXE_GUEST": str(index),
+        }
+        lines = [f"export {name}={shlex.quote(value)}" for name, value in settings.items()]
+        terminal = f"rows {size.lines} cols {size.columns}" if options.interactive else ""
+        lines += [f"terminal='{terminal}'", f"set -- {shlex.join(options.command)}", ""]
+        (self.directory / "job").write_text("\n".join(lines), errors="surrogateescape")
+
+    def running(self) -> bool:
+        return self.process.poll() is None
+
+    def forward_output(self, final: bool = False) -> None:
+        for output in self.outputs:
+            output.forward(final)
+
+    def log_backtraces(self) -> None:
+        """Makes the kernel log its blocked tasks and what each CPU is doing."""
+        for key in "wl":
+            with contextlib.suppress(OSError):
+                self.monitor.sendall(f"sendkey alt-sysrq-{key}\n".encode())
+            time.sleep(1)
+
+    def stop(self) -> None:
+        # Unlike SIGKILL, this lets QEMU restore the terminal.
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            self.monitor.sendall(b"quit\n")
+            self.process.wait(5)
+        self.process.kill()
+        self.process.wait()
+
+    def kernel_log(self) -> list[str]:
+        path = self.directory / "kernel.log"
+        return path.read_text(errors="replace").splitlines() if path.exists() else []
+
+    def first_trouble(self) -> int | None:
+        lines = enumerate(self.kernel_log())
+        return next((number for number, line in lines if KERNEL_TROUBLE.search(line)), None)
+
+    def status(self) -> int:
+        """The verdict on a guest that has ended by itself."""
+        path = self.directory / "status"
+        status = path.read_text().strip() if path.exists() else ""
+        return int(status) if status and self.first_trouble() is None else KERNEL_FAILED
+
+    def show_kernel_log(self) -> None:
+        lines = self.kernel_log()
+        trouble = self.first_trouble()
+        start = max(0, len(lines) - LOG_LINES_SHOWN if trouble is None else trouble - 20)
+        if lines:
+            report(f"kernel log of the {self.name}:")
+            print(*lines[start : start + LOG_LINES_SHOWN], sep="\n", file=sys.stderr)
+
+
+def report(message: str) -> None:
+    print(f"vm: {message}", file=sys.stderr)
+
+
+def supervise(guests: list[Guest], timeout: int) -> int:
+    """Waits until all guests have ended, one has failed, or time is up."""
+    deadline = time.monotonic() + timeout
+    waiting = list(guests)
+    while waiting:
+        time.sleep(0.1)
+        for guest in list(waiting):
+            guest.forward_output()
+            if not guest.running():
+                waiting.remove(guest)
+                if status := guest.status():
+                    return status
+        if waiting and time.monotonic() > deadline:
+            for guest in waiting:
+                guest.log_backtraces()
+            report(f"timed out after {timeout} s")
+            return TIMED_OUT
+    return 0
+
+
+def run_guests(run: Path, options: argparse.Namespace) -> int:
+    (run / "shared").mkdir()
+    # A private copy, so that a rebuild does not change the module under a running guest.
+    if (BUILD / "rxe_rs.ko").exists():
+        shutil.copy(BUILD / "rxe_rs.ko", run)
+    links = socket.socketpair() if len(options.driver) == 2 else (None,)
+    guests: list[Guest] = []
+    try:
+        for index, link in enumerate(links):
+            guests.append(Guest(index, run, options, link))
+        status = supervise(guests, options.timeout)
+    finally:
+        for guest in guests:
+            guest.stop()
+    for guest in guests:
+        guest.forward_output(final=True)
+    for guest in guests:
+        trouble = guest.first_trouble()
+        if status:
+            guest.show_kernel_log()
+        if trouble is not None:
+            report(f"the kernel of the {guest.name} failed: {guest.kernel_log()[trouble]}")
+            status = KERNEL_FAILED
+    if status == KERNEL_FAILED and not (guests[0].directory / "status").exists():
+        report("the guest stopped before the script had ended")
+    return status
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--driver", action="append", required=True, help="one for each guest")
+    parser.add_argument("--timeout", type=int)
+    parser.add_argument("--interactive", action="store_true")
+    parser.add_argument("command", nargs=argparse.REMAINDER)
+    options = parser.parse_args()
+    options.command = options.command[1:]  # Less the "--".
+    options.timeout = options.timeout or (8 * 3600 if options.interactive else 900)
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+
+    subprocess.run([LAB_SCRIPTS / "make-initramfs", BUILD / "initramfs.cpio"], check=True)
+    (BUILD / "vm/out").mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="run-", dir=BUILD / "vm") as run:
+        return run_guests(Path(run), options)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
