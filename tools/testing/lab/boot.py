@@ -29,7 +29,7 @@ KERNEL_ARGUMENTS = (
     "tsc=reliable cryptomgr.notests"
 )
 KERNEL_TROUBLE = re.compile(
-    r"WARNING:|BUG:|kernel BUG|Oops|Kernel panic|general protection fault|UBSAN:|cut here"
+    r"WARNING:|\bBUG:|kernel BUG|Oops|Kernel panic|general protection fault|UBSAN:|cut here"
     r"|(soft|hard) lockup|detected (expedited )?stall|blocked for more than"
     r"|waiting for \S+ to become free|rust_kernel: panicked|vm: kernel tainted"
 )

@@ -1,0 +1,180 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# The device follows its netdev and its namespace. Each case starts from a new network.
+# shellcheck source=tools/testing/selftests/lib.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+
+DEVICES=/sys/class/infiniband
+COMMON_COUNTERS=(sent_pkts rcvd_pkts duplicate_request out_of_seq_request rcvd_rnr_err send_rnr_err
+	rcvd_seq_err ack_deferred retry_exceeded_err retry_rnr_exceeded_err completer_retry_err
+	send_err link_downed rdma_sends rdma_recvs sent_bytes rcvd_bytes)
+OWN_COUNTERS=(drop_malformed drop_bad_opcode drop_bad_icrc drop_unknown_qp drop_qp_state
+	drop_bad_pkey drop_bad_qkey drop_bad_source drop_no_receive drop_backlog rcvd_cnp)
+
+no_devices() {
+	[ -z "$(ls "$DEVICES")" ]
+}
+
+on_new_network() {
+	ip -all netns delete
+	wait_until no_devices
+	rxe-pair up
+	use_path namespaces ipv4
+	"$1"
+}
+
+port_shows() {
+	wait_until prints "$1" inside ns0 ibv_devinfo -d rxe0
+}
+
+watch_events() {
+	: >/tmp/events
+	start_inside ns0 stdbuf -oL ibv_asyncwatch -d rxe0 >>/tmp/events
+	wait_until grep -q 'async event FD' /tmp/events
+}
+
+# Forgets the events seen so far.
+expect_event() {
+	wait_until grep -q "IBV_EVENT_$1" /tmp/events
+	: >/tmp/events
+}
+
+has_socket() {
+	prints ':4791' inside "$1" ss -Hlun
+}
+
+add_and_delete() {
+	prints 'rxe0/1 state ACTIVE physical_state LINK_UP netdev veth0' inside ns0 rdma link show
+	equal "$(cat "$DEVICES"/rxe0/parent)" veth0
+	inside ns0 rdma link delete rxe0
+	[ ! -e "$DEVICES"/rxe0 ]
+	refused inside ns0 rdma link delete rxe0
+	inside ns0 rdma link add rxe0 type rxe netdev veth0
+	use_path namespaces ipv4
+	traffic mixed
+}
+
+bad_adds_are_refused() {
+	ip -n ns0 link add other type veth
+	refused inside ns0 rdma link add second type rxe netdev veth0
+	refused inside ns0 rdma link add rxe0 type rxe netdev other
+	refused inside ns0 rdma link add second type rxe netdev missing
+	equal "$(echo "$DEVICES"/*)" "$DEVICES/rxe0 $DEVICES/rxe1"
+	traffic mixed
+}
+
+port_state_follows_netdev() {
+	watch_events
+	ip -n ns0 link set veth0 down
+	port_shows PORT_DOWN
+	expect_event PORT_ERR
+	wait_until prints '^1$' counter rxe0 link_downed
+	ip -n ns0 link set veth0 up
+	port_shows PORT_ACTIVE
+	expect_event PORT_ACTIVE
+	use_path namespaces ipv4
+	traffic mixed
+}
+
+port_state_follows_carrier() {
+	ip -n ns1 link set veth1 down
+	port_shows PORT_DOWN
+	ip -n ns1 link set veth1 up
+	port_shows PORT_ACTIVE
+}
+
+mtu_follows_netdev() {
+	local pair
+	for pair in 1500:1024 2048:1024 2200:2048 4096:2048 4200:4096 700:512 400:256; do
+		ip -n ns0 link set veth0 mtu "${pair%:*}"
+		port_shows "active_mtu:[[:space:]]+${pair#*:} "
+	done
+}
+
+has_no_gid() {
+	! rxe-gid rxe0 "$1" 0
+}
+
+gids_follow_addresses() {
+	local added
+	watch_events
+	for added in 10.0.0.9/24 fd00::9/64; do
+		has_no_gid "${added%/*}"
+		ip netns exec ns0 sysctl -qw net.ipv6.conf.veth0.accept_dad=0
+		ip -n ns0 address add $added dev veth0
+		client_gid=$(rxe-gid rxe0 "${added%/*}")
+		expect_event GID_CHANGE
+		[[ $added == *.* ]] || server_gid=$(rxe-gid rxe1 fd00::2)
+		traffic mixed ud
+		ip -n ns0 address delete $added dev veth0
+		wait_until has_no_gid "${added%/*}"
+	done
+}
+
+link_local_traffic() {
+	ip -n ns0 address add fe80::1/64 dev veth0 nodad
+	ip -n ns1 address add fe80::2/64 dev veth1 nodad
+	client_gid=$(rxe-gid rxe0 fe80::1) server_gid=$(rxe-gid rxe1 fe80::2)
+	traffic mixed ud
+}
+
+deleting_netdev_removes_device() {
+	ip -n ns0 link delete veth0
+	wait_until no_devices
+}
+
+socket_lasts_until_last_device() {
+	ip -n ns0 link add other type veth
+	inside ns0 rdma link add second type rxe netdev other
+	inside ns0 rdma link delete second
+	has_socket ns0
+	traffic mixed
+	inside ns0 rdma link delete rxe0
+	wait_until refused has_socket ns0
+	has_socket ns1
+}
+
+deleting_namespace_removes_its_devices() {
+	ip netns add third
+	ip -n third link add other up type veth
+	inside third rdma link add doomed type rxe netdev other
+	has_socket third
+	ip netns delete third
+	wait_until test ! -e "$DEVICES"/doomed
+	traffic mixed
+}
+
+counters_are_listed() {
+	local name names=("${COMMON_COUNTERS[@]}") listing
+	[ "$RXE_DRIVER" != rxe_rs ] || names+=("${OWN_COUNTERS[@]}")
+	listing=$(inside ns0 rdma statistic show link rxe0/1)
+	for name in "${names[@]}"; do
+		grep -w "$name 0" <<<"$listing"
+		equal "$(counter rxe0 "$name")" 0
+	done
+}
+
+# The workload is 12 SENDs each way, in 21 packets with 17,419 bytes of payload.
+counters_count_traffic() {
+	echo 0 | tee "$DEVICES"/rxe[01]/ports/1/hw_counters/lifespan
+	traffic -m 1024 send
+	equal "$(counter rxe0 rdma_sends)" 12
+	equal "$(counter rxe1 rdma_recvs)" 12
+	[ "$(counter rxe0 sent_pkts)" -gt 21 ]
+	[ "$(counter rxe0 sent_bytes)" -gt 17419 ]
+	[ "$(counter rxe1 rcvd_bytes)" -gt 17419 ]
+	wait_until all_sent_was_received
+}
+
+all_sent_was_received() {
+	[ "$(counter rxe0 sent_pkts)" = "$(counter rxe1 rcvd_pkts)" ]
+}
+
+for name in add_and_delete bad_adds_are_refused port_state_follows_netdev \
+	port_state_follows_carrier mtu_follows_netdev gids_follow_addresses link_local_traffic \
+	deleting_netdev_removes_device socket_lasts_until_last_device \
+	deleting_namespace_removes_its_devices counters_are_listed counters_count_traffic; do
+	check $name on_new_network $name
+done
+finish

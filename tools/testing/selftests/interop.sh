@@ -1,0 +1,88 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Two guests with different drivers: vm --peer rdma_rxe. Both run every case, and send at once.
+# shellcheck source=tools/testing/selftests/lib.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+
+SELF=$RXE_GUEST
+PEER=$((1 - RXE_GUEST))
+meetings=0
+
+# Waits for the other guest to get to the same point.
+meet() {
+	meetings=$((meetings + 1))
+	touch "$RXE_SHARED/$meetings-$SELF"
+	PATIENCE=$TIME_LIMIT wait_until test -e "$RXE_SHARED/$meetings-$PEER"
+}
+
+check_together() {
+	meet
+	check "$@"
+}
+
+use_family() {
+	command=("$PROGRAMS/traffic" -d rxe0 -g "$(rxe-gid rxe0 "$(address "$1" "$SELF")")")
+	[ "$SELF" = 1 ] || command+=(-c "$(address ipv4 1)")
+}
+
+exchange() {
+	timeout "$TIME_LIMIT" "${command[@]}" "$@"
+}
+
+# One capture sees both directions.
+captured_exchange() {
+	[ "$SELF" = 1 ] || command=("$SELFTESTS/check_capture.py" eth0 "${command[@]}")
+	exchange "${EACH_OPERATION[@]}" ud
+}
+
+lossy_exchange() {
+	local lost
+	lost=$(packets_lost "")
+	exchange -t 15 "${RC_WORKLOADS[@]}"
+	[ "$(packets_lost "")" -gt "$lost" ]
+}
+
+# rping_from CLIENT FAMILY
+rping_from() {
+	local options=(-V -C 10 -S 5000 -p $((7000 + meetings)) -a "$(address "$2" $((1 - $1)))")
+	if [ "$SELF" = "$1" ]; then
+		wait_until test -e "$RXE_SHARED/listening-$meetings"
+		timeout "$TIME_LIMIT" rping -c "${options[@]}"
+	else
+		timeout "$TIME_LIMIT" rping -s "${options[@]}" &
+		wait_until prints LISTEN rdma resource show cm_id
+		touch "$RXE_SHARED/listening-$meetings"
+		wait $!
+	fi
+}
+
+ip address add "$(address ipv4 "$SELF")/24" dev eth0
+ip address add "$(address ipv6 "$SELF")/64" dev eth0 nodad
+ip link set eth0 mtu 9000 up
+rdma link add rxe0 type rxe netdev eth0
+
+for family in ipv4 ipv6; do
+	use_family $family
+	for mtu in "${MTUS[@]}"; do
+		check_together "$family mtu $mtu" \
+			exchange -m "$mtu" -s "$mtu" "${RC_WORKLOADS[@]}" "${UD_WORKLOADS[@]}"
+	done
+	check_together "$family deep queues and large messages" exchange -m 4096 deep large
+	check_together "$family rping to the peer" rping_from 0 $family
+	check_together "$family rping from the peer" rping_from 1 $family
+done
+
+rxe-no-offloads eth0
+for family in ipv4 ipv6; do
+	use_family $family
+	check_together "$family capture" captured_exchange
+done
+
+impair eth0
+for family in ipv4 ipv6; do
+	use_family $family
+	check_together "$family under loss" lossy_exchange
+done
+meet
+finish

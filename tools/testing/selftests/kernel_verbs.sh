@@ -1,0 +1,21 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# The verbs for kernel callers. The tests are in the module kernel_verbs.
+# shellcheck source=tools/testing/selftests/lib.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+
+kernel_test() {
+	insmod "$PROGRAMS/kernel_verbs/kernel_verbs.ko" test="$1" \
+		devices="rxe0,rxe$server" gids="$client_gid,$server_gid"
+	rmmod kernel_verbs
+}
+
+rxe-pair up
+for path in "namespaces ipv4" "namespaces ipv6" "one_device ipv4"; do
+	use_path "${path% *}" "${path#* }"
+	for name in send write read atomic inline interrupts_off post_from_handler drain bad_posts; do
+		check "$path $name" kernel_test $name
+	done
+done
+finish

@@ -1,0 +1,388 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Drives an RC connection as a kernel caller. Loading runs one test, and fails if the test does. */
+#define pr_fmt(format) KBUILD_MODNAME ": " format
+
+#include <linux/module.h>
+#include <linux/random.h>
+#include <rdma/ib_cache.h>
+#include <rdma/ib_verbs.h>
+
+#define BUFFER_SIZE SZ_64K
+#define DEPTH 16
+#define INLINE_SIZE 64
+#define CHAIN_LENGTH 200
+#define PATIENCE (30 * HZ)
+#define REMOTE_ACCESS (IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
+
+static char *test = "";
+static char *devices[2] = { "", "" };
+static int gids[2];
+module_param(test, charp, 0);
+module_param_array(devices, charp, NULL, 0);
+module_param_array(gids, int, NULL, 0);
+
+#define CHECK(condition)                                                       \
+	do {                                                                   \
+		if (!(condition)) {                                            \
+			pr_err("line %d: %s is false\n", __LINE__, #condition); \
+			return -EIO;                                           \
+		}                                                              \
+	} while (0)
+
+/* Static, because a failed test leaves its requests to be flushed later. */
+struct waiter {
+	struct ib_cqe cqe;
+	struct completion done;
+	struct ib_wc wc;
+	atomic_t count;
+};
+
+static struct end {
+	struct ib_device *device;
+	const struct ib_gid_attr *gid;
+	struct ib_pd *pd;
+	struct ib_mr *mr;
+	struct ib_cq *cq;
+	struct ib_qp *qp;
+	u8 *buffer;
+	u64 dma;
+	struct waiter waiter;
+} ends[2];
+
+static struct end *const requester = &ends[0], *const responder = &ends[1];
+
+static void completed(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct waiter *waiter = container_of(wc->wr_cqe, struct waiter, cqe);
+
+	waiter->wc = *wc;
+	atomic_inc(&waiter->count);
+	complete(&waiter->done);
+}
+
+static int await(struct end *end, enum ib_wc_opcode opcode)
+{
+	CHECK(wait_for_completion_timeout(&end->waiter.done, PATIENCE));
+	CHECK(end->waiter.wc.status == IB_WC_SUCCESS);
+	CHECK(end->waiter.wc.opcode == opcode);
+	CHECK(end->waiter.wc.qp == end->qp);
+	return 0;
+}
+
+static struct ib_sge span(struct end *end, u32 offset, u32 size)
+{
+	return (struct ib_sge){ end->dma + offset, size, end->pd->local_dma_lkey };
+}
+
+static int post_receive(struct end *end, u32 size)
+{
+	struct ib_sge sge = span(end, 0, size);
+	struct ib_recv_wr wr = { .wr_cqe = &end->waiter.cqe, .sg_list = &sge, .num_sge = 1 };
+
+	return ib_post_recv(end->qp, &wr, NULL);
+}
+
+static int post_list(enum ib_wr_opcode opcode, struct ib_sge *list, int count, int flags)
+{
+	struct ib_rdma_wr request = {
+		.wr.wr_cqe = &requester->waiter.cqe,
+		.wr.opcode = opcode,
+		.wr.sg_list = list,
+		.wr.num_sge = count,
+		.wr.send_flags = IB_SEND_SIGNALED | flags,
+		.remote_addr = responder->dma,
+		.rkey = responder->mr->rkey,
+	};
+
+	return ib_post_send(requester->qp, &request.wr, NULL);
+}
+
+/* The first @size bytes of the buffer, in two pieces. */
+static int post(enum ib_wr_opcode opcode, u32 size)
+{
+	struct ib_sge list[] = {
+		span(requester, 0, size / 3),
+		span(requester, size / 3, size - size / 3),
+	};
+
+	return post_list(opcode, list, ARRAY_SIZE(list), 0);
+}
+
+static int post_atomic(enum ib_wr_opcode opcode, u64 compare_add, u64 swap)
+{
+	struct ib_sge sge = span(requester, 0, 8);
+	struct ib_atomic_wr request = {
+		.wr.wr_cqe = &requester->waiter.cqe,
+		.wr.opcode = opcode,
+		.wr.sg_list = &sge,
+		.wr.num_sge = 1,
+		.wr.send_flags = IB_SEND_SIGNALED,
+		.remote_addr = responder->dma,
+		.rkey = responder->mr->rkey,
+		.compare_add = compare_add,
+		.swap = swap,
+	};
+
+	return ib_post_send(requester->qp, &request.wr, NULL);
+}
+
+static int transfer(enum ib_wr_opcode opcode, enum ib_wc_opcode completion, bool interrupts_off)
+{
+	static const u32 sizes[] = { 3, 1024, 4097, BUFFER_SIZE - 1 };
+	struct end *from = opcode == IB_WR_RDMA_READ ? responder : requester;
+	struct end *to = opcode == IB_WR_RDMA_READ ? requester : responder;
+
+	for (int i = 0; i < ARRAY_SIZE(sizes); i++) {
+		u32 size = sizes[i];
+		bool stayed_off;
+		int error = 0;
+
+		get_random_bytes(from->buffer, BUFFER_SIZE);
+		memset(to->buffer, 0, BUFFER_SIZE);
+		if (interrupts_off)
+			local_irq_disable();
+		if (opcode == IB_WR_SEND)
+			error = post_receive(responder, BUFFER_SIZE);
+		error = error ?: post(opcode, size);
+		stayed_off = irqs_disabled();
+		if (interrupts_off)
+			local_irq_enable();
+		CHECK(!error && stayed_off == interrupts_off);
+		CHECK(!await(requester, completion));
+		if (opcode == IB_WR_SEND)
+			CHECK(!await(responder, IB_WC_RECV) && responder->waiter.wc.byte_len == size);
+		CHECK(!memcmp(to->buffer, from->buffer, size));
+		CHECK(!memchr_inv(to->buffer + size, 0, BUFFER_SIZE - size));
+	}
+	return 0;
+}
+
+static int test_send(void)
+{
+	return transfer(IB_WR_SEND, IB_WC_SEND, false);
+}
+
+static int test_write(void)
+{
+	return transfer(IB_WR_RDMA_WRITE, IB_WC_RDMA_WRITE, false);
+}
+
+static int test_read(void)
+{
+	return transfer(IB_WR_RDMA_READ, IB_WC_RDMA_READ, false);
+}
+
+static int test_interrupts_off(void)
+{
+	return transfer(IB_WR_SEND, IB_WC_SEND, true);
+}
+
+static int test_atomic(void)
+{
+	u64 *fetched = (u64 *)requester->buffer, *word = (u64 *)responder->buffer;
+
+	*word = 40;
+	CHECK(!post_atomic(IB_WR_ATOMIC_FETCH_AND_ADD, 2, 0) && !await(requester, IB_WC_FETCH_ADD));
+	CHECK(*fetched == 40 && *word == 42);
+	CHECK(!post_atomic(IB_WR_ATOMIC_CMP_AND_SWP, 41, 7) && !await(requester, IB_WC_COMP_SWAP));
+	CHECK(*fetched == 42 && *word == 42);
+	CHECK(!post_atomic(IB_WR_ATOMIC_CMP_AND_SWP, 42, 7) && !await(requester, IB_WC_COMP_SWAP));
+	CHECK(*fetched == 42 && *word == 7);
+	return 0;
+}
+
+static int test_inline(void)
+{
+	struct ib_sge list[] = { span(requester, 0, 5), span(requester, 5, INLINE_SIZE - 5) };
+	u8 sent[INLINE_SIZE];
+
+	get_random_bytes(sent, INLINE_SIZE);
+	memcpy(requester->buffer, sent, INLINE_SIZE);
+	CHECK(!post_list(IB_WR_SEND, list, ARRAY_SIZE(list), IB_SEND_INLINE));
+	/* It cannot be delivered before the receive is posted, and by then the source is gone. */
+	memset(requester->buffer, 0, INLINE_SIZE);
+	CHECK(!post_receive(responder, INLINE_SIZE));
+	CHECK(!await(requester, IB_WC_SEND) && !await(responder, IB_WC_RECV));
+	CHECK(!memcmp(responder->buffer, sent, INLINE_SIZE));
+	return 0;
+}
+
+static void post_next_link(struct ib_cq *cq, struct ib_wc *wc)
+{
+	if (wc->status || *(u64 *)requester->buffer == CHAIN_LENGTH - 1 ||
+	    post_atomic(IB_WR_ATOMIC_FETCH_AND_ADD, 1, 0))
+		completed(cq, wc);
+}
+
+static int test_post_from_handler(void)
+{
+	requester->waiter.cqe.done = post_next_link;
+	CHECK(!post_atomic(IB_WR_ATOMIC_FETCH_AND_ADD, 1, 0) && !await(requester, IB_WC_FETCH_ADD));
+	CHECK(*(u64 *)responder->buffer == CHAIN_LENGTH);
+	return 0;
+}
+
+static int test_drain(void)
+{
+	/* The responder has no receives, so the sends stay queued. */
+	for (int i = 0; i < 4; i++)
+		CHECK(!post(IB_WR_SEND, 64) && !post_receive(requester, 64));
+	ib_drain_qp(requester->qp);
+	CHECK(atomic_read(&requester->waiter.count) == 8);
+	CHECK(requester->waiter.wc.status == IB_WC_WR_FLUSH_ERR);
+	return 0;
+}
+
+static int test_bad_posts(void)
+{
+	struct ib_sge too_long = span(requester, 0, BUFFER_SIZE);
+	int posted = 0, error;
+
+	CHECK(post_list(IB_WR_SEND, &too_long, 1, IB_SEND_INLINE) == -EINVAL);
+	while (!(error = post(IB_WR_SEND, 64)))
+		CHECK(++posted < 16 * DEPTH);
+	CHECK(error == -ENOMEM && posted >= DEPTH);
+	return 0;
+}
+
+/* Takes over @object if it is one, so that close_end() sees only NULL or the real thing. */
+#define OBTAIN(field, object)                                                  \
+	do {                                                                   \
+		typeof(field) obtained = (object);                             \
+		CHECK(!IS_ERR_OR_NULL(obtained));                              \
+		(field) = obtained;                                            \
+	} while (0)
+
+static int open_end(struct end *end, int gid_index)
+{
+	struct ib_qp_init_attr attr = {
+		.qp_type = IB_QPT_RC,
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.cap = { DEPTH, DEPTH, 2, 2, INLINE_SIZE },
+	};
+
+	end->waiter.cqe.done = completed;
+	init_completion(&end->waiter.done);
+	CHECK(end->device);
+	OBTAIN(end->gid, rdma_get_gid_attr(end->device, 1, gid_index));
+	OBTAIN(end->pd, ib_alloc_pd(end->device, 0));
+	/* Straight from the driver, because the core's global rkey does not allow atomics. */
+	OBTAIN(end->mr, end->device->ops.get_dma_mr(end->pd, IB_ACCESS_LOCAL_WRITE | REMOTE_ACCESS));
+	end->mr->device = end->device;
+	end->mr->pd = end->pd;
+	end->mr->type = IB_MR_TYPE_DMA;
+	OBTAIN(end->cq, ib_alloc_cq(end->device, NULL, 32 * DEPTH, 0, IB_POLL_SOFTIRQ));
+	attr.send_cq = attr.recv_cq = end->cq;
+	OBTAIN(end->qp, ib_create_qp(end->pd, &attr));
+	OBTAIN(end->buffer, kzalloc(BUFFER_SIZE, GFP_KERNEL));
+	end->dma = ib_dma_map_single(end->device, end->buffer, BUFFER_SIZE, DMA_BIDIRECTIONAL);
+	return 0;
+}
+
+static void close_end(struct end *end)
+{
+	if (end->qp)
+		ib_destroy_qp(end->qp);
+	if (end->cq)
+		ib_free_cq(end->cq);
+	if (end->mr)
+		end->device->ops.dereg_mr(end->mr, NULL);
+	if (end->pd)
+		ib_dealloc_pd(end->pd);
+	if (end->gid)
+		rdma_put_gid_attr(end->gid);
+	if (end->buffer)
+		ib_dma_unmap_single(end->device, end->dma, BUFFER_SIZE, DMA_BIDIRECTIONAL);
+	kfree(end->buffer);
+}
+
+static int connect_end(struct end *end, struct end *peer)
+{
+	struct ib_qp_attr attr = {
+		.port_num = 1,
+		.qp_access_flags = REMOTE_ACCESS,
+		.path_mtu = IB_MTU_1024,
+		.dest_qp_num = peer->qp->qp_num,
+		.max_rd_atomic = 4,
+		.max_dest_rd_atomic = 4,
+		.min_rnr_timer = IB_RNR_TIMER_001_28,
+		.timeout = 18,
+		.retry_cnt = 7,
+		.rnr_retry = 7,
+		.ah_attr.type = RDMA_AH_ATTR_TYPE_ROCE,
+	};
+	union ib_gid destination = peer->gid->gid;
+
+	rdma_ah_set_port_num(&attr.ah_attr, 1);
+	rdma_ah_set_grh(&attr.ah_attr, &destination, 0, end->gid->index, 64, 0);
+	CHECK(!rdma_read_gid_l2_fields(peer->gid, NULL, attr.ah_attr.roce.dmac));
+	attr.qp_state = IB_QPS_INIT;
+	CHECK(!ib_modify_qp(end->qp, &attr,
+			    IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS));
+	attr.qp_state = IB_QPS_RTR;
+	CHECK(!ib_modify_qp(end->qp, &attr,
+			    IB_QP_STATE | IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN |
+			    IB_QP_RQ_PSN | IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER));
+	attr.qp_state = IB_QPS_RTS;
+	CHECK(!ib_modify_qp(end->qp, &attr,
+			    IB_QP_STATE | IB_QP_SQ_PSN | IB_QP_TIMEOUT | IB_QP_RETRY_CNT |
+			    IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC));
+	return 0;
+}
+
+static int run_test(void)
+{
+	static const struct {
+		const char *name;
+		int (*run)(void);
+	} tests[] = {
+		{ "send", test_send },
+		{ "write", test_write },
+		{ "read", test_read },
+		{ "atomic", test_atomic },
+		{ "inline", test_inline },
+		{ "interrupts_off", test_interrupts_off },
+		{ "post_from_handler", test_post_from_handler },
+		{ "drain", test_drain },
+		{ "bad_posts", test_bad_posts },
+	};
+
+	CHECK(!open_end(requester, gids[0]) && !open_end(responder, gids[1]));
+	CHECK(!connect_end(requester, responder) && !connect_end(responder, requester));
+	for (int i = 0; i < ARRAY_SIZE(tests); i++)
+		if (!strcmp(test, tests[i].name))
+			return tests[i].run();
+	return -EINVAL;
+}
+
+/* The caller does not delete a device during a test, so there is no remove callback. */
+static int offer_device(struct ib_device *device)
+{
+	for (int i = 0; i < ARRAY_SIZE(ends); i++)
+		if (!strcmp(dev_name(&device->dev), devices[i]))
+			ends[i].device = device;
+	return 0;
+}
+
+static int __init kernel_verbs_init(void)
+{
+	static struct ib_client client = { .name = KBUILD_MODNAME, .add = offer_device };
+	int error = ib_register_client(&client);
+
+	if (error)
+		return error;
+	error = run_test();
+	close_end(requester);
+	close_end(responder);
+	ib_unregister_client(&client);
+	return error;
+}
+
+static void __exit kernel_verbs_exit(void)
+{
+}
+
+module_init(kernel_verbs_init);
+module_exit(kernel_verbs_exit);
+MODULE_DESCRIPTION("Selftest of the verbs for kernel callers");
+MODULE_LICENSE("GPL");

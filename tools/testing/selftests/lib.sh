@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2034
+#
+# Helpers of the suites, which run in the guest. Outside a case, a failing command ends the suite.
+set -eu
+# shellcheck source=tools/testing/selftests/ktap.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/ktap.sh"
+
+SELFTESTS=$RXE_CHECKOUT/tools/testing/selftests
+PROGRAMS=$RXE_CHECKOUT/build/selftests
+PATIENCE=30
+TIME_LIMIT=120
+
+MTUS=(256 512 1024 2048 4096)
+EACH_OPERATION=(send send_imm write write_imm read atomic)
+RC_WORKLOADS=("${EACH_OPERATION[@]}" inline mixed)
+UD_WORKLOADS=(ud ud_inline)
+
+fail() {
+	echo "$*" >&2
+	return 1
+}
+
+# `! COMMAND` would not stop a case.
+refused() {
+	if "$@"; then
+		fail "unexpectedly succeeded: $*"
+	fi
+}
+
+equal() {
+	[ "$1" = "$2" ] || fail "got '$1', expected '$2'"
+}
+
+wait_until() {
+	local deadline=$((SECONDS + PATIENCE))
+	until "$@"; do
+		((SECONDS < deadline)) || fail "timed out waiting for: $*" || return
+		sleep 0.02
+	done
+}
+
+# prints PATTERN COMMAND [ARG...]
+prints() {
+	local output
+	output=$("${@:2}") && [[ $output =~ $1 ]]
+}
+
+# inside NAMESPACE COMMAND [ARG...]
+inside() {
+	timeout "$TIME_LIMIT" nsenter --net="/run/netns/$1" "${@:2}"
+}
+
+# Like `inside ... &`, but $! is a process that passes signals on.
+start_inside() {
+	timeout "$TIME_LIMIT" nsenter --net="/run/netns/$1" "${@:2}" &
+}
+
+# counter DEVICE NAME
+counter() {
+	cat "/sys/class/infiniband/$1/ports/1/hw_counters/$2"
+}
+
+# address ipv4|ipv6 SIDE: as rxe-pair assigns them.
+address() {
+	case $1 in
+	ipv4) echo "10.0.0.$(($2 + 1))" ;;
+	ipv6) echo "fd00::$(($2 + 1))" ;;
+	esac
+}
+
+# use_path namespaces|one_device ipv4|ipv6
+# Chooses the ends on rxe-pair's network. The client is side 0; the server is side $server.
+use_path() {
+	family=$2 server=1
+	[ "$1" = namespaces ] || server=0
+	client_address=$(address "$family" 0)
+	server_address=$(address "$family" $server)
+	server_ipv4=$(address ipv4 $server)
+	client_gid=$(rxe-gid rxe0 "$client_address")
+	server_gid=$(rxe-gid "rxe$server" "$server_address")
+}
+
+# traffic [OPTION]... WORKLOAD...: checked traffic over the chosen path.
+traffic() {
+	start_inside "ns$server" "$PROGRAMS/traffic" -d "rxe$server" -g "$server_gid" "$@"
+	inside ns0 "$PROGRAMS/traffic" -d rxe0 -g "$client_gid" -c "$server_ipv4" "$@"
+	wait $!
+}
+
+# impair NETDEV [NAMESPACE]
+# Loses 5 %, duplicates 2 % and delays 5 % of the UDP packets that arrive at NETDEV.
+impair() {
+	local netdev=$1 options=(${2:+-n "$2"})
+	[ -d /sys/module/ifb ] || modprobe ifb numifbs=0
+	ip "${options[@]}" link add impaired up mtu 9000 type ifb
+	tc "${options[@]}" -batch - <<-END
+	qdisc add dev impaired root netem limit 100000 loss 5% duplicate 2% delay 1ms reorder 95%
+	qdisc add dev $netdev ingress
+	filter add dev $netdev ingress protocol ip u32 match ip protocol 17 0xff \
+		action mirred egress redirect dev impaired
+	filter add dev $netdev ingress protocol ipv6 u32 match ip6 protocol 17 0xff \
+		action mirred egress redirect dev impaired
+	END
+}
+
+# packets_lost NAMESPACE: by impair. An empty name means the current namespace.
+packets_lost() {
+	tc ${1:+-n "$1"} -s qdisc show dev impaired | sed -n 's/.*(dropped \([0-9]*\),.*/\1/p'
+}

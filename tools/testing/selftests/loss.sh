@@ -1,0 +1,38 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Checked payloads under 5 % loss each way, with reordering and duplication.
+# shellcheck source=tools/testing/selftests/lib.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+
+# An ACK timeout of 67 ms. Also proves that packets were lost in both directions.
+lossy_traffic() {
+	local lost0 lost1
+	lost0=$(packets_lost ns0) lost1=$(packets_lost ns1)
+	traffic -t 14 "$@"
+	[ "$(packets_lost ns0)" -gt "$lost0" ]
+	[ "$(packets_lost ns1)" -gt "$lost1" ]
+}
+
+rxe-pair up
+impair veth0 ns0
+impair veth1 ns1
+
+for family in ipv4 ipv6; do
+	use_path namespaces $family
+	check "whole batches $family" lossy_traffic "${RC_WORKLOADS[@]}" mixed
+done
+
+# The wire suite shows that these settings yield single packets.
+inside ns0 rxe-no-offloads veth0
+inside ns1 rxe-no-offloads veth1
+for family in ipv4 ipv6; do
+	use_path namespaces $family
+	for mtu in "${MTUS[@]}"; do
+		check "wire packets $family mtu $mtu" \
+			lossy_traffic -m "$mtu" -s "$mtu" "${RC_WORKLOADS[@]}"
+	done
+done
+check "wire packets deep queues, extended interfaces" lossy_traffic -x deep
+check "wire packets large messages" lossy_traffic -m 4096 large
+finish

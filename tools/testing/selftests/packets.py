@@ -1,0 +1,357 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+"""Packets made by scapy: a bad one is counted and dropped or NAKed, an odd one is accepted."""
+
+import contextlib
+import os
+import struct
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from pyverbs import enums
+from pyverbs.device import Context
+from pyverbs.qp import QPAttr
+from scapy.contrib.roce import cnp
+from scapy.packet import Raw
+
+from ktap import Suite
+from packet_rig import COUNTERS, MEMORY_SIZE, MTU, QKEY, Peer, Rig, counter, wait_until
+
+SEND_FIRST, SEND_MIDDLE, SEND_LAST, SEND_ONLY = 0x00, 0x01, 0x02, 0x04
+WRITE_FIRST, WRITE_LAST, WRITE_ONLY = 0x06, 0x08, 0x0A
+READ_REQUEST, READ_RESPONSE_ONLY = 0x0C, 0x10
+ACKNOWLEDGE, ATOMIC_ACKNOWLEDGE, FETCH_ADD = 0x11, 0x12, 0x14
+UD_SEND_ONLY = 0x64
+
+ACK, RNR_NAK = 0x1F, 0x20
+NAK_SEQUENCE, NAK_INVALID, NAK_ACCESS, NAK_OPERATION = 0x60, 0x61, 0x62, 0x63
+
+# Bytes of extended headers, for the RC opcodes that have any.
+HEADER_SIZES = {
+    0x03: 4, 0x05: 4, 0x06: 16, 0x09: 4, 0x0A: 16, 0x0B: 20, 0x0C: 16, 0x0D: 4,
+    0x0F: 4, 0x10: 4, 0x11: 4, 0x12: 12, 0x13: 28, 0x14: 28, 0x16: 4, 0x17: 4,
+}  # fmt: skip
+
+Case = Callable[[Rig], None]
+CASES: list[Case] = []
+
+
+def case(function: Case) -> Case:
+    """Cases named ud_* get a UD QP."""
+    CASES.append(function)
+    return function
+
+
+@contextlib.contextmanager
+def counted(name: str, packets: int = 1) -> Iterator[None]:
+    if os.environ["RXE_DRIVER"] == "rdma_rxe" and not (COUNTERS / name).exists():
+        yield  # It does not count drops by cause.
+        return
+    before = counter(name)
+    yield
+    wait_until(lambda: counter(name) >= before + packets, f"{name} to rise by {packets}")
+    assert counter(name) == before + packets, f"{name} rose by more than {packets}"
+
+
+def aeth(syndrome: int) -> bytes:
+    return bytes([syndrome, 0, 0, 1])
+
+
+def deth(qkey: int = QKEY) -> bytes:
+    return struct.pack("!II", qkey, 0x99)
+
+
+def expect_ack(rig: Rig, psn: int) -> None:
+    syndrome = rig.expect(ACKNOWLEDGE, psn)[0]
+    assert syndrome <= ACK, f"syndrome {syndrome:#x} is no ACK"
+
+
+def expect_nak(rig: Rig, psn: int, expected: int) -> None:
+    syndrome = rig.expect(ACKNOWLEDGE, psn)[0]
+    assert syndrome == expected, f"syndrome {syndrome:#x}, expected {expected:#x}"
+
+
+def expect_untouched(rig: Rig) -> None:
+    """The first PSN is still free, and the answer to it is the first that the QP gives."""
+    rig.send(WRITE_ONLY, rig.reth(5) + b"alive")
+    expect_ack(rig, 0)
+    assert rig.memory() == b"alive".ljust(MEMORY_SIZE, b"\0")
+
+
+def expect_datagram(rig: Rig) -> None:
+    rig.send(UD_SEND_ONLY, deth() + b"alive")
+    completion = rig.completion()
+    assert (completion.status, completion.byte_len, completion.src_qp) == (0, 45, 0x99)
+    assert rig.memory(45)[40:] == b"alive"
+
+
+def stray_write(rig: Rig) -> bytes:
+    return rig.reth(4, offset=64) + b"oops"
+
+
+@case
+def bad_icrc(rig: Rig) -> None:
+    with counted("drop_bad_icrc"):
+        rig.send(WRITE_ONLY, stray_write(rig), icrc=0x12345678)
+    expect_untouched(rig)
+
+
+@case
+def shorter_than_a_bth(rig: Rig) -> None:
+    packet = bytes(rig.transport(SEND_ONLY, icrc=0))
+    with counted("drop_malformed", len(packet) - 1):
+        for size in range(1, len(packet)):
+            rig.peer.send(rig.peer.build(Raw(packet[:size])))
+    expect_untouched(rig)
+
+
+@case
+def truncated_headers(rig: Rig) -> None:
+    cuts = [(opcode, size) for opcode, full in HEADER_SIZES.items() for size in range(0, full, 4)]
+    with counted("drop_malformed", len(cuts)):
+        for opcode, size in cuts:
+            rig.send(opcode, bytes(size))
+    expect_untouched(rig)
+
+
+@case
+def pad_longer_than_payload(rig: Rig) -> None:
+    with counted("drop_malformed"):
+        rig.send(WRITE_ONLY, rig.reth(0), padcount=3)
+    expect_untouched(rig)
+
+
+@case
+def bad_version(rig: Rig) -> None:
+    with counted("drop_malformed"):
+        rig.send(WRITE_ONLY, stray_write(rig), version=1)
+    expect_untouched(rig)
+
+
+@case
+def foreign_opcodes(rig: Rig) -> None:
+    opcodes = [0x1F, 0x2A, 0x44, 0x4A, 0x60, UD_SEND_ONLY, 0xA4, 0xC0, 0xFF]
+    with counted("drop_bad_opcode", len(opcodes)):
+        for opcode in opcodes:
+            rig.send(opcode, stray_write(rig) + bytes(32))
+    expect_untouched(rig)
+
+
+@case
+def unknown_qp(rig: Rig) -> None:
+    with counted("drop_unknown_qp", 2):
+        rig.send(WRITE_ONLY, stray_write(rig), dqpn=0xABCDE)
+        rig.send(WRITE_ONLY, stray_write(rig), dqpn=0)
+    expect_untouched(rig)
+
+
+@case
+def qp_not_ready(rig: Rig) -> None:
+    for state in (enums.IBV_QPS_ERR, enums.IBV_QPS_RESET):
+        rig.qp.modify(QPAttr(qp_state=state), enums.IBV_QP_STATE)
+        with counted("drop_qp_state"):
+            rig.send(WRITE_ONLY, stray_write(rig))
+    assert not any(rig.memory())
+
+
+@case
+def bad_pkey(rig: Rig) -> None:
+    with counted("drop_bad_pkey"):
+        rig.send(WRITE_ONLY, stray_write(rig), pkey=0x8001)
+    expect_untouched(rig)
+
+
+@case
+def bad_source(rig: Rig) -> None:
+    packet = rig.peer.build(rig.transport(WRITE_ONLY, stray_write(rig)), rig.peer.stranger)
+    with counted("drop_bad_source"):
+        rig.peer.send(packet)
+    expect_untouched(rig)
+
+
+@case
+def ud_bad_qkey(rig: Rig) -> None:
+    rig.post_receive()
+    with counted("drop_bad_qkey"):
+        rig.send(UD_SEND_ONLY, deth(QKEY + 1) + b"oops")
+    expect_datagram(rig)
+
+
+@case
+def ud_without_receive(rig: Rig) -> None:
+    with counted("drop_no_receive"):
+        rig.send(UD_SEND_ONLY, deth() + b"oops")
+    rig.post_receive()
+    expect_datagram(rig)
+
+
+@case
+def congestion_notification(rig: Rig) -> None:
+    with counted("rcvd_cnp"):
+        rig.peer.send(rig.peer.build(cnp(rig.qp.qp_num)))
+    expect_untouched(rig)
+
+
+@case
+def bits_that_hardware_sets(rig: Rig) -> None:
+    transport = rig.transport(WRITE_ONLY, rig.reth(3) + b"ecn", migreq=1, fecn=1, becn=1)
+    rig.peer.send(rig.peer.build(transport, traffic_class=0x6B))
+    expect_ack(rig, 0)
+    assert rig.memory(4) == b"ecn\0"
+
+
+@case
+def unasked_responses(rig: Rig) -> None:
+    rig.send(ACKNOWLEDGE, aeth(ACK), psn=5)
+    rig.send(ACKNOWLEDGE, aeth(NAK_ACCESS))
+    rig.send(READ_RESPONSE_ONLY, aeth(ACK) + b"oops")
+    rig.send(ATOMIC_ACKNOWLEDGE, aeth(ACK) + b"oopsoops")
+    expect_untouched(rig)
+
+
+@case
+def gap_in_psns(rig: Rig) -> None:
+    with counted("out_of_seq_request"):
+        rig.send(WRITE_ONLY, stray_write(rig), psn=2)
+        expect_nak(rig, 0, NAK_SEQUENCE)
+    expect_untouched(rig)
+
+
+@case
+def duplicate_write_is_only_acknowledged(rig: Rig) -> None:
+    expect_untouched(rig)
+    with counted("duplicate_request"):
+        rig.send(WRITE_ONLY, rig.reth(5) + b"again")
+        expect_ack(rig, 0)
+    assert rig.memory(5) == b"alive"
+
+
+@case
+def duplicate_read_is_executed_again(rig: Rig) -> None:
+    for content in (b"once", b"more"):
+        rig.mr.write(content, 4)
+        rig.send(READ_REQUEST, rig.reth(4))
+        assert rig.expect(READ_RESPONSE_ONLY, 0)[4:] == content
+
+
+@case
+def duplicate_atomic_is_not_executed_again(rig: Rig) -> None:
+    rig.mr.write(struct.pack("=Q", 40), 8)
+    for _ in range(2):
+        rig.send(FETCH_ADD, struct.pack("!QIQQ", rig.mr.buf, rig.mr.rkey, 2, 0))
+        assert rig.expect(ATOMIC_ACKNOWLEDGE, 0)[4:] == struct.pack("!Q", 40)
+    assert rig.memory(8) == struct.pack("=Q", 42)
+
+
+@case
+def send_without_receive(rig: Rig) -> None:
+    with counted("send_rnr_err"):
+        rig.send(SEND_ONLY, b"oops")
+        expect_nak(rig, 0, RNR_NAK | 14)
+    expect_untouched(rig)
+
+
+@case
+def middle_without_first(rig: Rig) -> None:
+    rig.post_receive()
+    rig.send(SEND_MIDDLE, b"x" * MTU)
+    expect_nak(rig, 0, NAK_INVALID)
+    assert not any(rig.memory())
+
+
+@case
+def operation_changes_within_message(rig: Rig) -> None:
+    rig.post_receive()
+    rig.send(WRITE_FIRST, rig.reth(MTU + 4) + bytes(MTU), ackreq=0)
+    rig.send(SEND_LAST, b"oops", psn=1)
+    expect_nak(rig, 1, NAK_INVALID)
+    assert not any(rig.memory())
+
+
+@case
+def first_packet_below_mtu(rig: Rig) -> None:
+    rig.post_receive()
+    rig.send(SEND_FIRST, b"x" * (MTU - 4))
+    expect_nak(rig, 0, NAK_INVALID)
+
+
+@case
+def payload_above_mtu(rig: Rig) -> None:
+    rig.post_receive()
+    rig.send(SEND_ONLY, b"x" * (MTU + 4))
+    expect_nak(rig, 0, NAK_INVALID)
+    assert not any(rig.memory())
+
+
+@case
+def write_longer_than_announced(rig: Rig) -> None:
+    rig.send(WRITE_FIRST, rig.reth(MTU + 4) + bytes(MTU), ackreq=0)
+    rig.send(WRITE_LAST, b"oopsoops", psn=1)
+    expect_nak(rig, 1, NAK_INVALID)
+    assert not any(rig.memory()[MTU + 4 :])
+
+
+@case
+def read_past_the_region(rig: Rig) -> None:
+    rig.send(READ_REQUEST, rig.reth(MEMORY_SIZE + 1))
+    expect_nak(rig, 0, NAK_ACCESS)
+
+
+@case
+def sequence_nak_resends_from_its_psn(rig: Rig) -> None:
+    rig.post(enums.IBV_WR_SEND, 3 * MTU)
+    for psn, opcode in enumerate((SEND_FIRST, SEND_MIDDLE, SEND_LAST)):
+        rig.expect(opcode, psn)
+    with counted("rcvd_seq_err"):
+        rig.send(ACKNOWLEDGE, aeth(NAK_SEQUENCE), psn=1)
+        rig.expect(SEND_MIDDLE, 1)
+    rig.expect(SEND_LAST, 2)
+    rig.send(ACKNOWLEDGE, aeth(ACK), psn=2)
+    assert rig.completion().status == enums.IBV_WC_SUCCESS
+
+
+@case
+def ack_beyond_a_read_repeats_it(rig: Rig) -> None:
+    rig.post(enums.IBV_WR_RDMA_READ, 4)
+    rig.post(enums.IBV_WR_SEND, 0)
+    rig.expect(READ_REQUEST, 0)
+    rig.expect(SEND_ONLY, 1)
+    rig.send(ACKNOWLEDGE, aeth(ACK), psn=1)
+    rig.expect(READ_REQUEST, 0)
+    rig.send(READ_RESPONSE_ONLY, aeth(ACK) + b"late")
+    assert rig.completion().status == enums.IBV_WC_SUCCESS
+    assert rig.memory(4) == b"late"
+
+
+@case
+def operational_nak_fails_the_request(rig: Rig) -> None:
+    rig.post(enums.IBV_WR_SEND, 4)
+    rig.expect(SEND_ONLY, 0)
+    rig.send(ACKNOWLEDGE, aeth(NAK_OPERATION))
+    assert rig.completion().status == enums.IBV_WC_REM_OP_ERR
+
+
+def run(function: Case, context: Context, peer: Peer) -> None:
+    rig = Rig(context, peer, datagram=function.__name__.startswith("ud_"))
+    try:
+        function(rig)
+    finally:
+        rig.qp.close()
+
+
+def main() -> None:
+    suite = Suite(*sys.argv[1:])
+    subprocess.run("rxe-pair up && rdma link delete rxe0", shell=True, check=True)
+    (COUNTERS / "lifespan").write_text("0")
+    for family in ("ipv4", "ipv6"):
+        peer = Peer(ipv6=family == "ipv6")
+        context = Context(name="rxe1")
+        for function in CASES:
+            suite.check(f"{family} {function.__name__}", partial(run, function, context, peer))
+    suite.finish()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Completion queues and their events. */
+#include "fixture.h"
+
+static void expect_notification(void)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	WAIT_UNTIL(readable(responder.channel->fd));
+	CHECK_EQ(ibv_get_cq_event(responder.channel, &cq, &context), 0);
+	CHECK(cq == responder.receives.cq);
+	ibv_ack_cq_events(cq, 1);
+}
+
+static void expect_no_notification(void)
+{
+	usleep(QUIET_MICROSECONDS);
+	CHECK(!readable(responder.channel->fd));
+}
+
+static void deliver(unsigned int flags)
+{
+	struct work work;
+
+	post_receive(&responder, 2, 3000);
+	prepare(&work, 1, IBV_WR_SEND, 3000);
+	work.wr.send_flags |= flags;
+	submit(&work);
+	expect_completion(&requester.sends, 1, IBV_WC_SUCCESS);
+	expect_completion(&responder.receives, 2, IBV_WC_SUCCESS);
+}
+
+TEST(armed_cq_notifies_once)
+{
+	connect_pair();
+	deliver(0);
+	expect_no_notification();
+	for (int round = 0; round < 100; round++) {
+		CHECK_EQ(ibv_req_notify_cq(responder.receives.cq, 0), 0);
+		deliver(0);
+		expect_notification();
+	}
+	deliver(IBV_SEND_SOLICITED);
+	expect_no_notification();
+}
+
+TEST(solicited_only_notification)
+{
+	connect_pair();
+	CHECK_EQ(ibv_req_notify_cq(responder.receives.cq, 1), 0);
+	deliver(0);
+	expect_no_notification();
+	deliver(IBV_SEND_SOLICITED);
+	expect_notification();
+}
+
+TEST(error_counts_as_solicited)
+{
+	connect_pair();
+	CHECK_EQ(ibv_req_notify_cq(responder.receives.cq, 1), 0);
+	post_receive(&responder, 1, 64);
+	move_to(&responder, IBV_QPS_ERR);
+	expect_notification();
+}
+
+TEST(signal_all_completes_unsignalled_requests)
+{
+	struct work work;
+
+	settings.signal_all = true;
+	connect_pair();
+	prepare(&work, 1, IBV_WR_RDMA_WRITE, 64);
+	work.wr.send_flags = 0;
+	submit(&work);
+	expect_completion(&requester.sends, 1, IBV_WC_SUCCESS);
+}
+
+TEST(cq_overflow_raises_an_event)
+{
+	struct ibv_cq *cq;
+
+	settings.cq_size = 4;
+	connect_pair();
+	cq = requester.sends.cq;
+	for (int id = 0; id < cq->cqe; id++)
+		post(id, IBV_WR_RDMA_WRITE, 64);
+	expect_no_completion(&requester.receives);
+	for (int id = 0; id < cq->cqe; id++)
+		expect_completion(&requester.sends, id, IBV_WC_SUCCESS);
+	for (int id = 0; id <= cq->cqe; id++)
+		post(id, IBV_WR_RDMA_WRITE, 64);
+	CHECK(expect_event(&requester, IBV_EVENT_CQ_ERR).element.cq == cq);
+}

@@ -1,0 +1,84 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# The unmodified utilities of rdma-core and perftest.
+# shellcheck source=tools/testing/selftests/lib.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+
+listening_on_tcp() {
+	prints LISTEN inside "ns$server" ss -Hltn
+}
+
+listening_on_cm() {
+	prints LISTEN inside "ns$server" rdma resource show cm_id
+}
+
+devinfo() {
+	local report
+	report=$(inside ns0 ibv_devinfo -v -d rxe0)
+	grep -E 'state:\s+PORT_ACTIVE' <<<"$report"
+	grep -E 'active_mtu:\s+4096' <<<"$report"
+	grep -E 'link_layer:\s+Ethernet' <<<"$report"
+	grep -F '::ffff:10.0.0.1, RoCE v2' <<<"$report"
+	grep -F 'fd00::1, RoCE v2' <<<"$report"
+}
+
+pingpong() {
+	start_inside "ns$server" "$@" -c -n 50 -d "rxe$server" -g "$server_gid"
+	wait_until listening_on_tcp
+	inside ns0 "$@" -c -n 50 -d rxe0 -g "$client_gid" "$server_ipv4"
+	wait $!
+}
+
+checked_rping() {
+	start_inside "ns$server" rping -s -V -C 10 -S 5000 -a "$server_address"
+	wait_until listening_on_cm
+	inside ns0 rping -c -v -V -C 10 -S 5000 -a "$server_address" >/tmp/pings
+	wait $!
+	equal "$(grep -c '^ping data' /tmp/pings)" 10
+}
+
+cm_example() {
+	start_inside "ns$server" "$@" -b "$server_address"
+	wait_until listening_on_cm
+	inside ns0 "$@" -s "$server_address"
+	wait $!
+}
+
+# perftest TOOL tcp|cm. The latency tools poll at both ends, so each end gets a CPU.
+perftest() {
+	local options=("$1" -F -n 50) target=$server_ipv4 server_options=() client_options=()
+	[[ $1 == *atomic* ]] || options+=(-s 5000)
+	if [ "$2" = cm ]; then
+		options+=(-R)
+		[ "$family" = ipv4 ] || options+=(--ipv6-addr)
+		target=$server_address
+	else
+		server_options=(-x "$server_gid") client_options=(-x "$client_gid")
+	fi
+	start_inside "ns$server" taskset -c 1 "${options[@]}" -d "rxe$server" "${server_options[@]}"
+	wait_until "listening_on_$2"
+	inside ns0 taskset -c 0 "${options[@]}" -d rxe0 "${client_options[@]}" "$target" |
+		tee /tmp/report
+	wait $!
+	grep -Eq '^ *(8|5000) +50 +[0-9]' /tmp/report
+}
+
+rxe-pair up
+check ibv_devinfo devinfo
+for path in namespaces one_device; do
+	for family in ipv4 ipv6; do
+		use_path $path $family
+		check "$path $family ibv_rc_pingpong" pingpong ibv_rc_pingpong
+		check "$path $family ibv_rc_pingpong with events" pingpong ibv_rc_pingpong -e -N
+		check "$path $family ibv_ud_pingpong" pingpong ibv_ud_pingpong
+		check "$path $family rping" checked_rping
+		check "$path $family ucmatose" cm_example ucmatose -c 4
+		check "$path $family udaddy" cm_example udaddy
+		for tool in ib_{send,write,read,atomic}_{bw,lat}; do
+			check "$path $family $tool" perftest "$tool" tcp
+			check "$path $family $tool with rdma_cm" perftest "$tool" cm
+		done
+	done
+done
+finish

@@ -1,0 +1,30 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# What is on the wire after real segmentation, judged by scapy, and what GRO makes of it.
+# shellcheck source=tools/testing/selftests/lib.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+
+captured_traffic() {
+	local workloads=("${EACH_OPERATION[@]}" ud)
+	start_inside ns1 "$PROGRAMS/traffic" -d rxe1 -g "$server_gid" "${workloads[@]}"
+	inside ns0 "$SELFTESTS/check_capture.py" veth0 \
+		"$PROGRAMS/traffic" -d rxe0 -g "$client_gid" -c "$server_ipv4" "${workloads[@]}"
+	wait $!
+}
+
+rxe-pair up
+inside ns0 rxe-no-offloads veth0
+inside ns1 rxe-no-offloads veth1
+for family in ipv4 ipv6; do
+	use_path namespaces $family
+	check "capture $family" captured_traffic
+done
+
+inside ns0 ethtool --offload veth0 gro on
+inside ns1 ethtool --offload veth1 gro on
+for family in ipv4 ipv6; do
+	use_path namespaces $family
+	check "segmentation then GRO $family" traffic "${RC_WORKLOADS[@]}" "${UD_WORKLOADS[@]}" large
+done
+finish
