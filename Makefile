@@ -14,7 +14,10 @@ BUILD := $(CURDIR)/build
 LAB := tools/testing/lab
 LAB_KERNEL = KDIR=/opt/kernel/source KERNEL_RELEASE=$$(cat /opt/kernel/release)
 
-.PHONY: module lab clean
+VM = tools/testing/vm --driver $(DRIVER)
+DRIVER := rxe_rs
+
+.PHONY: module lab demo shell test lint bench test-programs clean help
 
 ifdef KDIR
 KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR) MO=$(BUILD)/module \
@@ -32,7 +35,38 @@ endif
 lab:
 	@$(LAB)/setup
 
+demo:
+	@$(VM) tools/testing/bench/demo.py
+
+shell:
+	@$(VM) --interactive $(LAB)/guest/shell
+
+test:
+	@tools/testing/run-tests --driver $(DRIVER) $(foreach suite,$(SUITES),'$(suite)')
+
+lint:
+	@tools/testing/run-tests lint
+
+bench:
+	@$(VM) --timeout 3600 tools/testing/bench/bench.py $(foreach word,$(BENCH),'$(word)')
+
+test-programs: lab
+	@$(LAB)/enter make -s -j2 -C tools/testing/selftests
+
 clean:
 	rm -rf $(BUILD)
+
+help:
+	@echo 'make            Build build/rxe_rs.ko in the lab, setting the lab up if need be'
+	@echo 'make KDIR=DIR   Build it against the prepared kernel tree DIR instead'
+	@echo 'make demo       Boot a guest, add devices, run rping and perftest'
+	@echo 'make shell      A guest prompt with devices ready'
+	@echo 'make test       All that CI runs; SUITES="verbs loss:ipv6" selects'
+	@echo 'make lint       Formatters and linters only'
+	@echo 'make bench      rxe_rs against rdma_rxe and TCP; BENCH="--runs 1 write-bw" selects'
+	@echo 'make lab        Only set up the lab; RXE_LAB=DIR moves it from ~/.cache/rxe_rs'
+	@echo 'make clean      Remove build/; the lab stays'
+	@echo
+	@echo 'DRIVER=rdma_rxe runs demo, shell or test on the C driver.'
 
 endif

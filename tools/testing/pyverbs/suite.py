@@ -1,0 +1,151 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+"""Runs in the guest: the pyverbs tests, each in its own process, against the expected results."""
+
+import argparse
+import gzip
+import importlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import unittest
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent / "selftests"))
+from ktap import Suite  # noqa: E402
+
+PACKAGED_TESTS = Path("/usr/share/doc/rdma-core/tests")
+VENDOR_SPECIFIC = re.compile("mlx5|efa|cuda|irdma")
+TIME_LIMIT = 120
+
+NETWORK = """
+ip link add veth0 mtu 9000 type veth peer veth1 mtu 9000
+ip address add 10.0.0.1/24 dev veth0
+echo 0 >/proc/sys/net/ipv6/conf/veth0/accept_dad
+ip link set veth0 up
+ip link set veth1 up
+rdma link add rxe0 type rxe netdev veth0
+rxe-gid rxe0 10.0.0.1
+"""
+
+
+class Result(NamedTuple):
+    outcome: str  # pass, skip, fail or crash.
+    detail: str = ""
+
+
+def flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
+    for item in suite:
+        if isinstance(item, unittest.TestSuite):
+            yield from flatten(item)
+        else:
+            yield item
+
+
+def load_tests(gid_index: str) -> dict[str, unittest.TestCase]:
+    package = Path(tempfile.mkdtemp()) / "tests"
+    package.mkdir()
+    for file in PACKAGED_TESTS.iterdir():
+        if file.suffix == ".gz":
+            (package / file.stem).write_bytes(gzip.decompress(file.read_bytes()))
+        elif file.suffix == ".py":
+            (package / file.name).write_bytes(file.read_bytes())
+    # The tests import their argument parser as a top-level module, and it reads sys.argv.
+    sys.path[:0] = [str(package.parent), str(package)]
+    sys.argv[1:] = ["--dev", "rxe0", "--gid", gid_index]
+    parser = importlib.import_module("args_parser").parser
+    parser.parse_args()
+    # The packaged __init__.py would import every vendor's tests too.
+    (package / "__init__.py").write_text("from args_parser import parser\n")
+
+    tests = {}
+    for file in sorted(package.glob("test_*.py")):
+        if not VENDOR_SPECIFIC.search(file.name):
+            module = importlib.import_module(f"tests.{file.stem}")
+            for test in flatten(unittest.defaultTestLoader.loadTestsFromModule(module)):
+                tests[test.id().removeprefix("tests.")] = test
+    return tests
+
+
+def run_here(test: unittest.TestCase) -> Result:
+    result = unittest.TestResult()
+    unittest.TestSuite([test]).run(result)
+    if not result.wasSuccessful():
+        return Result("fail", "".join(trace for _, trace in result.errors + result.failures))
+    if result.skipped:
+        return Result("skip", " ".join(result.skipped[0][1].split()))
+    return Result("pass")
+
+
+def run_forked(test: unittest.TestCase) -> Result:
+    """In one process, the suite crashes in user space whatever the driver."""
+    with tempfile.TemporaryFile("w+") as verdict, tempfile.TemporaryFile("w+") as output:
+        child = os.fork()
+        if child == 0:
+            try:
+                os.setsid()
+                os.dup2(output.fileno(), 1)
+                os.dup2(output.fileno(), 2)
+                signal.alarm(TIME_LIMIT)
+                json.dump(run_here(test), verdict)
+                verdict.flush()
+            finally:
+                os.killpg(0, signal.SIGKILL)  # With any processes that the test has left.
+        os.waitpid(child, 0)
+        verdict.seek(0)
+        output.seek(0)
+        text = verdict.read()
+        return Result(*json.loads(text)) if text else Result("crash", output.read())
+
+
+def read_expected() -> dict[str, str]:
+    lines = (HERE / f"{os.environ['RXE_DRIVER']}.expected").read_text().splitlines()
+    entries = (line.partition("#")[0].split() for line in lines)
+    return {name: outcome for outcome, name in filter(None, entries)}
+
+
+def list_results(tests: dict[str, unittest.TestCase]) -> None:
+    print("# SPDX-License-Identifier: GPL-2.0")
+    print("# Written by `run --update`. Any other result, even a better one, fails the suite.")
+    for name, test in tests.items():
+        outcome, detail = run_forked(test)
+        reason = "".join(f"  # {line}" for line in detail.strip().splitlines()[-1:])
+        print(f"{outcome} {name}{reason}", flush=True)
+
+
+def compare(tests: dict[str, unittest.TestCase], pattern: str) -> None:
+    suite = Suite(pattern)
+    expected = read_expected()
+    for name in filter(suite.selects, tests | expected):
+        outcome, detail = run_forked(tests[name]) if name in tests else Result("missing")
+        wanted = expected.get(name, "no such test")
+        if outcome != wanted:
+            suite.report(name, failure=f"expected {wanted}, got {outcome}\n{detail}")
+        elif outcome == "pass":
+            suite.report(name)
+        else:
+            suite.report(name, skip_reason=detail if outcome == "skip" else f"known to {outcome}")
+    suite.finish()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--list-results", action="store_true")
+    parser.add_argument("pattern", nargs="?", default="")
+    options = parser.parse_args()
+    tests = load_tests(subprocess.check_output(["sh", "-ec", NETWORK], text=True).strip())
+    if options.list_results:
+        list_results(tests)
+    else:
+        compare(tests, options.pattern)
+
+
+if __name__ == "__main__":
+    main()
