@@ -49,16 +49,18 @@ def set_loss(percent: float) -> None:
 def run_pair(server_command: list[str], client_command: list[str]) -> str:
     """Returns the client's output."""
     deadline = time.monotonic() + TIME_LIMIT
-    with subprocess.Popen(inside(1) + server_command, stdout=subprocess.DEVNULL) as server:
+    with subprocess.Popen(
+        inside(1) + server_command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
         try:
             while not subprocess.check_output(inside(1) + ["ss", "-Hltn"]):
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise MeasurementFailed(f"{server_command[0]} did not start to listen")
             return subprocess.check_output(
-                inside(0) + client_command, text=True, timeout=TIME_LIMIT
+                inside(0) + client_command, stderr=subprocess.STDOUT, text=True, timeout=TIME_LIMIT
             )
-        except subprocess.SubprocessError as error:
-            raise MeasurementFailed(str(error)) from error
+        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+            raise MeasurementFailed(f"{error}\n{error.output}") from error
         finally:
             server.kill()
 

@@ -73,6 +73,7 @@ port_state_follows_netdev() {
 	ip -n ns0 link set veth0 up
 	port_shows PORT_ACTIVE
 	expect_event PORT_ACTIVE
+	wait_until inside ns0 ping -n -c 1 -w 1 10.0.0.2
 	use_path namespaces ipv4
 	traffic mixed
 }
@@ -101,13 +102,12 @@ gids_follow_addresses() {
 	watch_events
 	for added in 10.0.0.9/24 fd00::9/64; do
 		has_no_gid "${added%/*}"
-		ip netns exec ns0 sysctl -qw net.ipv6.conf.veth0.accept_dad=0
-		ip -n ns0 address add $added dev veth0
+		ip -n ns0 address add "$added" dev veth0
 		client_gid=$(rxe-gid rxe0 "${added%/*}")
 		expect_event GID_CHANGE
 		[[ $added == *.* ]] || server_gid=$(rxe-gid rxe1 fd00::2)
 		traffic mixed ud
-		ip -n ns0 address delete $added dev veth0
+		ip -n ns0 address delete "$added" dev veth0
 		wait_until has_no_gid "${added%/*}"
 	done
 }

@@ -36,10 +36,11 @@ captured_exchange() {
 	exchange "${EACH_OPERATION[@]}" ud
 }
 
+# One operation at a time: under loss, rdma_rxe fails a mix of them even against itself.
 lossy_exchange() {
 	local lost
 	lost=$(packets_lost "")
-	exchange -t 15 "${RC_WORKLOADS[@]}"
+	exchange -t 15 "${EACH_OPERATION[@]}"
 	[ "$(packets_lost "")" -gt "$lost" ]
 }
 
@@ -61,6 +62,10 @@ ip address add "$(address ipv4 "$SELF")/24" dev eth0
 ip address add "$(address ipv6 "$SELF")/64" dev eth0 nodad
 ip link set eth0 mtu 9000 up
 rdma link add rxe0 type rxe netdev eth0
+meet
+for family in ipv4 ipv6; do
+	wait_until ping -n -c 1 -w 1 "$(address $family $PEER)" >/dev/null
+done
 
 for family in ipv4 ipv6; do
 	use_family $family

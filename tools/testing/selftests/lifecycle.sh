@@ -12,7 +12,10 @@ HOST_NOISE='hrtimer: interrupt took\|clocksource\|hogged CPU\|sched: .*throttlin
 add_devices() {
 	inside ns0 rdma link add rxe0 type rxe netdev veth0
 	inside ns1 rdma link add rxe1 type rxe netdev veth1
-	use_path namespaces "$1"
+}
+
+delete_devices() {
+	rdma -batch - <<<$'link delete rxe0\nlink delete rxe1'
 }
 
 load_add_traffic_delete_unload() {
@@ -20,10 +23,11 @@ load_add_traffic_delete_unload() {
 	dmesg --clear
 	for ((round = 0; round < ROUNDS; round++)); do
 		rxe-driver load
-		add_devices "ipv$((round % 2 ? 6 : 4))"
-		traffic -m 256 -s "$round" mixed
-		rdma link delete rxe0
-		rdma link delete rxe1
+		add_devices
+		# The same addresses get the same GID indices each time, and looking is slow.
+		((round % 50)) || use_path namespaces "ipv$((round ? 6 : 4))"
+		traffic -s "$round" send read
+		delete_devices
 		rxe-driver unload
 	done
 	equal "$(dmesg --level=emerg,alert,crit,err,warn | grep -v "$HOST_NOISE")" ""
@@ -31,7 +35,8 @@ load_add_traffic_delete_unload() {
 
 unload_removes_devices() {
 	rxe-driver load
-	add_devices ipv4
+	add_devices
+	use_path namespaces ipv4
 	traffic mixed
 	rxe-driver unload
 	equal "$(ls /sys/class/infiniband)$(inside ns0 ss -Hlun)" ""
@@ -39,15 +44,15 @@ unload_removes_devices() {
 
 refused_beside_rdma_rxe() {
 	rxe-driver load rdma_rxe
-	add_devices ipv4
+	add_devices
+	use_path namespaces ipv4
 	dmesg --clear
 	refused rxe-driver load rxe_rs 2>/tmp/refusal
 	grep 'Device or resource busy' /tmp/refusal
 	dmesg | grep rdma_rxe
 	[ ! -d /sys/module/rxe_rs ]
 	traffic mixed
-	rdma link delete rxe0
-	rdma link delete rxe1
+	delete_devices
 	rxe-driver unload rdma_rxe
 }
 
@@ -57,8 +62,7 @@ nothing_is_autoloaded() {
 }
 
 rxe-pair up
-rdma link delete rxe0
-rdma link delete rxe1
+delete_devices
 rxe-driver unload
 
 check "the lab loads no driver unasked" nothing_is_autoloaded

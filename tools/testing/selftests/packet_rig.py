@@ -25,7 +25,8 @@ from scapy.layers.inet6 import IPv6
 from scapy.packet import Raw
 
 ROCE_PORT = 4791
-PATIENCE = 20
+UDP_NO_CHECK6_RX = 102
+PATIENCE = 10
 MTU = 1024
 MEMORY_SIZE = 8192
 QKEY = 0x11223344
@@ -71,6 +72,8 @@ class Peer:
         enter_namespace("ns0")
         self.sender = socket.socket(family, socket.SOCK_RAW, socket.IPPROTO_RAW)
         self.receiver = socket.socket(family, socket.SOCK_DGRAM)
+        # RoCE may leave out the UDP checksum, even over IPv6.
+        self.receiver.setsockopt(socket.IPPROTO_UDP, UDP_NO_CHECK6_RX, 1)
         self.receiver.bind((self.address, ROCE_PORT))
         self.receiver.settimeout(PATIENCE)
         enter_namespace("ns1")
