@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The IP and UDP headers around a RoCEv2 packet (annex A17).
+
+/// The UDP destination port of RoCEv2.
+pub(crate) const UDP_PORT: u16 = 4791;
+/// The longest envelope: IPv6 and UDP.
+pub(crate) const MAX_ENVELOPE_LEN: usize = 48;
+/// The room that a UD receive buffer leaves for the network header.
+pub(crate) const GRH_LEN: usize = 40;
+
+const IPV4_WORDS: usize = 7;
+const PROTOCOL_UDP: u32 = 17;
+const UDP_LEN: u16 = 8;
+const DONT_FRAGMENT: u32 = 0x4000;
+const LOW: u32 = 0x0000_ffff;
+const HIGH: u32 = 0xffff_0000;
+
+/// An IPv6 address, or an IPv4 address mapped into one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Gid(u128);
+
+impl Gid {
+    pub(crate) const fn new(octets: [u8; 16]) -> Self {
+        Self(u128::from_be_bytes(octets))
+    }
+
+    pub(crate) const fn octets(self) -> [u8; 16] {
+        self.0.to_be_bytes()
+    }
+
+    pub(crate) const fn is_ipv4(self) -> bool {
+        self.0 >> 32 == 0xffff
+    }
+
+    fn from_words(words: [u32; 4]) -> Self {
+        Self(
+            words
+                .iter()
+                .fold(0, |gid, &word| (gid << 32) | u128::from(word)),
+        )
+    }
+
+    fn words(self) -> [u32; 4] {
+        [96, 64, 32, 0].map(|shift| self.0.wrapping_shr(shift) as u32)
+    }
+}
+
+/// The fields of an envelope that stay the same from packet to packet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Flow {
+    pub(crate) source: Gid,
+    pub(crate) destination: Gid,
+    pub(crate) label: u32,
+    pub(crate) source_port: u16,
+    pub(crate) hop_limit: u8,
+    pub(crate) traffic_class: u8,
+}
+
+/// An IP header without options and a UDP header, as the values of their big-endian words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Envelope([u32; MAX_ENVELOPE_LEN / 4]);
+
+impl Envelope {
+    /// The envelope of a flow. Its lengths are unset until [`Self::set_packet`].
+    pub(crate) fn new(flow: &Flow) -> Self {
+        let [s0, s1, s2, s3] = flow.source.words();
+        let [d0, d1, d2, d3] = flow.destination.words();
+        let ports = (u32::from(flow.source_port) << 16) | u32::from(UDP_PORT);
+        let class = u32::from(flow.traffic_class);
+        let hops = u32::from(flow.hop_limit);
+        Self(if flow.destination.is_ipv4() {
+            let first = 0x4500_0000 | (class << 16);
+            let third = (hops << 24) | (PROTOCOL_UDP << 16);
+            [first, DONT_FRAGMENT, third, s3, d3, ports, 0, 0, 0, 0, 0, 0]
+        } else {
+            let first = 0x6000_0000 | (class << 20) | (flow.label & 0x000f_ffff);
+            [
+                first,
+                (PROTOCOL_UDP << 8) | hops,
+                s0,
+                s1,
+                s2,
+                s3,
+                d0,
+                d1,
+                d2,
+                d3,
+                ports,
+                0,
+            ]
+        })
+    }
+
+    /// Parses the headers of a datagram. RoCEv2 allows no IP options or extension headers.
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
+        let mut envelope = Self([0; MAX_ENVELOPE_LEN / 4]);
+        for (word, chunk) in envelope.0.iter_mut().zip(bytes.chunks_exact(4)) {
+            *word = u32::from_be_bytes(chunk.try_into().ok()?);
+        }
+        (bytes.len() == envelope.len()).then_some(envelope)
+    }
+
+    pub(crate) fn is_ipv4(&self) -> bool {
+        self.0[0] >> 28 == 4
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        if self.is_ipv4() {
+            IPV4_WORDS * 4
+        } else {
+            MAX_ENVELOPE_LEN
+        }
+    }
+
+    pub(crate) fn source(&self) -> Gid {
+        let [_, _, a, b, c, d, ..] = self.0;
+        Gid::from_words(if self.is_ipv4() {
+            [0, 0, LOW, b]
+        } else {
+            [a, b, c, d]
+        })
+    }
+
+    pub(crate) fn destination(&self) -> Gid {
+        let [_, _, _, _, ipv4, _, a, b, c, d, ..] = self.0;
+        Gid::from_words(if self.is_ipv4() {
+            [0, 0, LOW, ipv4]
+        } else {
+            [a, b, c, d]
+        })
+    }
+
+    /// The IPv4 identification. It means nothing for IPv6.
+    pub(crate) fn id(&self) -> u16 {
+        (self.0[1] >> 16) as u16
+    }
+
+    /// Makes this the envelope of a datagram with `payload_len` bytes after its UDP header.
+    pub(crate) fn set_packet(&mut self, id: u16, payload_len: usize) {
+        let udp_len = (payload_len as u16).wrapping_add(UDP_LEN);
+        let ipv4 = self.is_ipv4();
+        let words = &mut self.0;
+        if ipv4 {
+            words[0] = (words[0] & HIGH) | u32::from(udp_len.wrapping_add(20));
+            words[1] = (u32::from(id) << 16) | (words[1] & LOW);
+            words[6] = u32::from(udp_len) << 16;
+        } else {
+            words[1] = (u32::from(udp_len) << 16) | (words[1] & LOW);
+            words[11] = u32::from(udp_len) << 16;
+        }
+    }
+
+    /// Writes the headers into `bytes`, with both checksums unset.
+    pub(crate) fn write(&self, bytes: &mut [u8]) {
+        write_words(&self.0, bytes);
+    }
+
+    /// Calls `visit` with each word, after setting the fields that may change in transit to ones.
+    #[inline]
+    pub(crate) fn visit_invariant(&self, mut visit: impl FnMut(u32)) {
+        // IPv4: TOS, TTL and both checksums. IPv6: class, label, hop limit and the checksum.
+        let masks: &[u32] = if self.is_ipv4() {
+            &[0x00ff_0000, 0, 0xff00_ffff, 0, 0, 0, LOW]
+        } else {
+            &[0x0fff_ffff, 0xff, 0, 0, 0, 0, 0, 0, 0, 0, 0, LOW]
+        };
+        for (word, mask) in self.0.iter().zip(masks) {
+            visit(word | mask);
+        }
+    }
+
+    /// What a UD receive buffer starts with: the IPv6 header, or 20 zeros and the IPv4 header.
+    pub(crate) fn grh(&self) -> [u8; GRH_LEN] {
+        let mut grh = [0; GRH_LEN];
+        if self.is_ipv4() {
+            // Consumers tell the two forms apart by this checksum, so it must fit this packet.
+            let [a, b, c, d, e, ..] = self.0;
+            let fold = |sum: u32| (sum >> 16).wrapping_add(sum & LOW);
+            let sum = [a, b, c & HIGH, d, e]
+                .map(fold)
+                .into_iter()
+                .fold(0, u32::wrapping_add);
+            let checked = (c & HIGH) | (!fold(fold(sum)) & LOW);
+            write_words(&[0, 0, 0, 0, 0, a, b, checked, d, e], &mut grh);
+        } else {
+            self.write(&mut grh);
+        }
+        grh
+    }
+}
+
+fn write_words(words: &[u32], bytes: &mut [u8]) {
+    for (word, chunk) in words.iter().zip(bytes.chunks_exact_mut(4)) {
+        chunk.copy_from_slice(&word.to_be_bytes());
+    }
+}

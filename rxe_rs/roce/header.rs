@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The transport headers of a packet, parsed and built.
+
+use super::counter::Counter;
+use super::icrc::ICRC_LEN;
+use super::number::{Key, Psn, Qpn, SrqNumber};
+use super::opcode::{Opcode, BTH_LEN};
+
+/// The only partition: the default one, with full membership.
+pub(crate) const DEFAULT_PKEY: u16 = 0xffff;
+const PKEY_FULL_MEMBER: u16 = 0x8000;
+
+const SOLICITED: u8 = 0x80;
+/// Set by an adapter that has no alternate path armed.
+const MIGRATED: u8 = 0x40;
+const VERSION: u8 = 0x0f;
+const ACK_REQUEST: u32 = 1 << 31;
+
+/// Memory at the responder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Target {
+    pub(crate) address: u64,
+    pub(crate) key: Key,
+    pub(crate) len: u32,
+}
+
+impl Target {
+    /// What is left after the first `bytes`.
+    pub(crate) fn skip(self, bytes: u32) -> Self {
+        Self {
+            address: self.address.wrapping_add(bytes.into()),
+            key: self.key,
+            len: self.len.saturating_sub(bytes),
+        }
+    }
+}
+
+/// The verdict in an AETH (9.7.5.2).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Syndrome {
+    #[default]
+    Ack,
+    /// Receiver not ready, with the code of the time to wait.
+    NotReady(u8),
+    SequenceError,
+    InvalidRequest,
+    AccessError,
+    OperationError,
+    Reserved,
+}
+
+impl Syndrome {
+    fn decode(byte: u8) -> Self {
+        match byte & 0x7f {
+            0x00..=0x1f => Self::Ack,
+            0x20..=0x3f => Self::NotReady(byte & 0x1f),
+            0x60 => Self::SequenceError,
+            0x61 => Self::InvalidRequest,
+            0x62 => Self::AccessError,
+            0x63 => Self::OperationError,
+            _ => Self::Reserved,
+        }
+    }
+
+    fn encode(self) -> u8 {
+        match self {
+            // The invalid credit count: this responder offers no end-to-end flow control.
+            Self::Ack => 0x1f,
+            Self::NotReady(timer) => 0x20 | (timer & 0x1f),
+            Self::SequenceError => 0x60,
+            Self::InvalidRequest => 0x61,
+            Self::AccessError => 0x62,
+            Self::OperationError => 0x63,
+            Self::Reserved => 0x7f,
+        }
+    }
+}
+
+/// All transport headers of one packet. A field whose header the opcode lacks is zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Header {
+    pub(crate) opcode: &'static Opcode,
+    pub(crate) solicited: bool,
+    pub(crate) ack_request: bool,
+    pub(crate) destination: Qpn,
+    pub(crate) psn: Psn,
+    /// Without the pad.
+    pub(crate) payload_len: u32,
+    pub(crate) qkey: u32,
+    pub(crate) source: Qpn,
+    pub(crate) srq: SrqNumber,
+    /// The FETH: selectivity level and placement type.
+    pub(crate) flush: u8,
+    pub(crate) target: Target,
+    /// The swap or add operand of an atomic request, or the original value in its response.
+    pub(crate) operand: u64,
+    pub(crate) compare: u64,
+    pub(crate) syndrome: Syndrome,
+    pub(crate) msn: u32,
+    /// Immediate data, or the key to invalidate.
+    pub(crate) extra: u32,
+}
+
+impl Header {
+    pub(crate) fn new(opcode: &'static Opcode, destination: Qpn, psn: Psn) -> Self {
+        Self {
+            opcode,
+            solicited: false,
+            ack_request: false,
+            destination,
+            psn,
+            payload_len: 0,
+            qkey: 0,
+            source: Qpn::default(),
+            srq: SrqNumber::default(),
+            flush: 0,
+            target: Target::default(),
+            operand: 0,
+            compare: 0,
+            syndrome: Syndrome::Ack,
+            msn: 0,
+            extra: 0,
+        }
+    }
+
+    /// The length of the transport headers, which is the offset of the payload.
+    pub(crate) fn len(&self) -> usize {
+        self.opcode.layout.len.into()
+    }
+
+    fn pad(&self) -> u8 {
+        self.payload_len.wrapping_neg() as u8 & 3
+    }
+
+    /// The length of the packet from its BTH to its ICRC, both included.
+    pub(crate) fn packet_len(&self) -> usize {
+        self.len()
+            .saturating_add(self.payload_len as usize)
+            .saturating_add(self.pad().into())
+            .saturating_add(ICRC_LEN)
+    }
+
+    /// Reads just enough of a BTH to route it: its QP, and whether it is a response.
+    pub(crate) fn route(bth: [u8; 8]) -> (Qpn, bool) {
+        let [code, _, _, _, _, high, middle, low] = bth;
+        let is_response = Opcode::decode(code).is_some_and(|op| op.operation.is_response());
+        (
+            Qpn::new(u32::from_be_bytes([0, high, middle, low])),
+            is_response,
+        )
+    }
+
+    /// Parses a packet of `packet_len` bytes, of which `bytes` holds at least the headers.
+    ///
+    /// The error is the counter under which to drop the packet.
+    #[inline]
+    pub(crate) fn parse(bytes: &[u8], packet_len: usize) -> Result<Self, Counter> {
+        let [code, flags, pkey @ ..] = take::<4>(bytes, 0)?;
+        if packet_len < BTH_LEN + ICRC_LEN || packet_len & 3 != 0 || flags & VERSION != 0 {
+            return Err(Counter::DropMalformed);
+        }
+        let opcode = Opcode::decode(code).ok_or(Counter::DropBadOpcode)?;
+        let layout = &opcode.layout;
+        let payload_len = packet_len
+            .checked_sub(layout.len.into())
+            .and_then(|len| len.checked_sub(ICRC_LEN))
+            .and_then(|len| len.checked_sub(((flags >> 4) & 3).into()))
+            .and_then(|len| u32::try_from(len).ok())
+            .filter(|&len| len == 0 || opcode.operation.has_payload())
+            .ok_or(Counter::DropMalformed)?;
+        if u16::from_be_bytes(pkey) | PKEY_FULL_MEMBER != DEFAULT_PKEY {
+            return Err(Counter::DropBadPkey);
+        }
+
+        let word = |at: u8, skip: u8| take(bytes, at.wrapping_add(skip)).map(u32::from_be_bytes);
+        let long = |at: u8, skip: u8| take(bytes, at.wrapping_add(skip)).map(u64::from_be_bytes);
+        let sequence = word(8, 0)?;
+        let mut header = Self::new(opcode, Qpn::new(word(4, 0)?), Psn::new(sequence));
+        header.solicited = flags & SOLICITED != 0;
+        header.ack_request = sequence & ACK_REQUEST != 0;
+        header.payload_len = payload_len;
+        if layout.deth != 0 {
+            header.qkey = word(layout.deth, 0)?;
+            header.source = Qpn::new(word(layout.deth, 4)?);
+        }
+        if layout.xrceth != 0 {
+            header.srq = SrqNumber::new(word(layout.xrceth, 0)?);
+        }
+        if layout.feth != 0 {
+            header.flush = word(layout.feth, 0)? as u8;
+        }
+        if layout.reth != 0 {
+            header.target = Target {
+                address: long(layout.reth, 0)?,
+                key: Key(word(layout.reth, 8)?),
+                len: word(layout.reth, 12)?,
+            };
+        }
+        if layout.atomic_eth != 0 {
+            header.target = Target {
+                address: long(layout.atomic_eth, 0)?,
+                key: Key(word(layout.atomic_eth, 8)?),
+                len: 8,
+            };
+            header.operand = long(layout.atomic_eth, 12)?;
+            header.compare = long(layout.atomic_eth, 20)?;
+        }
+        if layout.aeth != 0 {
+            let aeth = word(layout.aeth, 0)?;
+            header.syndrome = Syndrome::decode((aeth >> 24) as u8);
+            header.msn = aeth & 0x00ff_ffff;
+        }
+        if layout.atomic_ack_eth != 0 {
+            header.operand = long(layout.atomic_ack_eth, 0)?;
+        }
+        if layout.extra != 0 {
+            header.extra = word(layout.extra, 0)?;
+        }
+        Ok(header)
+    }
+
+    /// Writes the headers and the pad into `packet`, which is [`Self::packet_len`] bytes long.
+    ///
+    /// Returns the place of the payload, which the caller fills before it seals the ICRC.
+    #[inline]
+    pub(crate) fn write<'a>(&self, packet: &'a mut [u8]) -> Option<&'a mut [u8]> {
+        let (headers, rest) = packet.split_at_mut_checked(self.len())?;
+        let layout = &self.opcode.layout;
+        let flags = MIGRATED | (self.pad() << 4) | if self.solicited { SOLICITED } else { 0 };
+        let sequence = self.psn.get() | if self.ack_request { ACK_REQUEST } else { 0 };
+        let [pkey_high, pkey_low] = DEFAULT_PKEY.to_be_bytes();
+        put(
+            headers,
+            0,
+            0,
+            [self.opcode.code, flags, pkey_high, pkey_low],
+        )?;
+        put(headers, 4, 0, self.destination.get().to_be_bytes())?;
+        put(headers, 8, 0, sequence.to_be_bytes())?;
+        if layout.deth != 0 {
+            put(headers, layout.deth, 0, self.qkey.to_be_bytes())?;
+            put(headers, layout.deth, 4, self.source.get().to_be_bytes())?;
+        }
+        if layout.xrceth != 0 {
+            put(headers, layout.xrceth, 0, self.srq.get().to_be_bytes())?;
+        }
+        if layout.feth != 0 {
+            put(headers, layout.feth, 0, [0, 0, 0, self.flush])?;
+        }
+        if layout.reth != 0 {
+            put(headers, layout.reth, 0, self.target.address.to_be_bytes())?;
+            put(headers, layout.reth, 8, self.target.key.0.to_be_bytes())?;
+            put(headers, layout.reth, 12, self.target.len.to_be_bytes())?;
+        }
+        if layout.atomic_eth != 0 {
+            put(
+                headers,
+                layout.atomic_eth,
+                0,
+                self.target.address.to_be_bytes(),
+            )?;
+            put(
+                headers,
+                layout.atomic_eth,
+                8,
+                self.target.key.0.to_be_bytes(),
+            )?;
+            put(headers, layout.atomic_eth, 12, self.operand.to_be_bytes())?;
+            put(headers, layout.atomic_eth, 20, self.compare.to_be_bytes())?;
+        }
+        if layout.aeth != 0 {
+            let [_, high, middle, low] = self.msn.to_be_bytes();
+            put(
+                headers,
+                layout.aeth,
+                0,
+                [self.syndrome.encode(), high, middle, low],
+            )?;
+        }
+        if layout.atomic_ack_eth != 0 {
+            put(
+                headers,
+                layout.atomic_ack_eth,
+                0,
+                self.operand.to_be_bytes(),
+            )?;
+        }
+        if layout.extra != 0 {
+            put(headers, layout.extra, 0, self.extra.to_be_bytes())?;
+        }
+        let (payload, trailer) = rest.split_at_mut_checked(self.payload_len as usize)?;
+        // Covers the pad; the ICRC overwrites whatever it does not need.
+        put(trailer, 0, 0, [0; 4])?;
+        Some(payload)
+    }
+}
+
+fn take<const N: usize>(bytes: &[u8], at: u8) -> Result<[u8; N], Counter> {
+    let field = bytes.get(at.into()..).and_then(<[u8]>::first_chunk);
+    field.copied().ok_or(Counter::DropMalformed)
+}
+
+fn put<const N: usize>(bytes: &mut [u8], at: u8, skip: u8, field: [u8; N]) -> Option<()> {
+    *bytes
+        .get_mut(at.wrapping_add(skip).into()..)?
+        .first_chunk_mut()? = field;
+    Some(())
+}

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The invariant CRC (7.8.1, A17.3.3).
+//!
+//! It is CRC-32 over the packet with the fields that may change in transit set to ones. Headers
+//! and short packets go through a table here, because a vectorised CRC costs more to enter than
+//! they take; the host passes its own CRC-32 for long payloads.
+
+use super::envelope::Envelope;
+use super::opcode::BTH_LEN;
+
+pub(crate) const ICRC_LEN: usize = 4;
+/// Packets up to this length are not worth the host's CRC-32.
+pub(crate) const SHORT_PACKET: usize = 256;
+
+/// The running, uninverted CRC of one packet.
+#[derive(Clone, Copy)]
+pub(crate) struct Icrc(u32);
+
+impl Icrc {
+    /// Starts with the envelope and `prefix`: whole words of the packet, from its BTH on.
+    #[inline]
+    pub(crate) fn new(envelope: &Envelope, prefix: &[u8]) -> Self {
+        // The state after the eight bytes of ones that stand in for a local route header.
+        let mut crc = const { step(step(!0, !0), !0) };
+        envelope.visit_invariant(|word| crc = step(crc, word.swap_bytes()));
+        for (index, chunk) in prefix.chunks_exact(4).enumerate() {
+            let word = chunk.try_into().map_or(0, u32::from_le_bytes);
+            // The BTH's fifth byte holds the congestion bits.
+            crc = step(crc, if index == 1 { word | 0xff } else { word });
+        }
+        Self(crc)
+    }
+
+    /// Continues with a CRC-32 that neither inverts its seed nor its result.
+    pub(crate) fn extend(&mut self, crc32: impl FnOnce(u32) -> u32) {
+        self.0 = crc32(self.0);
+    }
+
+    /// The four bytes that end the packet.
+    pub(crate) fn finish(self) -> [u8; ICRC_LEN] {
+        (!self.0).to_le_bytes()
+    }
+}
+
+/// Fills in the last four bytes of `packet`.
+#[inline]
+pub(crate) fn seal(envelope: &Envelope, packet: &mut [u8], crc32: impl FnOnce(u32, &[u8]) -> u32) {
+    let short = packet.len() <= SHORT_PACKET;
+    let Some((covered, trailer)) = packet.split_last_chunk_mut() else {
+        return;
+    };
+    *trailer = match covered.split_at_checked(BTH_LEN) {
+        Some((bth, rest)) if !short => {
+            let mut icrc = Icrc::new(envelope, bth);
+            icrc.extend(|crc| crc32(crc, rest));
+            icrc.finish()
+        }
+        _ => Icrc::new(envelope, covered).finish(),
+    };
+}
+
+/// Advances the CRC by one little-endian word.
+// A byte cannot index past 256 entries.
+#[allow(clippy::indexing_slicing)]
+#[inline(always)]
+const fn step(crc: u32, word: u32) -> u32 {
+    let [a, b, c, d] = (crc ^ word).to_le_bytes();
+    TABLES[3][a as usize] ^ TABLES[2][b as usize] ^ TABLES[1][c as usize] ^ TABLES[0][d as usize]
+}
+
+/// `TABLES[n][byte]` is the CRC of `byte` followed by `n` zero bytes.
+// Evaluated at compile time, where a bad index or an overflow fails the build.
+#[allow(clippy::indexing_slicing, clippy::arithmetic_side_effects)]
+static TABLES: [[u32; 256]; 4] = {
+    const POLYNOMIAL: u32 = 0xedb8_8320;
+    let mut tables = [[0; 256]; 4];
+    let mut byte = 0;
+    while byte < 256 {
+        let mut crc = byte as u32;
+        let mut bit = 0;
+        while bit < 32 {
+            crc = (crc >> 1) ^ (POLYNOMIAL * (crc & 1));
+            tables[bit / 8][byte] = crc;
+            bit += 1;
+        }
+        byte += 1;
+    }
+    tables
+};

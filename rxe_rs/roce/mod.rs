@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The RoCEv2 protocol: wire formats and the transport's state machines.
+//!
+//! This module depends on `core` alone, so the source that Kbuild puts into the module is the
+//! source that cargo tests and simulates. It allocates nothing, takes time as an argument, and
+//! reaches memory, queues and the wire through the host traits.
+//!
+//! Clause numbers refer to the InfiniBand Architecture Specification, volume 1.
+
+#![forbid(unsafe_code)]
+
+pub(crate) mod counter;
+pub(crate) mod envelope;
+pub(crate) mod header;
+pub(crate) mod icrc;
+pub(crate) mod number;
+pub(crate) mod opcode;
+pub(crate) mod qp;
+pub(crate) mod receive;
+pub(crate) mod send;
+pub(crate) mod time;
+pub(crate) mod work;

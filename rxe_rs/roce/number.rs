@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kinds of number that the protocol carries.
+
+const MASK_24: u32 = 0x00ff_ffff;
+
+/// A packet sequence number. It wraps at 24 bits, so it has distances but no order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Psn(u32);
+
+impl Psn {
+    /// Keeps the low 24 bits of `value`.
+    pub(crate) const fn new(value: u32) -> Self {
+        Self(value & MASK_24)
+    }
+
+    pub(crate) const fn get(self) -> u32 {
+        self.0
+    }
+
+    pub(crate) const fn plus(self, packets: u32) -> Self {
+        Self::new(self.0.wrapping_add(packets))
+    }
+
+    pub(crate) const fn previous(self) -> Self {
+        self.plus(MASK_24)
+    }
+
+    /// The number of steps forward from `earlier` to `self`.
+    pub(crate) const fn since(self, earlier: Self) -> u32 {
+        self.0.wrapping_sub(earlier.0) & MASK_24
+    }
+
+    /// Whether `self` is among the 2^23 numbers before `expected`, which mark duplicates (9.7.1).
+    pub(crate) const fn is_behind(self, expected: Self) -> bool {
+        self.since(expected) >= 1 << 23
+    }
+}
+
+macro_rules! identifier_24 {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub(crate) struct $name(u32);
+
+        impl $name {
+            /// Keeps the low 24 bits of `value`.
+            pub(crate) const fn new(value: u32) -> Self {
+                Self(value & MASK_24)
+            }
+
+            /// Refuses a value of more than 24 bits.
+            pub(crate) fn checked(value: u32) -> Option<Self> {
+                (value <= MASK_24).then_some(Self(value))
+            }
+
+            pub(crate) const fn get(self) -> u32 {
+                self.0
+            }
+        }
+    };
+}
+
+identifier_24! {
+    /// A queue pair number.
+    Qpn
+}
+
+identifier_24! {
+    /// The number by which an XRC request names a shared receive queue.
+    SrqNumber
+}
+
+impl Qpn {
+    /// The general services QP, which carries connection management.
+    pub(crate) const GSI: Self = Self(1);
+}
+
+/// An L_Key or R_Key: a 24-bit index and a byte that tells its uses apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Key(pub(crate) u32);
+
+impl Key {
+    pub(crate) const fn new(index: u32, variant: u8) -> Self {
+        Self((index << 8) | variant as u32)
+    }
+
+    pub(crate) const fn index(self) -> u32 {
+        self.0 >> 8
+    }
+}
+
+/// The largest message, in bytes.
+pub(crate) const MAX_MESSAGE: u32 = 1 << 31;
+
+/// A path MTU: the most payload that one packet carries. The values are those of the verbs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Mtu {
+    #[default]
+    B256 = 1,
+    B512,
+    B1024,
+    B2048,
+    B4096,
+}
+
+impl Mtu {
+    pub(crate) const ALL: [Self; 5] = [
+        Self::B256,
+        Self::B512,
+        Self::B1024,
+        Self::B2048,
+        Self::B4096,
+    ];
+
+    pub(crate) fn from_code(code: u32) -> Option<Self> {
+        Self::ALL.into_iter().find(|&mtu| mtu as u32 == code)
+    }
+
+    pub(crate) const fn bytes(self) -> u32 {
+        128 << self as u32
+    }
+
+    /// How many packets carry a message of `len` bytes. An empty message takes one.
+    pub(crate) const fn packets(self, len: u32) -> u32 {
+        (len.saturating_sub(1) >> self.bytes().trailing_zeros()).wrapping_add(1)
+    }
+}

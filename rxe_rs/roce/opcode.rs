@@ -1,0 +1,271 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The opcode table. Parsing, building and sequence checks all derive from it.
+
+/// The service that an opcode belongs to, valued as the opcode's top three bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Transport {
+    #[default]
+    Rc = 0,
+    Uc = 1,
+    Ud = 3,
+    Cnp = 4,
+    Xrc = 5,
+}
+
+impl Transport {
+    pub(crate) const fn is_reliable(self) -> bool {
+        matches!(self, Self::Rc | Self::Xrc)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Send,
+    Write,
+    Read,
+    CompareSwap,
+    FetchAdd,
+    Flush,
+    AtomicWrite,
+    ReadResponse,
+    Ack,
+    AtomicAck,
+    Congestion,
+}
+
+impl Operation {
+    pub(crate) const fn is_response(self) -> bool {
+        matches!(self, Self::ReadResponse | Self::Ack | Self::AtomicAck)
+    }
+
+    /// Whether this request is completed by a response of its own, and never by an ACK.
+    pub(crate) const fn needs_reply(self) -> bool {
+        matches!(
+            self,
+            Self::Read | Self::CompareSwap | Self::FetchAdd | Self::Flush | Self::AtomicWrite
+        )
+    }
+
+    pub(crate) const fn has_payload(self) -> bool {
+        matches!(
+            self,
+            Self::Send | Self::Write | Self::AtomicWrite | Self::ReadResponse | Self::Congestion
+        )
+    }
+}
+
+/// A packet's place in its message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Position {
+    First,
+    Middle,
+    Last,
+    Only,
+}
+
+impl Position {
+    pub(crate) const fn new(starts: bool, ends: bool) -> Self {
+        match (starts, ends) {
+            (true, false) => Self::First,
+            (false, false) => Self::Middle,
+            (false, true) => Self::Last,
+            (true, true) => Self::Only,
+        }
+    }
+
+    pub(crate) const fn starts(self) -> bool {
+        matches!(self, Self::First | Self::Only)
+    }
+
+    pub(crate) const fn ends(self) -> bool {
+        matches!(self, Self::Last | Self::Only)
+    }
+}
+
+/// What the extra word in a message's last packet means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Extra {
+    #[default]
+    None,
+    Immediate,
+    Invalidate,
+}
+
+/// Where each extension header starts, counted from the BTH. Zero marks an absent one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Layout {
+    pub(crate) deth: u8,
+    pub(crate) xrceth: u8,
+    pub(crate) feth: u8,
+    pub(crate) reth: u8,
+    pub(crate) atomic_eth: u8,
+    pub(crate) aeth: u8,
+    pub(crate) atomic_ack_eth: u8,
+    pub(crate) extra: u8,
+    /// The length of all transport headers.
+    pub(crate) len: u8,
+}
+
+/// One row of the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Opcode {
+    pub(crate) code: u8,
+    pub(crate) transport: Transport,
+    pub(crate) operation: Operation,
+    pub(crate) position: Position,
+    pub(crate) extra: Extra,
+    pub(crate) layout: Layout,
+}
+
+/// The length of the base transport header.
+pub(crate) const BTH_LEN: usize = 12;
+/// The longest run of transport headers: an atomic request over XRC.
+pub(crate) const MAX_HEADER_LEN: usize = 44;
+
+impl Opcode {
+    /// Looks up an opcode from the wire. Reserved values and RD have no row.
+    pub(crate) fn decode(code: u8) -> Option<&'static Self> {
+        table::BY_CODE.get(usize::from(code))?.as_ref()
+    }
+
+    /// Finds the opcode with this meaning, if the transport has one.
+    pub(crate) fn find(
+        transport: Transport,
+        operation: Operation,
+        position: Position,
+        extra: Extra,
+    ) -> Option<&'static Self> {
+        let low_bits = table::BY_MEANING
+            .get(operation as usize)?
+            .get(position as usize)?
+            .get(extra as usize)?;
+        Self::decode(((transport as u8) << 5) | (*low_bits)?)
+    }
+}
+
+// Evaluated at compile time, where a bad index or an overflow fails the build.
+#[allow(clippy::indexing_slicing, clippy::arithmetic_side_effects)]
+mod table {
+    use super::{Extra, Layout, Opcode, Operation, Position, Transport, BTH_LEN, MAX_HEADER_LEN};
+
+    /// The meaning of an opcode's low five bits, which all transports share (9.2.1).
+    const fn meaning(low_bits: u8) -> Option<(Operation, Position, Extra)> {
+        use Extra::{Immediate, Invalidate, None as Plain};
+        use Operation::*;
+        use Position::*;
+        Some(match low_bits {
+            0x00 => (Send, First, Plain),
+            0x01 => (Send, Middle, Plain),
+            0x02 => (Send, Last, Plain),
+            0x03 => (Send, Last, Immediate),
+            0x04 => (Send, Only, Plain),
+            0x05 => (Send, Only, Immediate),
+            0x06 => (Write, First, Plain),
+            0x07 => (Write, Middle, Plain),
+            0x08 => (Write, Last, Plain),
+            0x09 => (Write, Last, Immediate),
+            0x0a => (Write, Only, Plain),
+            0x0b => (Write, Only, Immediate),
+            0x0c => (Read, Only, Plain),
+            0x0d => (ReadResponse, First, Plain),
+            0x0e => (ReadResponse, Middle, Plain),
+            0x0f => (ReadResponse, Last, Plain),
+            0x10 => (ReadResponse, Only, Plain),
+            0x11 => (Ack, Only, Plain),
+            0x12 => (AtomicAck, Only, Plain),
+            0x13 => (CompareSwap, Only, Plain),
+            0x14 => (FetchAdd, Only, Plain),
+            0x16 => (Send, Last, Invalidate),
+            0x17 => (Send, Only, Invalidate),
+            0x1c => (Flush, Only, Plain),
+            0x1d => (AtomicWrite, Only, Plain),
+            _ => return None,
+        })
+    }
+
+    const fn row(code: u8) -> Option<Opcode> {
+        let transport = match code {
+            0x00..=0x1f => Transport::Rc,
+            0x20..=0x2b => Transport::Uc,
+            0x64..=0x65 => Transport::Ud,
+            0x80..=0x81 => Transport::Cnp,
+            0xa0..=0xb7 => Transport::Xrc,
+            _ => return None,
+        };
+        let (operation, position, extra) = match (transport, meaning(code & 0x1f)) {
+            (Transport::Cnp, _) => (Operation::Congestion, Position::Only, Extra::None),
+            (_, Some(meaning)) => meaning,
+            (_, None) => return None,
+        };
+        let layout = layout(transport, operation, position, extra);
+        assert!(layout.len as usize <= MAX_HEADER_LEN);
+        Some(Opcode {
+            code,
+            transport,
+            operation,
+            position,
+            extra,
+            layout,
+        })
+    }
+
+    const fn layout(
+        transport: Transport,
+        op: Operation,
+        position: Position,
+        extra: Extra,
+    ) -> Layout {
+        use Operation::*;
+
+        const fn place(end: &mut u8, len: u8, present: bool) -> u8 {
+            if !present {
+                return 0;
+            }
+            *end += len;
+            *end - len
+        }
+
+        let names_memory = matches!(op, Write | Read | Flush | AtomicWrite) && position.starts();
+        let acknowledges = op.is_response() && !matches!(position, Position::Middle);
+        let end = &mut (BTH_LEN as u8);
+        Layout {
+            deth: place(end, 8, matches!(transport, Transport::Ud)),
+            xrceth: place(
+                end,
+                4,
+                matches!(transport, Transport::Xrc) && !op.is_response(),
+            ),
+            feth: place(end, 4, matches!(op, Flush)),
+            reth: place(end, 16, names_memory),
+            atomic_eth: place(end, 28, matches!(op, CompareSwap | FetchAdd)),
+            aeth: place(end, 4, acknowledges),
+            atomic_ack_eth: place(end, 8, matches!(op, AtomicAck)),
+            extra: place(end, 4, !matches!(extra, Extra::None)),
+            len: *end,
+        }
+    }
+
+    pub(super) static BY_CODE: [Option<Opcode>; 256] = {
+        let mut table = [None; 256];
+        let mut code = 0;
+        while code < table.len() {
+            table[code] = row(code as u8);
+            code += 1;
+        }
+        table
+    };
+
+    /// The inverse of [`meaning`], indexed by operation, position and extra.
+    pub(super) static BY_MEANING: [[[Option<u8>; 3]; 4]; Operation::Congestion as usize] = {
+        let mut table = [[[None; 3]; 4]; Operation::Congestion as usize];
+        let mut low_bits = 0;
+        while low_bits < 0x20 {
+            if let Some((operation, position, extra)) = meaning(low_bits) {
+                table[operation as usize][position as usize][extra as usize] = Some(low_bits);
+            }
+            low_bits += 1;
+        }
+        table
+    };
+}

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The responder of a UD queue pair (9.8.3).
+
+use core::ops::DerefMut;
+
+use super::super::counter::Counter;
+use super::super::envelope::GRH_LEN;
+use super::super::header::Header;
+use super::super::number::Qpn;
+use super::super::work::{Received, Status};
+use super::{PayloadSink, Reply, Responder};
+
+/// The size of a management datagram.
+const MAD_LEN: u32 = 256;
+
+impl<S: DerefMut<Target = [Reply]>> Responder<S> {
+    pub(super) fn handle_datagram<P>(
+        &mut self,
+        header: &Header,
+        payload: &mut P,
+        host: &mut impl PayloadSink<P>,
+    ) {
+        if header.qkey != self.attributes.qkey {
+            return host.count(Counter::DropBadQkey);
+        }
+        // The MAD layer never replaces a buffer that failed, so nobody may make one fail.
+        let management = self.attributes.number == Qpn::GSI;
+        if header.payload_len
+            > if management {
+                MAD_LEN
+            } else {
+                self.attributes.mtu.bytes()
+            }
+        {
+            return host.count(Counter::DropMalformed);
+        }
+        let Some(receive) = self.claim_receive(host) else {
+            return host.count(Counter::DropNoReceive);
+        };
+        let len = header.payload_len.saturating_add(GRH_LEN as u32);
+        if receive.defective {
+            self.fail(Status::LocalOperation, host);
+        } else if len > receive.capacity {
+            // Anyone may send a long datagram, so it costs one receive and not the queue pair.
+            self.receive = None;
+            host.complete(&Received::failed(receive.id, Status::LocalLength));
+        } else if host
+            .scatter_grh(payload)
+            .and_then(|()| host.scatter(GRH_LEN as u32, payload))
+            .is_ok()
+        {
+            self.deliver(header, len, host);
+        } else {
+            self.fail(Status::LocalProtection, host);
+        }
+    }
+}

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Carries out a connected request packet that is in turn (9.7.4.1).
+
+use core::ops::DerefMut;
+
+use super::super::header::{Header, Syndrome, Target};
+use super::super::number::{Key, SrqNumber, MAX_MESSAGE};
+use super::super::opcode::{Extra, Operation, Transport};
+use super::super::qp::Access;
+use super::super::work::{Receive, Received, Status};
+use super::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
+
+const FLUSH_PLACEMENT: u8 = 0x0f;
+const FLUSH_LEVEL: u8 = 0x30;
+const FLUSH_WHOLE_REGION: u8 = 0x10;
+
+/// A SEND or WRITE whose last packet has not come.
+#[derive(Clone, Copy)]
+pub(super) struct Message {
+    operation: Operation,
+    srq: SrqNumber,
+    /// Where a WRITE goes.
+    target: Target,
+    received: u32,
+}
+
+/// Why a packet was not carried out.
+#[derive(Clone, Copy)]
+pub(super) enum Refusal {
+    NotReady,
+    /// The NAK for the peer, and the status for the receive in use.
+    Fatal(Syndrome, Status),
+}
+
+const INVALID: Refusal = Refusal::Fatal(Syndrome::InvalidRequest, Status::RemoteInvalidRequest);
+const TOO_LONG: Refusal = Refusal::Fatal(Syndrome::InvalidRequest, Status::LocalLength);
+const BAD_RECEIVE: Refusal = Refusal::Fatal(Syndrome::OperationError, Status::LocalOperation);
+const BAD_BUFFER: Refusal = Refusal::Fatal(Syndrome::OperationError, Status::LocalProtection);
+
+impl From<Denied> for Refusal {
+    fn from(Denied: Denied) -> Self {
+        Self::Fatal(Syndrome::AccessError, Status::RemoteAccess)
+    }
+}
+
+fn require(condition: bool) -> Result<(), Refusal> {
+    condition.then_some(()).ok_or(INVALID)
+}
+
+impl<S: DerefMut<Target = [Reply]>> Responder<S> {
+    /// On success `expected` has moved past the packet. [`Refusal::NotReady`] changes nothing.
+    pub(super) fn execute<P>(
+        &mut self,
+        header: &Header,
+        payload: &mut P,
+        host: &mut impl PayloadSink<P>,
+    ) -> Result<(), Refusal> {
+        let (operation, position) = (header.opcode.operation, header.opcode.position);
+        let mut message = match (self.message, position.starts()) {
+            (None, true) => Message {
+                operation,
+                srq: header.srq,
+                target: header.target,
+                received: 0,
+            },
+            (Some(message), false) => message,
+            _ => return Err(INVALID),
+        };
+        require(message.operation == operation && message.srq == header.srq)?;
+        let mtu = self.attributes.mtu.bytes();
+        require(header.payload_len == mtu || (position.ends() && header.payload_len < mtu))?;
+        if self.attributes.transport == Transport::Xrc {
+            host.select_srq(header.srq).map_err(|Denied| INVALID)?;
+        }
+
+        let mut packets = 1;
+        match operation {
+            Operation::Send => self.execute_send(header, &message, payload, host)?,
+            Operation::Write => self.execute_write(header, &message, payload, host)?,
+            _ => packets = self.execute_with_reply(header, payload, host)?,
+        }
+        self.expected = header.psn.plus(packets);
+        message.received = message.received.wrapping_add(header.payload_len);
+        self.message = (!position.ends()).then_some(message);
+        if position.ends() {
+            self.msn = self.msn.wrapping_add(1);
+            if operation == Operation::Send || header.opcode.extra == Extra::Immediate {
+                self.deliver(header, message.received, host);
+            }
+        }
+        Ok(())
+    }
+
+    /// The receive in use, or else the next one posted.
+    pub(super) fn claim_receive(&mut self, host: &mut impl ReceiveHost) -> Option<Receive> {
+        if self.receive.is_none() {
+            self.receive = host.take_receive();
+        }
+        self.receive
+    }
+
+    /// Completes the receive in use with the message that `header` ends.
+    pub(super) fn deliver(&mut self, header: &Header, len: u32, host: &mut impl ReceiveHost) {
+        let datagram = self.attributes.transport == Transport::Ud;
+        if let Some(receive) = self.receive.take() {
+            host.complete(&Received {
+                id: receive.id,
+                status: Status::Success,
+                operation: header.opcode.operation,
+                len,
+                extra_kind: header.opcode.extra,
+                extra: header.extra,
+                solicited: header.solicited,
+                source: if datagram {
+                    header.source
+                } else {
+                    self.attributes.peer
+                },
+            });
+        }
+    }
+
+    fn execute_send<P>(
+        &mut self,
+        header: &Header,
+        message: &Message,
+        payload: &mut P,
+        host: &mut impl PayloadSink<P>,
+    ) -> Result<(), Refusal> {
+        let receive = self.claim_receive(host).ok_or(Refusal::NotReady)?;
+        if receive.defective {
+            return Err(BAD_RECEIVE);
+        }
+        if message.received.saturating_add(header.payload_len) > receive.capacity.min(MAX_MESSAGE) {
+            return Err(TOO_LONG);
+        }
+        host.scatter(message.received, payload)
+            .map_err(|Denied| BAD_BUFFER)?;
+        if header.opcode.extra == Extra::Invalidate {
+            host.invalidate(Key(header.extra))?;
+        }
+        Ok(())
+    }
+
+    fn execute_write<P>(
+        &mut self,
+        header: &Header,
+        message: &Message,
+        payload: &mut P,
+        host: &mut impl PayloadSink<P>,
+    ) -> Result<(), Refusal> {
+        let position = header.opcode.position;
+        let rest = message.target.skip(message.received);
+        if position.ends() {
+            require(header.payload_len == rest.len)?;
+        } else {
+            require(header.payload_len < rest.len)?;
+        }
+        if position.starts() {
+            self.authorize(message.target, Access::REMOTE_WRITE, host)?;
+        }
+        if header.opcode.extra == Extra::Immediate {
+            self.claim_receive(host).ok_or(Refusal::NotReady)?;
+        }
+        if header.payload_len > 0 {
+            host.write(rest, payload)?;
+        }
+        Ok(())
+    }
+
+    fn authorize(
+        &self,
+        target: Target,
+        access: Access,
+        host: &mut impl ReceiveHost,
+    ) -> Result<(), Refusal> {
+        require(self.attributes.access.allows(access) && target.len <= MAX_MESSAGE)?;
+        // An empty transfer names no memory, so its key is not looked at (9.3.3.3).
+        if target.len > 0 {
+            host.check(target, access)?;
+        }
+        Ok(())
+    }
+
+    /// Executes a request that gets a reply of its own, and returns how many PSNs it takes.
+    fn execute_with_reply<P>(
+        &mut self,
+        header: &Header,
+        payload: &mut P,
+        host: &mut impl PayloadSink<P>,
+    ) -> Result<u32, Refusal> {
+        require(self.replies.has_room())?;
+        let target = header.target;
+        let permitted = |access| self.attributes.access.allows(access);
+        let is_word = target.address & 7 == 0 && target.len == 8;
+        let mut reply = Reply::new(header, self.msn.wrapping_add(1));
+        match header.opcode.operation {
+            Operation::Read => {
+                self.authorize(target, Access::REMOTE_READ, host)?;
+                reply.read(target, self.attributes.mtu);
+            }
+            operation @ (Operation::CompareSwap | Operation::FetchAdd) => {
+                require(is_word && permitted(Access::REMOTE_ATOMIC))?;
+                reply.original =
+                    host.update(target, Access::REMOTE_ATOMIC, |old| match operation {
+                        Operation::FetchAdd => old.wrapping_add(header.operand),
+                        _ if old == header.compare => header.operand,
+                        _ => old,
+                    })?;
+            }
+            Operation::AtomicWrite => {
+                require(is_word && header.payload_len == 8 && permitted(Access::REMOTE_WRITE))?;
+                let value = host.word(payload).ok_or(INVALID)?;
+                host.update(target, Access::REMOTE_WRITE, |_| value)?;
+            }
+            Operation::Flush => {
+                let (placement, level) =
+                    (header.flush & FLUSH_PLACEMENT, header.flush & FLUSH_LEVEL);
+                let access = Access::flush(placement);
+                require(
+                    matches!(placement, 1..=3) && level <= FLUSH_WHOLE_REGION && permitted(access),
+                )?;
+                host.flush(target, level == FLUSH_WHOLE_REGION, access)?;
+            }
+            _ => return Err(INVALID),
+        }
+        self.replies.push(&reply);
+        Ok(reply.packets)
+    }
+}

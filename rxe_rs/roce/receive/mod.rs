@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The receiving half of a queue pair: the responder.
+//!
+//! This file decides which packets are in turn and what is answered; [`execute`] carries them out.
+
+mod datagram;
+mod execute;
+mod replies;
+
+use core::ops::DerefMut;
+
+use super::counter::Counter;
+use super::header::{Header, Syndrome, Target};
+use super::number::{Key, Psn, SrqNumber};
+use super::opcode::{Extra, Opcode, Operation, Position, Transport};
+use super::qp::{Access, Attributes, Event, Host, Next, State, FLUSH_BUDGET};
+use super::work::{Receive, Received, Status};
+use execute::{Message, Refusal};
+use replies::Replies;
+pub(crate) use replies::Reply;
+
+/// A key, a range or a right did not hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Denied;
+
+/// The receive queue, local memory and the wire, as the responder sees them.
+pub(crate) trait ReceiveHost: Host {
+    /// XRC only: makes `srq` the source of receives and the protection domain for what follows.
+    fn select_srq(&mut self, srq: SrqNumber) -> Result<(), Denied>;
+
+    /// Takes the next posted receive. Its buffers stay with the host until it is completed.
+    fn take_receive(&mut self) -> Option<Receive>;
+
+    fn complete(&mut self, received: &Received);
+
+    /// Checks that the peer may use all of `target` in this way.
+    fn check(&mut self, target: Target, access: Access) -> Result<(), Denied>;
+
+    /// Atomically replaces the eight bytes at `target` by `update` of them, and returns them.
+    fn update(
+        &mut self,
+        target: Target,
+        access: Access,
+        update: impl Fn(u64) -> u64,
+    ) -> Result<u64, Denied>;
+
+    /// Makes earlier writes to `target`, or to all of its region, reach the placement in `access`.
+    fn flush(&mut self, target: Target, whole_region: bool, access: Access) -> Result<(), Denied>;
+
+    fn invalidate(&mut self, key: Key) -> Result<(), Denied>;
+
+    /// Sends a response. Its payload, if any, is read from the start of `header.target`.
+    fn transmit(&mut self, header: &Header) -> Result<(), Denied>;
+}
+
+/// A [`ReceiveHost`] that can store payloads of type `P`.
+pub(crate) trait PayloadSink<P>: ReceiveHost {
+    /// Stores `payload` at `offset` in the buffers of the receive taken last.
+    fn scatter(&mut self, offset: u32, payload: &mut P) -> Result<(), Denied>;
+
+    /// Stores the network header of `payload` at the start of those buffers.
+    fn scatter_grh(&mut self, payload: &mut P) -> Result<(), Denied>;
+
+    /// Stores `payload` at the start of `target`.
+    fn write(&mut self, target: Target, payload: &mut P) -> Result<(), Denied>;
+
+    /// The value of an eight-byte payload, in memory order.
+    fn word(&mut self, payload: &mut P) -> Option<u64>;
+}
+
+/// The error that ends the queue pair as soon as its NAK is out.
+#[derive(Clone, Copy)]
+struct Doom {
+    psn: Psn,
+    syndrome: Syndrome,
+    /// The status of the receive in use. Without one, an event reports the error.
+    status: Status,
+}
+
+/// The receiving half. `S` stores the replies to READ and atomic requests.
+pub(crate) struct Responder<S> {
+    pub(crate) attributes: Attributes,
+    /// Receives come from a shared queue, which this queue pair must not flush.
+    shares_receives: bool,
+    expected: Psn,
+    /// Counts the messages that were carried out.
+    msn: u32,
+    message: Option<Message>,
+    receive: Option<Receive>,
+    replies: Replies<S>,
+    /// The acknowledgement that follows the replies. One covers a whole burst.
+    ack: Option<Syndrome>,
+    /// A NAK has named `expected`; later packets are dropped in silence until it comes (9.7.5.2.4).
+    naked: bool,
+    doom: Option<Doom>,
+    established: bool,
+    flushed: bool,
+}
+
+impl<S: DerefMut<Target = [Reply]>> Responder<S> {
+    /// `replies` needs `max_dest_rd_atomic` elements; see also [`Self::replace_replies`].
+    pub(crate) fn new(replies: S, shares_receives: bool) -> Self {
+        Self {
+            attributes: Attributes::default(),
+            shares_receives,
+            expected: Psn::default(),
+            msn: 0,
+            message: None,
+            receive: None,
+            replies: Replies::new(replies),
+            ack: None,
+            naked: false,
+            doom: None,
+            established: false,
+            flushed: false,
+        }
+    }
+
+    /// Forgets everything in progress. The next request has `psn`.
+    pub(crate) fn restart(&mut self, psn: Psn) {
+        (self.expected, self.msn) = (psn, 0);
+        (self.message, self.receive, self.ack, self.doom) = (None, None, None, None);
+        (self.naked, self.established, self.flushed) = (false, false, false);
+        self.replies.clear();
+    }
+
+    /// Moves the latest replies into `storage`, and returns the old storage.
+    pub(crate) fn replace_replies(&mut self, storage: S) -> S {
+        self.replies.replace(storage)
+    }
+
+    pub(crate) fn expected_psn(&self) -> Psn {
+        self.expected
+    }
+
+    /// Takes a request packet. The caller polls after the last of a burst.
+    pub(crate) fn handle<P>(
+        &mut self,
+        header: &Header,
+        payload: &mut P,
+        host: &mut impl PayloadSink<P>,
+    ) {
+        let transport = self.attributes.transport;
+        if header.opcode.transport != transport || header.opcode.operation.is_response() {
+            return host.count(Counter::DropBadOpcode);
+        }
+        if !host.state().receives() || self.doom.is_some() {
+            return host.count(Counter::DropQpState);
+        }
+        if transport == Transport::Ud {
+            return self.handle_datagram(header, payload, host);
+        }
+        if !core::mem::replace(&mut self.established, true) && host.state() == State::ReadyToReceive
+        {
+            host.raise(Event::Established);
+        }
+        if transport.is_reliable() {
+            self.handle_reliable(header, payload, host);
+        } else {
+            self.handle_unreliable(header, payload, host);
+        }
+    }
+
+    fn handle_reliable<P>(
+        &mut self,
+        header: &Header,
+        payload: &mut P,
+        host: &mut impl PayloadSink<P>,
+    ) {
+        let needs_reply = header.opcode.operation.needs_reply();
+        if header.psn.is_behind(self.expected) {
+            host.count(Counter::DuplicateRequest);
+            if needs_reply {
+                self.replies.repeat(header, self.attributes.mtu);
+            } else {
+                self.ack.get_or_insert(Syndrome::Ack);
+            }
+            return;
+        }
+        if header.psn != self.expected {
+            host.count(Counter::OutOfSequenceRequest);
+            if !core::mem::replace(&mut self.naked, true) {
+                self.ack = Some(Syndrome::SequenceError);
+            }
+            return;
+        }
+        match self.execute(header, payload, host) {
+            Ok(()) => {
+                self.naked = false;
+                // A reply acknowledges all before it, and a waiting NAK is out of date.
+                let wanted = !needs_reply && (header.ack_request || self.ack.is_some());
+                self.ack = wanted.then_some(Syndrome::Ack);
+            }
+            Err(Refusal::NotReady) => {
+                host.count(Counter::SentRnr);
+                self.naked = true;
+                self.ack = Some(Syndrome::NotReady(self.attributes.min_rnr_timer));
+            }
+            Err(Refusal::Fatal(syndrome, status)) => {
+                self.doom = Some(Doom {
+                    psn: header.psn,
+                    syndrome,
+                    status,
+                });
+            }
+        }
+    }
+
+    /// UC drops the rest of a message that it cannot take, and keeps the receive (9.8.2).
+    fn handle_unreliable<P>(
+        &mut self,
+        header: &Header,
+        payload: &mut P,
+        host: &mut impl PayloadSink<P>,
+    ) {
+        let starts = header.opcode.position.starts();
+        if header.psn != self.expected {
+            host.count(Counter::OutOfSequenceRequest);
+            self.message = None;
+        }
+        if starts {
+            self.message = None;
+            self.expected = header.psn;
+        }
+        let Err(refusal) = self.execute(header, payload, host) else {
+            return;
+        };
+        self.message = None;
+        match refusal {
+            Refusal::NotReady => host.count(Counter::DropNoReceive),
+            Refusal::Fatal(_, Status::RemoteInvalidRequest | Status::RemoteAccess) => {
+                host.count(Counter::DropRefused);
+            }
+            Refusal::Fatal(_, status) => self.fail(status, host),
+        }
+    }
+
+    /// Sends up to `budget` packets of the replies that are due.
+    ///
+    /// Calling this after each request keeps a READ ahead of the WRITE that follows it.
+    pub(crate) fn reply(&mut self, budget: &mut u32, host: &mut impl ReceiveHost) {
+        while self.replies.any_due() && host.state().receives() {
+            let Some(left) = budget.checked_sub(1) else {
+                return;
+            };
+            *budget = left;
+            let Err(failure) = self.replies.send_next(&self.attributes, host) else {
+                continue;
+            };
+            // The network may repeat a READ long after its memory was given up. The requester
+            // ignores that NAK, so it must not end the queue pair.
+            if failure.answered_before {
+                self.acknowledge(failure.psn, Syndrome::AccessError, host);
+            } else {
+                let (syndrome, status) = (Syndrome::AccessError, Status::RemoteAccess);
+                self.doom = Some(Doom {
+                    psn: failure.psn,
+                    syndrome,
+                    status,
+                });
+            }
+        }
+    }
+
+    /// Ends a burst: sends the replies that `budget` allows and then the acknowledgement.
+    pub(crate) fn poll(&mut self, mut budget: u32, host: &mut impl ReceiveHost) -> Next {
+        self.reply(&mut budget, host);
+        if host.state().receives() {
+            if self.replies.any_due() {
+                return Next::Soon;
+            }
+            if let Some(doom) = self.doom.take() {
+                self.acknowledge(doom.psn, doom.syndrome, host);
+                self.fail(doom.status, host);
+            } else if let Some(syndrome) = self.ack.take() {
+                let positive = syndrome == Syndrome::Ack;
+                let psn = if positive {
+                    self.expected.previous()
+                } else {
+                    self.expected
+                };
+                self.acknowledge(psn, syndrome, host);
+            }
+        }
+        match host.state() {
+            State::Error => self.flush(host),
+            _ => Next::Idle,
+        }
+    }
+
+    fn acknowledge(&self, psn: Psn, syndrome: Syndrome, host: &mut impl ReceiveHost) {
+        let transport = self.attributes.transport;
+        if let Some(opcode) = Opcode::find(transport, Operation::Ack, Position::Only, Extra::None) {
+            let mut header = Header::new(opcode, self.attributes.peer, psn);
+            (header.syndrome, header.msn) = (syndrome, self.msn);
+            // Without a payload there is nothing to deny.
+            let _ = host.transmit(&header);
+        }
+    }
+
+    /// Ends the queue pair, and tells its owner by the receive in use or else by an event.
+    fn fail(&mut self, status: Status, host: &mut impl ReceiveHost) {
+        host.enter(State::Error);
+        match self.receive.take() {
+            Some(receive) => host.complete(&Received::failed(receive.id, status)),
+            None if status == Status::RemoteAccess => host.raise(Event::AccessViolation),
+            None => host.raise(Event::InvalidRequest),
+        }
+    }
+
+    fn flush(&mut self, host: &mut impl ReceiveHost) -> Next {
+        if let Some(receive) = self.receive.take() {
+            host.complete(&Received::failed(receive.id, Status::Flushed));
+        }
+        if self.shares_receives {
+            if !core::mem::replace(&mut self.flushed, true) {
+                host.raise(Event::LastReceiveReached);
+            }
+            return Next::Idle;
+        }
+        for _ in 0..FLUSH_BUDGET {
+            let Some(receive) = host.take_receive() else {
+                return Next::Idle;
+            };
+            host.complete(&Received::failed(receive.id, Status::Flushed));
+        }
+        Next::Soon
+    }
+}

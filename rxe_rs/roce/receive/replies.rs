@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The replies to READ and atomic requests: those that are due, and those kept for duplicates.
+
+use core::ops::DerefMut;
+
+use super::super::header::{Header, Target};
+use super::super::number::{Mtu, Psn, SrqNumber};
+use super::super::opcode::{Extra, Opcode, Operation, Position, Transport};
+use super::super::qp::Attributes;
+use super::{Denied, ReceiveHost};
+
+/// The reply to one request.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reply {
+    request: Option<Operation>,
+    srq: SrqNumber,
+    msn: u32,
+    /// It takes `packets` PSNs from `first` on.
+    first: Psn,
+    pub(super) packets: u32,
+    /// What an atomic request found.
+    pub(super) original: u64,
+    /// The packet to send next, and what is left to read from there.
+    next: Psn,
+    rest: Target,
+    due: bool,
+    /// The next packet opens a response.
+    opening: bool,
+    /// Its last packet has been sent at least once.
+    answered: bool,
+}
+
+impl Reply {
+    pub(super) fn new(request: &Header, msn: u32) -> Self {
+        Self {
+            request: Some(request.opcode.operation),
+            srq: request.srq,
+            msn,
+            first: request.psn,
+            packets: 1,
+            next: request.psn,
+            due: true,
+            opening: true,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn read(&mut self, target: Target, mtu: Mtu) {
+        self.packets = mtu.packets(target.len);
+        self.rest = target;
+    }
+
+    fn send_packet(
+        &mut self,
+        attributes: &Attributes,
+        host: &mut impl ReceiveHost,
+    ) -> Result<(), Denied> {
+        let operation = match self.request {
+            Some(Operation::CompareSwap | Operation::FetchAdd) => Operation::AtomicAck,
+            _ => Operation::ReadResponse,
+        };
+        let len = self.rest.len.min(attributes.mtu.bytes());
+        let position = Position::new(self.opening, len == self.rest.len);
+        let opcode =
+            Opcode::find(attributes.transport, operation, position, Extra::None).ok_or(Denied)?;
+        let mut header = Header::new(opcode, attributes.peer, self.next);
+        (header.msn, header.operand) = (self.msn, self.original);
+        (header.target, header.payload_len) = (self.rest, len);
+        if len > 0 && attributes.transport == Transport::Xrc {
+            host.select_srq(self.srq)?;
+        }
+        host.transmit(&header)?;
+
+        self.next = self.next.plus(1);
+        self.rest = self.rest.skip(len);
+        self.opening = false;
+        self.due = !position.ends();
+        self.answered |= position.ends();
+        Ok(())
+    }
+}
+
+/// The memory behind a READ has gone.
+pub(super) struct Failure {
+    pub(super) psn: Psn,
+    pub(super) answered_before: bool,
+}
+
+/// A ring of the latest replies. Replies are named by their age rank, with 0 the oldest.
+///
+/// # Invariants
+///
+/// `due_from <= len`, and `due_from` is the oldest reply that is due, or `len` if none is.
+pub(super) struct Replies<S> {
+    storage: S,
+    oldest: usize,
+    len: usize,
+    due_from: usize,
+}
+
+impl<S: DerefMut<Target = [Reply]>> Replies<S> {
+    pub(super) fn new(storage: S) -> Self {
+        Self {
+            storage,
+            oldest: 0,
+            len: 0,
+            due_from: 0,
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        (self.oldest, self.len, self.due_from) = (0, 0, 0);
+    }
+
+    pub(super) fn replace(&mut self, storage: S) -> S {
+        let mut old = core::mem::replace(self, Self::new(storage));
+        for rank in 0..old.len {
+            if let Some(reply) = old.get(rank) {
+                self.push(reply);
+            }
+        }
+        old.storage
+    }
+
+    fn index(&self, rank: usize) -> usize {
+        let index = self.oldest.wrapping_add(rank);
+        index.checked_sub(self.storage.len()).unwrap_or(index)
+    }
+
+    fn get(&mut self, rank: usize) -> Option<&mut Reply> {
+        let (index, live) = (self.index(rank), rank < self.len);
+        self.storage.get_mut(index).filter(|_| live)
+    }
+
+    /// False if the requester has more requests outstanding than it was granted.
+    pub(super) fn has_room(&mut self) -> bool {
+        self.len < self.storage.len() || self.get(0).is_some_and(|oldest| oldest.answered)
+    }
+
+    pub(super) fn any_due(&self) -> bool {
+        self.due_from < self.len
+    }
+
+    fn skip_to_due(&mut self) {
+        while self.get(self.due_from).is_some_and(|reply| !reply.due) {
+            self.due_from = self.due_from.wrapping_add(1);
+        }
+    }
+
+    /// Adds a reply, in place of the oldest if the ring is full.
+    pub(super) fn push(&mut self, reply: &Reply) {
+        if self.len < self.storage.len() {
+            self.len = self.len.wrapping_add(1);
+        } else {
+            self.oldest = self.index(1);
+            self.due_from = self.due_from.saturating_sub(1);
+        }
+        if let Some(newest) = self.get(self.len.wrapping_sub(1)) {
+            *newest = *reply;
+        }
+        self.skip_to_due();
+    }
+
+    /// Answers a duplicate: a READ is executed again, any other request from its saved result.
+    ///
+    /// A duplicate that matches no saved reply is older than anything the requester waits for.
+    pub(super) fn repeat(&mut self, request: &Header, mtu: Mtu) {
+        let operation = request.opcode.operation;
+        let rest = if operation == Operation::Read {
+            request.target
+        } else {
+            Target::default()
+        };
+        for rank in (0..self.len).rev() {
+            let Some(reply) = self.get(rank) else {
+                return;
+            };
+            let skipped = request.psn.since(reply.first);
+            if skipped >= reply.packets {
+                continue;
+            }
+            let fits = skipped.saturating_add(mtu.packets(rest.len)) <= reply.packets;
+            if reply.request == Some(operation) && reply.srq == request.srq && fits {
+                (reply.next, reply.rest) = (request.psn, rest);
+                (reply.due, reply.opening) = (true, true);
+                // The requester has gone back, so it will ask for the later ones again too.
+                self.cancel_from(rank.wrapping_add(1));
+                self.due_from = self.due_from.min(rank);
+            }
+            return;
+        }
+    }
+
+    fn cancel_from(&mut self, first: usize) {
+        for rank in first..self.len {
+            if let Some(reply) = self.get(rank) {
+                reply.due = false;
+            }
+        }
+    }
+
+    /// Sends one packet of the oldest reply that is due.
+    pub(super) fn send_next(
+        &mut self,
+        attributes: &Attributes,
+        host: &mut impl ReceiveHost,
+    ) -> Result<(), Failure> {
+        let Some(reply) = self.get(self.due_from) else {
+            return Ok(());
+        };
+        let result = reply
+            .send_packet(attributes, host)
+            .map_err(|Denied| Failure {
+                psn: reply.next,
+                answered_before: reply.answered,
+            });
+        if result.is_err() {
+            self.cancel_from(self.due_from);
+        }
+        self.skip_to_due();
+        result
+    }
+}

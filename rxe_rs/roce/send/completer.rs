@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The completer: turns responses and timeouts into completions and retransmissions (9.7.6).
+
+use core::ops::DerefMut;
+
+use super::super::counter::Counter;
+use super::super::header::{Header, Syndrome};
+use super::super::opcode::Operation;
+use super::super::time::{rnr_delay, Nanos};
+use super::super::work::{Status, Verb};
+use super::recovery::Expiry;
+use super::{ReadSink, SendHost, Sender, Slot};
+
+impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+    /// Takes a response packet. The caller polls after the last of a burst.
+    pub(crate) fn handle<P>(
+        &mut self,
+        now: Nanos,
+        header: &Header,
+        payload: &mut P,
+        host: &mut impl ReadSink<P>,
+    ) {
+        if header.opcode.transport != self.attributes.transport {
+            return host.count(Counter::DropBadOpcode);
+        }
+        if !host.state().sends() {
+            return host.count(Counter::DropQpState);
+        }
+        let is_ack = header.opcode.operation == Operation::Ack;
+        if header.syndrome == Syndrome::Reserved || (!is_ack && header.syndrome != Syndrome::Ack) {
+            return host.count(Counter::DropMalformed);
+        }
+        let Some(packet) = self.window.locate(header.psn) else {
+            return host.count(Counter::DropStaleResponse);
+        };
+
+        // Every response acknowledges the packets before its own.
+        let positive = is_ack && header.syndrome == Syndrome::Ack;
+        let upto = packet.wrapping_add(positive.into());
+        self.acknowledge(now, upto, host);
+        if !host.state().sends() {
+            return;
+        }
+        let in_turn = self.window.acked == upto;
+        let concerns_oldest = self.window.oldest().is_some_and(|slot| packet < slot.end);
+        match header.syndrome {
+            Syndrome::InvalidRequest if concerns_oldest => {
+                self.fail(Status::RemoteInvalidRequest, host)
+            }
+            Syndrome::AccessError if concerns_oldest => self.fail(Status::RemoteAccess, host),
+            Syndrome::OperationError if concerns_oldest => self.fail(Status::RemoteOperation, host),
+            Syndrome::NotReady(timer) if in_turn => self.wait_for_receiver(now, timer, host),
+            Syndrome::SequenceError => {
+                host.count(Counter::ReceivedSequenceError);
+                self.recover(host);
+            }
+            // The response passed a request whose own reply is missing.
+            _ if !in_turn => self.recover(host),
+            _ if is_ack => {}
+            _ => match self.take_reply(header, payload, host) {
+                Ok(()) => self.advance_acked(now, packet.wrapping_add(1), host),
+                Err(status) => self.fail(status, host),
+            },
+        }
+    }
+
+    /// Acknowledges packets before `upto`, but none of a request that needs a reply.
+    fn acknowledge(&mut self, now: Nanos, upto: u64, host: &mut impl SendHost) {
+        while self.window.acked < upto && host.state().sends() {
+            match self.window.oldest() {
+                Some(slot) if !slot.request.needs_reply() => {
+                    self.advance_acked(now, upto.min(slot.end), host);
+                }
+                _ => break,
+            }
+        }
+    }
+
+    fn advance_acked(&mut self, now: Nanos, upto: u64, host: &mut impl SendHost) {
+        let packets = upto.wrapping_sub(self.window.acked);
+        self.recovery
+            .progress(now, packets, upto, upto == self.window.sent);
+        self.window.acknowledge(upto);
+        self.retire_finished(host);
+    }
+
+    /// Completes requests in order, as far as their outcome is known.
+    pub(super) fn retire_finished(&mut self, host: &mut impl SendHost) {
+        while let Some(slot) = self.window.oldest() {
+            let acknowledged = slot.first < slot.end && slot.end <= self.window.acked;
+            match slot.outcome.or(acknowledged.then_some(Status::Success)) {
+                None => break,
+                Some(Status::Success) => {
+                    host.retire(&slot.request, Status::Success);
+                    self.window.pop();
+                }
+                Some(status) => return self.fail(status, host),
+            }
+        }
+    }
+
+    /// Stores the reply that the oldest request expects next.
+    fn take_reply<P>(
+        &mut self,
+        header: &Header,
+        payload: &mut P,
+        host: &mut impl ReadSink<P>,
+    ) -> Result<(), Status> {
+        use Operation::*;
+
+        let slot = self.window.oldest().ok_or(Status::BadResponse)?;
+        let index = self.window.oldest_index();
+        // A READ may be answered in several attempts, so only its end is in a known place.
+        let ends = self.window.acked.wrapping_add(1) == slot.end;
+        if header.opcode.position.ends() != ends {
+            return Err(Status::BadResponse);
+        }
+        match (slot.request.verb, header.opcode.operation) {
+            (Verb::Remote(Read), ReadResponse) => {
+                let mtu = self.attributes.mtu.bytes();
+                let offset = (self.window.acked.wrapping_sub(slot.first) as u32).wrapping_mul(mtu);
+                if header.payload_len != slot.request.target.skip(offset).len.min(mtu) {
+                    return Err(Status::BadResponse);
+                }
+                host.scatter(index, offset, payload)
+            }
+            (Verb::Remote(CompareSwap | FetchAdd), AtomicAck) => host.store(index, header.operand),
+            (Verb::Remote(Flush | AtomicWrite), ReadResponse) if header.payload_len == 0 => Ok(()),
+            _ => Err(Status::BadResponse),
+        }
+    }
+
+    fn wait_for_receiver(&mut self, now: Nanos, timer: u8, host: &mut impl SendHost) {
+        host.count(Counter::ReceivedRnr);
+        if self.recovery.is_paused() {
+            return;
+        }
+        if self
+            .recovery
+            .pause(now.saturating_add(rnr_delay(timer)), &self.attributes)
+        {
+            self.window.rewind();
+        } else {
+            host.count(Counter::RnrRetryExceeded);
+            self.fail(Status::RnrRetryExceeded, host);
+        }
+    }
+
+    fn recover(&mut self, host: &mut impl SendHost) {
+        if self.recovery.loss() {
+            self.retry(host);
+        }
+    }
+
+    fn retry(&mut self, host: &mut impl SendHost) {
+        if self.recovery.spend_retry(&self.attributes) {
+            host.count(Counter::Retry);
+            self.window.rewind();
+        } else {
+            host.count(Counter::RetryExceeded);
+            self.fail(Status::RetryExceeded, host);
+        }
+    }
+
+    pub(super) fn handle_timers(&mut self, now: Nanos, host: &mut impl SendHost) {
+        match self.recovery.expire(now) {
+            Some(Expiry::Timeout) => self.retry(host),
+            Some(Expiry::Probe) => {
+                host.count(Counter::Probe);
+                self.window.rewind();
+            }
+            None => {}
+        }
+    }
+}

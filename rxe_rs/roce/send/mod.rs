@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The sending half of a queue pair: the requester and the completer.
+//!
+//! Both work on one [`Window`] of requests. Inside it packets are counted by a 64-bit sequence
+//! that never wraps; only the wire sees PSNs.
+
+mod completer;
+mod recovery;
+mod requester;
+mod window;
+
+use core::ops::DerefMut;
+
+use super::header::Header;
+use super::number::Psn;
+use super::qp::{Attributes, Event, Host, Next, State, FLUSH_BUDGET};
+use super::time::Nanos;
+use super::work::{Request, Status};
+use recovery::Recovery;
+pub(crate) use window::Slot;
+use window::Window;
+
+/// The send queue, local memory and the wire, as the sending half sees them.
+///
+/// A `slot` is an index into the window's storage. The host keeps each request's buffers under it
+/// from [`SendHost::fetch`] until [`SendHost::retire`].
+pub(crate) trait SendHost: Host {
+    /// Takes the next posted request.
+    fn fetch(&mut self, slot: usize) -> Option<Request>;
+
+    /// Sends a packet whose payload starts `offset` bytes into the request's buffers.
+    ///
+    /// A packet that cannot leave counts as lost; only a fault in the buffers is an error.
+    fn transmit(&mut self, header: &Header, slot: usize, offset: u32) -> Result<(), Status>;
+
+    /// Carries out the request fetched last, which is a local one.
+    fn execute(&mut self, request: &Request) -> Result<(), Status>;
+
+    /// Stores the result of an atomic request.
+    fn store(&mut self, slot: usize, value: u64) -> Result<(), Status>;
+
+    /// Frees the oldest request's place in the queue, and reports it unless it is an unsignalled
+    /// success.
+    fn retire(&mut self, request: &Request, status: Status);
+}
+
+/// A [`SendHost`] that can store payloads of type `P`.
+pub(crate) trait ReadSink<P>: SendHost {
+    /// Stores a READ response `offset` bytes into the request's buffers.
+    fn scatter(&mut self, slot: usize, offset: u32, payload: &mut P) -> Result<(), Status>;
+}
+
+/// The sending half. `S` stores the requests in progress.
+pub(crate) struct Sender<S> {
+    pub(crate) attributes: Attributes,
+    window: Window<S>,
+    recovery: Recovery,
+    /// Whether to raise [`Event::Drained`] once the started requests have finished.
+    pub(crate) announce_drained: bool,
+}
+
+impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+    /// The length of `slots`, a power of two, limits the requests in progress.
+    pub(crate) fn new(slots: S) -> Self {
+        Self {
+            attributes: Attributes::default(),
+            window: Window::new(slots),
+            recovery: Recovery::default(),
+            announce_drained: false,
+        }
+    }
+
+    /// Forgets all requests. The next one starts at `psn`.
+    pub(crate) fn restart(&mut self, psn: Psn) {
+        self.window.restart(psn);
+        self.recovery = Recovery::default();
+        self.announce_drained = false;
+    }
+
+    /// The PSN of the next new packet.
+    pub(crate) fn next_psn(&self) -> Psn {
+        self.window.psn(self.window.sent)
+    }
+
+    /// Whether a request has started and not finished.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.window
+            .oldest()
+            .is_some_and(|slot| self.window.has_started(slot))
+    }
+
+    /// Acts on the timers, then sends up to `budget` packets.
+    pub(crate) fn poll(&mut self, now: Nanos, budget: u32, host: &mut impl SendHost) -> Next {
+        if host.state().sends() {
+            self.handle_timers(now, host);
+        }
+        let mut left = budget;
+        let exhausted = self.transmit(now, &mut left, host);
+        match host.state() {
+            State::Error | State::SendError => return self.flush(host),
+            State::SendDrain if self.announce_drained && !self.is_busy() => {
+                self.announce_drained = false;
+                host.raise(Event::Drained);
+            }
+            _ => {}
+        }
+        let deadline =
+            self.recovery
+                .arm(now, &self.attributes, self.window.flight(), left < budget);
+        match deadline {
+            _ if exhausted => Next::Soon,
+            Some(deadline) => Next::At(deadline),
+            None => Next::Idle,
+        }
+    }
+
+    /// Ends the oldest request with an error, which takes the queue pair with it.
+    fn fail(&mut self, status: Status, host: &mut impl SendHost) {
+        // An unreliable queue pair goes on receiving (10.3.1.6).
+        let reliable = self.attributes.transport.is_reliable();
+        host.enter(if reliable {
+            State::Error
+        } else {
+            State::SendError
+        });
+        if let Some(slot) = self.window.oldest() {
+            host.retire(&slot.request, status);
+            self.window.pop();
+        }
+    }
+
+    fn flush(&mut self, host: &mut impl SendHost) -> Next {
+        while let Some(slot) = self.window.oldest() {
+            host.retire(&slot.request, Status::Flushed);
+            self.window.pop();
+        }
+        self.restart(self.next_psn());
+        for _ in 0..FLUSH_BUDGET {
+            let Some(request) = host.fetch(0) else {
+                return Next::Idle;
+            };
+            host.retire(&request, Status::Flushed);
+        }
+        Next::Soon
+    }
+}

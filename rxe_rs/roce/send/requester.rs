@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The requester: turns work requests into packets.
+
+use core::ops::DerefMut;
+
+use super::super::counter::Counter;
+use super::super::header::Header;
+use super::super::number::{Qpn, MAX_MESSAGE};
+use super::super::opcode::{Extra, Opcode, Operation, Position, Transport};
+use super::super::qp::{Attributes, State};
+use super::super::time::Nanos;
+use super::super::work::{LocalVerb, Request, Status, Verb};
+use super::{SendHost, Sender, Slot};
+
+/// At most this many packets go by without asking for an ACK.
+const MAX_UNASKED: u32 = 32;
+/// A READ this long starts alone, so that no more than half of the PSN space is ever in flight.
+const HUGE_READ_PACKETS: u64 = 1 << 22;
+/// A Q_Key with this bit stands for the queue pair's own (10.2.5).
+const USE_OWN_QKEY: u32 = 1 << 31;
+
+impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+    /// Sends until something holds the requester back. Returns true if that is the budget.
+    pub(super) fn transmit(
+        &mut self,
+        now: Nanos,
+        budget: &mut u32,
+        host: &mut impl SendHost,
+    ) -> bool {
+        while host.state().sends() && !self.recovery.is_paused() {
+            if self.window.current().is_none() {
+                self.fetch(host);
+            }
+            let Some(slot) = self.window.current() else {
+                break;
+            };
+            if !self.window.has_started(slot) && !self.may_start(slot, host.state()) {
+                break;
+            }
+            if slot
+                .outcome
+                .is_some_and(|outcome| outcome != Status::Success)
+            {
+                // It fails once the requests before it have finished.
+                self.retire_finished(host);
+                break;
+            }
+            let in_flight = self.window.next.wrapping_sub(self.window.acked);
+            if in_flight >= self.recovery.window().into() {
+                break;
+            }
+            let Some(left) = budget.checked_sub(1) else {
+                return true;
+            };
+            *budget = left;
+            let step = match slot.request.verb {
+                Verb::Remote(operation) => self.send_packet(operation, now, host),
+                Verb::Local(_) => self.run_local(host),
+            };
+            if let Err(status) = step {
+                self.window.settle(status);
+            }
+        }
+        false
+    }
+
+    fn fetch(&mut self, host: &mut impl SendHost) {
+        if host.state() == State::SendDrain {
+            return;
+        }
+        let Some(mut request) = self.window.free_index().and_then(|slot| host.fetch(slot)) else {
+            return;
+        };
+        let packets = count_packets(&self.attributes, &request);
+        request.defect = request.defect.or(packets.err());
+        self.window.push(&request, packets.unwrap_or(0));
+    }
+
+    fn may_start(&self, slot: &Slot, state: State) -> bool {
+        let request = &slot.request;
+        let alone = self.window.current_is_oldest();
+        let awaiting = self.window.awaiting_reply;
+        let fence_holds = match request.verb {
+            Verb::Local(LocalVerb::Invalidate) => !alone,
+            _ => awaiting > 0,
+        };
+        let no_room_for_reply = awaiting >= self.attributes.max_rd_atomic.max(1)
+            || (slot.end.wrapping_sub(slot.first) >= HUGE_READ_PACKETS && !alone);
+        state != State::SendDrain
+            && !(request.fenced && fence_holds)
+            && !(request.needs_reply() && no_room_for_reply)
+    }
+
+    fn run_local(&mut self, host: &mut impl SendHost) -> Result<(), Status> {
+        // A retransmission passes over a request that was carried out.
+        if let Some(slot) = self.window.current().filter(|slot| slot.outcome.is_none()) {
+            host.execute(&slot.request)?;
+            self.window.settle(Status::Success);
+        }
+        self.window.advance(self.window.next);
+        self.retire_finished(host);
+        Ok(())
+    }
+
+    fn send_packet(
+        &mut self,
+        operation: Operation,
+        now: Nanos,
+        host: &mut impl SendHost,
+    ) -> Result<(), Status> {
+        let slot = self.window.current().ok_or(Status::LocalOperation)?;
+        let (request, attributes) = (&slot.request, &self.attributes);
+        let packet = self.window.next;
+        let offset = (packet.wrapping_sub(slot.first) as u32).wrapping_mul(attributes.mtu.bytes());
+        let needs_reply = operation.needs_reply();
+        // One READ request stands for all the responses that are still missing.
+        let upto = if needs_reply {
+            slot.end
+        } else {
+            packet.wrapping_add(1)
+        };
+        let ends = upto == slot.end;
+        let position = Position::new(needs_reply || packet == slot.first, ends);
+        let extra = if ends {
+            request.extra_kind
+        } else {
+            Extra::None
+        };
+        let opcode = Opcode::find(attributes.transport, operation, position, extra)
+            .ok_or(Status::LocalOperation)?;
+
+        let mut header = Header::new(opcode, attributes.peer, self.window.psn(packet));
+        header.target = request.target.skip(offset);
+        if operation.has_payload() {
+            header.payload_len = header.target.len.min(attributes.mtu.bytes());
+        }
+        let consumes_receive = operation == Operation::Send || extra == Extra::Immediate;
+        header.solicited = request.solicited && ends && consumes_receive;
+        header.srq = request.srq;
+        header.extra = request.extra;
+        header.flush = request.flush;
+        (header.operand, header.compare) = (request.operand, request.compare);
+        if attributes.transport == Transport::Ud {
+            let own_qkey = request.qkey & USE_OWN_QKEY != 0 || attributes.number == Qpn::GSI;
+            header.qkey = if own_qkey {
+                attributes.qkey
+            } else {
+                request.qkey
+            };
+            (header.source, header.destination) = (attributes.number, request.peer);
+        }
+        let reliable = attributes.transport.is_reliable();
+        header.ack_request = reliable && (needs_reply || self.wants_ack(request, upto, ends));
+        if attributes.transport == Transport::Ud && request.target.len > header.payload_len {
+            // A datagram beyond the MTU sends nothing and is no error (C10-93.1.1).
+            host.count(Counter::SendError);
+        } else {
+            host.transmit(&header, self.window.current_index(), offset)?;
+        }
+
+        if header.ack_request {
+            self.window.asked = self.window.asked.max(upto);
+            if packet >= self.window.sent {
+                self.recovery.time(packet, now);
+                self.window.awaiting_reply = self
+                    .window
+                    .awaiting_reply
+                    .saturating_add(needs_reply.into());
+            }
+        }
+        self.window.advance(upto);
+        if !reliable {
+            self.window.acknowledge(upto);
+            self.retire_finished(host);
+        }
+        Ok(())
+    }
+
+    /// Whether the packet before `upto` asks for an ACK.
+    ///
+    /// Nobody waits for an unsignalled request, so it rides on a later ACK, or else on a probe.
+    fn wants_ack(&self, request: &Request, upto: u64, ends: bool) -> bool {
+        let window = self.recovery.window();
+        let awaited =
+            request.signaled || self.attributes.timeout == 0 || self.window.is_half_full();
+        let unasked = upto.saturating_sub(self.window.asked.max(self.window.acked));
+        (ends && awaited)
+            || unasked >= (window >> 1).min(MAX_UNASKED).into()
+            || upto.wrapping_sub(self.window.acked) >= window.into()
+            // A retransmission asks again where the original last did.
+            || upto == self.window.asked
+    }
+}
+
+/// Checks a request against its transport, and returns how many PSNs it takes.
+fn count_packets(attributes: &Attributes, request: &Request) -> Result<u32, Status> {
+    let datagram = attributes.transport == Transport::Ud;
+    let operation = match request.verb {
+        Verb::Remote(operation) if !operation.is_response() => operation,
+        Verb::Local(_) if !datagram => return Ok(0),
+        _ => return Err(Status::LocalOperation),
+    };
+    Opcode::find(
+        attributes.transport,
+        operation,
+        Position::Only,
+        request.extra_kind,
+    )
+    .ok_or(Status::LocalOperation)?;
+    let len = request.target.len;
+    match operation {
+        Operation::Send if datagram => Ok(1),
+        Operation::Send | Operation::Write | Operation::Read if len <= MAX_MESSAGE => {
+            Ok(attributes.mtu.packets(len))
+        }
+        Operation::CompareSwap | Operation::FetchAdd if len >= 8 => Ok(1),
+        Operation::AtomicWrite if len == 8 => Ok(1),
+        Operation::Flush => Ok(1),
+        _ => Err(Status::LocalLength),
+    }
+}

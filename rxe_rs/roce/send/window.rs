@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The requests in progress, and how far each has come.
+
+use core::ops::DerefMut;
+
+use super::super::number::Psn;
+use super::super::work::{Request, Status};
+
+/// A request and the packets assigned to it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Slot {
+    pub(super) request: Request,
+    /// Its packets, or for a READ its responses, are `first..end` in the sequence.
+    pub(super) first: u64,
+    pub(super) end: u64,
+    /// Set once the outcome no longer depends on the peer.
+    pub(super) outcome: Option<Status>,
+}
+
+/// What the peer still owes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flight {
+    Empty,
+    /// Packets are out, but none of them asked for a response.
+    Unasked,
+    Asked,
+}
+
+/// A ring of slots.
+///
+/// # Invariants
+///
+/// `head <= cursor <= tail` count requests: the oldest, the one that holds packet `next`, and the
+/// first free slot. `acked <= next <= sent <= assigned` count packets.
+pub(super) struct Window<S> {
+    slots: S,
+    head: u64,
+    cursor: u64,
+    tail: u64,
+    /// The PSN of packet 0.
+    base: Psn,
+    /// The first packet that is not acknowledged.
+    pub(super) acked: u64,
+    /// The packet to send next. Below `sent`, it is a retransmission.
+    pub(super) next: u64,
+    /// The first packet that was never sent.
+    pub(super) sent: u64,
+    assigned: u64,
+    /// One past the latest packet that asked for a response.
+    pub(super) asked: u64,
+    /// Started requests that wait for a reply of their own.
+    pub(super) awaiting_reply: u8,
+}
+
+impl<S: DerefMut<Target = [Slot]>> Window<S> {
+    pub(super) fn new(slots: S) -> Self {
+        Self {
+            slots,
+            head: 0,
+            cursor: 0,
+            tail: 0,
+            base: Psn::default(),
+            acked: 0,
+            next: 0,
+            sent: 0,
+            assigned: 0,
+            asked: 0,
+            awaiting_reply: 0,
+        }
+    }
+
+    pub(super) fn restart(&mut self, psn: Psn) {
+        (self.head, self.cursor, self.tail) = (0, 0, 0);
+        (self.acked, self.next, self.sent, self.assigned, self.asked) = (0, 0, 0, 0, 0);
+        self.base = psn;
+        self.awaiting_reply = 0;
+    }
+
+    pub(super) fn psn(&self, packet: u64) -> Psn {
+        self.base.plus(packet as u32)
+    }
+
+    /// The sent, unacknowledged packet that `psn` names.
+    pub(super) fn locate(&self, psn: Psn) -> Option<u64> {
+        let packet = self
+            .acked
+            .wrapping_add(psn.since(self.psn(self.acked)).into());
+        (packet < self.sent).then_some(packet)
+    }
+
+    pub(super) fn flight(&self) -> Flight {
+        if self.acked == self.sent {
+            Flight::Empty
+        } else if self.asked > self.acked {
+            Flight::Asked
+        } else {
+            Flight::Unasked
+        }
+    }
+
+    fn index(&self, request: u64) -> usize {
+        request as usize & self.slots.len().wrapping_sub(1)
+    }
+
+    fn len(&self) -> usize {
+        self.tail.wrapping_sub(self.head) as usize
+    }
+
+    pub(super) fn is_half_full(&self) -> bool {
+        self.len() >= self.slots.len() >> 1
+    }
+
+    pub(super) fn free_index(&self) -> Option<usize> {
+        (self.len() < self.slots.len()).then(|| self.index(self.tail))
+    }
+
+    pub(super) fn oldest_index(&self) -> usize {
+        self.index(self.head)
+    }
+
+    pub(super) fn current_index(&self) -> usize {
+        self.index(self.cursor)
+    }
+
+    pub(super) fn oldest(&self) -> Option<&Slot> {
+        self.slots
+            .get(self.oldest_index())
+            .filter(|_| self.head != self.tail)
+    }
+
+    /// The request that the requester has reached.
+    pub(super) fn current(&self) -> Option<&Slot> {
+        self.slots
+            .get(self.current_index())
+            .filter(|_| self.cursor != self.tail)
+    }
+
+    pub(super) fn current_is_oldest(&self) -> bool {
+        self.cursor == self.head
+    }
+
+    pub(super) fn has_started(&self, slot: &Slot) -> bool {
+        slot.first < self.sent || slot.outcome == Some(Status::Success)
+    }
+
+    /// Puts `request` into the slot that [`Self::free_index`] named.
+    pub(super) fn push(&mut self, request: &Request, packets: u32) {
+        let (index, first) = (self.index(self.tail), self.assigned);
+        let end = first.wrapping_add(packets.into());
+        if let Some(slot) = self.slots.get_mut(index) {
+            *slot = Slot {
+                request: *request,
+                first,
+                end,
+                outcome: request.defect,
+            };
+            self.assigned = end;
+            self.tail = self.tail.wrapping_add(1);
+        }
+    }
+
+    pub(super) fn pop(&mut self) {
+        if self.oldest().is_some_and(|slot| slot.request.needs_reply()) {
+            self.awaiting_reply = self.awaiting_reply.saturating_sub(1);
+        }
+        self.head = self.head.wrapping_add(1);
+        self.cursor = self.cursor.max(self.head);
+    }
+
+    /// Decides the current request's outcome.
+    pub(super) fn settle(&mut self, outcome: Status) {
+        let index = self.current_index();
+        if let Some(slot) = self.slots.get_mut(index) {
+            slot.outcome = Some(outcome);
+        }
+    }
+
+    /// Records that the current request was sent up to packet `upto`.
+    pub(super) fn advance(&mut self, upto: u64) {
+        self.next = upto;
+        self.sent = self.sent.max(upto);
+        if self.current().is_some_and(|slot| slot.end <= upto) {
+            self.cursor = self.cursor.wrapping_add(1);
+        }
+    }
+
+    /// Records that the peer has everything before packet `upto`, which need not be sent again.
+    pub(super) fn acknowledge(&mut self, upto: u64) {
+        self.acked = upto;
+        self.next = self.next.max(upto);
+    }
+
+    /// Goes back to the first unacknowledged packet.
+    pub(super) fn rewind(&mut self) {
+        self.cursor = self.head;
+        self.next = self.acked;
+    }
+}

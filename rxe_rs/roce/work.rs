@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work requests and their outcomes.
+
+use super::header::Target;
+use super::number::{Qpn, SrqNumber};
+use super::opcode::{Extra, Operation};
+
+/// How a work request ended (11.6.2). The values are those of the verbs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    Success = 0,
+    LocalLength = 1,
+    LocalOperation = 2,
+    LocalProtection = 4,
+    Flushed = 5,
+    WindowBind = 6,
+    BadResponse = 7,
+    RemoteInvalidRequest = 9,
+    RemoteAccess = 10,
+    RemoteOperation = 11,
+    RetryExceeded = 12,
+    RnrRetryExceeded = 13,
+}
+
+/// What a send work request asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verb {
+    /// A message to the peer.
+    Remote(Operation),
+    /// Work on a key, which the host carries out and which sends nothing.
+    Local(LocalVerb),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LocalVerb {
+    Invalidate,
+    Register,
+    Bind,
+}
+
+impl Default for Verb {
+    fn default() -> Self {
+        Self::Remote(Operation::Send)
+    }
+}
+
+/// A send work request. Its buffers stay with the host.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Request {
+    pub(crate) id: u64,
+    pub(crate) verb: Verb,
+    pub(crate) signaled: bool,
+    pub(crate) solicited: bool,
+    pub(crate) fenced: bool,
+    /// `target.len` is the length of the message, also for a SEND.
+    pub(crate) target: Target,
+    pub(crate) extra_kind: Extra,
+    pub(crate) extra: u32,
+    pub(crate) operand: u64,
+    pub(crate) compare: u64,
+    pub(crate) flush: u8,
+    pub(crate) srq: SrqNumber,
+    /// The destination of a datagram.
+    pub(crate) peer: Qpn,
+    pub(crate) qkey: u32,
+    /// Why the host could not make sense of the request, which then fails in its turn.
+    pub(crate) defect: Option<Status>,
+}
+
+impl Request {
+    pub(crate) fn needs_reply(&self) -> bool {
+        matches!(self.verb, Verb::Remote(operation) if operation.needs_reply())
+    }
+}
+
+/// A receive work request. Its buffers stay with the host.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Receive {
+    pub(crate) id: u64,
+    pub(crate) capacity: u32,
+    /// The host could not make sense of the request, which fails when a message needs it.
+    pub(crate) defective: bool,
+}
+
+/// The outcome of a receive work request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Received {
+    pub(crate) id: u64,
+    pub(crate) status: Status,
+    /// [`Operation::Send`], or [`Operation::Write`] for a WRITE with immediate data.
+    pub(crate) operation: Operation,
+    pub(crate) len: u32,
+    pub(crate) extra_kind: Extra,
+    pub(crate) extra: u32,
+    pub(crate) solicited: bool,
+    pub(crate) source: Qpn,
+}
+
+impl Received {
+    pub(super) fn failed(id: u64, status: Status) -> Self {
+        Self {
+            id,
+            status,
+            operation: Operation::Send,
+            len: 0,
+            extra_kind: Extra::None,
+            extra: 0,
+            solicited: false,
+            source: Qpn::default(),
+        }
+    }
+}
