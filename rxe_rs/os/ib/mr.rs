@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory regions and memory windows.
+
+use core::marker::PhantomData;
+
+use kernel::error::from_result;
+use kernel::prelude::*;
+
+use super::super::bindings::{self, ib_mr, ib_mw, ib_pd, ib_udata};
+use super::device::driver;
+use super::domain::PdObject;
+use super::object::{errno, Object};
+use super::{Driver, KernelMemory, ScatterList, UserRange};
+
+/// A memory region. The core has checked that access flags are consistent.
+pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
+    /// Registers user memory, which keys then name by addresses from `iova` on.
+    fn register_user(
+        device: &D,
+        pd: &D::Pd,
+        range: UserRange<'_>,
+        iova: u64,
+        access: u32,
+    ) -> Result<Self>;
+
+    fn register_dma(device: &D, pd: &D::Pd, memory: KernelMemory, access: u32) -> Result<Self>;
+
+    /// Makes a region for fast registration of up to `pages` pages.
+    fn allocate(device: &D, pd: &D::Pd, pages: u32) -> Result<Self>;
+
+    /// Loads a region for fast registration. May be called in any context.
+    fn map(&self, source: ScatterList<'_>) -> Result<u32>;
+
+    /// Both the L_Key and the R_Key.
+    fn key(&self) -> u32;
+
+    /// Agrees to be dropped, or says why not.
+    fn retire(&self) -> Result;
+}
+
+/// A memory window.
+pub(crate) trait MwOps<D: Driver>: Sized + Send + Sync {
+    fn allocate(device: &D, pd: &D::Pd, kind: bindings::ib_mw_type) -> Result<Self>;
+
+    fn key(&self) -> u32;
+}
+
+/// Unlike other objects, regions are allocated by the driver.
+type MrObject<D> = Object<ib_mr, <D as Driver>::Mr>;
+type MwObject<D> = Object<ib_mw, <D as Driver>::Mw>;
+
+pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    ops.reg_user_mr = Some(Adapter::<D>::reg_user_mr);
+    ops.get_dma_mr = Some(Adapter::<D>::get_dma_mr);
+    ops.alloc_mr = Some(Adapter::<D>::alloc_mr);
+    ops.map_mr_sg = Some(Adapter::<D>::map_mr_sg);
+    ops.dereg_mr = Some(Adapter::<D>::dereg_mr);
+    ops.size_ib_mw = MwObject::<D>::SIZE;
+    ops.alloc_mw = Some(Adapter::<D>::alloc_mw);
+    ops.dealloc_mw = Some(Adapter::<D>::dealloc_mw);
+}
+
+struct Adapter<D>(PhantomData<D>);
+
+#[allow(clippy::missing_safety_doc)]
+impl<D: Driver> Adapter<D> {
+    /// # Safety
+    ///
+    /// `pd` must be a live PD of `D`.
+    unsafe fn new_mr(
+        pd: *mut ib_pd,
+        create: impl FnOnce(&D, &D::Pd) -> Result<D::Mr>,
+    ) -> *mut ib_mr {
+        // SAFETY: By the requirement above.
+        let (device, domain) = unsafe { (driver((*pd).device), PdObject::<D>::get(pd)) };
+        let make = || -> Result<*mut ib_mr> {
+            let data = create(device, domain)?;
+            let mr = KBox::into_raw(KBox::<MrObject<D>>::new_uninit(GFP_KERNEL_ACCOUNT)?)
+                .cast::<ib_mr>();
+            // SAFETY: The box is new, and starts with an `ib_mr`.
+            unsafe {
+                mr.write(ib_mr {
+                    lkey: data.key(),
+                    rkey: data.key(),
+                    ..Default::default()
+                });
+                MrObject::<D>::create(mr, || Ok(data));
+            }
+            Ok(mr)
+        };
+        make().unwrap_or_else(Error::to_ptr)
+    }
+
+    unsafe extern "C" fn reg_user_mr(
+        pd: *mut ib_pd,
+        start: u64,
+        len: u64,
+        iova: u64,
+        access: c_int,
+        dmah: *mut bindings::ib_dmah,
+        _: *mut ib_udata,
+    ) -> *mut ib_mr {
+        if !dmah.is_null() {
+            return EOPNOTSUPP.to_ptr();
+        }
+        // SAFETY: The core passes a live PD.
+        unsafe {
+            // INVARIANT: The device outlives the call, and was registered without a DMA device.
+            let range = UserRange {
+                device: (*pd).device,
+                start: start as usize,
+                len: len as usize,
+                access,
+                call: PhantomData,
+            };
+            Self::new_mr(pd, |device, pd| {
+                D::Mr::register_user(device, pd, range, iova, access as u32)
+            })
+        }
+    }
+
+    unsafe extern "C" fn get_dma_mr(pd: *mut ib_pd, access: c_int) -> *mut ib_mr {
+        // SAFETY: The core passes a live PD.
+        unsafe {
+            Self::new_mr(pd, |device, pd| {
+                D::Mr::register_dma(device, pd, KernelMemory(()), access as u32)
+            })
+        }
+    }
+
+    unsafe extern "C" fn alloc_mr(
+        pd: *mut ib_pd,
+        kind: bindings::ib_mr_type,
+        pages: u32,
+    ) -> *mut ib_mr {
+        if kind != bindings::IB_MR_TYPE_MEM_REG {
+            return EINVAL.to_ptr();
+        }
+        // SAFETY: The core passes a live PD.
+        unsafe { Self::new_mr(pd, |device, pd| D::Mr::allocate(device, pd, pages)) }
+    }
+
+    unsafe extern "C" fn map_mr_sg(
+        mr: *mut ib_mr,
+        list: *mut bindings::scatterlist,
+        count: c_int,
+        offset: *mut c_uint,
+    ) -> c_int {
+        // INVARIANT: These are the arguments of the call.
+        let source = ScatterList {
+            mr,
+            list,
+            count,
+            offset,
+            call: PhantomData,
+        };
+        // SAFETY: The core passes a live region.
+        from_result(|| Ok(unsafe { MrObject::<D>::get(mr) }.map(source)? as c_int))
+    }
+
+    unsafe extern "C" fn dereg_mr(mr: *mut ib_mr, _: *mut ib_udata) -> c_int {
+        // SAFETY: `new_mr` leaked this box, and on success the core does not use it again.
+        errno(unsafe {
+            MrObject::<D>::get(mr).retire().map(|()| {
+                MrObject::<D>::destroy(mr);
+                drop(KBox::from_raw(mr.cast::<MrObject<D>>()));
+            })
+        })
+    }
+
+    unsafe extern "C" fn alloc_mw(mw: *mut ib_mw, _: *mut ib_udata) -> c_int {
+        // SAFETY: The core passes a new object of our size, with its device, PD and type set.
+        unsafe {
+            MwObject::<D>::create(mw, || {
+                let data = D::Mw::allocate(
+                    driver((*mw).device),
+                    PdObject::<D>::get((*mw).pd),
+                    (*mw).type_,
+                )?;
+                (*mw).rkey = data.key();
+                Ok(data)
+            })
+        }
+    }
+
+    unsafe extern "C" fn dealloc_mw(mw: *mut ib_mw) -> c_int {
+        // SAFETY: This is the last operation on the window.
+        unsafe { MwObject::<D>::destroy_op(mw, ()) }
+    }
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Driver data behind the structs that the RDMA core allocates.
+
+use core::mem::{align_of, size_of, MaybeUninit};
+
+use kernel::error::from_result;
+use kernel::prelude::*;
+
+/// The core allocates `SIZE` zeroed bytes for a `C`, and leaves what follows it to the driver.
+#[repr(C)]
+pub(super) struct Object<C, T> {
+    core: C,
+    data: MaybeUninit<T>,
+}
+
+impl<C, T> Object<C, T> {
+    pub(super) const SIZE: usize = {
+        assert!(
+            align_of::<Self>() <= kernel::bindings::ARCH_KMALLOC_MINALIGN
+                || align_of::<Self>() == align_of::<C>()
+        );
+        size_of::<Self>()
+    };
+
+    /// # Safety
+    ///
+    /// `core` must be the start of an allocation of `SIZE` bytes.
+    unsafe fn data(core: *const C) -> *mut T {
+        // SAFETY: The field is within the allocation.
+        unsafe { (&raw mut (*core.cast::<Self>().cast_mut()).data).cast() }
+    }
+
+    /// Stores what `create` makes, and returns the errno for the core.
+    ///
+    /// # Safety
+    ///
+    /// `core` must be the start of an allocation of `SIZE` bytes whose data nobody uses yet.
+    pub(super) unsafe fn create(core: *mut C, create: impl FnOnce() -> Result<T>) -> c_int {
+        // SAFETY: By the requirements above.
+        errno(create().map(|data| unsafe { Self::data(core).write(data) }))
+    }
+
+    /// # Safety
+    ///
+    /// `create` must have succeeded on `core`, and `destroy` must not be called during `'a`.
+    pub(super) unsafe fn get<'a>(core: *const C) -> &'a T {
+        // SAFETY: By the requirements above.
+        unsafe { &*Self::data(core) }
+    }
+
+    /// Like [`Self::get`], for a pointer that may be null.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::get`], unless `core` is null.
+    pub(super) unsafe fn get_optional<'a>(core: *const C) -> Option<&'a T> {
+        // SAFETY: By the requirements above.
+        (!core.is_null()).then(|| unsafe { Self::get(core) })
+    }
+
+    /// # Safety
+    ///
+    /// `create` must have succeeded on `core`, and the data must not be used during or after this.
+    pub(super) unsafe fn destroy(core: *mut C) {
+        // SAFETY: By the requirements above.
+        unsafe { Self::data(core).drop_in_place() };
+    }
+
+    /// The `destroy` operation of most objects.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::destroy`].
+    pub(super) unsafe extern "C" fn destroy_op<A>(core: *mut C, _: A) -> c_int {
+        // SAFETY: By the requirements above.
+        unsafe { Self::destroy(core) };
+        0
+    }
+}
+
+pub(super) fn errno(result: Result) -> c_int {
+    from_result(|| result.map(|()| 0))
+}

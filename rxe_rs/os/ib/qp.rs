@@ -1,0 +1,323 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs.
+
+use core::marker::PhantomData;
+
+use kernel::prelude::*;
+
+use super::super::bindings::{
+    self, ib_qp, ib_qp_attr, ib_qp_cap, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata,
+};
+use super::super::loan::{Loan, Owner};
+use super::cq::CqObject;
+use super::device::driver;
+use super::domain::{PdObject, XrcdObject};
+use super::object::{errno, Object};
+use super::srq::SrqObject;
+use super::{AddressAttr, Driver, RecvWr, SendWr, Udata, WrList};
+
+/// What a queue pair is created from. Which objects are present depends on its type.
+pub(crate) struct QpInit<'a, D: Driver> {
+    pub(crate) kind: bindings::ib_qp_type,
+    pub(crate) flags: u32,
+    pub(crate) signal_all: bool,
+    /// The least sizes, which become the actual ones.
+    pub(crate) cap: &'a mut ib_qp_cap,
+    pub(crate) pd: Option<&'a D::Pd>,
+    pub(crate) xrcd: Option<&'a D::Xrcd>,
+    pub(crate) send_cq: Option<&'a D::Cq>,
+    pub(crate) recv_cq: Option<&'a D::Cq>,
+    pub(crate) srq: Option<&'a D::Srq>,
+    pub(crate) handle: Loan<QpHandle>,
+}
+
+macro_rules! qp_attr {
+    ($($field:ident: $type:ty = $bit:ident,)*) => {
+        /// The fields of `struct ib_qp_attr` that can be set on a RoCE port.
+        #[derive(Clone, Copy, Default)]
+        pub(crate) struct QpAttr {
+            $(pub(crate) $field: $type,)*
+            pub(crate) address: AddressAttr,
+            pub(crate) sq_draining: bool,
+        }
+
+        impl QpAttr {
+            /// Takes over the fields of `changes` that `mask` names.
+            pub(crate) fn apply(&mut self, changes: &Self, mask: u32) {
+                $(if mask & bindings::$bit != 0 {
+                    self.$field = changes.$field;
+                })*
+                if mask & bindings::IB_QP_AV != 0 {
+                    self.address = changes.address;
+                }
+            }
+
+            /// # Safety
+            ///
+            /// The fields of `attr` that `mask` names must be initialised.
+            unsafe fn from_c(attr: *const ib_qp_attr, mask: u32) -> Self {
+                let mut this = Self::default();
+                // SAFETY: By the requirement above.
+                unsafe {
+                    $(if mask & bindings::$bit != 0 {
+                        this.$field = (*attr).$field;
+                    })*
+                    if mask & bindings::IB_QP_AV != 0 {
+                        this.address = AddressAttr::from_c(&(*attr).ah_attr);
+                    }
+                }
+                this
+            }
+
+            fn to_c(self, cap: ib_qp_cap) -> ib_qp_attr {
+                ib_qp_attr {
+                    $($field: self.$field,)*
+                    ah_attr: self.address.to_c(),
+                    sq_draining: self.sq_draining.into(),
+                    cap,
+                    ..Default::default()
+                }
+            }
+        }
+    };
+}
+
+qp_attr! {
+    qp_state: u32 = IB_QP_STATE,
+    cur_qp_state: u32 = IB_QP_CUR_STATE,
+    en_sqd_async_notify: u8 = IB_QP_EN_SQD_ASYNC_NOTIFY,
+    qp_access_flags: i32 = IB_QP_ACCESS_FLAGS,
+    pkey_index: u16 = IB_QP_PKEY_INDEX,
+    port_num: u32 = IB_QP_PORT,
+    qkey: u32 = IB_QP_QKEY,
+    path_mtu: u32 = IB_QP_PATH_MTU,
+    timeout: u8 = IB_QP_TIMEOUT,
+    retry_cnt: u8 = IB_QP_RETRY_CNT,
+    rnr_retry: u8 = IB_QP_RNR_RETRY,
+    rq_psn: u32 = IB_QP_RQ_PSN,
+    max_rd_atomic: u8 = IB_QP_MAX_QP_RD_ATOMIC,
+    min_rnr_timer: u8 = IB_QP_MIN_RNR_TIMER,
+    sq_psn: u32 = IB_QP_SQ_PSN,
+    max_dest_rd_atomic: u8 = IB_QP_MAX_DEST_RD_ATOMIC,
+    path_mig_state: u32 = IB_QP_PATH_MIG_STATE,
+    dest_qp_num: u32 = IB_QP_DEST_QPN,
+}
+
+/// A queue pair.
+pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
+    fn create(device: &D, init: QpInit<'_, D>, udata: Option<Udata<'_>>) -> Result<Self>;
+
+    fn number(&self) -> u32;
+
+    fn modify(&self, changes: &QpAttr, mask: u32) -> Result;
+
+    /// Also returns the sizes, and whether all sends are signalled.
+    fn query(&self) -> (QpAttr, ib_qp_cap, bool);
+
+    /// A process has put requests into its mapped send queue. Called in process context.
+    fn ring_doorbell(&self) -> Result;
+
+    /// An error refers to the request taken last. May be called in any context.
+    fn post_send<'a>(&self, requests: impl Iterator<Item = SendWr<'a, D>>) -> Result;
+
+    /// An error refers to the request taken last. May be called in any context.
+    fn post_recv<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result;
+}
+
+/// Whether the specification allows this transition with exactly these attributes.
+pub(crate) fn transition_is_ok(from: u32, to: u32, kind: bindings::ib_qp_type, mask: u32) -> bool {
+    from <= bindings::IB_QPS_ERR
+        && to <= bindings::IB_QPS_ERR
+        && kind < bindings::IB_QPT_MAX
+        // SAFETY: The three indices into the core's table were checked above.
+        && unsafe { bindings::ib_modify_qp_is_ok(from, to, kind, mask) }
+}
+
+/// The UDP source port that other RoCEv2 drivers choose for this flow.
+pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) -> u16 {
+    // SAFETY: Plain arithmetic.
+    unsafe { bindings::rdma_rs_get_udp_sport(flow_label, local_qpn, remote_qpn) }
+}
+
+/// Names a queue pair in a kernel caller's completions. It must never reach user space.
+#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes)]
+#[repr(transparent)]
+pub(crate) struct QpToken(pub(super) u64);
+
+/// The way to a queue pair's event handler, which runs without sleeping.
+///
+/// # Invariants
+///
+/// The pointer is valid as long as this exists.
+pub(crate) struct QpHandle(*mut ib_qp);
+
+// SAFETY: The handler may be called on any CPU.
+unsafe impl Send for QpHandle {}
+// SAFETY: As above.
+unsafe impl Sync for QpHandle {}
+
+impl QpHandle {
+    pub(crate) fn token(&self) -> QpToken {
+        QpToken(self.0 as u64)
+    }
+
+    pub(crate) fn raise(&self, event: bindings::ib_event_type) {
+        // SAFETY: By the invariant.
+        unsafe {
+            let mut event = bindings::ib_event {
+                device: (*self.0).device,
+                event,
+                ..Default::default()
+            };
+            event.element.qp = self.0;
+            if let Some(handler) = (*self.0).event_handler {
+                handler(&mut event, (*self.0).qp_context);
+            }
+        }
+    }
+}
+
+/// The data is dropped first; the handle then waits for any loan that has outlived it.
+type QpObject<D> = Object<ib_qp, (<D as Driver>::Qp, Owner<QpHandle>)>;
+
+pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_qp = QpObject::<D>::SIZE;
+    ops.create_qp = Some(Adapter::<D>::create_qp);
+    ops.modify_qp = Some(Adapter::<D>::modify_qp);
+    ops.query_qp = Some(Adapter::<D>::query_qp);
+    ops.post_send = Some(Adapter::<D>::post_send);
+    ops.post_recv = Some(Adapter::<D>::post_recv);
+    ops.destroy_qp = Some(QpObject::<D>::destroy_op);
+}
+
+struct Adapter<D>(PhantomData<D>);
+
+#[allow(clippy::missing_safety_doc)]
+impl<D: Driver> Adapter<D> {
+    unsafe extern "C" fn create_qp(
+        qp: *mut ib_qp,
+        attr: *mut ib_qp_init_attr,
+        udata: *mut ib_udata,
+    ) -> c_int {
+        // SAFETY: The core passes a new object of our size, and attributes whose objects are live
+        // or null. It counts as in use, and so keeps, only those that the type calls for.
+        unsafe {
+            QpObject::<D>::create(qp, || {
+                let attr = &mut *attr;
+                if !attr.rwq_ind_tbl.is_null() {
+                    return Err(EOPNOTSUPP);
+                }
+                // INVARIANT: The handle is destroyed before the queue pair is freed.
+                let handle = Owner::from_value(QpHandle(qp))?;
+                let is_target = attr.qp_type == bindings::IB_QPT_XRC_TGT;
+                let init = QpInit {
+                    kind: attr.qp_type,
+                    flags: attr.create_flags,
+                    signal_all: attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
+                    pd: PdObject::<D>::get_optional((*qp).pd),
+                    xrcd: if is_target {
+                        XrcdObject::<D>::get_optional(attr.xrcd)
+                    } else {
+                        None
+                    },
+                    send_cq: CqObject::<D>::get_optional(attr.send_cq).map(|(cq, _)| cq),
+                    recv_cq: CqObject::<D>::get_optional(attr.recv_cq).map(|(cq, _)| cq),
+                    srq: SrqObject::<D>::get_optional(attr.srq).map(|(srq, _)| srq),
+                    cap: &mut attr.cap,
+                    handle: handle.lend(),
+                };
+                let data = D::Qp::create(driver((*qp).device), init, Udata::from_raw(udata))?;
+                (*qp).qp_num = data.number();
+                Ok((data, handle))
+            })
+        }
+    }
+
+    unsafe extern "C" fn modify_qp(
+        qp: *mut ib_qp,
+        attr: *mut ib_qp_attr,
+        mask: c_int,
+        _: *mut ib_udata,
+    ) -> c_int {
+        let mask = mask as u32;
+        if mask & !bindings::IB_QP_ATTR_STANDARD_BITS != 0 {
+            return EOPNOTSUPP.to_errno();
+        }
+        // SAFETY: The core passes a live queue pair, and the attributes that `mask` names.
+        errno(unsafe {
+            QpObject::<D>::get(qp)
+                .0
+                .modify(&QpAttr::from_c(attr, mask), mask)
+        })
+    }
+
+    unsafe extern "C" fn query_qp(
+        qp: *mut ib_qp,
+        attr: *mut ib_qp_attr,
+        _: c_int,
+        init: *mut ib_qp_init_attr,
+    ) -> c_int {
+        // SAFETY: The core passes a live queue pair, and uninitialised room for the results.
+        unsafe {
+            let (current, cap, signal_all) = QpObject::<D>::get(qp).0.query();
+            attr.write(current.to_c(cap));
+            init.write(ib_qp_init_attr {
+                event_handler: (*qp).registered_event_handler,
+                qp_context: (*qp).qp_context,
+                send_cq: (*qp).send_cq,
+                recv_cq: (*qp).recv_cq,
+                srq: (*qp).srq,
+                xrcd: (*qp).xrcd,
+                cap,
+                sq_sig_type: if signal_all {
+                    bindings::IB_SIGNAL_ALL_WR
+                } else {
+                    bindings::IB_SIGNAL_REQ_WR
+                },
+                qp_type: (*qp).qp_type,
+                port_num: current.port_num,
+                ..Default::default()
+            });
+        }
+        0
+    }
+
+    unsafe extern "C" fn post_send(
+        qp: *mut ib_qp,
+        first: *const ib_send_wr,
+        bad: *mut *const ib_send_wr,
+    ) -> c_int {
+        // SAFETY: The caller passes a live queue pair. A list reaches the driver only if it is a
+        // kernel caller's: uverbs posts to queue pairs that have a user object, and to XRC targets.
+        unsafe {
+            let data = &QpObject::<D>::get(qp).0;
+            let kind = (*qp).qp_type;
+            if (*qp).uobject.is_null() && kind != bindings::IB_QPT_XRC_TGT {
+                let datagrams = matches!(kind, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
+                return WrList::<_, D>::post(first, bad, datagrams, |requests| {
+                    data.post_send(requests)
+                });
+            }
+            bad.write(first);
+            errno(if first.is_null() {
+                data.ring_doorbell()
+            } else {
+                Err(EOPNOTSUPP)
+            })
+        }
+    }
+
+    unsafe extern "C" fn post_recv(
+        qp: *mut ib_qp,
+        first: *const ib_recv_wr,
+        bad: *mut *const ib_recv_wr,
+    ) -> c_int {
+        // SAFETY: The caller passes a live queue pair and a valid list.
+        unsafe {
+            WrList::post_receives(first, bad, |requests| {
+                QpObject::<D>::get(qp).0.post_recv(requests)
+            })
+        }
+    }
+}

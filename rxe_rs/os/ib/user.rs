@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! User contexts: driver data of commands, and mapped memory.
+
+use core::marker::PhantomData;
+use core::mem::size_of;
+use core::ptr::NonNull;
+
+use kernel::error::to_result;
+use kernel::page::PAGE_SHIFT;
+use kernel::prelude::*;
+use kernel::sync::Arc;
+use kernel::uaccess::{UserPtr, UserSlice};
+use zerocopy::Immutable;
+
+use super::super::bindings::{self, ib_ucontext, rdma_user_mmap_entry};
+use super::super::loan::{Loan, Owner};
+use super::super::shared::SharedMemory;
+use super::device::driver;
+use super::object::{errno, Object};
+use super::Driver;
+
+/// Loans of the `Owner` keep the context from being freed.
+type ContextObject = Object<ib_ucontext, Owner<()>>;
+
+/// The driver's part of a command from user space.
+///
+/// # Invariants
+///
+/// `udata` is valid during `'a`, and belongs to a command of the current process.
+pub(crate) struct Udata<'a> {
+    udata: NonNull<bindings::ib_udata>,
+    /// False while the context itself is being made.
+    has_context: bool,
+    command: PhantomData<&'a mut bindings::ib_udata>,
+}
+
+impl Udata<'_> {
+    /// # Safety
+    ///
+    /// `udata` must be null, or satisfy the invariant and be for a context that exists.
+    pub(super) unsafe fn from_raw(udata: *mut bindings::ib_udata) -> Option<Self> {
+        Some(Self {
+            udata: NonNull::new(udata)?,
+            has_context: true,
+            command: PhantomData,
+        })
+    }
+
+    fn raw(&self) -> &bindings::ib_udata {
+        // SAFETY: By the invariant.
+        unsafe { self.udata.as_ref() }
+    }
+
+    /// Reads the request. A shorter one is padded with zeros; a longer one must end in zeros.
+    pub(crate) fn request<T: FromBytes + IntoBytes>(&self) -> Result<T> {
+        let mut request = T::new_zeroed();
+        // SAFETY: By the invariant. `request` has that size, and any bytes make a `T`.
+        let result = unsafe {
+            bindings::rdma_rs_copy_struct_from_user(
+                (&raw mut request).cast(),
+                size_of::<T>(),
+                self.raw().inbuf,
+                self.raw().inlen,
+            )
+        };
+        to_result(result).map_err(|error| if error == E2BIG { EOPNOTSUPP } else { error })?;
+        Ok(request)
+    }
+
+    /// Whether the response has room for a `T`.
+    pub(crate) fn expects<T>(&self) -> bool {
+        self.raw().outlen >= size_of::<T>()
+    }
+
+    /// Writes as much of the response as fits, and zeros in any room after it.
+    pub(crate) fn respond<T: IntoBytes + Immutable>(&mut self, response: T) -> Result {
+        let bytes = response.as_bytes();
+        let mut writer =
+            UserSlice::new(UserPtr::from_ptr(self.raw().outbuf), self.raw().outlen).writer();
+        writer.write_slice(bytes.get(..writer.len()).unwrap_or(bytes))?;
+        while !writer.is_empty() {
+            let zeros = [0; 64];
+            writer.write_slice(zeros.get(..writer.len()).unwrap_or(&zeros))?;
+        }
+        Ok(())
+    }
+
+    /// Lets this command's process map `memory`, until the result is dropped.
+    pub(crate) fn export(&self, memory: Arc<SharedMemory>) -> Result<Mapping> {
+        // SAFETY: By the invariant.
+        let context = unsafe { bindings::rdma_rs_udata_context(self.udata.as_ptr()) };
+        if !self.has_context || context.is_null() {
+            return Err(EINVAL);
+        }
+        // SAFETY: The context exists, and is not deallocated during a command.
+        let loan = unsafe { ContextObject::get(context) }.lend();
+        let len = memory.span().len();
+        let export = KBox::new(
+            Export {
+                entry: Default::default(),
+                memory,
+            },
+            GFP_KERNEL_ACCOUNT,
+        )?;
+        let export = NonNull::from(KBox::leak(export));
+        // SAFETY: Both are valid. On success the core owns the box until it calls `mmap_free`.
+        unsafe {
+            to_result(bindings::rdma_user_mmap_entry_insert(
+                context,
+                export.as_ptr().cast(),
+                len,
+            ))
+            .inspect_err(|_| drop(KBox::from_raw(export.as_ptr())))?;
+        }
+        // INVARIANT: Inserted above.
+        Ok(Mapping {
+            entry: export.cast(),
+            _context: loan,
+        })
+    }
+}
+
+#[repr(C)]
+struct Export {
+    entry: rdma_user_mmap_entry,
+    memory: Arc<SharedMemory>,
+}
+
+/// An offer to map memory. Dropping it sleeps; mappings that were made stay, but are orphaned.
+///
+/// # Invariants
+///
+/// `entry` is inserted in the context that `_context` keeps alive.
+pub(crate) struct Mapping {
+    entry: NonNull<rdma_user_mmap_entry>,
+    _context: Loan<()>,
+}
+
+// SAFETY: The core locks the entry's context itself.
+unsafe impl Send for Mapping {}
+// SAFETY: A shared reference reads only constant fields.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    /// The offset and the length to pass to `mmap`.
+    pub(crate) fn location(&self) -> (u64, usize) {
+        let entry = self.entry.as_ptr();
+        // SAFETY: By the invariant.
+        unsafe {
+            (
+                ((*entry).start_pgoff as u64) << PAGE_SHIFT,
+                (*entry).npages << PAGE_SHIFT,
+            )
+        }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::rdma_user_mmap_entry_remove(self.entry.as_ptr()) };
+    }
+}
+
+pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_ucontext = ContextObject::SIZE;
+    ops.alloc_ucontext = Some(Adapter::<D>::alloc_ucontext);
+    ops.dealloc_ucontext = Some(Adapter::<D>::dealloc_ucontext);
+    ops.disassociate_ucontext = Some(Adapter::<D>::disassociate_ucontext);
+    ops.mmap = Some(Adapter::<D>::mmap);
+    ops.mmap_free = Some(Adapter::<D>::mmap_free);
+}
+
+struct Adapter<D>(PhantomData<D>);
+
+#[allow(clippy::missing_safety_doc)]
+impl<D: Driver> Adapter<D> {
+    unsafe extern "C" fn alloc_ucontext(
+        context: *mut ib_ucontext,
+        udata: *mut bindings::ib_udata,
+    ) -> c_int {
+        // SAFETY: The core passes a new context of our size, and its command's `udata`.
+        unsafe {
+            ContextObject::create(context, || {
+                let mut udata = Udata {
+                    has_context: false,
+                    ..Udata::from_raw(udata).ok_or(EINVAL)?
+                };
+                driver::<D>((*context).device).open(&mut udata)?;
+                Owner::from_value(())
+            })
+        }
+    }
+
+    unsafe extern "C" fn dealloc_ucontext(context: *mut ib_ucontext) {
+        // SAFETY: This is the last operation on the context.
+        unsafe { ContextObject::destroy(context) };
+    }
+
+    /// Its presence lets a device go while processes hold it. Their rings are plain pages, which
+    /// they may keep.
+    extern "C" fn disassociate_ucontext(_: *mut ib_ucontext) {}
+
+    unsafe extern "C" fn mmap(
+        context: *mut ib_ucontext,
+        vma: *mut bindings::vm_area_struct,
+    ) -> c_int {
+        // SAFETY: The core passes a new mapping. An entry is found only if it is exactly as long,
+        // and each entry of the context is an `Export`.
+        errno(unsafe {
+            let entry = bindings::rdma_rs_user_mmap_entry_get(context, vma);
+            if entry.is_null() {
+                return EINVAL.to_errno();
+            }
+            let result =
+                bindings::rdma_rs_vm_insert_vmalloc(vma, (*entry.cast::<Export>()).memory.as_ptr());
+            bindings::rdma_user_mmap_entry_put(entry);
+            to_result(result)
+        })
+    }
+
+    unsafe extern "C" fn mmap_free(entry: *mut rdma_user_mmap_entry) {
+        // SAFETY: `export` leaked this box, and the core is done with it.
+        drop(unsafe { KBox::from_raw(entry.cast::<Export>()) });
+    }
+}

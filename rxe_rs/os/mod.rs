@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe abstractions over the C interfaces that the `kernel` crate does not cover.
+//!
+//! All of the module's `unsafe` code is here. Nothing here knows the driver above it.
+
+mod bindings;
+pub(crate) mod bottom_half;
+pub(crate) mod exclusion;
+pub(crate) mod ib;
+pub(crate) mod loan;
+pub(crate) mod net;
+mod notifier;
+pub(crate) mod shared;
+pub(crate) mod span;
+pub(crate) mod table;
+pub(crate) mod tasklet;
+
+/// The constants and plain structs of the C headers.
+pub(crate) mod c {
+    pub(crate) use super::bindings::*;
+}
+
+/// Continues a CRC-32, inverting neither the seed nor the result.
+pub(crate) fn crc32(seed: u32, bytes: &[u8]) -> u32 {
+    // SAFETY: The pointer and the length are those of a slice.
+    unsafe { bindings::crc32_le(seed, bytes.as_ptr().cast(), bytes.len()) }
+}
+
+/// Nanoseconds on the monotonic clock.
+pub(crate) fn now() -> u64 {
+    // SAFETY: `ktime_get` may be called in any context but NMI.
+    unsafe { bindings::ktime_get() as u64 }
+}
+
+/// A byte that cannot be predicted.
+pub(crate) fn random_byte() -> u8 {
+    let mut byte = 0u8;
+    // SAFETY: `byte` is one writable byte.
+    unsafe { bindings::get_random_bytes((&raw mut byte).cast(), 1) };
+    byte
+}

@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Builds one skb out of several UDP payloads, for segmentation offload.
+
+use core::ptr::NonNull;
+
+use kernel::prelude::*;
+
+use super::super::bindings;
+use super::datagram::Skb;
+use super::pages::Chunk;
+use super::socket::Socket;
+use super::{Datagrams, PagePool, Sockets};
+
+const IPV4_AND_UDP: usize = 28;
+const IPV6_AND_UDP: usize = 48;
+/// Room for Ethernet with two VLAN tags. The stack makes more if a device needs it.
+const HEADROOM: usize = 32 + IPV6_AND_UDP;
+/// Payload up to this much stays in the skb's head, which then still fits the small head cache.
+const LINEAR_LEN: usize = 256;
+/// The most that IP's length field and `gso_max_size` allow, and the fewest segments any NIC takes.
+const MAX_PAYLOAD: usize = 0xffff - 32 - IPV6_AND_UDP;
+const MAX_SEGMENTS: usize = 64;
+
+/// Why a payload was not appended.
+pub(crate) enum AppendError<E> {
+    NoMemory,
+    Fill(E),
+}
+
+/// UDP payloads of one length, of which the last may be shorter.
+///
+/// # Invariants
+///
+/// The skb is ours alone, has `HEADROOM`, and `frags` fragments. It holds the `len` bytes of
+/// payload, except for those from `unattached` on in `chunk`. `linear` bytes of them are in its
+/// head, which has room for `LINEAR_LEN`. While there is a `chunk`, a fragment is free for it.
+pub(crate) struct Batch<'a> {
+    skb: Skb,
+    pool: &'a PagePool,
+    chunk: Option<Chunk>,
+    unattached: usize,
+    frags: u32,
+    linear: usize,
+    len: usize,
+    segment_len: usize,
+    segments: usize,
+    /// A shorter payload has ended the batch.
+    closed: bool,
+}
+
+impl<'a> Batch<'a> {
+    pub(crate) fn new(pool: &'a PagePool) -> Option<Self> {
+        // SAFETY: Any sizes may be asked for.
+        let skb = NonNull::new(unsafe {
+            bindings::rdma_rs_alloc_skb_atomic(HEADROOM as u32, LINEAR_LEN as u32)
+        })?;
+        // INVARIANT: The skb is new and empty.
+        Some(Self {
+            // SAFETY: The skb was just allocated.
+            skb: unsafe { Skb::from_raw(skb) },
+            pool,
+            chunk: None,
+            unattached: 0,
+            frags: 0,
+            linear: 0,
+            len: 0,
+            segment_len: 0,
+            segments: 0,
+            closed: false,
+        })
+    }
+
+    /// The length of all payloads.
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn segments(&self) -> usize {
+        self.segments
+    }
+
+    /// Whether a payload of `len` bytes can follow.
+    pub(crate) fn accepts(&self, len: usize) -> bool {
+        (self.segments == 0 || len <= self.segment_len)
+            && !self.closed
+            && (1..=MAX_PAYLOAD.saturating_sub(self.len)).contains(&len)
+            && self.segments < MAX_SEGMENTS
+            && self.frags.saturating_add(2) <= bindings::RDMA_RS_MAX_SKB_FRAGS
+    }
+
+    /// Appends a payload of `len` bytes, all of which `fill` must write: they may hold old packets.
+    #[inline]
+    pub(crate) fn append<E>(
+        &mut self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Result<(), AppendError<E>> {
+        if !self.accepts(len) {
+            return Err(AppendError::NoMemory);
+        }
+        if self.len == self.linear && len <= LINEAR_LEN.saturating_sub(self.linear) {
+            let skb = self.skb.as_ptr();
+            // SAFETY: By the invariant, the head has room for these bytes, and no fragment yet.
+            let payload = unsafe {
+                let start = (*skb).data.add(self.linear);
+                start.write_bytes(0, len);
+                core::slice::from_raw_parts_mut(start, len)
+            };
+            fill(payload).map_err(AppendError::Fill)?;
+            // SAFETY: As above.
+            unsafe { bindings::skb_put(skb, len as u32) };
+            self.linear = self.linear.wrapping_add(len);
+        } else {
+            if self.chunk.as_ref().is_none_or(|chunk| chunk.room() < len) {
+                // INVARIANT: `accepts` saw two free fragments, for this chunk and the next.
+                let spent = self.attach();
+                self.chunk = self.pool.exchange(spent, len);
+                self.unattached = self.chunk.as_ref().map_or(0, Chunk::used);
+            }
+            let filled = self
+                .chunk
+                .as_mut()
+                .and_then(|chunk| chunk.append(len, fill));
+            filled
+                .ok_or(AppendError::NoMemory)?
+                .map_err(AppendError::Fill)?;
+        }
+        self.closed = len < self.segment_len;
+        self.segment_len = self.segment_len.max(len);
+        self.segments = self.segments.wrapping_add(1);
+        self.len = self.len.wrapping_add(len);
+        Ok(())
+    }
+
+    /// Makes a fragment of what was written to the chunk, and takes the chunk out.
+    fn attach(&mut self) -> Option<Chunk> {
+        let chunk = self.chunk.take()?;
+        let len = chunk.used().saturating_sub(self.unattached);
+        if len > 0 {
+            // SAFETY: By the invariant a fragment is free. The range is in the chunk's used part,
+            // which is not written again while the skb holds the pages.
+            unsafe {
+                bindings::rdma_rs_skb_add_frag(
+                    self.skb.as_ptr(),
+                    chunk.as_ptr(),
+                    self.unattached as u32,
+                    len as u32,
+                )
+            };
+            self.frags = self.frags.wrapping_add(1);
+        }
+        Some(chunk)
+    }
+
+    /// Puts IP and UDP headers in front, which `write` fills in. Fails if the batch is empty.
+    pub(crate) fn close(mut self, ipv4: bool, write: impl FnOnce(&mut [u8])) -> Option<Outgoing> {
+        if let Some(chunk) = self.attach() {
+            self.pool.give_back(chunk);
+        }
+        let headers_len = if ipv4 { IPV4_AND_UDP } else { IPV6_AND_UDP };
+        // SAFETY: By the invariant, the headroom suffices.
+        write(unsafe {
+            let start = bindings::skb_push(self.skb.as_ptr(), headers_len as u32).cast::<u8>();
+            start
+                .sub(IPV6_AND_UDP.wrapping_sub(headers_len))
+                .cast::<[u8; IPV6_AND_UDP]>()
+                .write([0; IPV6_AND_UDP]);
+            core::slice::from_raw_parts_mut(start, headers_len)
+        });
+        (self.segments > 0).then_some(Outgoing {
+            skb: self.skb,
+            headers_len: headers_len as u32,
+            segment_len: self.segment_len as u16,
+            segments: self.segments as u16,
+        })
+    }
+}
+
+/// A batch with its headers.
+///
+/// # Invariants
+///
+/// The skb is ours alone, and starts with `headers_len` bytes of IP and UDP headers in its head.
+pub(crate) struct Outgoing {
+    skb: Skb,
+    headers_len: u32,
+    segment_len: u16,
+    segments: u16,
+}
+
+impl Outgoing {
+    /// Charges the skb to `socket`, and asks for segmentation if there are several payloads.
+    pub(super) fn finish(self, socket: &Socket) -> Skb {
+        // SAFETY: By the invariants of both. If the headers are not of the socket's family, the
+        // helper reads at most 40 bytes of a head that has room for more.
+        unsafe {
+            bindings::rdma_rs_skb_finish_udp(
+                self.skb.as_ptr(),
+                socket.as_ptr(),
+                self.headers_len,
+                self.segment_len,
+                self.segments,
+            );
+        }
+        self.skb
+    }
+
+    /// Turns the batch into what a receiver would get, without a trip through the stack.
+    pub(crate) fn loop_back(self, sockets: &Sockets) -> Datagrams {
+        let skb = self.finish(&sockets.ipv4);
+        // SAFETY: The skb is ours, and its headers are set and in its head.
+        unsafe { Datagrams::from_udp(skb.into_raw()) }.0
+    }
+}

@@ -1,0 +1,341 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Received UDP payloads, one or a batch to an skb.
+
+use core::marker::PhantomData;
+use core::mem::{size_of, ManuallyDrop, MaybeUninit};
+use core::ptr::NonNull;
+
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::types::Opaque;
+
+use super::super::bindings;
+use super::super::span::{Span, SpanMut};
+
+/// An owned reference to a `struct sk_buff`.
+pub(super) struct Skb(NonNull<bindings::sk_buff>);
+
+// SAFETY: An skb may be used and freed on any CPU.
+unsafe impl Send for Skb {}
+
+impl Skb {
+    /// # Safety
+    ///
+    /// The caller must give up a reference to `skb`.
+    pub(super) unsafe fn from_raw(skb: NonNull<bindings::sk_buff>) -> Self {
+        Self(skb)
+    }
+
+    pub(super) fn as_ptr(&self) -> *mut bindings::sk_buff {
+        self.0.as_ptr()
+    }
+
+    pub(super) fn into_raw(self) -> *mut bindings::sk_buff {
+        ManuallyDrop::new(self).as_ptr()
+    }
+}
+
+impl Drop for Skb {
+    fn drop(&mut self) {
+        // SAFETY: We own a reference.
+        unsafe { bindings::consume_skb(self.as_ptr()) };
+    }
+}
+
+/// What a [`Datagrams`] keeps in its skb's control buffer.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Control {
+    /// The part of the skb's data that this value stands for.
+    start: u32,
+    end: u32,
+    segment_len: u32,
+    mark: u32,
+    network_header: u16,
+}
+
+static_assert!(size_of::<Control>() <= 48);
+
+/// Consecutive UDP payloads of one flow. All are equally long, but the last may be shorter.
+///
+/// # Invariants
+///
+/// The skb is on no list, its data is the UDP payload, and its control buffer is ours and holds a
+/// [`Control`]. The bytes from `network_header` up to the data are in its head.
+pub(crate) struct Datagrams(Skb);
+
+impl Datagrams {
+    /// Also returns the index of the device that the skb came in on, or 0.
+    ///
+    /// # Safety
+    ///
+    /// The caller must give up `skb`, which must be unshared and on no list, and have its network
+    /// and UDP headers set and in its head.
+    pub(super) unsafe fn from_udp(skb: *mut bindings::sk_buff) -> (Self, i32) {
+        // SAFETY: By the requirements above.
+        let (mut this, info, len) = unsafe {
+            let info = bindings::rdma_rs_skb_detach_udp(skb);
+            (
+                Self(Skb::from_raw(NonNull::new_unchecked(skb))),
+                info,
+                (*skb).len,
+            )
+        };
+        let segment_len = if info.segment_len == 0 {
+            len
+        } else {
+            info.segment_len.into()
+        };
+        // INVARIANT: The control buffer is set here.
+        this.set_control(Control {
+            start: 0,
+            end: len,
+            segment_len,
+            mark: 0,
+            network_header: info.network_header,
+        });
+        (this, info.ifindex)
+    }
+
+    fn control(&self) -> Control {
+        // SAFETY: By the invariant. The buffer is aligned to eight bytes.
+        unsafe { (&raw const (*self.0.as_ptr()).cb).cast::<Control>().read() }
+    }
+
+    fn set_control(&mut self, control: Control) {
+        // SAFETY: The buffer is ours, large enough and aligned to eight bytes.
+        unsafe {
+            (&raw mut (*self.0.as_ptr()).cb)
+                .cast::<Control>()
+                .write(control)
+        };
+    }
+
+    /// The IP and UDP headers, as they were for the batch's first payload but for their lengths.
+    pub(crate) fn headers(&self) -> &[u8] {
+        let skb = self.0.as_ptr();
+        // SAFETY: By the invariant. A head that is shared with a clone is not written.
+        unsafe {
+            let start = (*skb).head.add(self.control().network_header.into());
+            core::slice::from_raw_parts(start, (*skb).data.offset_from(start) as usize)
+        }
+    }
+
+    /// Where these payloads lie in the batch, as offsets for a [`Reader`].
+    pub(crate) fn range(&self) -> core::ops::Range<usize> {
+        let control = self.control();
+        control.start as usize..control.end as usize
+    }
+
+    pub(crate) fn segment_len(&self) -> usize {
+        self.control().segment_len as usize
+    }
+
+    /// A value of the caller's that travels with the payloads.
+    pub(crate) fn mark(&self) -> u32 {
+        self.control().mark
+    }
+
+    pub(crate) fn set_mark(&mut self, mark: u32) {
+        self.set_control(Control {
+            mark,
+            ..self.control()
+        });
+    }
+
+    /// Removes the payloads before `offset` and returns them, unless memory is short.
+    pub(crate) fn split_off_front(&mut self, offset: usize) -> Option<Self> {
+        let control = self.control();
+        let offset = offset.min(control.end as usize) as u32;
+        self.set_control(Control {
+            start: offset,
+            ..control
+        });
+        // SAFETY: We own the skb, and the clone is a new reference.
+        let clone = unsafe {
+            Skb::from_raw(NonNull::new(bindings::skb_clone(
+                self.0.as_ptr(),
+                bindings::RDMA_RS_GFP_ATOMIC,
+            ))?)
+        };
+        // INVARIANT: A clone shares the head and the data, and has its own control buffer.
+        let mut front = Self(clone);
+        front.set_control(Control {
+            end: offset,
+            ..control
+        });
+        Some(front)
+    }
+
+    pub(crate) fn reader(&self) -> Reader<'_> {
+        let skb = self.0.as_ptr();
+        // SAFETY: The head holds `len - data_len` bytes of data, and lives as long as `self`.
+        let head = unsafe {
+            Span::from_raw(
+                (*skb).data,
+                (*skb).len.wrapping_sub((*skb).data_len) as usize,
+            )
+        };
+        // INVARIANT: The head is the first block, and no walk has begun.
+        Reader {
+            skb,
+            block: head,
+            block_offset: 0,
+            walk: MaybeUninit::uninit(),
+            walking: false,
+            datagrams: PhantomData,
+        }
+    }
+
+    fn memory(&self) -> usize {
+        // SAFETY: We own the skb.
+        unsafe { (*self.0.as_ptr()).truesize as usize }
+    }
+}
+
+/// Reads a batch where it lies, in head or fragments. Reading forwards is cheapest.
+///
+/// # Invariants
+///
+/// `block` is the skb's data at `block_offset`. If `walking`, `walk` is a prepared sequential read
+/// of `skb` that has reached `block`. Without highmem, a block stays valid when the walk goes on.
+pub(crate) struct Reader<'a> {
+    skb: *mut bindings::sk_buff,
+    block: Span<'a>,
+    block_offset: usize,
+    walk: MaybeUninit<bindings::skb_seq_state>,
+    walking: bool,
+    datagrams: PhantomData<&'a Datagrams>,
+}
+
+static_assert!(!cfg!(CONFIG_HIGHMEM));
+
+impl<'a> Reader<'a> {
+    /// The contiguous bytes from `offset` on. `None` past the end or in unreadable fragments.
+    #[inline]
+    pub(crate) fn span_at(&mut self, offset: usize) -> Option<Span<'a>> {
+        let within = offset.wrapping_sub(self.block_offset);
+        if within < self.block.len() {
+            Some(self.block.skip(within))
+        } else {
+            self.seek(offset)
+        }
+    }
+
+    fn seek(&mut self, offset: usize) -> Option<Span<'a>> {
+        if offset < self.block_offset {
+            self.end_walk();
+        }
+        let mut start = core::ptr::null();
+        // SAFETY: The skb lives for `'a`, and a walk is only ever asked for growing offsets.
+        self.block = unsafe {
+            if !core::mem::replace(&mut self.walking, true) {
+                bindings::skb_prepare_seq_read(
+                    self.skb,
+                    0,
+                    (*self.skb).len,
+                    self.walk.as_mut_ptr(),
+                );
+            }
+            let len =
+                bindings::skb_seq_read(offset.try_into().ok()?, &mut start, self.walk.as_mut_ptr());
+            Span::from_raw(start, len as usize)
+        };
+        self.block_offset = offset;
+        if self.block.len() == 0 {
+            self.end_walk();
+            return None;
+        }
+        Some(self.block)
+    }
+
+    fn end_walk(&mut self) {
+        if core::mem::take(&mut self.walking) {
+            // SAFETY: By the invariant, the walk is prepared.
+            unsafe { bindings::skb_abort_seq_read(self.walk.as_mut_ptr()) };
+        }
+    }
+
+    /// Fills `to` with the bytes from `offset` on.
+    #[inline]
+    pub(crate) fn copy_to(&mut self, mut offset: usize, mut to: SpanMut<'_>) -> Option<()> {
+        while to.len() > 0 {
+            let copied = to.copy_from(self.span_at(offset)?);
+            to = to.skip(copied);
+            offset = offset.wrapping_add(copied);
+        }
+        Some(())
+    }
+}
+
+impl Drop for Reader<'_> {
+    fn drop(&mut self) {
+        self.end_walk();
+    }
+}
+
+/// A first-in, first-out queue of [`Datagrams`] with a bound on its memory. Usable in any context.
+///
+/// # Invariants
+///
+/// Each skb on the list was a [`Datagrams`].
+#[pin_data(PinnedDrop)]
+pub(crate) struct DatagramQueue {
+    #[pin]
+    list: Opaque<bindings::sk_buff_head>,
+    memory: Atomic<usize>,
+}
+
+// SAFETY: The list has its own lock.
+unsafe impl Send for DatagramQueue {}
+// SAFETY: As above.
+unsafe impl Sync for DatagramQueue {}
+
+impl DatagramQueue {
+    pub(crate) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            // SAFETY: The pointer is the field's memory, which is pinned.
+            list <- Opaque::ffi_init(|list| unsafe { bindings::rdma_rs_skb_queue_head_init(list) }),
+            memory: Atomic::new(0),
+        })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.memory.load(Relaxed) == 0
+    }
+
+    /// Refuses the datagrams if the queue holds `limit` bytes of memory already.
+    pub(crate) fn push(&self, datagrams: Datagrams, limit: usize) -> Result<(), Datagrams> {
+        if self.memory.load(Relaxed) >= limit {
+            return Err(datagrams);
+        }
+        self.memory.add(datagrams.memory(), Relaxed);
+        // SAFETY: The list is initialised, and takes over an skb that is on no other.
+        unsafe { bindings::skb_queue_tail(self.list.get(), datagrams.0.into_raw()) };
+        Ok(())
+    }
+
+    pub(crate) fn pop(&self) -> Option<Datagrams> {
+        if self.is_empty() {
+            return None;
+        }
+        // SAFETY: The list is initialised, and gives up its reference.
+        let skb = unsafe { Skb::from_raw(NonNull::new(bindings::skb_dequeue(self.list.get()))?) };
+        // INVARIANT: It was a `Datagrams`, and is off the list again.
+        let datagrams = Datagrams(skb);
+        self.memory.fetch_sub(datagrams.memory(), Relaxed);
+        Some(datagrams)
+    }
+
+    pub(crate) fn clear(&self) {
+        while self.pop().is_some() {}
+    }
+}
+
+#[pinned_drop]
+impl PinnedDrop for DatagramQueue {
+    fn drop(self: Pin<&mut Self>) {
+        self.clear();
+    }
+}

@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! UDP tunnels that send and receive batches of datagrams.
+
+mod batch;
+mod datagram;
+mod device;
+mod pages;
+mod socket;
+mod tunnel;
+
+pub(crate) use batch::{AppendError, Batch, Outgoing};
+pub(crate) use datagram::{DatagramQueue, Datagrams, Reader};
+pub(crate) use device::NetDevice;
+pub(super) use device::{NetdevListener, Netdevs};
+pub(crate) use pages::PagePool;
+pub(crate) use socket::{Route, RouteKey, Sockets};
+pub(crate) use tunnel::{Membership, Receiver, Tunnels};

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Routing and sending through a tunnel's sockets.
+
+use core::ptr::NonNull;
+
+use kernel::error::from_err_ptr;
+use kernel::prelude::*;
+use kernel::sync::rcu;
+
+use super::super::bindings;
+use super::Outgoing;
+
+/// A counted reference to a tunnel socket, which may have been closed.
+///
+/// # Invariants
+///
+/// It holds a count of `sk_refcnt`. While the socket's user data is set, and for an RCU grace
+/// period after, its namespace is alive.
+pub(super) struct Socket(*mut bindings::sock);
+
+// SAFETY: The operations used here need no lock, and the count may be dropped on any CPU.
+unsafe impl Send for Socket {}
+// SAFETY: As above.
+unsafe impl Sync for Socket {}
+
+impl Socket {
+    /// # Safety
+    ///
+    /// `sock` must be a live socket that satisfies the invariant's second part.
+    pub(super) unsafe fn hold(sock: *mut bindings::sock) -> Self {
+        // SAFETY: The socket is alive.
+        unsafe { bindings::rdma_rs_sock_hold(sock) };
+        Self(sock)
+    }
+
+    pub(super) fn as_ptr(&self) -> *mut bindings::sock {
+        self.0
+    }
+
+    fn bytes_in_flight(&self) -> usize {
+        // SAFETY: By the invariant.
+        unsafe { bindings::rdma_rs_sk_wmem_alloc_get(self.0) as usize }
+    }
+}
+
+impl Clone for Socket {
+    fn clone(&self) -> Self {
+        // SAFETY: By the invariant.
+        unsafe { Self::hold(self.0) }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::rdma_rs_sock_put(self.0) };
+    }
+}
+
+/// What a route is looked up by. IPv4 addresses are in the last four bytes.
+pub(crate) type RouteKey = bindings::rdma_rs_flow;
+
+/// The sending side of a tunnel. Once the tunnel has closed, nothing leaves.
+pub(crate) struct Sockets {
+    pub(super) ipv4: Socket,
+    pub(super) ipv6: Option<Socket>,
+}
+
+impl Sockets {
+    /// The memory held by what was sent and has been neither transmitted nor dropped.
+    pub(crate) fn bytes_in_flight(&self) -> usize {
+        let ipv6 = self.ipv6.as_ref().map_or(0, Socket::bytes_in_flight);
+        self.ipv4.bytes_in_flight().saturating_add(ipv6)
+    }
+
+    pub(crate) fn route(&self, ipv4: bool, key: &RouteKey) -> Result<Route> {
+        let socket = if ipv4 {
+            &self.ipv4
+        } else {
+            self.ipv6.as_ref().ok_or(EAFNOSUPPORT)?
+        };
+        let mut cookie = 0;
+        let _rcu = rcu::read_lock();
+        // SAFETY: The socket is counted, and with its user data set its namespace outlives `_rcu`.
+        let dst = unsafe {
+            if bindings::rdma_rs_sk_user_data(socket.0).is_null() {
+                return Err(ENETDOWN);
+            }
+            from_err_ptr(bindings::rdma_rs_route_lookup(socket.0, key, &mut cookie))?
+        };
+        // INVARIANT: The lookup returns a counted entry of the socket's family.
+        Ok(Route {
+            dst: NonNull::new(dst).ok_or(ENETUNREACH)?,
+            cookie,
+            socket: socket.clone(),
+        })
+    }
+}
+
+/// A cached route. It does not hold up the removal of its device, but it does turn invalid.
+///
+/// # Invariants
+///
+/// `dst` is a counted route of `socket`'s family and namespace.
+pub(crate) struct Route {
+    dst: NonNull<bindings::dst_entry>,
+    cookie: u32,
+    socket: Socket,
+}
+
+// SAFETY: Routes are shared among CPUs and may be released on any.
+unsafe impl Send for Route {}
+
+impl Route {
+    pub(crate) fn is_valid(&self) -> bool {
+        let _rcu = rcu::read_lock();
+        // SAFETY: By the invariants. The check reads the namespace, which is alive under `_rcu`
+        // if the user data is set.
+        unsafe {
+            !bindings::rdma_rs_sk_user_data(self.socket.0).is_null()
+                && bindings::rdma_rs_dst_check(self.dst.as_ptr(), self.cookie)
+        }
+    }
+
+    /// Hands the datagrams to the IP layer, with interrupts on. Returns false if they were dropped.
+    pub(crate) fn send(&self, outgoing: Outgoing) -> bool {
+        let skb = outgoing.finish(&self.socket);
+        // SAFETY: By the invariant. The skb starts with IP and UDP headers, and is given away.
+        unsafe {
+            bindings::rdma_rs_udp_tunnel_send(self.socket.0, self.dst.as_ptr(), skb.into_raw())
+        }
+    }
+}
+
+impl Drop for Route {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::rdma_rs_dst_release(self.dst.as_ptr()) };
+    }
+}

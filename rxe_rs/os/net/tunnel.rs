@@ -1,0 +1,299 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One pair of UDP tunnel sockets for each network namespace that needs one.
+
+use kernel::error::from_err_ptr;
+use kernel::prelude::*;
+use kernel::sync::aref::ARef;
+use kernel::sync::{new_mutex, Arc, Mutex};
+use kernel::types::ScopeGuard;
+
+use super::super::bindings;
+use super::super::notifier::Notifier;
+use super::socket::Socket;
+use super::{Datagrams, NetDevice, NetdevListener, Netdevs, Sockets};
+
+/// Takes the datagrams that reach one namespace's port.
+pub(crate) trait Receiver: Sized + Send + Sync + 'static {
+    const PORT: u16;
+
+    fn new() -> Result<Arc<Self>>;
+
+    /// Called in softirq context. `ifindex` is the device they came in on, or 0 for loopback.
+    fn receive(&self, ifindex: i32, datagrams: Datagrams);
+}
+
+/// An open tunnel socket of one address family.
+///
+/// # Invariants
+///
+/// The socket's user data points to the receiver, the hook is registered if there is one, and
+/// `net` is alive: [`Members`] drops every listener before its namespace can end.
+struct Listening<R> {
+    net: *mut bindings::net,
+    socket: Socket,
+    #[cfg(CONFIG_NETFILTER)]
+    hook: Option<KBox<bindings::nf_hook_ops>>,
+    _receiver: Arc<R>,
+}
+
+// SAFETY: Sockets and hooks may be released from any thread.
+unsafe impl<R: Send + Sync> Send for Listening<R> {}
+// SAFETY: A shared reference gives access to the `Socket` only.
+unsafe impl<R: Send + Sync> Sync for Listening<R> {}
+
+impl<R: Receiver> Listening<R> {
+    /// # Safety
+    ///
+    /// `net` must stay alive until the result is dropped.
+    unsafe fn open(net: *mut bindings::net, ipv4: bool, receiver: &Arc<R>) -> Result<Self> {
+        let data = Arc::as_ptr(receiver).cast_mut().cast();
+        // SAFETY: `net` is alive. The receiver is kept until no callback can be running.
+        let socket = unsafe {
+            let sock =
+                bindings::rdma_rs_udp_tunnel_open(net, ipv4, R::PORT, data, Some(Self::on_receive));
+            Socket::hold(from_err_ptr(sock)?)
+        };
+        // INVARIANT: By the above and the caller's promise.
+        let listening = Self {
+            net,
+            socket,
+            #[cfg(CONFIG_NETFILTER)]
+            hook: None,
+            _receiver: receiver.clone(),
+        };
+        #[cfg(CONFIG_NETFILTER)]
+        let listening = listening.keep_batches_whole(ipv4)?;
+        Ok(listening)
+    }
+
+    /// See `rdma_rs_udp_tunnel_expect_batch`. Without netfilter, batches arrive split.
+    #[cfg(CONFIG_NETFILTER)]
+    fn keep_batches_whole(mut self, ipv4: bool) -> Result<Self> {
+        /// # Safety
+        ///
+        /// Must be called by netfilter at the local input hook.
+        unsafe extern "C" fn mark<R: Receiver>(
+            _: *mut c_void,
+            skb: *mut bindings::sk_buff,
+            _: *const bindings::nf_hook_state,
+        ) -> c_uint {
+            // SAFETY: At this hook the skb is ours to change, and its IP header has been checked.
+            unsafe { bindings::rdma_rs_udp_tunnel_expect_batch(skb, R::PORT) };
+            bindings::NF_ACCEPT
+        }
+
+        let family = if ipv4 {
+            bindings::NFPROTO_IPV4
+        } else {
+            bindings::NFPROTO_IPV6
+        };
+        let hook = bindings::nf_hook_ops {
+            hook: Some(mark::<R>),
+            pf: family as u8,
+            hooknum: bindings::NF_INET_LOCAL_IN,
+            priority: c_int::MAX,
+            ..Default::default()
+        };
+        let mut hook = KBox::new(hook, GFP_KERNEL)?;
+        // SAFETY: `net` is alive, and the box is neither touched nor freed while it is registered.
+        kernel::error::to_result(unsafe {
+            bindings::nf_register_net_hook(self.net, &raw mut *hook)
+        })?;
+        self.hook = Some(hook);
+        Ok(self)
+    }
+
+    /// # Safety
+    ///
+    /// Must be called by UDP, as the `encap_rcv` of a socket that `open` made.
+    unsafe extern "C" fn on_receive(
+        sock: *mut bindings::sock,
+        skb: *mut bindings::sk_buff,
+    ) -> c_int {
+        // SAFETY: UDP hands over the skb with its headers pulled into the linear part. It holds
+        // the RCU read lock, which keeps the receiver alive if the user data is still set.
+        let ((datagrams, ifindex), receiver) = unsafe {
+            (
+                Datagrams::from_udp(skb),
+                bindings::rdma_rs_sk_user_data(sock).cast::<R>().as_ref(),
+            )
+        };
+        if let Some(receiver) = receiver {
+            receiver.receive(ifindex, datagrams);
+        }
+        0
+    }
+}
+
+impl<R> Drop for Listening<R> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant. Releasing the socket clears its user data, and the grace period
+        // ends all callbacks and senders that saw it set.
+        unsafe {
+            #[cfg(CONFIG_NETFILTER)]
+            if let Some(hook) = &mut self.hook {
+                bindings::nf_unregister_net_hook(self.net, &raw mut **hook);
+            }
+            bindings::udp_tunnel_sock_release(self.socket.as_ptr());
+            bindings::synchronize_net();
+        }
+    }
+}
+
+struct Tunnel<R> {
+    ipv4: Listening<R>,
+    ipv6: Option<Listening<R>>,
+    receiver: Arc<R>,
+}
+
+struct Member<R> {
+    id: u64,
+    device: ARef<NetDevice>,
+    tunnel: Arc<Tunnel<R>>,
+}
+
+/// The devices that keep tunnels open.
+///
+/// # Invariants
+///
+/// Each member's device is registered in its tunnel's namespace, and only members refer to
+/// tunnels. A namespace gives up all its devices before it ends, so it outlives its tunnel.
+struct Members<R> {
+    list: KVec<Member<R>>,
+    next_id: u64,
+}
+
+impl<R: Receiver> NetdevListener for Arc<Mutex<Members<R>>> {
+    fn event(&self, event: bindings::netdev_cmd, device: &NetDevice) {
+        // Also sent when a device moves to another namespace.
+        if event == bindings::NETDEV_UNREGISTER {
+            self.lock()
+                .list
+                .retain(|member| !core::ptr::eq(&*member.device, device));
+        }
+    }
+}
+
+/// The tunnels of all namespaces.
+pub(crate) struct Tunnels<R: Receiver> {
+    members: Arc<Mutex<Members<R>>>,
+    _notifier: Notifier<Netdevs<Arc<Mutex<Members<R>>>>>,
+}
+
+impl<R: Receiver> Tunnels<R> {
+    pub(crate) fn new() -> Result<Self> {
+        let members = Arc::pin_init(
+            new_mutex!(Members {
+                list: KVec::new(),
+                next_id: 0
+            }),
+            GFP_KERNEL,
+        )?;
+        Ok(Self {
+            _notifier: Notifier::register(Netdevs(members.clone()))?,
+            members,
+        })
+    }
+
+    /// Keeps the tunnel of `device`'s namespace open until the membership is dropped or the device
+    /// leaves the namespace. Fails with `EEXIST` if the device is a member already.
+    pub(crate) fn join(&self, device: &NetDevice) -> Result<(Membership<R>, Sockets)> {
+        // SAFETY: The lock is released below, by the same thread.
+        unsafe { bindings::rtnl_lock() };
+        // SAFETY: The lock was taken above.
+        let _rtnl = ScopeGuard::new(|| unsafe { bindings::rtnl_unlock() });
+        let info = device.info();
+        if !info.registered {
+            return Err(ENODEV);
+        }
+        let mut members = self.members.lock();
+        if members
+            .list
+            .iter()
+            .any(|member| core::ptr::eq(&*member.device, device))
+        {
+            return Err(EEXIST);
+        }
+        let tunnel = match members
+            .list
+            .iter()
+            .find(|member| member.tunnel.ipv4.net == info.net)
+        {
+            Some(member) => member.tunnel.clone(),
+            None => {
+                let receiver = R::new()?;
+                // SAFETY: The RTNL lock keeps the device in its namespace until the tunnel is
+                // dropped or is a member's, and from then on the invariant of `Members` holds.
+                let open = |ipv4| unsafe { Listening::open(info.net, ipv4, &receiver) };
+                let ipv4 = open(true)?;
+                let ipv6 = match open(false) {
+                    Err(EAFNOSUPPORT) => None,
+                    result => Some(result?),
+                };
+                Arc::new(
+                    Tunnel {
+                        ipv4,
+                        ipv6,
+                        receiver,
+                    },
+                    GFP_KERNEL,
+                )?
+            }
+        };
+        let sockets = Sockets {
+            ipv4: tunnel.ipv4.socket.clone(),
+            ipv6: tunnel
+                .ipv6
+                .as_ref()
+                .map(|listening| listening.socket.clone()),
+        };
+        let (id, receiver) = (members.next_id, tunnel.receiver.clone());
+        members.next_id = id.wrapping_add(1);
+        members.list.push(
+            Member {
+                id,
+                device: device.into(),
+                tunnel,
+            },
+            GFP_KERNEL,
+        )?;
+        Ok((
+            Membership {
+                members: self.members.clone(),
+                id,
+                receiver,
+            },
+            sockets,
+        ))
+    }
+}
+
+impl<R: Receiver> Drop for Tunnels<R> {
+    fn drop(&mut self) {
+        // Without the notifier, the invariant of `Members` could not be kept.
+        self.members.lock().list.clear();
+    }
+}
+
+/// A device's claim on its namespace's tunnel. Dropping it sleeps.
+pub(crate) struct Membership<R> {
+    members: Arc<Mutex<Members<R>>>,
+    id: u64,
+    receiver: Arc<R>,
+}
+
+impl<R> Membership<R> {
+    pub(crate) fn receiver(&self) -> &Arc<R> {
+        &self.receiver
+    }
+}
+
+impl<R> Drop for Membership<R> {
+    fn drop(&mut self) {
+        self.members
+            .lock()
+            .list
+            .retain(|member| member.id != self.id);
+    }
+}

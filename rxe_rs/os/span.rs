@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory that others may write at any time: user pages, mapped rings, packet fragments.
+
+use core::marker::PhantomData;
+use core::mem::size_of;
+
+use kernel::prelude::*;
+use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
+
+use super::bindings;
+
+/// Bytes that may be read, but never through a reference.
+///
+/// # Invariants
+///
+/// `start` is valid for reads of `len` bytes during `'a`, and no `&mut` covers them.
+#[derive(Clone, Copy)]
+pub(crate) struct Span<'a> {
+    start: *const u8,
+    len: usize,
+    memory: PhantomData<&'a [u8]>,
+}
+
+/// Bytes that may be read and written, but never through a reference.
+///
+/// # Invariants
+///
+/// The span is also valid for writes, and is either borrowed from a `&mut` or under no reference.
+#[derive(Clone, Copy)]
+pub(crate) struct SpanMut<'a>(Span<'a>);
+
+impl<'a> From<&'a [u8]> for Span<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        // INVARIANT: The slice is borrowed for `'a`.
+        Self {
+            start: bytes.as_ptr(),
+            len: bytes.len(),
+            memory: PhantomData,
+        }
+    }
+}
+
+impl<'a> From<&'a mut [u8]> for SpanMut<'a> {
+    fn from(bytes: &'a mut [u8]) -> Self {
+        // SAFETY: The slice is borrowed exclusively for `'a`.
+        unsafe { Self::from_raw(bytes.as_mut_ptr(), bytes.len()) }
+    }
+}
+
+impl Span<'_> {
+    /// # Safety
+    ///
+    /// The arguments must satisfy the type's invariant.
+    pub(super) unsafe fn from_raw(start: *const u8, len: usize) -> Self {
+        Self {
+            start,
+            len,
+            memory: PhantomData,
+        }
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    /// The bytes from `offset` on; empty if that is past the end.
+    pub(crate) fn skip(self, offset: usize) -> Self {
+        let offset = offset.min(self.len);
+        // INVARIANT: A part of this span.
+        Self {
+            start: self.start.wrapping_add(offset),
+            len: self.len.wrapping_sub(offset),
+            ..self
+        }
+    }
+
+    /// At most the first `len` bytes.
+    pub(crate) fn take(self, len: usize) -> Self {
+        // INVARIANT: A part of this span.
+        Self {
+            len: self.len.min(len),
+            ..self
+        }
+    }
+
+    fn field<T>(self, offset: usize) -> Option<*mut T> {
+        let rest = self.skip(offset);
+        let field = rest.start.cast::<T>().cast_mut();
+        (rest.len >= size_of::<T>() && field.is_aligned()).then_some(field)
+    }
+
+    /// Copies a value out, reading each byte once. Fails if it is out of bounds or misaligned.
+    #[inline]
+    pub(crate) fn load<T: FromBytes>(self, offset: usize) -> Option<T> {
+        // SAFETY: `field` checked bounds and alignment, and any bytes make a `T`.
+        self.field::<T>(offset)
+            .map(|field| unsafe { field.read_volatile() })
+    }
+
+    /// Continues a CRC-32 over these bytes; see [`super::crc32`].
+    pub(crate) fn crc32(self, seed: u32) -> u32 {
+        // SAFETY: By the invariant.
+        unsafe { bindings::crc32_le(seed, self.start.cast(), self.len) }
+    }
+}
+
+impl<'a> SpanMut<'a> {
+    /// # Safety
+    ///
+    /// The arguments must satisfy the type's invariant.
+    pub(super) unsafe fn from_raw(start: *mut u8, len: usize) -> Self {
+        // SAFETY: This type's invariant includes that of `Span`.
+        Self(unsafe { Span::from_raw(start, len) })
+    }
+
+    pub(crate) fn read_only(self) -> Span<'a> {
+        self.0
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.0.len
+    }
+
+    pub(crate) fn skip(self, offset: usize) -> Self {
+        Self(self.0.skip(offset))
+    }
+
+    pub(crate) fn take(self, len: usize) -> Self {
+        Self(self.0.take(len))
+    }
+
+    /// Copies a value in. Fails if it is out of bounds or misaligned.
+    #[inline]
+    pub(crate) fn store<T: IntoBytes>(self, offset: usize, value: T) -> Option<()> {
+        // SAFETY: `field` checked bounds and alignment. `T` has no padding that could leak.
+        self.0
+            .field::<T>(offset)
+            .map(|field| unsafe { field.write_volatile(value) })
+    }
+
+    /// Reads an index, ordered before the reads of what it covers.
+    pub(crate) fn load_acquire(self, offset: usize) -> Option<u32> {
+        // SAFETY: `field` checked bounds and alignment.
+        self.0
+            .field(offset)
+            .map(|field| unsafe { Atomic::<u32>::from_ptr(field) }.load(Acquire))
+    }
+
+    /// Writes an index, ordered after the accesses to what it covers.
+    pub(crate) fn store_release(self, offset: usize, value: u32) -> Option<()> {
+        // SAFETY: `field` checked bounds and alignment.
+        self.0
+            .field(offset)
+            .map(|field| unsafe { Atomic::<u32>::from_ptr(field) }.store(value, Release))
+    }
+
+    /// Atomically replaces the first eight bytes by `update` of them, and returns the old value.
+    ///
+    /// Gives up on a word that another CPU keeps changing, which must not stall a softirq.
+    pub(crate) fn update(self, update: impl Fn(u64) -> u64) -> Option<u64> {
+        const ATTEMPTS: u32 = 1 << 16;
+        // SAFETY: `field` checked bounds and alignment.
+        let word = unsafe { Atomic::<u64>::from_ptr(self.0.field(0)?) };
+        let mut old = word.load(Relaxed);
+        for _ in 0..ATTEMPTS {
+            match word.cmpxchg(old, update(old), Full) {
+                Ok(_) => return Some(old),
+                Err(current) => old = current,
+            }
+        }
+        None
+    }
+
+    /// Copies as many bytes as both spans hold, and returns that number.
+    #[inline]
+    pub(crate) fn copy_from(self, source: Span<'_>) -> usize {
+        let len = self.len().min(source.len);
+        // SAFETY: By the invariants, both are valid for `len` bytes.
+        unsafe { copy(self.0.start.cast_mut(), source.start, len) };
+        len
+    }
+}
+
+/// Copies forwards, by accesses that the compiler cannot assume anything about. If the ranges
+/// overlap or change meanwhile, the bytes are unspecified and nothing worse happens.
+///
+/// # Safety
+///
+/// `to` must be valid for writes and `from` for reads of `len` bytes.
+#[cfg(CONFIG_X86_64)]
+#[inline]
+unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
+    // Without FSRM, `memcpy` is a register loop that takes several times as long as `rep movsq`.
+    // SAFETY: The two moves cover exactly `len` bytes. The direction flag is clear by the ABI.
+    unsafe {
+        core::arch::asm!(
+            "rep movsq",
+            "mov rcx, {tail}",
+            "rep movsb",
+            tail = in(reg) len & 7,
+            inout("rcx") len >> 3 => _,
+            inout("rdi") to => _,
+            inout("rsi") from => _,
+            options(nostack, preserves_flags),
+        );
+    }
+}
+
+/// See the x86-64 version.
+///
+/// # Safety
+///
+/// `to` must be valid for writes and `from` for reads of `len` bytes.
+#[cfg(not(CONFIG_X86_64))]
+#[inline]
+unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
+    // SAFETY: By the requirements above.
+    unsafe { bindings::rdma_rs_memmove(to.cast(), from.cast(), len) };
+}

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Numbers for objects, and lock-free lookup by number.
+//!
+//! The `kernel` crate's `XArray` has neither allocation of indices nor RCU readers.
+
+use core::marker::PhantomData;
+use core::ops::RangeInclusive;
+use core::ptr::NonNull;
+
+use kernel::error::to_result;
+use kernel::prelude::*;
+use kernel::sync::{rcu, Arc};
+use kernel::types::Opaque;
+
+use super::bindings;
+use super::loan::Loan;
+
+/// A map from numbers to lent objects.
+///
+/// # Invariants
+///
+/// Each non-null entry of `array` points to the loan that an [`Entry`] holds.
+#[pin_data(PinnedDrop)]
+pub(crate) struct Table<T> {
+    #[pin]
+    array: Opaque<bindings::xarray>,
+    /// Where allocation resumes. Protected by the array's lock.
+    #[pin]
+    next: Opaque<u32>,
+    numbers: RangeInclusive<u32>,
+    objects: PhantomData<Loan<T>>,
+}
+
+// SAFETY: An xarray may be used from any thread, and this one hands out only loans.
+unsafe impl<T: Sync> Send for Table<T> {}
+// SAFETY: As above.
+unsafe impl<T: Sync> Sync for Table<T> {}
+
+impl<T> Table<T> {
+    pub(crate) fn new(numbers: RangeInclusive<u32>) -> Result<Arc<Self>> {
+        let table = try_pin_init!(Self {
+            // SAFETY: `array` is the field's memory, which is pinned.
+            array <- Opaque::ffi_init(|array| unsafe { bindings::rdma_rs_xa_init_alloc(array) }),
+            next: Opaque::new(0),
+            numbers,
+            objects: PhantomData,
+        });
+        Arc::pin_init(table, GFP_KERNEL)
+    }
+
+    /// Looks up an object. May be called in any context.
+    pub(crate) fn get(&self, number: u32) -> Option<Loan<T>> {
+        let _rcu = rcu::read_lock();
+        // SAFETY: The array is initialised.
+        let entry = NonNull::new(unsafe { bindings::xa_load(self.array.get(), number as usize) })?;
+        // SAFETY: By the invariant, a loan existed when the entry was read, under `_rcu`.
+        unsafe { Loan::try_from_rcu(entry.cast()) }
+    }
+}
+
+#[pinned_drop]
+impl<T> PinnedDrop for Table<T> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: The array is initialised, and empty because entries keep the table alive.
+        unsafe { bindings::xa_destroy(self.array.get()) };
+    }
+}
+
+/// A number in a [`Table`], taken until this is dropped. Needs process context throughout.
+pub(crate) struct Entry<T> {
+    table: Arc<Table<T>>,
+    number: u32,
+    loan: Option<Loan<T>>,
+}
+
+impl<T> Entry<T> {
+    /// Takes the next free number. Numbers go round, so a freed one is not soon reused.
+    pub(crate) fn reserve(table: &Arc<Table<T>>) -> Result<Self> {
+        let (first, last) = table.numbers.clone().into_inner();
+        let mut number = 0;
+        // SAFETY: The array is initialised, and it touches `next` only under its lock.
+        let result = unsafe {
+            bindings::rdma_rs_xa_reserve_cyclic(
+                table.array.get(),
+                &mut number,
+                first,
+                last,
+                table.next.get(),
+            )
+        };
+        // A full table reports EBUSY, which the verbs would take for an object in use.
+        to_result(result).map_err(|_| ENOMEM)?;
+        Ok(Self {
+            table: table.clone(),
+            number,
+            loan: None,
+        })
+    }
+
+    /// Takes a well-known number.
+    pub(crate) fn reserve_exact(table: &Arc<Table<T>>, number: u32) -> Result<Self> {
+        // SAFETY: The array is initialised.
+        to_result(unsafe { bindings::rdma_rs_xa_reserve_exact(table.array.get(), number) })?;
+        Ok(Self {
+            table: table.clone(),
+            number,
+            loan: None,
+        })
+    }
+
+    pub(crate) fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// Makes the object visible under this number.
+    pub(crate) fn publish(mut self, loan: Loan<T>) -> Self {
+        self.set(loan.as_ptr().as_ptr().cast());
+        // INVARIANT: The loan stays here until the table no longer points to it.
+        self.loan = Some(loan);
+        self
+    }
+
+    fn set(&self, entry: *mut c_void) {
+        // SAFETY: The array is initialised, and the number is this entry's.
+        unsafe { bindings::rdma_rs_xa_set(self.table.array.get(), self.number, entry) };
+    }
+}
+
+impl<T> Drop for Entry<T> {
+    fn drop(&mut self) {
+        self.set(core::ptr::null_mut());
+    }
+}
