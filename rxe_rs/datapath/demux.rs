@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Hands each run of packets in a batch to its pipeline.
+
+use super::packets;
+use crate::os::net::{Datagrams, Reader};
+use crate::roce::counter::Counter;
+use crate::roce::header::Header;
+use crate::roce::icrc::ICRC_LEN;
+use crate::roce::number::Qpn;
+use crate::roce::opcode::BTH_LEN;
+use crate::verbs::device::Device;
+
+/// Whether an idle pipeline may run in the caller's context.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dispatch {
+    Direct,
+    /// The caller is a pipeline itself.
+    Deferred,
+}
+
+/// Counts packets that came in on a device's interface, but not to one of its addresses.
+pub(super) fn drop_unaddressed(device: &Device, datagrams: &Datagrams, well_formed: bool) {
+    let counter = if well_formed {
+        Counter::DropRefused
+    } else {
+        Counter::DropMalformed
+    };
+    device.count(counter, packets::count(datagrams));
+}
+
+pub(super) fn deliver(device: &Device, mut datagrams: Datagrams, dispatch: Dispatch) {
+    if datagrams.segment_len() < BTH_LEN + ICRC_LEN {
+        return device.count(Counter::DropMalformed, packets::count(&datagrams));
+    }
+    loop {
+        let (route, end) = leading_run(&datagrams);
+        if end >= datagrams.range().end {
+            return deliver_run(device, route, datagrams, dispatch);
+        }
+        match datagrams.split_off_front(end) {
+            Some(run) => deliver_run(device, route, run, dispatch),
+            None => device.count(Counter::DropBacklog, 1),
+        }
+    }
+}
+
+/// Where the first packet goes, and the offset of the first that goes elsewhere.
+///
+/// A batch has one flow, but that can carry requests and responses, or datagrams for several QPs.
+fn leading_run(datagrams: &Datagrams) -> (Option<(Qpn, bool)>, usize) {
+    let route_at = |reader: &mut Reader<'_>, offset| {
+        let mut bth = [0; 8];
+        reader
+            .copy_to(offset, bth.as_mut_slice().into())
+            .map(|()| Header::route(bth))
+    };
+    let (range, mut reader) = (datagrams.range(), datagrams.reader());
+    let route = route_at(&mut reader, range.start);
+    let mut end = range.start.saturating_add(datagrams.segment_len());
+    while end < range.end && route_at(&mut reader, end) == route {
+        end = end.saturating_add(datagrams.segment_len());
+    }
+    (route, end)
+}
+
+fn deliver_run(device: &Device, route: Option<(Qpn, bool)>, run: Datagrams, dispatch: Dispatch) {
+    match route.and_then(|(qp, responses)| Some((device.qps.get(qp.get())?, responses))) {
+        Some((qp, true)) => qp.take_responses(run, dispatch),
+        Some((qp, false)) => qp.take_requests(run, dispatch),
+        None => packets::refuse(device, &run, Counter::DropUnknownQp),
+    }
+}

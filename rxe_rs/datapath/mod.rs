@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Moves packets between the network and the protocol core.
+//!
+//! Each queue pair has two pipelines, one for each of its halves. A pipeline runs in its caller's
+//! context if it is idle and on its tasklet otherwise, works through a burst, and yields.
+
+#![forbid(unsafe_code)]
+
+mod buffers;
+mod demux;
+mod namespace;
+mod packets;
+mod path;
+mod pipelines;
+mod receive;
+mod send;
+mod transmit;
+
+pub(crate) use namespace::Namespace;
+pub(crate) use path::Destination;
+pub(crate) use pipelines::{Halves, Pipelines};
+pub(crate) use receive::{ReceiveSide, ReceiveSource};
+pub(crate) use send::SendSide;

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which device has which address in a network namespace.
+
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::Arc;
+
+use super::demux::{self, Dispatch};
+use super::packets::Mark;
+use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
+use crate::os::ib::GidEntry;
+use crate::os::net::{Datagrams, Receiver};
+use crate::roce::envelope::{Envelope, Gid, UDP_PORT};
+use crate::verbs::device::Device;
+
+/// An entry of a device's GID table.
+#[derive(Clone, Copy)]
+pub(super) struct LocalAddress {
+    pub(super) gid: Gid,
+    pub(super) ifindex: i32,
+    pub(super) vlan: Option<u16>,
+    index: u16,
+}
+
+struct Binding {
+    address: LocalAddress,
+    device: Arc<Device>,
+}
+
+impl Binding {
+    fn is_of(&self, device: &Device) -> bool {
+        core::ptr::eq(&*self.device, device)
+    }
+}
+
+/// The GID tables of all devices in one namespace.
+///
+/// Packets find their device by destination address and ingress interface. So whatever the core
+/// gives a GID, such as a VLAN or a bridge above the device's own interface, is served.
+#[pin_data]
+pub(crate) struct Namespace {
+    #[pin]
+    bindings: SpinLockBh<KVec<Binding>>,
+    /// Changes with the bindings, so that paths notice.
+    generation: Atomic<u32>,
+}
+
+impl Namespace {
+    pub(crate) fn bind(&self, device: &Arc<Device>, entry: &GidEntry<'_>) -> Result {
+        let address = LocalAddress {
+            gid: Gid::new(entry.gid),
+            ifindex: entry.netdev.ifindex(),
+            vlan: entry.vlan,
+            index: entry.index,
+        };
+        let mut bindings = self.bindings.lock();
+        bindings.push(
+            Binding {
+                address,
+                device: device.clone(),
+            },
+            GFP_ATOMIC,
+        )?;
+        self.generation.add(1, Relaxed);
+        Ok(())
+    }
+
+    /// Removes one entry of `device`, or all.
+    pub(crate) fn unbind(&self, device: &Device, index: Option<u16>) {
+        let mut bindings = self.bindings.lock();
+        bindings.retain(|binding| {
+            !binding.is_of(device) || index.is_some_and(|index| index != binding.address.index)
+        });
+        self.generation.add(1, Relaxed);
+    }
+
+    pub(super) fn generation(&self) -> u32 {
+        self.generation.load(Relaxed)
+    }
+
+    /// Entry `index` of `device`, and the entry for `destination` if that is the device's own too.
+    pub(super) fn endpoints(
+        &self,
+        device: &Device,
+        index: u16,
+        destination: Gid,
+    ) -> Option<(LocalAddress, Option<LocalAddress>)> {
+        let bindings = self.bindings.lock();
+        let own = || {
+            bindings
+                .iter()
+                .filter(|binding| binding.is_of(device))
+                .map(|binding| binding.address)
+        };
+        let source = own().find(|address| address.index == index)?;
+        // A link-local address can be on several interfaces; the source's own comes first.
+        let local = own()
+            .filter(|address| address.gid == destination)
+            .min_by_key(|address| address.ifindex != source.ifindex);
+        Some((source, local))
+    }
+}
+
+impl Receiver for Namespace {
+    const PORT: u16 = UDP_PORT;
+
+    fn new() -> Result<Arc<Self>> {
+        Arc::pin_init(
+            pin_init!(Self { bindings <- new_spinlock_bh!(KVec::new()), generation: Atomic::new(0) }),
+            GFP_KERNEL,
+        )
+    }
+
+    fn receive(&self, ifindex: i32, mut datagrams: Datagrams) {
+        let destination =
+            Envelope::parse(datagrams.headers()).map(|envelope| envelope.destination());
+        let bindings = self.bindings.lock();
+        // Traffic between two devices of one namespace comes in on the loopback interface.
+        let mut on_interface = bindings
+            .iter()
+            .filter(|binding| ifindex == 0 || binding.address.ifindex == ifindex);
+        let Some(binding) = on_interface
+            .clone()
+            .find(|binding| Some(binding.address.gid) == destination)
+        else {
+            if let Some(binding) = on_interface.next().filter(|_| ifindex != 0) {
+                demux::drop_unaddressed(&binding.device, &datagrams, destination.is_some());
+            }
+            return;
+        };
+        let device = binding.device.clone();
+        datagrams.set_mark(
+            Mark {
+                vlan: binding.address.vlan,
+                local: false,
+            }
+            .into(),
+        );
+        drop(bindings);
+        demux::deliver(&device, datagrams, Dispatch::Direct);
+    }
+}

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Takes a batch apart into checked packets.
+
+use crate::os::net::{Datagrams, Reader};
+use crate::os::span::SpanMut;
+use crate::roce::counter::Counter;
+use crate::roce::envelope::{Envelope, Gid};
+use crate::roce::header::Header;
+use crate::roce::icrc::{Icrc, ICRC_LEN, SHORT_PACKET};
+use crate::roce::opcode::{Operation, MAX_HEADER_LEN};
+use crate::verbs::device::Device;
+
+/// What is known about a batch beyond its bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    pub(super) vlan: Option<u16>,
+    /// It never left the device, so it has no ICRC.
+    pub(super) local: bool,
+}
+
+const MARK_VLAN: u32 = 1 << 16;
+const MARK_LOCAL: u32 = 1 << 17;
+
+impl From<Mark> for u32 {
+    fn from(mark: Mark) -> Self {
+        mark.vlan.map_or(0, |vlan| MARK_VLAN | u32::from(vlan))
+            | if mark.local { MARK_LOCAL } else { 0 }
+    }
+}
+
+impl From<u32> for Mark {
+    fn from(bits: u32) -> Self {
+        Self {
+            vlan: (bits & MARK_VLAN != 0).then_some(bits as u16),
+            local: bits & MARK_LOCAL != 0,
+        }
+    }
+}
+
+/// The payload of the packet at hand, which is read once from start to end.
+pub(super) struct Payload<'a> {
+    reader: Reader<'a>,
+    offset: usize,
+    pub(super) len: u32,
+    pub(super) envelope: Envelope,
+    pub(super) mark: Mark,
+}
+
+impl Payload<'_> {
+    /// Fills `to` with the next bytes.
+    #[inline]
+    pub(super) fn read(&mut self, to: SpanMut<'_>) -> Option<()> {
+        self.reader.copy_to(self.offset, to)?;
+        self.offset = self.offset.wrapping_add(to.len());
+        Some(())
+    }
+}
+
+pub(super) fn count(datagrams: &Datagrams) -> usize {
+    datagrams
+        .range()
+        .len()
+        .div_ceil(datagrams.segment_len().max(1))
+        .max(1)
+}
+
+/// Drops a batch. Packets that are bad in themselves count as that, and the others as `counter`.
+pub(super) fn refuse(device: &Device, datagrams: &Datagrams, counter: Counter) {
+    let refuse: &mut dyn FnMut(&Header, &mut Payload<'_>) = &mut |_, _| device.count(counter, 1);
+    for_each(device, datagrams, None, refuse);
+}
+
+/// Calls `handle` for each packet that is well formed, intact and, if one is given, from `peer`.
+#[inline]
+pub(super) fn for_each(
+    device: &Device,
+    datagrams: &Datagrams,
+    peer: Option<Gid>,
+    mut handle: impl FnMut(&Header, &mut Payload<'_>),
+) {
+    let Some(envelope) = Envelope::parse(datagrams.headers()) else {
+        return device.count(Counter::DropMalformed, count(datagrams));
+    };
+    let stranger = peer.is_some_and(|peer| peer != envelope.source());
+    let (range, segment_len) = (datagrams.range(), datagrams.segment_len().max(1));
+    let mut payload = Payload {
+        reader: datagrams.reader(),
+        offset: 0,
+        len: 0,
+        envelope,
+        mark: datagrams.mark().into(),
+    };
+    let mut checker = Checker {
+        reader: datagrams.reader(),
+        prefix: [0; SHORT_PACKET],
+        first_id: envelope.id(),
+        index: range.start.checked_div(segment_len).unwrap_or(0) as u16,
+        ids_step: true,
+    };
+    let (mut packets, mut bytes) = (0usize, 0usize);
+    let mut start = range.start;
+    while start < range.end {
+        let len = segment_len.min(range.end.wrapping_sub(start));
+        match checker.check(start, len, &mut payload.envelope, payload.mark.local) {
+            Err(counter) => device.count(counter, 1),
+            Ok(header) if header.opcode.operation == Operation::Congestion => {
+                device.count(Counter::ReceivedCnp, 1)
+            }
+            Ok(_) if stranger => device.count(Counter::DropBadSource, 1),
+            Ok(header) => {
+                (payload.offset, payload.len) =
+                    (start.wrapping_add(header.len()), header.payload_len);
+                handle(&header, &mut payload);
+                (packets, bytes) = (packets.wrapping_add(1), bytes.wrapping_add(len));
+            }
+        }
+        checker.index = checker.index.wrapping_add(1);
+        start = start.wrapping_add(len);
+    }
+    device.count(Counter::ReceivedPackets, packets);
+    device.count(Counter::ReceivedBytes, bytes);
+}
+
+struct Checker<'a> {
+    reader: Reader<'a>,
+    /// The private copy of the headers, or of all of a short packet.
+    prefix: [u8; SHORT_PACKET],
+    first_id: u16,
+    /// The packet's place in the batch as it arrived.
+    index: u16,
+    /// GRO merges IPv4 packets whose IDs step by one or are all the same, and does not say which.
+    ids_step: bool,
+}
+
+impl Checker<'_> {
+    /// Parses the packet at `start`, checks its ICRC, and makes `envelope` that packet's own.
+    #[inline]
+    fn check(
+        &mut self,
+        start: usize,
+        len: usize,
+        envelope: &mut Envelope,
+        local: bool,
+    ) -> Result<Header, Counter> {
+        let copied = if len <= SHORT_PACKET {
+            len
+        } else {
+            MAX_HEADER_LEN
+        };
+        let prefix = self
+            .prefix
+            .get_mut(..copied)
+            .ok_or(Counter::DropMalformed)?;
+        self.reader
+            .copy_to(start, (&mut *prefix).into())
+            .ok_or(Counter::DropMalformed)?;
+        let header = Header::parse(prefix, len);
+        let guesses = if envelope.is_ipv4() && self.index > 0 {
+            2
+        } else {
+            1
+        };
+        for _ in 0..guesses {
+            envelope.set_packet(
+                self.first_id
+                    .wrapping_add(if self.ids_step { self.index } else { 0 }),
+                len,
+            );
+            if header.is_err()
+                || local
+                || self
+                    .icrc_holds(start, len, copied, envelope)
+                    .ok_or(Counter::DropMalformed)?
+            {
+                return header;
+            }
+            self.ids_step ^= guesses == 2;
+        }
+        Err(Counter::DropBadIcrc)
+    }
+
+    fn icrc_holds(
+        &mut self,
+        start: usize,
+        len: usize,
+        copied: usize,
+        envelope: &Envelope,
+    ) -> Option<bool> {
+        let covered = len.checked_sub(ICRC_LEN)?;
+        let (mut offset, end) = (
+            start.wrapping_add(copied.min(covered)),
+            start.wrapping_add(covered),
+        );
+        let mut icrc = Icrc::new(envelope, self.prefix.get(..copied.min(covered))?);
+        while offset < end {
+            let span = self.reader.span_at(offset)?.take(end.wrapping_sub(offset));
+            icrc.extend(|crc| span.crc32(crc));
+            offset = offset.wrapping_add(span.len());
+        }
+        let mut trailer = [0; ICRC_LEN];
+        self.reader.copy_to(end, trailer.as_mut_slice().into())?;
+        Some(icrc.finish() == trailer)
+    }
+}

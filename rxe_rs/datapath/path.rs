@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where a pipeline's packets go, and the cached way there.
+
+use super::packets::Mark;
+use crate::os::ib::udp_source_port;
+use crate::os::net::{Route, RouteKey};
+use crate::roce::envelope::{Envelope, Flow, Gid, UDP_PORT};
+use crate::roce::opcode::Transport;
+use crate::roce::qp::Attributes;
+use crate::verbs::device::Device;
+
+/// Stands in for a hop limit of zero, with which no packet would get anywhere.
+const DEFAULT_HOP_LIMIT: u8 = 64;
+
+/// An address vector.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Destination {
+    pub(crate) gid: Gid,
+    pub(crate) flow_label: u32,
+    pub(crate) source_index: u8,
+    pub(crate) hop_limit: u8,
+    pub(crate) traffic_class: u8,
+}
+
+pub(super) enum Via {
+    /// The destination is this same device.
+    Loopback(Mark),
+    Network(Route),
+}
+
+/// A destination, resolved.
+pub(super) struct Way {
+    pub(super) envelope: Envelope,
+    pub(super) via: Via,
+    /// Of the namespace's addresses.
+    generation: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Path {
+    pub(super) destination: Option<Destination>,
+    source_port: u16,
+    pub(super) way: Option<Way>,
+    /// The IPv4 ID of the next packet. The ICRC covers it, so the stack cannot choose it.
+    pub(super) next_id: u16,
+}
+
+impl Path {
+    pub(crate) fn aim(&mut self, destination: Destination, attributes: &Attributes) {
+        // The source port is constant for a queue pair, also for one that has many destinations.
+        self.source_port = match attributes.transport {
+            Transport::Ud => udp_source_port(0, attributes.number.get(), 1),
+            _ => udp_source_port(
+                destination.flow_label,
+                attributes.number.get(),
+                attributes.peer.get(),
+            ),
+        };
+        self.destination = Some(destination);
+        self.way = None;
+    }
+
+    /// The only address that a connected queue pair takes packets from.
+    pub(super) fn peer(&self, transport: Transport) -> Option<Gid> {
+        self.destination
+            .filter(|_| transport != Transport::Ud)
+            .map(|destination| destination.gid)
+    }
+
+    /// Looks the way up again if addresses or routes have changed, or there was none.
+    pub(super) fn revalidate(&mut self, device: &Device) {
+        let generation = device.namespace.generation();
+        let is_valid = |way: &Way| {
+            way.generation == generation
+                && match &way.via {
+                    Via::Loopback(_) => true,
+                    Via::Network(route) => route.is_valid(),
+                }
+        };
+        if !self.way.as_ref().is_some_and(is_valid) {
+            self.way = self.resolve(device, generation);
+        }
+    }
+
+    #[cold]
+    fn resolve(&self, device: &Device, generation: u32) -> Option<Way> {
+        let to = self.destination?;
+        let (source, local) = device
+            .namespace
+            .endpoints(device, to.source_index.into(), to.gid)?;
+        if source.gid.is_ipv4() != to.gid.is_ipv4() {
+            return None;
+        }
+        let via = match local {
+            Some(local) => Via::Loopback(Mark {
+                vlan: local.vlan,
+                local: true,
+            }),
+            None => {
+                let key = RouteKey {
+                    source: source.gid.octets(),
+                    destination: to.gid.octets(),
+                    ifindex: source.ifindex,
+                    source_port: self.source_port,
+                    destination_port: UDP_PORT,
+                    traffic_class: to.traffic_class,
+                };
+                Via::Network(device.sockets.route(to.gid.is_ipv4(), &key).ok()?)
+            }
+        };
+        let envelope = Envelope::new(&Flow {
+            source: source.gid,
+            destination: to.gid,
+            label: to.flow_label,
+            source_port: self.source_port,
+            hop_limit: if to.hop_limit == 0 {
+                DEFAULT_HOP_LIMIT
+            } else {
+                to.hop_limit
+            },
+            traffic_class: to.traffic_class,
+        });
+        Some(Way {
+            envelope,
+            via,
+            generation,
+        })
+    }
+}

@@ -1,0 +1,310 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The receive pipeline: hosts the responder.
+
+use kernel::prelude::*;
+use kernel::sync::atomic::Full;
+use kernel::sync::barrier::smp_mb;
+
+use super::buffers::{gather_into, scatter_bytes, visit_list};
+use super::packets::{self, Payload};
+use super::path::Path;
+use super::pipelines::{impl_host, Pipelines, Run, Side};
+use super::transmit::Transmitter;
+use crate::os::loan::Loan;
+use crate::os::net::Datagrams;
+use crate::roce::counter::Counter;
+use crate::roce::header::{Header, Target};
+use crate::roce::number::{Key, Psn, SrqNumber};
+use crate::roce::qp::{Access, Next};
+use crate::roce::receive::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
+use crate::roce::work::{Receive, Received, Status};
+use crate::verbs::cq::{Arrival, CompletionQueue};
+use crate::verbs::domain::Domain;
+use crate::verbs::receive_queue::{ReceiveBuffers, ReceiveQueue};
+use crate::verbs::region::Keys;
+use crate::verbs::srq::SharedQueue;
+
+/// Where receives come from and their completions go.
+pub(crate) enum ReceiveSource {
+    Own {
+        queue: ReceiveQueue,
+        cq: Loan<CompletionQueue>,
+        pd: Domain,
+    },
+    Shared {
+        queue: Loan<SharedQueue>,
+        cq: Loan<CompletionQueue>,
+        pd: Domain,
+    },
+    /// Each request names a queue. None is held between runs, so any may be destroyed at any time.
+    Xrc {
+        domain: Domain,
+        /// The number and the serial of the queue that the receive in use came from.
+        claimed: Option<(SrqNumber, u64)>,
+    },
+}
+
+impl ReceiveSource {
+    pub(crate) fn xrc(domain: Domain) -> Self {
+        Self::Xrc {
+            domain,
+            claimed: None,
+        }
+    }
+
+    /// The domain of the peer's keys.
+    fn pd(&self) -> Option<Domain> {
+        match self {
+            Self::Own { pd, .. } | Self::Shared { pd, .. } => Some(*pd),
+            Self::Xrc { .. } => None,
+        }
+    }
+}
+
+pub(crate) struct ReceiveSide {
+    pub(crate) responder: Responder<KVec<Reply>>,
+    pub(crate) path: Path,
+    source: ReceiveSource,
+    buffers: ReceiveBuffers,
+}
+
+impl ReceiveSide {
+    pub(crate) fn new(source: ReceiveSource, buffers: ReceiveBuffers) -> Self {
+        let shares_receives = !matches!(source, ReceiveSource::Own { .. });
+        Self {
+            responder: Responder::new(KVec::new(), shares_receives),
+            path: Path::default(),
+            source,
+            buffers,
+        }
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.responder.restart(Psn::default());
+        self.path = Path::default();
+        match &mut self.source {
+            ReceiveSource::Own { queue, .. } => queue.clear(),
+            ReceiveSource::Shared { .. } => {}
+            ReceiveSource::Xrc { claimed, .. } => *claimed = None,
+        }
+    }
+}
+
+impl Side for ReceiveSide {
+    fn run(
+        &mut self,
+        qp: &Pipelines,
+        batches: impl Iterator<Item = Datagrams>,
+        mut budget: u32,
+    ) -> Next {
+        let device = &*qp.device;
+        let peer = self.path.peer(qp.transport);
+        let mut host = ReceiveRun {
+            run: Run::new(qp),
+            keys: Keys::new(&device.regions, qp.number, self.source.pd()),
+            source: &mut self.source,
+            buffers: &mut self.buffers,
+            selected: None,
+            arrival: None,
+            transmitter: Transmitter::new(device, &mut self.path),
+        };
+        for batch in batches {
+            packets::for_each(device, &batch, peer, |header, payload| {
+                self.responder.handle(header, payload, &mut host);
+                self.responder.reply(&mut budget, &mut host);
+            });
+        }
+        self.responder.poll(budget, &mut host)
+    }
+}
+
+struct ReceiveRun<'a> {
+    run: Run<'a>,
+    source: &'a mut ReceiveSource,
+    buffers: &'a mut ReceiveBuffers,
+    /// The XRC queue that was named last.
+    selected: Option<(SrqNumber, Loan<SharedQueue>)>,
+    /// Set for the completion of a datagram.
+    arrival: Option<Arrival>,
+    keys: Keys<'a>,
+    transmitter: Transmitter<'a>,
+}
+
+impl_host!(ReceiveRun<'_>);
+
+impl ReceiveRun<'_> {
+    /// Calls `access` with the keys that the buffers of the receive in use are checked against.
+    fn with_buffers(
+        &mut self,
+        access: impl FnOnce(&mut Keys<'_>, &ReceiveBuffers) -> Result<(), Denied>,
+    ) -> Result<(), Denied> {
+        let remote_pd = self.keys.pd;
+        if let ReceiveSource::Shared { queue, .. } = self.source {
+            self.keys.pd = Some(queue.pd);
+        }
+        let result = access(&mut self.keys, self.buffers);
+        self.keys.pd = remote_pd;
+        result
+    }
+}
+
+impl ReceiveHost for ReceiveRun<'_> {
+    fn select_srq(&mut self, number: SrqNumber) -> Result<(), Denied> {
+        let ReceiveSource::Xrc { domain, claimed } = *self.source else {
+            return Err(Denied);
+        };
+        if self
+            .selected
+            .as_ref()
+            .is_none_or(|(selected, _)| *selected != number)
+        {
+            let in_domain = |queue: &Loan<SharedQueue>| {
+                queue.xrc.as_ref().is_some_and(|xrc| xrc.domain == domain)
+            };
+            // A later queue with the same number must not get the rest of a message.
+            let same_queue = |queue: &Loan<SharedQueue>| {
+                claimed.is_none_or(|(claimed, serial)| claimed != number || serial == queue.serial)
+            };
+            let queue = self
+                .run
+                .qp
+                .device
+                .srqs
+                .get(number.get())
+                .filter(in_domain)
+                .filter(same_queue);
+            self.keys.pd = queue.as_ref().map(|queue| queue.pd);
+            self.selected = queue.map(|queue| (number, queue));
+        }
+        self.selected.as_ref().map(drop).ok_or(Denied)
+    }
+
+    fn take_receive(&mut self) -> Option<Receive> {
+        match self.source {
+            ReceiveSource::Own { queue, .. } => queue.take(self.buffers),
+            ReceiveSource::Shared { queue, .. } => queue.take(self.buffers),
+            ReceiveSource::Xrc { claimed, .. } => {
+                let (number, queue) = self.selected.as_ref()?;
+                queue
+                    .take(self.buffers)
+                    .inspect(|_| *claimed = Some((*number, queue.serial)))
+            }
+        }
+    }
+
+    fn complete(&mut self, received: &Received) {
+        // The receive of an XRC queue that has been destroyed has gone with it.
+        if let ReceiveSource::Xrc { claimed, .. } = *self.source {
+            if claimed.is_none_or(|(number, _)| self.select_srq(number).is_err()) {
+                self.selected = None;
+            }
+        }
+        let cq = match self.source {
+            ReceiveSource::Own { cq, .. } | ReceiveSource::Shared { cq, .. } => Some(&*cq),
+            ReceiveSource::Xrc { claimed, .. } => {
+                *claimed = None;
+                self.selected
+                    .as_ref()
+                    .and_then(|(_, queue)| queue.xrc.as_ref())
+                    .map(|xrc| &xrc.cq)
+            }
+        };
+        let success = received.status == Status::Success;
+        if success {
+            self.run.qp.device.count(Counter::Receives, 1);
+        }
+        if let Some(cq) = cq {
+            let result = cq.complete_receive(
+                self.run.origin(),
+                received,
+                self.arrival.take().filter(|_| success),
+            );
+            self.run.completed(result);
+        }
+    }
+
+    fn check(&mut self, target: Target, access: Access) -> Result<(), Denied> {
+        self.keys.visit(target, 0, access, |_| Some(()))
+    }
+
+    fn update(
+        &mut self,
+        target: Target,
+        access: Access,
+        update: impl Fn(u64) -> u64,
+    ) -> Result<u64, Denied> {
+        let mut original = None;
+        self.keys.visit(target, target.len, access, |word| {
+            word.update(&update).map(|old| original = Some(old))
+        })?;
+        original.ok_or(Denied)
+    }
+
+    fn flush(&mut self, target: Target, whole_region: bool, access: Access) -> Result<(), Denied> {
+        if whole_region {
+            self.keys.check_whole(target.key, access)?;
+        } else {
+            self.check(target, access)?;
+        }
+        // No region grants persistence, and earlier writes were plain stores of this CPU or were
+        // ordered by the pipeline's lock.
+        smp_mb(Full);
+        Ok(())
+    }
+
+    fn invalidate(&mut self, key: Key) -> Result<(), Denied> {
+        self.keys.invalidate(key)
+    }
+
+    fn transmit(&mut self, header: &Header) -> Result<(), Denied> {
+        self.transmitter
+            .send(header, |payload| match header.payload_len {
+                0 => Ok(()),
+                len => self.keys.visit(
+                    header.target,
+                    len,
+                    Access::REMOTE_READ,
+                    gather_into(payload),
+                ),
+            })
+    }
+}
+
+impl PayloadSink<Payload<'_>> for ReceiveRun<'_> {
+    fn scatter(&mut self, offset: u32, payload: &mut Payload<'_>) -> Result<(), Denied> {
+        self.with_buffers(|keys, buffers| {
+            visit_list(
+                keys,
+                buffers.sges(),
+                (offset, payload.len),
+                Access::LOCAL_WRITE,
+                |piece| payload.read(piece),
+            )
+        })
+    }
+
+    fn scatter_grh(&mut self, payload: &mut Payload<'_>) -> Result<(), Denied> {
+        self.arrival = Some(Arrival {
+            ipv4: payload.envelope.is_ipv4(),
+            vlan: payload.mark.vlan,
+        });
+        self.with_buffers(|keys, buffers| {
+            scatter_bytes(keys, buffers.sges(), 0, &payload.envelope.grh())
+        })
+    }
+
+    fn write(&mut self, target: Target, payload: &mut Payload<'_>) -> Result<(), Denied> {
+        self.keys
+            .visit(target, payload.len, Access::REMOTE_WRITE, |piece| {
+                payload.read(piece)
+            })
+    }
+
+    fn word(&mut self, payload: &mut Payload<'_>) -> Option<u64> {
+        let mut bytes = [0; 8];
+        payload
+            .read(bytes.as_mut_slice().into())
+            .map(|()| u64::from_ne_bytes(bytes))
+    }
+}

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The send pipeline: hosts the requester and the completer.
+
+use kernel::prelude::*;
+
+use super::buffers::{gather_into, scatter_bytes, visit_list};
+use super::packets::{self, Payload};
+use super::path::Path;
+use super::pipelines::{impl_host, Pipelines, Run, Side};
+use super::transmit::Transmitter;
+use crate::os::ib::Sge;
+use crate::os::loan::Loan;
+use crate::os::net::Datagrams;
+use crate::os::now;
+use crate::os::span::Span;
+use crate::roce::counter::Counter;
+use crate::roce::header::Header;
+use crate::roce::number::Psn;
+use crate::roce::opcode::{Operation, Transport};
+use crate::roce::qp::{Access, Attributes, Next};
+use crate::roce::send::{ReadSink, SendHost, Sender, Slot};
+use crate::roce::work::{Request, Status, Verb};
+use crate::verbs::cq::CompletionQueue;
+use crate::verbs::domain::Domain;
+use crate::verbs::region::Keys;
+use crate::verbs::send_queue::{Buffers, SendQueue};
+
+pub(crate) struct SendSide {
+    pub(crate) sender: Sender<KVVec<Slot>>,
+    pub(crate) path: Path,
+    pub(super) queue: SendQueue,
+    cq: Loan<CompletionQueue>,
+    pd: Domain,
+}
+
+impl SendSide {
+    pub(crate) fn new(queue: SendQueue, cq: Loan<CompletionQueue>, pd: Domain) -> Result<Self> {
+        let slots = KVVec::from_elem(Slot::default(), queue.slots(), GFP_KERNEL_ACCOUNT)?;
+        Ok(Self {
+            sender: Sender::new(slots),
+            path: Path::default(),
+            queue,
+            cq,
+            pd,
+        })
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.sender.restart(Psn::default());
+        self.queue.clear();
+        self.path = Path::default();
+    }
+}
+
+impl Side for SendSide {
+    fn run(
+        &mut self,
+        qp: &Pipelines,
+        batches: impl Iterator<Item = Datagrams>,
+        budget: u32,
+    ) -> Next {
+        let device = &*qp.device;
+        if qp.transport == Transport::Ud {
+            self.sender.attributes.mtu = device.active_mtu();
+        }
+        let (now, peer) = (now(), self.path.peer(qp.transport));
+        let mut host = SendRun {
+            run: Run::new(qp),
+            attributes: self.sender.attributes,
+            queue: &mut self.queue,
+            cq: &self.cq,
+            keys: Keys::new(&device.regions, qp.number, Some(self.pd)),
+            transmitter: Transmitter::new(device, &mut self.path),
+        };
+        for batch in batches {
+            packets::for_each(device, &batch, peer, |header, payload| {
+                self.sender.handle(now, header, payload, &mut host)
+            });
+        }
+        self.sender.poll(now, budget, &mut host)
+    }
+}
+
+struct SendRun<'a> {
+    run: Run<'a>,
+    attributes: Attributes,
+    queue: &'a mut SendQueue,
+    cq: &'a CompletionQueue,
+    keys: Keys<'a>,
+    transmitter: Transmitter<'a>,
+}
+
+impl_host!(SendRun<'_>);
+
+/// The buffers that a READ or an atomic request fills.
+fn list(queue: &SendQueue, slot: usize) -> Result<&[Sge], Status> {
+    match queue.buffers(slot) {
+        Some(Buffers::List(sges)) => Ok(sges),
+        _ => Err(Status::LocalOperation),
+    }
+}
+
+impl SendHost for SendRun<'_> {
+    fn fetch(&mut self, slot: usize) -> Option<Request> {
+        self.queue.fetch(slot, &self.run.qp.device.addresses)
+    }
+
+    fn transmit(&mut self, header: &Header, slot: usize, offset: u32) -> Result<(), Status> {
+        if self.attributes.transport == Transport::Ud {
+            self.transmitter
+                .redirect(self.queue.destination, &self.attributes);
+        }
+        let buffers = self.queue.buffers(slot).ok_or(Status::LocalOperation)?;
+        self.transmitter.send(header, |payload| match buffers {
+            Buffers::Inline(bytes) => {
+                let copied = payload.copy_from(Span::from(bytes).skip(offset as usize));
+                (copied == payload.len())
+                    .then_some(())
+                    .ok_or(Status::LocalLength)
+            }
+            Buffers::List(sges) => visit_list(
+                &mut self.keys,
+                sges,
+                (offset, header.payload_len),
+                Access::LOCAL_READ,
+                gather_into(payload),
+            )
+            .or(Err(Status::LocalProtection)),
+        })
+    }
+
+    fn execute(&mut self, request: &Request) -> Result<(), Status> {
+        self.queue.execute(request, &mut self.keys)
+    }
+
+    fn store(&mut self, slot: usize, value: u64) -> Result<(), Status> {
+        scatter_bytes(
+            &mut self.keys,
+            list(self.queue, slot)?,
+            0,
+            &value.to_ne_bytes(),
+        )
+        .or(Err(Status::LocalProtection))
+    }
+
+    fn retire(&mut self, request: &Request, status: Status) {
+        // First, so that whoever sees the completion finds room for another request.
+        self.queue.release();
+        if status == Status::Success && request.verb == Verb::Remote(Operation::Send) {
+            self.run.qp.device.count(Counter::Sends, 1);
+        }
+        if request.signaled || status != Status::Success {
+            let result = self.cq.complete_send(self.run.origin(), request, status);
+            self.run.completed(result);
+        }
+    }
+}
+
+impl ReadSink<Payload<'_>> for SendRun<'_> {
+    fn scatter(
+        &mut self,
+        slot: usize,
+        offset: u32,
+        payload: &mut Payload<'_>,
+    ) -> Result<(), Status> {
+        visit_list(
+            &mut self.keys,
+            list(self.queue, slot)?,
+            (offset, payload.len),
+            Access::LOCAL_WRITE,
+            |piece| payload.read(piece),
+        )
+        .or(Err(Status::LocalProtection))
+    }
+}

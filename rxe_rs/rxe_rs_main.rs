@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Soft-RoCE: RDMA over ordinary Ethernet.
+//!
+//! `Documentation/architecture.rst` explains how the parts fit together, and the lock order.
+
+// In the kernel a panic is a crash, and arithmetic that overflows panics.
+#![deny(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::undocumented_unsafe_blocks,
+    clippy::unreachable,
+    clippy::unwrap_used
+)]
+
+mod datapath;
+mod os;
+mod roce;
+mod verbs;
+
+use kernel::prelude::*;
+
+use os::exclusion::Exclusion;
+use os::ib::Registration;
+use os::net::Tunnels;
+
+module! {
+    type: RxeRs,
+    name: "rxe_rs",
+    description: "Software RDMA over Ethernet (RoCEv2)",
+    license: "GPL",
+    alias: ["rdma-link-rxe"],
+}
+
+/// The registration goes first, so that the C driver stays out until nothing of ours is left.
+struct RxeRs {
+    _registration: Registration<verbs::Link>,
+    _exclusion: Exclusion,
+}
+
+impl kernel::Module for RxeRs {
+    fn init(module: &'static ThisModule) -> Result<Self> {
+        // Both drivers answer to the same driver id, link type and UDP port.
+        if cfg!(CONFIG_RDMA_RXE = "y") {
+            pr_err!("cannot be loaded into a kernel that has rdma_rxe built in\n");
+            return Err(EBUSY);
+        }
+        let exclusion = Exclusion::new(c"rdma_rxe")?;
+        Ok(Self {
+            _registration: Registration::new(module, Tunnels::new()?)?,
+            _exclusion: exclusion,
+        })
+    }
+}

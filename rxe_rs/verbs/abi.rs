@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What is shared with user space: `rdma_user_rxe.h` and our extension of it.
+//!
+//! The C structs are full of unions and of fields that the driver ignores. These are the parts that
+//! it uses, as plain data, each checked against the headers at compile time.
+
+use core::mem::{offset_of, size_of};
+
+use kernel::prelude::*;
+use zerocopy_derive::Immutable;
+
+use crate::os::c;
+use crate::os::ib::Mapping;
+use crate::roce::number::Mtu;
+use crate::roce::qp::{Access, State};
+use crate::roce::work::Status;
+
+/// Declares a plain struct whose fields lie where the given fields of a C struct do.
+macro_rules! mirror {
+    ($(#[$doc:meta])* $name:ident = $c:ty { $($field:ident: $type:ty $(= $($c_field:ident).+)?,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
+        #[repr(C)]
+        pub(crate) struct $name {
+            $(pub(crate) $field: $type,)*
+        }
+
+        $($(static_assert!(offset_of!($name, $field) == offset_of!($c, $($c_field).+));)?)*
+    };
+}
+
+/// Declares a [`mirror`] of the whole of a C struct.
+macro_rules! mirror_all {
+    ($(#[$doc:meta])* $name:ident = $c:ty { $($fields:tt)* }) => {
+        mirror!($(#[$doc])* $name = $c { $($fields)* });
+        static_assert!(size_of::<$name>() == size_of::<$c>());
+    };
+}
+
+pub(crate) const VERSION: u32 = 2;
+
+/// Offsets in a ring's header.
+pub(crate) mod ring {
+    use super::{c, offset_of};
+
+    pub(crate) const LOG2_SLOT_SIZE: usize = offset_of!(c::rxe_queue_buf, log2_elem_size);
+    pub(crate) const INDEX_MASK: usize = offset_of!(c::rxe_queue_buf, index_mask);
+    pub(crate) const PRODUCER: usize = offset_of!(c::rxe_queue_buf, producer_index);
+    pub(crate) const CONSUMER: usize = offset_of!(c::rxe_queue_buf, consumer_index);
+    pub(crate) const SLOTS: usize = offset_of!(c::rxe_queue_buf, data);
+}
+
+mirror! {
+    /// The start of a send WQE.
+    SendHead = c::rxe_send_wr {
+        id: u64 = wr_id,
+        remote_srq: u32 = reserved,
+        opcode: u32 = opcode,
+        flags: u32 = send_flags,
+        extra: u32 = ex,
+        operands: Operands = wr,
+    }
+}
+
+/// One of the structs below, by opcode.
+pub(crate) type Operands = [u64; 4];
+
+/// Reads one form of operands as another.
+pub(crate) fn recast<T: FromBytes + Default>(from: impl IntoBytes + zerocopy::Immutable) -> T {
+    T::read_from_bytes(from.as_bytes()).unwrap_or_default()
+}
+
+macro_rules! operands {
+    ($($(#[$doc:meta])* $name:ident = $member:ident { $($field:ident: $type:ty $(= $c_field:ident)?,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
+        #[repr(C)]
+        pub(crate) struct $name {
+            $(pub(crate) $field: $type,)*
+        }
+
+        static_assert!(size_of::<$name>() == size_of::<Operands>());
+        $($(static_assert!(
+            offset_of!(SendHead, operands) + offset_of!($name, $field) == offset_of!(c::rxe_send_wr, wr.$member.$c_field)
+        );)?)*
+    )*};
+}
+
+operands! {
+    RdmaOperands = rdma {
+        address: u64 = remote_addr,
+        key: u32 = rkey,
+        unused: [u32; 5],
+    }
+    AtomicOperands = atomic {
+        address: u64 = remote_addr,
+        compare_add: u64 = compare_add,
+        swap: u64 = swap,
+        key: u32 = rkey,
+        unused: u32,
+    }
+    FlushOperands = flush {
+        address: u64 = remote_addr,
+        unset_len: u32,
+        key: u32 = rkey,
+        placement: u8 = type_,
+        level: u8 = level,
+        unused: [u8; 14],
+    }
+    DatagramOperands = ud {
+        qpn: u32 = remote_qpn,
+        qkey: u32 = remote_qkey,
+        pkey_index: u32,
+        ah: u32 = ah_num,
+        unused: [u32; 4],
+    }
+    /// Binds a window. A kernel caller's fast registration takes this form too, without `window`.
+    KeyOperands = mw {
+        address: u64 = addr,
+        len: u64 = length,
+        region: u32 = mr_lkey,
+        window: u32 = mw_rkey,
+        key: u32 = rkey,
+        access: u32 = access,
+    }
+}
+
+mirror_all! {
+    /// Where a datagram goes, if its WQE names no address handle.
+    GlobalRoute = c::rxe_global_route {
+        dgid: [u8; 16] = dgid,
+        flow_label: u32 = flow_label,
+        sgid_index: u8 = sgid_index,
+        hop_limit: u8 = hop_limit,
+        traffic_class: u8 = traffic_class,
+        unused: u8,
+    }
+}
+
+mirror! {
+    /// What precedes a WQE's list of buffers or its inline data.
+    BufferHead = c::rxe_dma_info {
+        len: u32 = length,
+        unused: [u32; 2],
+        sges: u32 = num_sge,
+    }
+}
+
+pub(crate) const SEND_ROUTE: usize = offset_of!(c::rxe_send_wqe, wr.wr.ud.av.grh);
+pub(crate) const SEND_BUFFER_HEAD: usize = offset_of!(c::rxe_send_wqe, dma);
+pub(crate) const SEND_BUFFERS: usize = size_of::<c::rxe_send_wqe>();
+pub(crate) const RECEIVE_ID: usize = offset_of!(c::rxe_recv_wqe, wr_id);
+pub(crate) const RECEIVE_BUFFER_HEAD: usize = offset_of!(c::rxe_recv_wqe, dma);
+pub(crate) const RECEIVE_BUFFERS: usize = size_of::<c::rxe_recv_wqe>();
+
+mirror_all! {
+    /// A completion.
+    Cqe = c::ib_uverbs_wc {
+        id: u64 = wr_id,
+        status: u32 = status,
+        opcode: u32 = opcode,
+        vendor_error: u32 = vendor_err,
+        byte_len: u32 = byte_len,
+        extra: u32 = ex,
+        qp: u32 = qp_num,
+        source_qp: u32 = src_qp,
+        flags: u32 = wc_flags,
+        unused: [u16; 3],
+        port: u8 = port_num,
+        reserved: u8,
+    }
+}
+
+/// `IBV_WC_WITH_INV`. The provider passes flags on unchanged, and the kernel's has another value.
+pub(crate) const USER_WC_WITH_INVALIDATE: u32 = 1 << 3;
+
+mirror_all! {
+    /// Where to map a ring. It is the whole response to creating or resizing a completion queue.
+    MapInfo = c::mminfo {
+        offset: u64 = offset,
+        size: u32 = size,
+        reserved: u32,
+    }
+}
+
+impl MapInfo {
+    /// All zeros for a ring that does not exist.
+    pub(crate) fn new(mapping: Option<&Mapping>) -> Result<Self> {
+        let (offset, size) = mapping.map_or((0, 0), Mapping::location);
+        Ok(Self {
+            offset,
+            size: size.try_into()?,
+            reserved: 0,
+        })
+    }
+}
+
+mirror_all! {
+    CreateQpResponse = c::rxe_create_qp_resp {
+        receive: MapInfo = rq_mi,
+        send: MapInfo = sq_mi,
+    }
+}
+
+mirror_all! {
+    CreateSrqResponse = c::rxe_create_srq_resp {
+        ring: MapInfo = mi,
+        number: u32 = srq_num,
+        reserved: u32,
+    }
+}
+
+mirror_all! {
+    ModifySrqCommand = c::rxe_modify_srq_cmd {
+        map_info_address: u64 = mmap_info_addr,
+    }
+}
+
+mirror_all! {
+    CreateAhResponse = c::rxe_create_ah_resp {
+        number: u32 = ah_num,
+        reserved: u32,
+    }
+}
+
+mirror_all! {
+    OpenCommand = c::rxe_rs_alloc_context_cmd {
+        features: u64 = features,
+        reserved: u64 = reserved,
+    }
+}
+
+mirror_all! {
+    OpenResponse = c::rxe_rs_alloc_context_resp {
+        features: u64 = features,
+        reserved: u64 = reserved,
+    }
+}
+
+/// The protocol core spells these values out, since it cannot see the headers.
+macro_rules! same_values {
+    ($($ours:expr => $theirs:ident,)*) => {
+        $(static_assert!($ours as u32 == c::$theirs as u32);)*
+    };
+}
+
+same_values! {
+    Status::Success => IB_WC_SUCCESS,
+    Status::LocalLength => IB_WC_LOC_LEN_ERR,
+    Status::LocalOperation => IB_WC_LOC_QP_OP_ERR,
+    Status::LocalProtection => IB_WC_LOC_PROT_ERR,
+    Status::Flushed => IB_WC_WR_FLUSH_ERR,
+    Status::WindowBind => IB_WC_MW_BIND_ERR,
+    Status::BadResponse => IB_WC_BAD_RESP_ERR,
+    Status::RemoteInvalidRequest => IB_WC_REM_INV_REQ_ERR,
+    Status::RemoteAccess => IB_WC_REM_ACCESS_ERR,
+    Status::RemoteOperation => IB_WC_REM_OP_ERR,
+    Status::RetryExceeded => IB_WC_RETRY_EXC_ERR,
+    Status::RnrRetryExceeded => IB_WC_RNR_RETRY_EXC_ERR,
+    State::Reset => IB_QPS_RESET,
+    State::Init => IB_QPS_INIT,
+    State::ReadyToReceive => IB_QPS_RTR,
+    State::ReadyToSend => IB_QPS_RTS,
+    State::SendDrain => IB_QPS_SQD,
+    State::SendError => IB_QPS_SQE,
+    State::Error => IB_QPS_ERR,
+    Mtu::B256 => IB_MTU_256,
+    Mtu::B4096 => IB_MTU_4096,
+    Access::LOCAL_WRITE.0 => IB_ACCESS_LOCAL_WRITE,
+    Access::REMOTE_WRITE.0 => IB_ACCESS_REMOTE_WRITE,
+    Access::REMOTE_READ.0 => IB_ACCESS_REMOTE_READ,
+    Access::REMOTE_ATOMIC.0 => IB_ACCESS_REMOTE_ATOMIC,
+    Access::BIND_WINDOW.0 => IB_ACCESS_MW_BIND,
+    Access::ZERO_BASED.0 => IB_ZERO_BASED,
+    Access::flush(1).0 => IB_ACCESS_FLUSH_GLOBAL,
+    Access::flush(2).0 => IB_ACCESS_FLUSH_PERSISTENT,
+}

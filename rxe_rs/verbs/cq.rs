@@ -1,0 +1,346 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use core::mem::size_of;
+
+use kernel::prelude::*;
+use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
+
+use super::abi::{Cqe, MapInfo, USER_WC_WITH_INVALIDATE};
+use super::device::Share;
+use super::limits::MAX_CQE;
+use super::ring::{Consumer, Producer, Ring};
+use super::Link;
+use crate::os::c;
+use crate::os::ib::{CqHandle, CqOps, Mapping, QpToken, Udata, WorkCompletion, PORT};
+use crate::os::loan::{Loan, Owner};
+use crate::os::tasklet::Tasklet;
+use crate::roce::number::Qpn;
+use crate::roce::opcode::{Extra, Operation};
+use crate::roce::work::{LocalVerb, Received, Request, Status, Verb};
+
+/// What follows a [`Cqe`] in a ring that is not mapped.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
+#[repr(C)]
+struct KernelPart {
+    /// Cleared when the queue pair is destroyed, which voids the entry.
+    qp: QpToken,
+    vlan: u16,
+    network_type: u16,
+    unused: u32,
+}
+
+const SLOT_SIZE: usize = size_of::<Cqe>() + size_of::<KernelPart>();
+
+/// The queue pair that a completion belongs to.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub(crate) number: Qpn,
+    pub(crate) token: QpToken,
+}
+
+/// How a datagram came in.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    pub(crate) ipv4: bool,
+    pub(crate) vlan: Option<u16>,
+}
+
+/// A completion was lost for lack of room.
+pub(crate) struct Overflow;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Armed {
+    No,
+    ForSolicited,
+    ForAny,
+}
+
+struct State {
+    producer: Producer,
+    /// Present if the kernel polls the queue.
+    consumer: Option<Consumer>,
+    armed: Armed,
+    /// Calls of the completion handler that are due.
+    notifications: u32,
+    overflowed: bool,
+    overflow_due: bool,
+}
+
+/// The part of a completion queue that queue pairs add to.
+#[pin_data]
+pub(crate) struct CompletionQueue {
+    #[pin]
+    state: SpinLockIrq<State>,
+    /// Calls the handlers, so that they run one at a time and with no lock held.
+    #[pin]
+    notifier: Tasklet<CompletionQueue>,
+    handle: Loan<CqHandle>,
+}
+
+impl CompletionQueue {
+    pub(crate) fn complete_send(
+        &self,
+        origin: Origin,
+        request: &Request,
+        status: Status,
+    ) -> Result<(), Overflow> {
+        let len = request.target.len;
+        let (opcode, byte_len) = match request.verb {
+            Verb::Remote(Operation::Write) => (c::IB_WC_RDMA_WRITE, len),
+            Verb::Remote(Operation::Read) => (c::IB_WC_RDMA_READ, len),
+            Verb::Remote(Operation::CompareSwap) => (c::IB_WC_COMP_SWAP, 8),
+            Verb::Remote(Operation::FetchAdd) => (c::IB_WC_FETCH_ADD, 8),
+            Verb::Remote(Operation::Flush) => (c::IB_WC_FLUSH, len),
+            Verb::Remote(Operation::AtomicWrite) => (c::IB_WC_ATOMIC_WRITE, 8),
+            Verb::Remote(_) => (c::IB_WC_SEND, len),
+            Verb::Local(LocalVerb::Invalidate) => (c::IB_WC_LOCAL_INV, 0),
+            Verb::Local(LocalVerb::Register) => (c::IB_WC_REG_MR, 0),
+            Verb::Local(LocalVerb::Bind) => (c::IB_WC_BIND_MW, 0),
+        };
+        let cqe = Cqe {
+            id: request.id,
+            status: status as u32,
+            opcode,
+            byte_len,
+            ..Cqe::default()
+        };
+        self.push(origin, cqe, None, false)
+    }
+
+    pub(crate) fn complete_receive(
+        &self,
+        origin: Origin,
+        received: &Received,
+        arrival: Option<Arrival>,
+    ) -> Result<(), Overflow> {
+        let (flags, extra) = match received.extra_kind {
+            Extra::None => (0, 0),
+            Extra::Immediate => (c::IB_WC_WITH_IMM, received.extra.to_be()),
+            Extra::Invalidate => (c::IB_WC_WITH_INVALIDATE, received.extra),
+        };
+        let is_write = received.operation == Operation::Write;
+        let cqe = Cqe {
+            id: received.id,
+            status: received.status as u32,
+            opcode: if is_write {
+                c::IB_WC_RECV_RDMA_WITH_IMM
+            } else {
+                c::IB_WC_RECV
+            },
+            byte_len: received.len,
+            extra,
+            source_qp: received.source.get(),
+            flags: flags | arrival.map_or(0, |_| c::IB_WC_GRH),
+            ..Cqe::default()
+        };
+        self.push(origin, cqe, arrival, received.solicited)
+    }
+
+    #[inline]
+    fn push(
+        &self,
+        origin: Origin,
+        mut cqe: Cqe,
+        arrival: Option<Arrival>,
+        solicited: bool,
+    ) -> Result<(), Overflow> {
+        (cqe.qp, cqe.port) = (origin.number.get(), PORT as u8);
+        let mut state = self.state.lock();
+        let kernel_part = state
+            .consumer
+            .is_some()
+            .then(|| KernelPart::new(origin, arrival, &mut cqe.flags));
+        if kernel_part.is_none() && cqe.flags & c::IB_WC_WITH_INVALIDATE != 0 {
+            cqe.flags ^= c::IB_WC_WITH_INVALIDATE | USER_WC_WITH_INVALIDATE;
+        }
+        let pushed = state.producer.push(|slot| {
+            slot.store(0, cqe)?;
+            kernel_part.map_or(Some(()), |part| slot.store(size_of::<Cqe>(), part))
+        });
+        if pushed.is_err() {
+            if !core::mem::replace(&mut state.overflowed, true) {
+                state.overflow_due = true;
+                self.notifier.schedule();
+            }
+            return Err(Overflow);
+        }
+        let urgent = solicited || cqe.status != c::IB_WC_SUCCESS;
+        if state.armed
+            >= if urgent {
+                Armed::ForSolicited
+            } else {
+                Armed::ForAny
+            }
+        {
+            state.armed = Armed::No;
+            state.notifications = state.notifications.saturating_add(1);
+            self.notifier.schedule();
+        }
+        Ok(())
+    }
+
+    /// Voids the completions that would hand a kernel caller a destroyed queue pair.
+    pub(super) fn forget(&self, qp: QpToken) {
+        let state = self.state.lock();
+        if state.consumer.is_some() {
+            for part in state
+                .producer
+                .entries()
+                .map(|slot| slot.skip(size_of::<Cqe>()))
+            {
+                if part
+                    .read_only()
+                    .load::<KernelPart>(0)
+                    .is_some_and(|part| part.qp == qp)
+                {
+                    part.store(0, KernelPart::default());
+                }
+            }
+        }
+    }
+
+    fn notify(&self) {
+        let mut state = self.state.lock();
+        let notifications = core::mem::take(&mut state.notifications);
+        let overflowed = core::mem::take(&mut state.overflow_due);
+        drop(state);
+        for _ in 0..notifications {
+            self.handle.completed();
+        }
+        if overflowed {
+            self.handle.overflowed();
+        }
+    }
+}
+
+impl KernelPart {
+    fn new(origin: Origin, arrival: Option<Arrival>, flags: &mut u32) -> Self {
+        let mut part = Self {
+            qp: origin.token,
+            ..Self::default()
+        };
+        if let Some(Arrival { ipv4, vlan }) = arrival {
+            *flags |= c::IB_WC_WITH_NETWORK_HDR_TYPE | vlan.map_or(0, |_| c::IB_WC_WITH_VLAN);
+            part.vlan = vlan.unwrap_or(0);
+            part.network_type = if ipv4 {
+                c::RDMA_NETWORK_IPV4
+            } else {
+                c::RDMA_NETWORK_IPV6
+            } as u16;
+        }
+        part
+    }
+}
+
+pub(crate) struct Cq {
+    pub(super) queue: Owner<CompletionQueue>,
+    mapping: Pin<KBox<Mutex<Option<Mapping>>>>,
+    _share: Share,
+}
+
+/// Makes a ring for at least `entries`, and tells the process behind `udata` where it is.
+fn new_ring(entries: &mut u32, udata: Option<Udata<'_>>) -> Result<(Ring, Option<Mapping>)> {
+    if !(1..=MAX_CQE).contains(entries)
+        || udata
+            .as_ref()
+            .is_some_and(|udata| !udata.expects::<MapInfo>())
+    {
+        return Err(EINVAL);
+    }
+    let ring = Ring::new(*entries, SLOT_SIZE)?;
+    let mapping = ring.export(udata.as_ref())?;
+    if let Some(mut udata) = udata {
+        udata.respond(MapInfo::new(mapping.as_ref())?)?;
+    }
+    *entries = ring.capacity();
+    Ok((ring, mapping))
+}
+
+impl CqOps<Link> for Cq {
+    fn create(
+        link: &Link,
+        entries: &mut u32,
+        handle: Loan<CqHandle>,
+        udata: Option<Udata<'_>>,
+    ) -> Result<Self> {
+        let share = link.cqs.take()?;
+        let (ring, mapping) = new_ring(entries, udata)?;
+        let state = State {
+            consumer: mapping.is_none().then(|| Consumer::new(ring.clone())),
+            producer: Producer::new(ring),
+            armed: Armed::No,
+            notifications: 0,
+            overflowed: false,
+            overflow_due: false,
+        };
+        let cq = Self {
+            mapping: KBox::pin_init(new_mutex!(mapping), GFP_KERNEL_ACCOUNT)?,
+            queue: Owner::new(pin_init!(CompletionQueue {
+                state <- new_spinlock_irq!(state),
+                notifier <- Tasklet::new(CompletionQueue::notify),
+                handle,
+            }))?,
+            _share: share,
+        };
+        cq.queue.notifier.start(cq.queue.lend());
+        Ok(cq)
+    }
+
+    fn resize(&self, entries: &mut u32, udata: Udata<'_>) -> Result {
+        let mut mapping = self.mapping.lock();
+        let (ring, new_mapping) = new_ring(entries, Some(udata))?;
+        let _old_ring = self.queue.state.lock().producer.move_to(ring)?;
+        *mapping = new_mapping;
+        Ok(())
+    }
+
+    fn poll(&self, max: usize, mut take: impl FnMut(&WorkCompletion)) {
+        let mut state = self.queue.state.lock();
+        let Some(consumer) = &mut state.consumer else {
+            return;
+        };
+        let entries = core::iter::from_fn(|| {
+            let slot = consumer.read()?;
+            let entry = slot
+                .load::<Cqe>(0)
+                .zip(slot.load::<KernelPart>(size_of::<Cqe>()));
+            consumer.release();
+            entry
+        });
+        for (cqe, part) in entries
+            .filter(|(_, part)| part.qp != QpToken::default())
+            .take(max)
+        {
+            take(&WorkCompletion {
+                id: cqe.id,
+                status: cqe.status,
+                opcode: cqe.opcode,
+                flags: cqe.flags,
+                byte_len: cqe.byte_len,
+                extra: cqe.extra,
+                qp: part.qp,
+                source_qp: cqe.source_qp,
+                vlan: part.vlan,
+                network_type: part.network_type as u8,
+            });
+        }
+    }
+
+    fn arm(&self, solicited_only: bool) -> bool {
+        let mut state = self.queue.state.lock();
+        state.armed = state.armed.max(if solicited_only {
+            Armed::ForSolicited
+        } else {
+            Armed::ForAny
+        });
+        state.producer.len() > 0
+    }
+}
+
+impl Drop for Cq {
+    fn drop(&mut self) {
+        self.queue.notifier.stop();
+    }
+}

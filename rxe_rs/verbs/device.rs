@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the objects of one device share.
+
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::Arc;
+
+use super::ah::Address;
+use super::limits::{AH_NUMBERS, KEY_INDICES, MAX_OBJECTS, QP_NUMBERS, SRQ_NUMBERS};
+use super::region::Region;
+use super::srq::SharedQueue;
+use crate::datapath::{Namespace, Pipelines};
+use crate::os::net::{PagePool, Sockets};
+use crate::os::table::Table;
+use crate::roce::counter::Counter;
+use crate::roce::number::Mtu;
+
+/// The part of a device that the data path uses. It may be dropped in any context.
+#[pin_data]
+pub(crate) struct Device {
+    pub(crate) qps: Arc<Table<Pipelines>>,
+    pub(crate) regions: Arc<Table<Region>>,
+    pub(crate) srqs: Arc<Table<SharedQueue>>,
+    pub(crate) addresses: Arc<Table<Address>>,
+    pub(crate) namespace: Arc<Namespace>,
+    pub(crate) sockets: Sockets,
+    #[pin]
+    pub(crate) pages: PagePool,
+    active_mtu: Atomic<u32>,
+    serials: Atomic<u64>,
+    counters: [Atomic<u64>; Counter::NAMES.len()],
+}
+
+impl Device {
+    pub(super) fn new(namespace: Arc<Namespace>, sockets: Sockets) -> Result<Arc<Self>> {
+        let device = try_pin_init!(Self {
+            qps: Table::new(QP_NUMBERS)?,
+            regions: Table::new(KEY_INDICES)?,
+            srqs: Table::new(SRQ_NUMBERS)?,
+            addresses: Table::new(AH_NUMBERS)?,
+            namespace,
+            sockets,
+            pages <- PagePool::new(),
+            active_mtu: Atomic::new(Mtu::B256 as u32),
+            serials: Atomic::new(0),
+            counters: [const { Atomic::new(0) }; Counter::NAMES.len()],
+        });
+        Arc::pin_init(device, GFP_KERNEL)
+    }
+
+    /// A number that this device never gives out again.
+    pub(super) fn serial(&self) -> u64 {
+        self.serials.fetch_add(1, Relaxed)
+    }
+
+    pub(crate) fn active_mtu(&self) -> Mtu {
+        Mtu::from_code(self.active_mtu.load(Relaxed)).unwrap_or_default()
+    }
+
+    pub(super) fn set_active_mtu(&self, mtu: Mtu) {
+        self.active_mtu.store(mtu as u32, Relaxed);
+    }
+
+    pub(crate) fn count(&self, counter: Counter, amount: usize) {
+        if let Some(value) = self.counters.get(counter as usize) {
+            value.add(amount as u64, Relaxed);
+        }
+    }
+
+    pub(super) fn counter(&self, index: usize) -> u64 {
+        self.counters
+            .get(index)
+            .map_or(0, |value| value.load(Relaxed))
+    }
+}
+
+/// Counts objects that have no number, and so no table to limit them.
+pub(super) struct Quota(Arc<Atomic<u32>>);
+
+/// One object's share of a [`Quota`].
+pub(super) struct Share(Arc<Atomic<u32>>);
+
+impl Quota {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self(Arc::new(Atomic::new(0), GFP_KERNEL)?))
+    }
+
+    pub(super) fn take(&self) -> Result<Share> {
+        let taken = self.0.fetch_add(1, Relaxed);
+        Some(Share(self.0.clone()))
+            .filter(|_| taken < MAX_OBJECTS)
+            .ok_or(ENOMEM)
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}

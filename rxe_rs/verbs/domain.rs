@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Protection domains and XRC domains.
+
+use kernel::prelude::*;
+
+use super::device::Share;
+use super::Link;
+use crate::os::ib::DomainOps;
+
+/// The identity of a domain within its device. It is never reused.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Domain(u64);
+
+pub(crate) struct Pd {
+    pub(super) domain: Domain,
+    _share: Share,
+}
+
+impl DomainOps<Link> for Pd {
+    fn create(link: &Link) -> Result<Self> {
+        Ok(Self {
+            domain: Domain(link.device.serial()),
+            _share: link.pds.take()?,
+        })
+    }
+}
+
+/// The core shares an XRC domain among processes, and keeps the list of its target queue pairs.
+pub(crate) struct Xrcd {
+    pub(super) domain: Domain,
+    _share: Share,
+}
+
+impl DomainOps<Link> for Xrcd {
+    fn create(link: &Link) -> Result<Self> {
+        Ok(Self {
+            domain: Domain(link.device.serial()),
+            _share: link.xrcds.take()?,
+        })
+    }
+}

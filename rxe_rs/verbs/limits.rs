@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The limits that a device reports and enforces.
+
+use core::ops::RangeInclusive;
+
+/// The numbers below 16 are left to special queue pairs.
+pub(crate) const QP_NUMBERS: RangeInclusive<u32> = 16..=(1 << 20) + 15;
+/// Regions and windows share these. Zero is left out, so that an unset key is never valid.
+pub(crate) const KEY_INDICES: RangeInclusive<u32> = 1..=1 << 20;
+pub(crate) const SRQ_NUMBERS: RangeInclusive<u32> = 1..=1 << 20;
+/// Zero in a WQE means that the address is in the WQE itself.
+pub(crate) const AH_NUMBERS: RangeInclusive<u32> = 1..=1 << 20;
+/// How many numbers each of the ranges above holds, and the limit for every other object.
+pub(crate) const MAX_OBJECTS: u32 = 1 << 20;
+
+pub(crate) const MAX_WR: u32 = 1 << 20;
+pub(crate) const MAX_CQE: u32 = (1 << 18) - 1;
+pub(crate) const MAX_SGE: u32 = 32;
+pub(crate) const MAX_INLINE: u32 = MAX_SGE * 16;
+pub(crate) const MAX_RD_ATOMIC: u8 = 128;
+pub(crate) const MAX_FAST_REG_PAGES: u32 = 512;
+/// An address vector has eight bits for the index.
+pub(crate) const GID_TABLE_LEN: i32 = 256;

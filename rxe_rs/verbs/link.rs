@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A device as the RDMA core sees it: what `rdma link add` makes.
+
+use kernel::prelude::*;
+use kernel::sync::aref::ARef;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::Arc;
+
+use super::abi::{self, OpenCommand, OpenResponse};
+use super::device::{Device, Quota};
+use super::limits::{self, MAX_OBJECTS};
+use super::{ah, cq, domain, mr, qp, srq, window};
+use crate::datapath::Namespace;
+use crate::os::c;
+use crate::os::ib::{Driver, GidEntry, Udata};
+use crate::os::net::{Membership, NetDevice, Tunnels};
+use crate::roce::counter::Counter;
+use crate::roce::header::DEFAULT_PKEY;
+use crate::roce::number::{Mtu, MAX_MESSAGE};
+
+/// What software that knows Soft-RoCE looks for.
+const VENDOR_ID: u32 = 0x00ff_ffff;
+/// The longest that a responder may take, as an ACK timeout code: 134 ms.
+const ACK_DELAY: u8 = 15;
+/// The most that a packet adds to its payload: IPv6, UDP, BTH, XRCETH, RETH, immediate and ICRC.
+const PACKET_OVERHEAD: u32 = 40 + 8 + 12 + 4 + 16 + 4 + 4;
+
+const CAPABILITIES: c::ib_device_cap_flags = c::IB_DEVICE_BAD_PKEY_CNTR
+    | c::IB_DEVICE_BAD_QKEY_CNTR
+    | c::IB_DEVICE_UD_AV_PORT_ENFORCE
+    | c::IB_DEVICE_PORT_ACTIVE_EVENT
+    | c::IB_DEVICE_SYS_IMAGE_GUID
+    | c::IB_DEVICE_RC_RNR_NAK_GEN
+    | c::IB_DEVICE_SRQ_RESIZE
+    | c::IB_DEVICE_MEM_WINDOW
+    | c::IB_DEVICE_MEM_WINDOW_TYPE_2B
+    | c::IB_DEVICE_MEM_MGT_EXTENSIONS
+    | c::IB_DEVICE_XRC
+    | c::IB_DEVICE_FLUSH_GLOBAL
+    | c::IB_DEVICE_ATOMIC_WRITE;
+
+const FEATURES: u64 = c::RXE_RS_FEATURE_XRC as u64;
+
+pub(crate) struct Link {
+    pub(super) device: Arc<Device>,
+    pub(super) pds: Quota,
+    pub(super) xrcds: Quota,
+    pub(super) cqs: Quota,
+    guid: u64,
+    active: Atomic<bool>,
+    _membership: Membership<Namespace>,
+    netdev: ARef<NetDevice>,
+}
+
+impl Driver for Link {
+    const LINK_TYPE: &'static CStr = c"rxe";
+    const ID: c::rdma_driver_id = c::RDMA_DRIVER_RXE;
+    const ABI_VERSION: u32 = abi::VERSION;
+    const GID_TABLE_LEN: i32 = limits::GID_TABLE_LEN;
+    const PKEY: u16 = DEFAULT_PKEY;
+    const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
+
+    type Shared = Tunnels<Namespace>;
+    type Pd = domain::Pd;
+    type Xrcd = domain::Xrcd;
+    type Ah = ah::Ah;
+    type Mr = mr::Mr;
+    type Mw = window::Mw;
+    type Cq = cq::Cq;
+    type Srq = srq::Srq;
+    type Qp = qp::Qp;
+
+    fn new(tunnels: &Self::Shared, netdev: &NetDevice) -> Result<Self> {
+        if netdev.is_vlan() {
+            pr_err!("add the link on the device below the VLAN, which serves its VLANs too\n");
+            return Err(EPERM);
+        }
+        let (membership, sockets) = tunnels.join(netdev)?;
+        let link = Self {
+            device: Device::new(membership.receiver().clone(), sockets)?,
+            pds: Quota::new()?,
+            xrcds: Quota::new()?,
+            cqs: Quota::new()?,
+            guid: netdev.eui64(),
+            active: Atomic::new(false),
+            _membership: membership,
+            netdev: netdev.into(),
+        };
+        link.link_changed();
+        Ok(link)
+    }
+
+    fn guid(&self) -> u64 {
+        self.guid
+    }
+
+    fn query_device(&self, attr: &mut c::ib_device_attr) {
+        let rd_atomic = limits::MAX_RD_ATOMIC.into();
+        attr.vendor_id = VENDOR_ID;
+        attr.device_cap_flags = CAPABILITIES as u64;
+        attr.atomic_cap = c::IB_ATOMIC_HCA;
+        attr.local_ca_ack_delay = ACK_DELAY;
+        attr.max_mr_size = u64::MAX;
+        attr.page_size_cap = 0xffff_f000;
+        attr.max_fast_reg_page_list_len = limits::MAX_FAST_REG_PAGES;
+        (attr.max_pd, attr.max_ah, attr.max_mr, attr.max_mw) =
+            (MAX_OBJECTS, MAX_OBJECTS, MAX_OBJECTS, MAX_OBJECTS);
+        (attr.max_cq, attr.max_cqe) = (MAX_OBJECTS, limits::MAX_CQE);
+        (attr.max_qp, attr.max_qp_wr) = (MAX_OBJECTS, limits::MAX_WR);
+        (attr.max_srq, attr.max_srq_wr) = (MAX_OBJECTS, limits::MAX_WR);
+        (attr.max_send_sge, attr.max_recv_sge) = (limits::MAX_SGE, limits::MAX_SGE);
+        (attr.max_sge_rd, attr.max_srq_sge) = (limits::MAX_SGE, limits::MAX_SGE);
+        (attr.max_qp_rd_atom, attr.max_qp_init_rd_atom) = (rd_atomic, rd_atomic);
+        attr.max_res_rd_atom = MAX_OBJECTS.saturating_mul(rd_atomic);
+    }
+
+    fn query_port(&self, attr: &mut c::ib_port_attr) {
+        let count = |counter| {
+            self.counter(counter as usize)
+                .try_into()
+                .unwrap_or(u32::MAX)
+        };
+        attr.max_mtu = Mtu::B4096 as u32;
+        attr.active_mtu = self.follow_mtu() as u32;
+        attr.phys_mtu = self.netdev.mtu();
+        attr.max_msg_sz = MAX_MESSAGE;
+        attr.max_vl_num = 1;
+        attr.port_cap_flags = c::IB_PORT_CM_SUP;
+        attr.bad_pkey_cntr = count(Counter::DropBadPkey);
+        attr.qkey_viol_cntr = count(Counter::DropBadQkey);
+    }
+
+    fn open(&self, udata: &mut Udata<'_>) -> Result {
+        let command: OpenCommand = udata.request()?;
+        if command.reserved != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        udata.respond(OpenResponse {
+            features: command.features & FEATURES,
+            reserved: 0,
+        })
+    }
+
+    fn add_gid(&self, entry: &GidEntry<'_>) -> Result {
+        // The tunnel sockets hear nothing of a device in another namespace.
+        if !entry.netdev.shares_namespace_with(&self.netdev) {
+            return Ok(());
+        }
+        self.device.namespace.bind(&self.device, entry)
+    }
+
+    fn del_gid(&self, index: u16) {
+        self.device.namespace.unbind(&self.device, Some(index));
+    }
+
+    fn counter(&self, index: usize) -> u64 {
+        self.device.counter(index)
+    }
+
+    fn link_changed(&self) {
+        self.follow_mtu();
+        let active = self.netdev.is_active();
+        if self.active.xchg(active, Relaxed) && !active {
+            self.device.count(Counter::LinkDowned, 1);
+        }
+    }
+}
+
+impl Link {
+    /// Makes the active MTU the largest whose packets fit the network device.
+    fn follow_mtu(&self) -> Mtu {
+        let room = self.netdev.mtu().saturating_sub(PACKET_OVERHEAD);
+        let mtu = Mtu::ALL
+            .into_iter()
+            .rfind(|mtu| mtu.bytes() <= room)
+            .unwrap_or_default();
+        self.device.set_active_mtu(mtu);
+        mtu
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        // The namespace and the device refer to each other while an address is bound.
+        self.device.namespace.unbind(&self.device, None);
+    }
+}

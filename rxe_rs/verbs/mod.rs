@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The objects of the verbs interface.
+
+#![forbid(unsafe_code)]
+
+mod abi;
+pub(crate) mod ah;
+pub(crate) mod cq;
+pub(crate) mod device;
+pub(crate) mod domain;
+mod limits;
+mod link;
+mod mr;
+mod qp;
+mod qp_attr;
+pub(crate) mod receive_queue;
+pub(crate) mod region;
+mod ring;
+pub(crate) mod send_queue;
+pub(crate) mod srq;
+pub(crate) mod window;
+
+pub(crate) use link::Link;

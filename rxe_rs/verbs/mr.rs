@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory regions.
+
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::new_spinlock_irq;
+
+use super::domain::Pd;
+use super::limits::MAX_FAST_REG_PAGES;
+use super::region::{FastRegion, Grant, Kind, Published};
+use super::Link;
+use crate::os::ib::{KernelMemory, MrOps, PageList, ScatterList, Umem, UserRange};
+use crate::roce::qp::Access;
+
+pub(crate) struct Mr(Published);
+
+impl MrOps<Link> for Mr {
+    fn register_user(
+        link: &Link,
+        pd: &Pd,
+        range: UserRange<'_>,
+        iova: u64,
+        access: u32,
+    ) -> Result<Self> {
+        let access = Access(access);
+        let umem = Umem::pin(range)?;
+        let start = if access.allows(Access::ZERO_BASED) {
+            0
+        } else {
+            iova
+        };
+        let len = umem.pages().len() as u64;
+        start.checked_add(len.saturating_sub(1)).ok_or(EINVAL)?;
+        let kind = |key| {
+            Ok(Kind::User {
+                grant: Grant {
+                    key,
+                    access,
+                    start,
+                    len,
+                },
+                umem,
+                windows: Atomic::new(0),
+            })
+        };
+        Published::new(&link.device.regions, pd.domain, kind).map(Self)
+    }
+
+    fn register_dma(link: &Link, pd: &Pd, memory: KernelMemory, access: u32) -> Result<Self> {
+        let kind = |key| {
+            Ok(Kind::Dma(
+                Grant {
+                    key,
+                    access: Access(access),
+                    start: 0,
+                    len: u64::MAX,
+                },
+                memory,
+            ))
+        };
+        Published::new(&link.device.regions, pd.domain, kind).map(Self)
+    }
+
+    fn allocate(link: &Link, pd: &Pd, pages: u32) -> Result<Self> {
+        if pages > MAX_FAST_REG_PAGES {
+            return Err(EINVAL);
+        }
+        let fast = FastRegion {
+            pages: PageList::with_capacity(pages as usize)?,
+            grant: None,
+        };
+        let fast = KBox::pin_init(new_spinlock_irq!(fast), GFP_KERNEL_ACCOUNT)?;
+        Published::new(&link.device.regions, pd.domain, |_| Ok(Kind::Fast(fast))).map(Self)
+    }
+
+    fn map(&self, source: ScatterList<'_>) -> Result<u32> {
+        match &self.0.region.kind {
+            Kind::Fast(fast) => fast.lock().pages.fill(source),
+            _ => Err(EINVAL),
+        }
+    }
+
+    fn key(&self) -> u32 {
+        self.0.key.0
+    }
+
+    fn retire(&self) -> Result {
+        match &self.0.region.kind {
+            Kind::User { windows, .. } => {
+                windows.cmpxchg(0, -1, Relaxed).map(drop).map_err(|_| EBUSY)
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs: creation, posting and destruction.
+
+use kernel::prelude::*;
+use kernel::sync::atomic::Full;
+use kernel::sync::barrier::smp_mb;
+use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
+
+use super::abi::{CreateQpResponse, MapInfo};
+use super::cq::CompletionQueue;
+use super::limits::MAX_SGE;
+use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
+use super::ring::{Consumer, Producer, Ring};
+use super::send_queue::{self, SendQueue};
+use super::Link;
+use crate::datapath::{Pipelines, ReceiveSide, ReceiveSource, SendSide};
+use crate::os::c;
+use crate::os::ib::{Mapping, QpAttr, QpInit, QpOps, QpToken, RecvWr, SendWr, Udata};
+use crate::os::loan::{Loan, Owner};
+use crate::os::table::Entry;
+use crate::roce::number::Qpn;
+use crate::roce::opcode::Transport;
+use crate::roce::qp::State;
+
+/// What belongs to the callers of the verbs, as opposed to the pipelines.
+#[pin_data]
+pub(super) struct Control {
+    /// The attributes as they were set. The lock serialises modifications.
+    #[pin]
+    pub(super) attr: Mutex<QpAttr>,
+    /// Present for a kernel caller.
+    #[pin]
+    sends: SpinLockIrq<Option<Producer>>,
+    #[pin]
+    receives: SpinLockIrq<Option<Producer>>,
+}
+
+/// The fields are dropped in this order: no more lookups, then the wait for running pipelines.
+pub(crate) struct Qp {
+    entry: Entry<Pipelines>,
+    pub(super) pipelines: Owner<Pipelines>,
+    _leftovers: Leftovers,
+    _mappings: [Option<Mapping>; 2],
+    pub(super) control: Pin<KBox<Control>>,
+    pub(super) kind: c::ib_qp_type,
+    cap: c::ib_qp_cap,
+    signal_all: bool,
+}
+
+/// Voids a destroyed queue pair's completions.
+struct Leftovers(QpToken, [Option<Loan<CompletionQueue>>; 2]);
+
+impl Drop for Leftovers {
+    fn drop(&mut self) {
+        self.1.iter().flatten().for_each(|cq| cq.forget(self.0));
+    }
+}
+
+fn new_send_side(
+    init: &mut QpInit<'_, Link>,
+    transport: Transport,
+) -> Result<(Option<SendSide>, Option<Ring>)> {
+    if init.kind == c::IB_QPT_XRC_TGT {
+        (
+            init.cap.max_send_wr,
+            init.cap.max_send_sge,
+            init.cap.max_inline_data,
+        ) = (0, 0, 0);
+        return Ok((None, None));
+    }
+    let (pd, cq) = init.pd.zip(init.send_cq).ok_or(EINVAL)?;
+    let ring = send_queue::new_ring(init.cap)?;
+    let queue = SendQueue::new(
+        ring.clone(),
+        init.cap,
+        transport,
+        pd.domain,
+        init.signal_all,
+    )?;
+    Ok((
+        Some(SendSide::new(queue, cq.queue.lend(), pd.domain)?),
+        Some(ring),
+    ))
+}
+
+fn new_receive_side(init: &mut QpInit<'_, Link>) -> Result<(Option<ReceiveSide>, Option<Ring>)> {
+    let cq = || init.recv_cq.map(|cq| cq.queue.lend()).ok_or(EINVAL);
+    let pd = || init.pd.map(|pd| pd.domain).ok_or(EINVAL);
+    let mut ring = None;
+    let source = match (init.kind, init.srq) {
+        (c::IB_QPT_XRC_INI, _) => None,
+        (c::IB_QPT_XRC_TGT, _) => {
+            Some((ReceiveSource::xrc(init.xrcd.ok_or(EINVAL)?.domain), MAX_SGE))
+        }
+        (_, Some(srq)) if srq.queue.xrc.is_some() => return Err(EINVAL),
+        (_, Some(srq)) => Some((
+            ReceiveSource::Shared {
+                queue: srq.queue.lend(),
+                cq: cq()?,
+                pd: pd()?,
+            },
+            srq.queue.max_sge,
+        )),
+        (_, None) => {
+            let max_sge = init.cap.max_recv_sge;
+            let own = ring.insert(receive_queue::new_ring(&mut init.cap.max_recv_wr, max_sge)?);
+            let queue = ReceiveQueue {
+                consumer: Consumer::new(own.clone()),
+                max_sge,
+            };
+            Some((
+                ReceiveSource::Own {
+                    queue,
+                    cq: cq()?,
+                    pd: pd()?,
+                },
+                max_sge,
+            ))
+        }
+    };
+    if ring.is_none() {
+        (init.cap.max_recv_wr, init.cap.max_recv_sge) = (0, 0);
+    }
+    let side = source.map(|(source, max_sge)| {
+        ReceiveBuffers::new(max_sge).map(|buffers| ReceiveSide::new(source, buffers))
+    });
+    Ok((side.transpose()?, ring))
+}
+
+impl QpOps<Link> for Qp {
+    fn create(link: &Link, mut init: QpInit<'_, Link>, udata: Option<Udata<'_>>) -> Result<Self> {
+        let transport = match init.kind {
+            c::IB_QPT_RC => Transport::Rc,
+            c::IB_QPT_UC => Transport::Uc,
+            c::IB_QPT_UD | c::IB_QPT_GSI => Transport::Ud,
+            c::IB_QPT_XRC_INI | c::IB_QPT_XRC_TGT => Transport::Xrc,
+            _ => return Err(EOPNOTSUPP),
+        };
+        if init.flags != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        if udata
+            .as_ref()
+            .is_some_and(|udata| !udata.expects::<CreateQpResponse>())
+        {
+            return Err(EINVAL);
+        }
+        let (send, send_ring) = new_send_side(&mut init, transport)?;
+        let (receive, receive_ring) = new_receive_side(&mut init)?;
+        let entry = match init.kind {
+            c::IB_QPT_GSI => Entry::reserve_exact(&link.device.qps, Qpn::GSI.get())?,
+            _ => Entry::reserve(&link.device.qps)?,
+        };
+
+        let export = |ring: &Option<Ring>| {
+            ring.as_ref()
+                .map_or(Ok(None), |ring| ring.export(udata.as_ref()))
+        };
+        let mappings = [export(&send_ring)?, export(&receive_ring)?];
+        let producer = |ring: Option<Ring>| ring.filter(|_| udata.is_none()).map(Producer::new);
+        let control = pin_init!(Control {
+            attr <- new_mutex!(QpAttr::default()),
+            sends <- new_spinlock_irq!(producer(send_ring)),
+            receives <- new_spinlock_irq!(producer(receive_ring)),
+        });
+        let control = KBox::pin_init(control, GFP_KERNEL_ACCOUNT)?;
+        if let Some(mut udata) = udata {
+            let [send, receive] = mappings
+                .each_ref()
+                .map(|mapping| MapInfo::new(mapping.as_ref()));
+            udata.respond(CreateQpResponse {
+                send: send?,
+                receive: receive?,
+            })?;
+        }
+
+        let cqs = [
+            init.send_cq.filter(|_| send.is_some()),
+            init.recv_cq.filter(|_| transport != Transport::Xrc),
+        ];
+        let leftovers = Leftovers(
+            init.handle.token(),
+            cqs.map(|cq| cq.map(|cq| cq.queue.lend())),
+        );
+        let pipelines = Pipelines::start(
+            &link.device,
+            Qpn::new(entry.number()),
+            transport,
+            init.handle,
+            send,
+            receive,
+        )?;
+        Ok(Self {
+            entry: entry.publish(pipelines.lend()),
+            pipelines,
+            _leftovers: leftovers,
+            _mappings: mappings,
+            control,
+            kind: init.kind,
+            cap: *init.cap,
+            signal_all: init.signal_all,
+        })
+    }
+
+    fn number(&self) -> u32 {
+        self.entry.number()
+    }
+
+    fn modify(&self, changes: &QpAttr, mask: u32) -> Result {
+        self.modify_attributes(changes, mask)
+    }
+
+    fn query(&self) -> (QpAttr, c::ib_qp_cap, bool) {
+        (self.query_attributes(), self.cap, self.signal_all)
+    }
+
+    fn ring_doorbell(&self) -> Result {
+        self.pipelines.ring_doorbell()
+    }
+
+    fn post_send<'a>(&self, mut requests: impl Iterator<Item = SendWr<'a, Link>>) -> Result {
+        if !self.pipelines.state().accepts_sends() {
+            return Err(EINVAL);
+        }
+        let result = (*self.control.sends.lock())
+            .as_mut()
+            .ok_or(EINVAL)
+            .and_then(|producer| {
+                requests.try_for_each(|request| send_queue::post(producer, &self.cap, &request))
+            });
+        // The caller may have interrupts off, or hold what its completion handler needs.
+        self.pipelines.schedule_send();
+        result
+    }
+
+    fn post_recv<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
+        if self.pipelines.state() == State::Reset {
+            return Err(EINVAL);
+        }
+        let result = (*self.control.receives.lock())
+            .as_mut()
+            .ok_or(EINVAL)
+            .and_then(|producer| {
+                requests.try_for_each(|request| {
+                    receive_queue::post(producer, self.cap.max_recv_sge, &request)
+                })
+            });
+        // Pairs with the change of state: either the flush sees the receives, or this sees the error.
+        smp_mb(Full);
+        if self.pipelines.state() == State::Error {
+            self.pipelines.schedule_receive();
+        }
+        result
+    }
+}
+
+impl Drop for Qp {
+    fn drop(&mut self) {
+        self.pipelines.stop();
+    }
+}

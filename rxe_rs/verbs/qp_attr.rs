@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs: attributes and state transitions (10.3.1).
+
+use kernel::prelude::*;
+
+use super::abi::GlobalRoute;
+use super::ah;
+use super::limits::MAX_RD_ATOMIC;
+use super::qp::Qp;
+use crate::datapath::Halves;
+use crate::os::c;
+use crate::os::ib::{transition_is_ok, QpAttr, PORT};
+use crate::roce::number::{Mtu, Psn, Qpn};
+use crate::roce::opcode::Transport;
+use crate::roce::qp::{Access, Attributes, State};
+use crate::roce::receive::Reply;
+use crate::roce::time::MAX_TIMER_CODE;
+
+const MAX_RETRIES: u8 = 7;
+
+/// Checks each value that `mask` names by itself.
+fn check(changes: &QpAttr, mask: u32) -> Result {
+    let rules = [
+        (c::IB_QP_PORT, changes.port_num == PORT),
+        (c::IB_QP_PKEY_INDEX, changes.pkey_index == 0),
+        (
+            c::IB_QP_ACCESS_FLAGS,
+            changes.qp_access_flags as u32 & !c::IB_ACCESS_SUPPORTED == 0,
+        ),
+        (c::IB_QP_AV, ah::check(&changes.address).is_ok()),
+        (
+            c::IB_QP_PATH_MTU,
+            Mtu::from_code(changes.path_mtu).is_some(),
+        ),
+        (
+            c::IB_QP_PATH_MIG_STATE,
+            changes.path_mig_state == c::IB_MIG_MIGRATED,
+        ),
+        (
+            c::IB_QP_DEST_QPN,
+            Qpn::checked(changes.dest_qp_num).is_some(),
+        ),
+        (c::IB_QP_TIMEOUT, changes.timeout <= MAX_TIMER_CODE),
+        (
+            c::IB_QP_MIN_RNR_TIMER,
+            changes.min_rnr_timer <= MAX_TIMER_CODE,
+        ),
+        (c::IB_QP_RETRY_CNT, changes.retry_cnt <= MAX_RETRIES),
+        (c::IB_QP_RNR_RETRY, changes.rnr_retry <= MAX_RETRIES),
+        (
+            c::IB_QP_MAX_QP_RD_ATOMIC,
+            changes.max_rd_atomic <= MAX_RD_ATOMIC,
+        ),
+        (
+            c::IB_QP_MAX_DEST_RD_ATOMIC,
+            changes.max_dest_rd_atomic <= MAX_RD_ATOMIC,
+        ),
+    ];
+    rules
+        .iter()
+        .all(|&(bit, holds)| holds || mask & bit == 0)
+        .then_some(())
+        .ok_or(EINVAL)
+}
+
+impl Qp {
+    /// Changes all that `mask` names, or nothing.
+    pub(super) fn modify_attributes(&self, changes: &QpAttr, mask: u32) -> Result {
+        let names = |bit: u32| mask & bit != 0;
+        check(changes, mask)?;
+        let mut replies = names(c::IB_QP_MAX_DEST_RD_ATOMIC)
+            .then(|| {
+                KVec::from_elem(
+                    Reply::default(),
+                    changes.max_dest_rd_atomic.into(),
+                    GFP_KERNEL_ACCOUNT,
+                )
+            })
+            .transpose()?;
+
+        let mut attr = self.control.attr.lock();
+        self.pipelines.reconfigure(|from, halves| {
+            let to = if names(c::IB_QP_STATE) {
+                State::from_code(changes.qp_state).ok_or(EINVAL)?
+            } else {
+                from
+            };
+            let cuts_drain_short = from == State::SendDrain && to.sends() && halves.is_sending();
+            if !transition_is_ok(from as u32, to as u32, self.kind, mask)
+                || (names(c::IB_QP_CUR_STATE) && changes.cur_qp_state != from as u32)
+                || cuts_drain_short
+            {
+                return Err(EINVAL);
+            }
+
+            attr.apply(changes, mask);
+            if to == State::Reset {
+                *attr = QpAttr::default();
+                halves.reset();
+            }
+            self.configure(halves, &attr, mask);
+            if let Some(side) = &mut halves.send {
+                if (from, to) == (State::ReadyToSend, State::SendDrain) {
+                    side.sender.announce_drained = changes.en_sqd_async_notify != 0;
+                }
+            }
+            if let (Some(side), Some(storage)) = (&mut halves.receive, replies.take()) {
+                replies = Some(side.responder.replace_replies(storage));
+            }
+            Ok(to)
+        })
+    }
+
+    /// Passes the attributes on to the halves, of which `mask` names those that changed.
+    fn configure(&self, halves: &mut Halves<'_>, attr: &QpAttr, mask: u32) {
+        let transport = self.pipelines.transport;
+        let attributes = Attributes {
+            transport,
+            number: self.pipelines.number,
+            peer: Qpn::new(attr.dest_qp_num),
+            mtu: match transport {
+                Transport::Ud => Mtu::B4096,
+                _ => Mtu::from_code(attr.path_mtu).unwrap_or_default(),
+            },
+            qkey: attr.qkey,
+            access: Access(attr.qp_access_flags as u32),
+            timeout: attr.timeout,
+            retry_count: attr.retry_cnt,
+            rnr_retry: attr.rnr_retry,
+            min_rnr_timer: attr.min_rnr_timer,
+            max_rd_atomic: attr.max_rd_atomic,
+        };
+        let destination =
+            (mask & c::IB_QP_AV != 0).then(|| GlobalRoute::from(&attr.address).into());
+        if let Some(side) = &mut halves.send {
+            side.sender.attributes = attributes;
+            destination.inspect(|&to| side.path.aim(to, &attributes));
+            if mask & c::IB_QP_SQ_PSN != 0 {
+                side.sender.restart(Psn::new(attr.sq_psn));
+            }
+        }
+        if let Some(side) = &mut halves.receive {
+            side.responder.attributes = attributes;
+            destination.inspect(|&to| side.path.aim(to, &attributes));
+            if mask & c::IB_QP_RQ_PSN != 0 {
+                side.responder.restart(Psn::new(attr.rq_psn));
+            }
+        }
+    }
+
+    pub(super) fn query_attributes(&self) -> QpAttr {
+        let guard = self.control.attr.lock();
+        let mut attr = *guard;
+        self.pipelines.inspect(|state, halves| {
+            (attr.qp_state, attr.cur_qp_state) = (state as u32, state as u32);
+            attr.sq_draining = state == State::SendDrain && halves.is_sending();
+            if let Some(side) = &halves.send {
+                attr.sq_psn = side.sender.next_psn().get();
+            }
+            if let Some(side) = &halves.receive {
+                attr.rq_psn = side.responder.expected_psn().get();
+            }
+        });
+        if self.pipelines.transport == Transport::Ud {
+            attr.path_mtu = self.pipelines.device.active_mtu() as u32;
+        }
+        attr
+    }
+}

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Receive WQEs: posting them for kernel callers, and taking them for the responder.
+
+use core::mem::size_of;
+
+use kernel::prelude::*;
+
+use super::abi::{BufferHead, RECEIVE_BUFFERS, RECEIVE_BUFFER_HEAD, RECEIVE_ID};
+use super::limits::{MAX_SGE, MAX_WR};
+use super::ring::{Consumer, Producer, Ring};
+use crate::os::ib::{RecvWr, Sge};
+use crate::os::span::SpanMut;
+use crate::roce::work::Receive;
+
+/// Makes a ring for at least `max_wr` receives, and sets `max_wr` to its capacity.
+pub(super) fn new_ring(max_wr: &mut u32, max_sge: u32) -> Result<Ring> {
+    if *max_wr > MAX_WR || max_sge > MAX_SGE {
+        return Err(EINVAL);
+    }
+    let buffers = size_of::<Sge>().saturating_mul(max_sge as usize);
+    let ring = Ring::new(*max_wr, RECEIVE_BUFFERS.saturating_add(buffers))?;
+    *max_wr = ring.capacity().min(MAX_WR);
+    Ok(ring)
+}
+
+pub(super) fn post(producer: &mut Producer, max_sge: u32, request: &RecvWr<'_>) -> Result {
+    let sges = u32::try_from(request.sges.len())
+        .ok()
+        .filter(|&sges| sges <= max_sge)
+        .ok_or(EINVAL)?;
+    producer.push(|slot| {
+        slot.skip(RECEIVE_BUFFERS)
+            .copy_from(request.sges.as_bytes().into());
+        slot.store(
+            RECEIVE_BUFFER_HEAD,
+            BufferHead {
+                sges,
+                ..BufferHead::default()
+            },
+        )?;
+        slot.store(RECEIVE_ID, request.id)
+    })
+}
+
+/// The private copy of the buffers of the receive in use.
+pub(crate) struct ReceiveBuffers {
+    storage: KVec<Sge>,
+    count: usize,
+}
+
+impl ReceiveBuffers {
+    pub(super) fn new(max_sge: u32) -> Result<Self> {
+        Ok(Self {
+            storage: KVec::from_elem(Sge::default(), max_sge as usize, GFP_KERNEL_ACCOUNT)?,
+            count: 0,
+        })
+    }
+
+    pub(crate) fn sges(&self) -> &[Sge] {
+        self.storage.get(..self.count).unwrap_or_default()
+    }
+}
+
+/// The responder's end of a ring of receives.
+pub(crate) struct ReceiveQueue {
+    pub(super) consumer: Consumer,
+    pub(super) max_sge: u32,
+}
+
+impl ReceiveQueue {
+    /// Takes the next receive out of the ring, and copies its list into `buffers`.
+    pub(crate) fn take(&mut self, buffers: &mut ReceiveBuffers) -> Option<Receive> {
+        let wqe = self.consumer.read()?;
+        let id = wqe.load(RECEIVE_ID).unwrap_or_default();
+        let count = wqe
+            .load::<BufferHead>(RECEIVE_BUFFER_HEAD)
+            .unwrap_or_default()
+            .sges;
+        let list = buffers
+            .storage
+            .get_mut(..count as usize)
+            .filter(|_| count <= self.max_sge);
+        let defective = list.is_none();
+        let list = list.unwrap_or_default();
+        SpanMut::from(list.as_mut_bytes()).copy_from(wqe.skip(RECEIVE_BUFFERS));
+        self.consumer.release();
+        let capacity = list.iter().map(|sge| sge.len).fold(0, u32::saturating_add);
+        buffers.count = list.len();
+        Some(Receive {
+            id,
+            capacity,
+            defective,
+        })
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.consumer.clear();
+    }
+}

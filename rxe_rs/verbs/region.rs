@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a key stands for, and the checks on every access by key.
+
+use kernel::prelude::*;
+use kernel::sync::atomic::Atomic;
+use kernel::sync::SpinLockIrq;
+
+use super::abi::KeyOperands;
+use super::domain::Domain;
+use super::window::Window;
+use crate::os::ib::{KernelMemory, PageList, Umem};
+use crate::os::loan::{Loan, Owner};
+use crate::os::span::SpanMut;
+use crate::os::table::{Entry, Table};
+use crate::roce::header::Target;
+use crate::roce::number::{Key, Qpn};
+use crate::roce::qp::Access;
+use crate::roce::receive::Denied;
+
+/// A key's rights to a range of addresses.
+#[derive(Clone, Copy)]
+pub(super) struct Grant {
+    pub(super) key: Key,
+    pub(super) access: Access,
+    pub(super) start: u64,
+    pub(super) len: u64,
+}
+
+impl Grant {
+    /// The offset of the `len` bytes at `address`, if they are all within the grant.
+    pub(super) fn locate(
+        &self,
+        key: Key,
+        address: u64,
+        len: u64,
+        access: Access,
+    ) -> Result<usize, Denied> {
+        let offset = address.checked_sub(self.start).ok_or(Denied)?;
+        let within = offset <= self.len && len <= self.len.wrapping_sub(offset);
+        (within && key == self.key && self.access.allows(access))
+            .then_some(offset as usize)
+            .ok_or(Denied)
+    }
+}
+
+/// A region for fast registration.
+pub(super) struct FastRegion {
+    pub(super) pages: PageList,
+    /// Present from registration to invalidation.
+    pub(super) grant: Option<Grant>,
+}
+
+/// A region whose grant can change is locked during each access, so that none outlasts the grant.
+pub(super) enum Kind {
+    User {
+        grant: Grant,
+        umem: Umem,
+        /// The windows bound to it, or -1 once it is being deregistered.
+        windows: Atomic<i32>,
+    },
+    Dma(Grant, KernelMemory),
+    Fast(Pin<KBox<SpinLockIrq<FastRegion>>>),
+    Window(Pin<KBox<SpinLockIrq<Window>>>),
+}
+
+/// A memory region or a memory window.
+pub(crate) struct Region {
+    pub(super) pd: Domain,
+    pub(super) kind: Kind,
+}
+
+/// A region and its key. Dropping it waits for the accesses in progress, and none follows.
+pub(super) struct Published {
+    _entry: Entry<Region>,
+    pub(super) region: Owner<Region>,
+    pub(super) key: Key,
+}
+
+impl Published {
+    pub(super) fn new(
+        table: &kernel::sync::Arc<Table<Region>>,
+        pd: Domain,
+        kind: impl FnOnce(Key) -> Result<Kind>,
+    ) -> Result<Self> {
+        let entry = Entry::reserve(table)?;
+        let key = Key::new(entry.number(), crate::os::random_byte());
+        let region = Owner::from_value(Region {
+            pd,
+            kind: kind(key)?,
+        })?;
+        Ok(Self {
+            _entry: entry.publish(region.lend()),
+            region,
+            key,
+        })
+    }
+}
+
+/// One queue pair's access to memory, for the length of a pipeline run.
+pub(crate) struct Keys<'a> {
+    table: &'a Table<Region>,
+    pub(super) qp: Qpn,
+    /// For XRC this follows the shared receive queue in use. Without one, all is denied.
+    pub(crate) pd: Option<Domain>,
+    /// The region used last, which the next packet most likely uses too.
+    recent: Option<(u32, Loan<Region>)>,
+}
+
+impl<'a> Keys<'a> {
+    pub(crate) fn new(table: &'a Table<Region>, qp: Qpn, pd: Option<Domain>) -> Self {
+        Self {
+            table,
+            qp,
+            pd,
+            recent: None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn region(&mut self, key: Key) -> Result<&Loan<Region>, Denied> {
+        if self
+            .recent
+            .as_ref()
+            .is_none_or(|(index, _)| *index != key.index())
+        {
+            self.recent = self
+                .table
+                .get(key.index())
+                .map(|region| (key.index(), region));
+        }
+        let region = self.recent.as_ref().map(|(_, region)| region);
+        region
+            .filter(|region| Some(region.pd) == self.pd)
+            .ok_or(Denied)
+    }
+
+    /// Checks the access, and calls `touch` with the memory of the first `len` bytes of `target`,
+    /// piece by piece.
+    #[inline]
+    pub(crate) fn visit(
+        &mut self,
+        target: Target,
+        len: u32,
+        access: Access,
+        mut touch: impl FnMut(SpanMut<'_>) -> Option<()>,
+    ) -> Result<(), Denied> {
+        let qp = self.qp;
+        let len = len.min(target.len) as usize;
+        let locate =
+            |grant: &Grant| grant.locate(target.key, target.address, target.len.into(), access);
+        match &self.region(target.key)?.kind {
+            Kind::User { grant, umem, .. } => walk(
+                locate(grant)?,
+                len,
+                |at| umem.pages().span_at(at),
+                &mut touch,
+            ),
+            Kind::Dma(grant, memory) => walk(
+                locate(grant)?,
+                len,
+                |at| memory.span_at(at as u64),
+                &mut touch,
+            ),
+            Kind::Fast(fast) => {
+                let fast = fast.lock();
+                walk(
+                    locate(fast.grant.as_ref().ok_or(Denied)?)?,
+                    len,
+                    |at| fast.pages.span_at(at),
+                    &mut touch,
+                )
+            }
+            Kind::Window(window) => {
+                let window = window.lock();
+                let (grant, pages, base) = window.open_to(qp, access)?;
+                walk(
+                    locate(grant)?.saturating_add(base),
+                    len,
+                    |at| pages.span_at(at),
+                    &mut touch,
+                )
+            }
+        }
+    }
+
+    /// Checks that `key` grants `access` to whatever it covers.
+    pub(crate) fn check_whole(&mut self, key: Key, access: Access) -> Result<(), Denied> {
+        let qp = self.qp;
+        let grant = match &self.region(key)?.kind {
+            Kind::User { grant, .. } | Kind::Dma(grant, _) => *grant,
+            Kind::Fast(fast) => fast.lock().grant.ok_or(Denied)?,
+            Kind::Window(window) => *window.lock().open_to(qp, access)?.0,
+        };
+        grant.locate(key, grant.start, 0, access).map(drop)
+    }
+
+    /// Makes a region for fast registration valid, with the pages last mapped into it.
+    pub(super) fn register(&mut self, operands: &KeyOperands) -> Result<(), Denied> {
+        let key = Key(operands.key);
+        let Kind::Fast(fast) = &self.region(Key(operands.region))?.kind else {
+            return Err(Denied);
+        };
+        let mut fast = fast.lock();
+        if fast.grant.is_some()
+            || key.index() != Key(operands.region).index()
+            || operands.len > fast.pages.len() as u64
+        {
+            return Err(Denied);
+        }
+        let access = Access(operands.access);
+        let start = if access.allows(Access::ZERO_BASED) {
+            0
+        } else {
+            operands.address
+        };
+        fast.grant = Some(Grant {
+            key,
+            access,
+            start,
+            len: operands.len,
+        });
+        Ok(())
+    }
+
+    /// Takes back a fast registration or the binding of a type 2 window. Doing so twice is no error.
+    pub(crate) fn invalidate(&mut self, key: Key) -> Result<(), Denied> {
+        let qp = self.qp;
+        match &self.region(key)?.kind {
+            Kind::Fast(fast) => {
+                let mut fast = fast.lock();
+                fast.grant.take_if(|grant| grant.key == key);
+                fast.grant.is_none().then_some(()).ok_or(Denied)
+            }
+            Kind::Window(window) => window.lock().invalidate(key, qp),
+            Kind::User { .. } | Kind::Dma(..) => Err(Denied),
+        }
+    }
+}
+
+#[inline]
+fn walk<'a>(
+    mut offset: usize,
+    mut len: usize,
+    span_at: impl Fn(usize) -> Option<SpanMut<'a>>,
+    touch: &mut impl FnMut(SpanMut<'_>) -> Option<()>,
+) -> Result<(), Denied> {
+    while len > 0 {
+        let span = span_at(offset).ok_or(Denied)?.take(len);
+        touch(span).ok_or(Denied)?;
+        offset = offset.wrapping_add(span.len());
+        len = len.wrapping_sub(span.len());
+    }
+    Ok(())
+}

@@ -1,0 +1,378 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Send WQEs: posting them for kernel callers, and copying and decoding them for the requester.
+
+use core::mem::size_of;
+
+use kernel::prelude::*;
+
+use super::abi::{
+    self, recast, AtomicOperands, BufferHead, DatagramOperands, FlushOperands, GlobalRoute,
+    KeyOperands, RdmaOperands, SendHead,
+};
+use super::ah::Address;
+use super::domain::Domain;
+use super::limits::{MAX_INLINE, MAX_SGE, MAX_WR};
+use super::region::Keys;
+use super::ring::{Consumer, Producer, Ring};
+use super::Link;
+use crate::datapath::Destination;
+use crate::os::c;
+use crate::os::ib::{SendDetail, SendWr, Sge};
+use crate::os::span::{Span, SpanMut};
+use crate::os::table::Table;
+use crate::roce::number::{Key, Qpn, SrqNumber};
+use crate::roce::opcode::{Extra, Operation, Transport};
+use crate::roce::work::{LocalVerb, Request, Status, Verb};
+
+/// The most requests in progress. Those beyond wait in the ring.
+const MAX_IN_PROGRESS: u32 = 128;
+const SGE_SIZE: u32 = size_of::<Sge>() as u32;
+
+/// Makes a ring of at least the sizes in `cap`, and sets them to the actual ones.
+pub(super) fn new_ring(cap: &mut c::ib_qp_cap) -> Result<Ring> {
+    if cap.max_send_wr > MAX_WR || cap.max_send_sge > MAX_SGE || cap.max_inline_data > MAX_INLINE {
+        return Err(EINVAL);
+    }
+    // A WQE's list and its inline data share one space, in which the provider assumes one entry.
+    cap.max_send_sge = cap
+        .max_send_sge
+        .max(cap.max_inline_data.div_ceil(SGE_SIZE))
+        .max(1);
+    cap.max_inline_data = cap.max_send_sge.saturating_mul(SGE_SIZE);
+    let ring = Ring::new(
+        cap.max_send_wr,
+        abi::SEND_BUFFERS.saturating_add(cap.max_inline_data as usize),
+    )?;
+    cap.max_send_wr = ring.capacity().min(MAX_WR);
+    Ok(ring)
+}
+
+/// Writes a kernel caller's request into the ring, as the provider would.
+pub(super) fn post(
+    producer: &mut Producer,
+    cap: &c::ib_qp_cap,
+    request: &SendWr<'_, Link>,
+) -> Result {
+    let sges = u32::try_from(request.sges().len())?;
+    let len = request
+        .sges()
+        .iter()
+        .try_fold(0, |len: u32, sge| len.checked_add(sge.len))
+        .ok_or(EINVAL)?;
+    let inline = request.inline_data();
+    if sges > cap.max_send_sge || (inline.is_some() && len > cap.max_inline_data) {
+        return Err(EINVAL);
+    }
+    let mut route = GlobalRoute::default();
+    let operands = match request.detail {
+        SendDetail::None => abi::Operands::default(),
+        SendDetail::Rdma { address, key } => recast(RdmaOperands {
+            address,
+            key,
+            ..Default::default()
+        }),
+        SendDetail::Atomic {
+            address,
+            key,
+            compare_add,
+            swap,
+        } => recast(AtomicOperands {
+            address,
+            compare_add,
+            swap,
+            key,
+            unused: 0,
+        }),
+        SendDetail::Datagram { ah, qpn, qkey } => {
+            route = GlobalRoute::from(&ah.attr);
+            recast(DatagramOperands {
+                qpn,
+                qkey,
+                ..Default::default()
+            })
+        }
+        SendDetail::Register {
+            region,
+            key,
+            access,
+            iova,
+            len,
+        } => recast(KeyOperands {
+            address: iova,
+            len,
+            region,
+            window: 0,
+            key,
+            access,
+        }),
+    };
+    let head = SendHead {
+        id: request.id,
+        remote_srq: request.remote_srq,
+        opcode: request.opcode,
+        flags: request.flags,
+        extra: request.extra,
+        operands,
+    };
+    producer.push(|slot| {
+        let buffers = slot.skip(abi::SEND_BUFFERS);
+        match inline {
+            Some(pieces) => {
+                _ = pieces.fold(buffers, |rest, piece| rest.skip(rest.copy_from(piece)))
+            }
+            None => _ = buffers.copy_from(request.sges().as_bytes().into()),
+        }
+        slot.store(
+            abi::SEND_BUFFER_HEAD,
+            BufferHead {
+                len,
+                sges,
+                ..BufferHead::default()
+            },
+        )?;
+        slot.store(abi::SEND_ROUTE, route)?;
+        slot.store(0, head)
+    })
+}
+
+/// Where the bytes of a request are.
+pub(crate) enum Buffers<'a> {
+    Inline(&'a [u8]),
+    List(&'a [Sge]),
+}
+
+/// How much of a slot's storage is in use.
+#[derive(Clone, Copy)]
+enum Shape {
+    Inline { bytes: u16 },
+    List { sges: u16 },
+}
+
+/// The requester's end of the ring, and the private copies of the requests in progress.
+pub(crate) struct SendQueue {
+    consumer: Consumer,
+    transport: Transport,
+    pd: Domain,
+    signal_all: bool,
+    max_sge: usize,
+    shapes: KVec<Shape>,
+    /// `max_sge` entries for each slot, which hold its list or its inline data.
+    storage: KVVec<Sge>,
+    /// Of the request fetched last, which is the only one that can still need them.
+    pub(crate) destination: Destination,
+    key_operands: KeyOperands,
+}
+
+impl SendQueue {
+    pub(super) fn new(
+        ring: Ring,
+        cap: &c::ib_qp_cap,
+        transport: Transport,
+        pd: Domain,
+        signal_all: bool,
+    ) -> Result<Self> {
+        // Without acknowledgements a request is finished as soon as it is sent.
+        let limit = if transport.is_reliable() {
+            MAX_IN_PROGRESS
+        } else {
+            1
+        };
+        let slots = ring.capacity().saturating_add(1).min(limit) as usize;
+        let max_sge = cap.max_send_sge as usize;
+        Ok(Self {
+            consumer: Consumer::new(ring),
+            transport,
+            pd,
+            signal_all,
+            max_sge,
+            shapes: KVec::from_elem(Shape::List { sges: 0 }, slots, GFP_KERNEL_ACCOUNT)?,
+            storage: KVVec::from_elem(
+                Sge::default(),
+                slots.saturating_mul(max_sge),
+                GFP_KERNEL_ACCOUNT,
+            )?,
+            destination: Destination::default(),
+            key_operands: KeyOperands::default(),
+        })
+    }
+
+    /// How many requests can be in progress: a power of two.
+    pub(crate) fn slots(&self) -> usize {
+        self.shapes.len()
+    }
+
+    fn storage_range(&self, slot: usize) -> core::ops::Range<usize> {
+        let start = slot.saturating_mul(self.max_sge);
+        start..start.saturating_add(self.max_sge)
+    }
+
+    pub(crate) fn buffers(&self, slot: usize) -> Option<Buffers<'_>> {
+        let storage = self.storage.get(self.storage_range(slot))?;
+        match *self.shapes.get(slot)? {
+            Shape::Inline { bytes } => storage.as_bytes().get(..bytes.into()).map(Buffers::Inline),
+            Shape::List { sges } => storage.get(..sges.into()).map(Buffers::List),
+        }
+    }
+
+    /// Copies the next WQE into `slot`. No byte of it is read twice.
+    #[inline]
+    pub(crate) fn fetch(&mut self, slot: usize, addresses: &Table<Address>) -> Option<Request> {
+        let range = self.storage_range(slot);
+        let (storage, shape) = self.storage.get_mut(range).zip(self.shapes.get_mut(slot))?;
+        let wqe = self.consumer.read()?;
+        let head: SendHead = wqe.load(0).unwrap_or_default();
+        let mut request = Request {
+            id: head.id,
+            signaled: self.signal_all || head.flags & c::IB_SEND_SIGNALED as u32 != 0,
+            solicited: head.flags & c::IB_SEND_SOLICITED as u32 != 0,
+            fenced: head.flags & c::IB_SEND_FENCE as u32 != 0,
+            ..Request::default()
+        };
+        let mut decode = || {
+            decode_verb(&head, &mut request)?;
+            *shape = copy_buffers(wqe, &head, &mut request, storage)?;
+            match (request.verb, self.transport) {
+                (Verb::Local(_), _) => self.key_operands = recast(head.operands),
+                (_, Transport::Xrc) => {
+                    request.srq =
+                        SrqNumber::checked(head.remote_srq).ok_or(Status::LocalOperation)?
+                }
+                (_, Transport::Ud) => {
+                    let operands: DatagramOperands = recast(head.operands);
+                    let destination = match operands.ah {
+                        0 => wqe
+                            .load::<GlobalRoute>(abi::SEND_ROUTE)
+                            .map(Destination::from),
+                        number => addresses
+                            .get(number)
+                            .filter(|ah| ah.pd == self.pd)
+                            .map(|ah| ah.destination),
+                    };
+                    self.destination = destination
+                        .filter(|to| to.gid != Default::default())
+                        .ok_or(Status::LocalOperation)?;
+                    (request.peer, request.qkey) = (Qpn::new(operands.qpn), operands.qkey);
+                }
+                _ => {}
+            }
+            Ok(())
+        };
+        request.defect = decode().err();
+        Some(request)
+    }
+
+    /// Carries out the request fetched last, which is a local one.
+    pub(crate) fn execute(&self, request: &Request, keys: &mut Keys<'_>) -> Result<(), Status> {
+        match request.verb {
+            Verb::Local(LocalVerb::Invalidate) => keys
+                .invalidate(Key(request.extra))
+                .or(Err(Status::LocalOperation)),
+            Verb::Local(LocalVerb::Register) => keys
+                .register(&self.key_operands)
+                .or(Err(Status::LocalOperation)),
+            Verb::Local(LocalVerb::Bind) => {
+                keys.bind(&self.key_operands).or(Err(Status::WindowBind))
+            }
+            Verb::Remote(_) => Err(Status::LocalOperation),
+        }
+    }
+
+    /// Frees the oldest request's place in the ring.
+    pub(crate) fn release(&mut self) {
+        self.consumer.release();
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.consumer.clear();
+    }
+}
+
+#[inline]
+fn decode_verb(head: &SendHead, request: &mut Request) -> Result<(), Status> {
+    use Operation::*;
+
+    (request.verb, request.extra_kind) = match head.opcode {
+        c::IB_WR_SEND => (Verb::Remote(Send), Extra::None),
+        c::IB_WR_SEND_WITH_IMM => (Verb::Remote(Send), Extra::Immediate),
+        c::IB_WR_SEND_WITH_INV => (Verb::Remote(Send), Extra::Invalidate),
+        c::IB_WR_RDMA_WRITE => (Verb::Remote(Write), Extra::None),
+        c::IB_WR_RDMA_WRITE_WITH_IMM => (Verb::Remote(Write), Extra::Immediate),
+        c::IB_WR_RDMA_READ => (Verb::Remote(Read), Extra::None),
+        c::IB_WR_ATOMIC_CMP_AND_SWP => (Verb::Remote(CompareSwap), Extra::None),
+        c::IB_WR_ATOMIC_FETCH_AND_ADD => (Verb::Remote(FetchAdd), Extra::None),
+        c::IB_WR_FLUSH => (Verb::Remote(Flush), Extra::None),
+        c::IB_WR_ATOMIC_WRITE => (Verb::Remote(AtomicWrite), Extra::None),
+        c::IB_WR_LOCAL_INV => (Verb::Local(LocalVerb::Invalidate), Extra::None),
+        c::IB_WR_REG_MR => (Verb::Local(LocalVerb::Register), Extra::None),
+        c::IB_WR_BIND_MW => (Verb::Local(LocalVerb::Bind), Extra::None),
+        _ => return Err(Status::LocalOperation),
+    };
+    request.extra = if request.extra_kind == Extra::Immediate {
+        u32::from_be(head.extra)
+    } else {
+        head.extra
+    };
+    let (address, key) = match request.verb {
+        Verb::Remote(Write | Read | AtomicWrite) => {
+            let operands: RdmaOperands = recast(head.operands);
+            (operands.address, operands.key)
+        }
+        Verb::Remote(operation @ (CompareSwap | FetchAdd)) => {
+            let operands: AtomicOperands = recast(head.operands);
+            (request.operand, request.compare) = match operation {
+                FetchAdd => (operands.compare_add, 0),
+                _ => (operands.swap, operands.compare_add),
+            };
+            (operands.address, operands.key)
+        }
+        Verb::Remote(Flush) => {
+            let operands: FlushOperands = recast(head.operands);
+            request.flush = ((operands.level & 0x03) << 4) | (operands.placement & 0x0f);
+            (operands.address, operands.key)
+        }
+        _ => (0, 0),
+    };
+    (request.target.address, request.target.key) = (address, Key(key));
+    Ok(())
+}
+
+/// Copies a WQE's list or inline data into `storage`, and sets the request's length.
+#[inline]
+fn copy_buffers(
+    wqe: Span<'_>,
+    head: &SendHead,
+    request: &mut Request,
+    storage: &mut [Sge],
+) -> Result<Shape, Status> {
+    let BufferHead { len, sges, .. } = wqe.load(abi::SEND_BUFFER_HEAD).unwrap_or_default();
+    let source = wqe.skip(abi::SEND_BUFFERS);
+    let operation = match request.verb {
+        Verb::Remote(Operation::Flush) => {
+            request.target.len = len;
+            return Ok(Shape::List { sges: 0 });
+        }
+        Verb::Local(_) => return Ok(Shape::List { sges: 0 }),
+        Verb::Remote(operation) => operation,
+    };
+    // The provider's extended interface marks inline data only by a length without a list.
+    if head.flags & c::IB_SEND_INLINE as u32 != 0 || (sges == 0 && len > 0) {
+        let bytes = storage
+            .as_mut_bytes()
+            .get_mut(..len as usize)
+            .ok_or(Status::LocalLength)?;
+        SpanMut::from(bytes).copy_from(source);
+        request.target.len = len;
+        return operation
+            .has_payload()
+            .then_some(Shape::Inline { bytes: len as u16 })
+            .ok_or(Status::LocalOperation);
+    }
+    let list = storage
+        .get_mut(..sges as usize)
+        .ok_or(Status::LocalOperation)?;
+    SpanMut::from(list.as_mut_bytes()).copy_from(source);
+    // The provider's own sum is wrong when the entries differ in length.
+    request.target.len = list.iter().map(|sge| sge.len).fold(0, u32::saturating_add);
+    Ok(Shape::List { sges: sges as u16 })
+}

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues, basic and XRC.
+
+use kernel::prelude::*;
+use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
+use kernel::uaccess::{UserPtr, UserSlice};
+
+use super::abi::{CreateSrqResponse, MapInfo, ModifySrqCommand};
+use super::cq::CompletionQueue;
+use super::domain::Domain;
+use super::limits::MAX_WR;
+use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
+use super::ring::{Consumer, Producer};
+use super::Link;
+use crate::os::c;
+use crate::os::ib::{Mapping, RecvWr, SrqHandle, SrqInit, SrqOps, Udata};
+use crate::os::loan::{Loan, Owner};
+use crate::os::table::Entry;
+use crate::os::tasklet::Tasklet;
+use crate::roce::work::Receive;
+
+struct State {
+    queue: ReceiveQueue,
+    /// Used only by kernel callers.
+    producer: Producer,
+    /// The event is raised, once, when fewer receives than this are left. Zero disarms it.
+    limit: u32,
+}
+
+/// What makes a shared receive queue an XRC one.
+pub(crate) struct XrcPart {
+    pub(crate) domain: Domain,
+    pub(crate) cq: Loan<CompletionQueue>,
+}
+
+/// The part of a shared receive queue that responders take from.
+#[pin_data]
+pub(crate) struct SharedQueue {
+    /// Tells this queue from a later one with the same number.
+    pub(crate) serial: u64,
+    pub(crate) pd: Domain,
+    pub(crate) xrc: Option<XrcPart>,
+    pub(super) max_sge: u32,
+    #[pin]
+    state: SpinLockIrq<State>,
+    #[pin]
+    notifier: Tasklet<SharedQueue>,
+    handle: Loan<SrqHandle>,
+}
+
+impl SharedQueue {
+    pub(crate) fn take(&self, buffers: &mut ReceiveBuffers) -> Option<Receive> {
+        let mut state = self.state.lock();
+        let receive = state.queue.take(buffers)?;
+        if state.limit > 0 && state.queue.consumer.len() < state.limit {
+            state.limit = 0;
+            self.notifier.schedule();
+        }
+        Some(receive)
+    }
+}
+
+pub(crate) struct Srq {
+    entry: Entry<SharedQueue>,
+    pub(super) queue: Owner<SharedQueue>,
+    mapping: Pin<KBox<Mutex<Option<Mapping>>>>,
+    is_mapped: bool,
+}
+
+impl SrqOps<Link> for Srq {
+    fn create(link: &Link, init: SrqInit<'_, Link>, udata: Option<Udata<'_>>) -> Result<Self> {
+        let SrqInit {
+            pd,
+            xrc,
+            attr,
+            handle,
+        } = init;
+        if attr.max_wr == 0
+            || udata
+                .as_ref()
+                .is_some_and(|udata| !udata.expects::<CreateSrqResponse>())
+        {
+            return Err(EINVAL);
+        }
+        attr.max_sge = attr.max_sge.max(1);
+        let ring = receive_queue::new_ring(&mut attr.max_wr, attr.max_sge)?;
+        let mapping = ring.export(udata.as_ref())?;
+        let entry = Entry::reserve(&link.device.srqs)?;
+        if let Some(mut udata) = udata {
+            udata.respond(CreateSrqResponse {
+                ring: MapInfo::new(mapping.as_ref())?,
+                number: entry.number(),
+                reserved: 0,
+            })?;
+        }
+        let is_mapped = mapping.is_some();
+        let mapping = KBox::pin_init(new_mutex!(mapping), GFP_KERNEL_ACCOUNT)?;
+        let state = State {
+            queue: ReceiveQueue {
+                consumer: Consumer::new(ring.clone()),
+                max_sge: attr.max_sge,
+            },
+            producer: Producer::new(ring),
+            // The limit is armed only by a modification.
+            limit: 0,
+        };
+        let queue = Owner::new(pin_init!(SharedQueue {
+            serial: link.device.serial(),
+            pd: pd.domain,
+            xrc: xrc.map(|(xrcd, cq)| XrcPart { domain: xrcd.domain, cq: cq.queue.lend() }),
+            max_sge: attr.max_sge,
+            state <- new_spinlock_irq!(state),
+            notifier <- Tasklet::new(|queue: &SharedQueue| queue.handle.limit_reached()),
+            handle,
+        }))?;
+        queue.notifier.start(queue.lend());
+        Ok(Self {
+            entry: entry.publish(queue.lend()),
+            queue,
+            mapping,
+            is_mapped,
+        })
+    }
+
+    fn number(&self) -> u32 {
+        self.entry.number()
+    }
+
+    fn modify(&self, attr: &c::ib_srq_attr, mask: u32, udata: Option<Udata<'_>>) -> Result {
+        let mut mapping = self.mapping.lock();
+        let current = self.query();
+        let resizing = mask & c::IB_SRQ_MAX_WR != 0;
+        let mut max_wr = if resizing {
+            attr.max_wr
+        } else {
+            current.max_wr
+        };
+        let limit = (mask & c::IB_SRQ_LIMIT != 0).then_some(attr.srq_limit);
+        if mask & !(c::IB_SRQ_MAX_WR | c::IB_SRQ_LIMIT) != 0
+            || max_wr == 0
+            || limit.unwrap_or(current.srq_limit) > max_wr
+        {
+            return Err(EINVAL);
+        }
+        if resizing {
+            let ring = receive_queue::new_ring(&mut max_wr, self.queue.max_sge)?;
+            let new_mapping = ring.export(udata.as_ref())?;
+            if let Some(udata) = udata {
+                let command: ModifySrqCommand = udata.request()?;
+                let info = MapInfo::new(new_mapping.as_ref())?;
+                let address = UserPtr::from_addr(command.map_info_address as usize);
+                UserSlice::new(address, size_of_val(&info))
+                    .writer()
+                    .write_slice(info.as_bytes())?;
+            }
+            let mut state = self.queue.state.lock();
+            let (old_ring, producer) = state.queue.consumer.move_to(ring)?;
+            state.producer = producer;
+            drop(state);
+            drop(old_ring);
+            *mapping = new_mapping;
+        }
+        if let Some(limit) = limit {
+            self.queue.state.lock().limit = limit;
+        }
+        Ok(())
+    }
+
+    fn query(&self) -> c::ib_srq_attr {
+        let state = self.queue.state.lock();
+        c::ib_srq_attr {
+            max_wr: state.queue.consumer.capacity().min(MAX_WR),
+            max_sge: self.queue.max_sge,
+            srq_limit: state.limit,
+        }
+    }
+
+    fn post<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
+        if self.is_mapped {
+            return Err(EINVAL);
+        }
+        let mut state = self.queue.state.lock();
+        requests.try_for_each(|request| {
+            receive_queue::post(&mut state.producer, self.queue.max_sge, &request)
+        })
+    }
+}
+
+impl Drop for Srq {
+    fn drop(&mut self) {
+        self.queue.notifier.stop();
+    }
+}
