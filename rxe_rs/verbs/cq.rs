@@ -10,7 +10,7 @@ use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
 use super::abi::{Cqe, MapInfo, USER_WC_WITH_INVALIDATE};
 use super::device::Share;
 use super::limits::MAX_CQE;
-use super::ring::{Consumer, Producer, Ring};
+use super::ring::{Consumer, Migration, Producer, Ring};
 use super::Link;
 use crate::os::c;
 use crate::os::ib::{CqHandle, CqOps, Mapping, QpToken, Udata, WorkCompletion, PORT};
@@ -291,7 +291,9 @@ impl CqOps<Link> for Cq {
     fn resize(&self, entries: &mut u32, udata: Udata<'_>) -> Result {
         let mut mapping = self.mapping.lock();
         let (ring, new_mapping) = new_ring(entries, Some(udata))?;
-        let _old_ring = self.queue.state.lock().producer.move_to(ring)?;
+        Migration::run(ring, |migration| {
+            self.queue.state.lock().producer.move_to(migration)
+        })?;
         *mapping = new_mapping;
         Ok(())
     }
@@ -337,10 +339,14 @@ impl CqOps<Link> for Cq {
         });
         state.producer.len() > 0
     }
+
+    fn silence(&self) {
+        self.queue.notifier.stop();
+    }
 }
 
 impl Drop for Cq {
     fn drop(&mut self) {
-        self.queue.notifier.stop();
+        self.silence();
     }
 }

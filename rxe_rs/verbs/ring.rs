@@ -72,19 +72,52 @@ impl Ring {
     fn distance(&self, from: u32, to: u32) -> u32 {
         to.wrapping_sub(from) & self.mask
     }
+}
 
-    /// Fills this new ring with `count` entries of `old` from `first` on.
-    fn adopt(&self, old: &Self, first: u32, count: u32) -> Result {
-        if count > self.capacity() {
+/// Moves a queue into a new ring in short steps, between which the queue stays in use.
+pub(crate) struct Migration {
+    ring: Ring,
+    /// The first entry that has not been copied. Entries keep their unmasked index.
+    copied: Option<u32>,
+}
+
+impl Migration {
+    const ENTRIES_PER_STEP: u32 = 64;
+
+    /// Repeats `step`, which locks the queue and calls its `move_to`, until that has finished.
+    ///
+    /// Fails with `EINVAL` if the entries do not fit. Rings are freed only after the last step.
+    pub(crate) fn run(ring: Ring, mut step: impl FnMut(&mut Self) -> Result<bool>) -> Result {
+        // Ample for an honest queue, which is not being filled while it is resized.
+        let steps = (ring.capacity() / Self::ENTRIES_PER_STEP).saturating_add(1024);
+        let mut migration = Self { ring, copied: None };
+        for _ in 0..steps {
+            if step(&mut migration)? {
+                return Ok(());
+            }
+            kernel::task::might_sleep();
+        }
+        Err(EBUSY)
+    }
+
+    /// Copies some of the `count` entries from `first` on. After the last, swaps the rings.
+    fn step(&mut self, old: &mut Ring, first: u32, count: u32) -> Result<bool> {
+        if count > self.ring.capacity() {
             return Err(EINVAL);
         }
-        for index in 0..count {
-            self.slot(index)
-                .copy_from(old.slot(first.wrapping_add(index)).read_only());
+        let done = self.copied.map(|copied| copied.wrapping_sub(first));
+        let done = done.filter(|&done| done <= count).unwrap_or(0);
+        let upto = done.saturating_add(Self::ENTRIES_PER_STEP).min(count);
+        for index in (done..upto).map(|age| first.wrapping_add(age)) {
+            self.ring.slot(index).copy_from(old.slot(index).read_only());
         }
-        self.publish(CONSUMER, 0);
-        self.publish(PRODUCER, count);
-        Ok(())
+        self.copied = Some(first.wrapping_add(upto));
+        if upto == count {
+            self.ring.publish(CONSUMER, first);
+            self.ring.publish(PRODUCER, first.wrapping_add(count));
+            core::mem::swap(old, &mut self.ring);
+        }
+        Ok(upto == count)
     }
 }
 
@@ -120,12 +153,10 @@ impl Producer {
         (1..=self.len()).map(|age| self.ring.slot(self.next.wrapping_sub(age)))
     }
 
-    /// Moves the entries into the new `ring`, and goes on there. Fails if they do not fit.
-    pub(crate) fn move_to(&mut self, ring: Ring) -> Result<Ring> {
+    /// Takes one step of a migration, and returns whether it was the last.
+    pub(crate) fn move_to(&mut self, migration: &mut Migration) -> Result<bool> {
         let len = self.len();
-        ring.adopt(&self.ring, self.next.wrapping_sub(len), len)?;
-        self.next = len;
-        Ok(core::mem::replace(&mut self.ring, ring))
+        migration.step(&mut self.ring, self.next.wrapping_sub(len), len)
     }
 }
 
@@ -183,16 +214,18 @@ impl Consumer {
         self.ring.publish(CONSUMER, self.released);
     }
 
-    /// Moves the unread entries into the new `ring`, and goes on there. Fails if they do not fit.
-    ///
-    /// Returns the old ring, and a producer that continues after the entries.
-    pub(crate) fn move_to(&mut self, ring: Ring) -> Result<(Ring, Producer)> {
+    /// Takes one step of a migration, and returns whether it was the last. The kernel's own
+    /// producer follows. No entry may be held.
+    pub(crate) fn move_to(
+        &mut self,
+        migration: &mut Migration,
+        producer: &mut Producer,
+    ) -> Result<bool> {
         let len = self.len();
-        ring.adopt(&self.ring, self.released.wrapping_add(self.held), len)?;
-        let producer = Producer {
-            ring: ring.clone(),
-            next: len,
-        };
-        Ok((core::mem::replace(self, Self::new(ring)).ring, producer))
+        let finished = migration.step(&mut self.ring, self.released, len)?;
+        if finished {
+            producer.ring = self.ring.clone();
+        }
+        Ok(finished)
     }
 }

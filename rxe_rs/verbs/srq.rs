@@ -11,7 +11,7 @@ use super::cq::CompletionQueue;
 use super::domain::Domain;
 use super::limits::MAX_WR;
 use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
-use super::ring::{Consumer, Producer};
+use super::ring::{Consumer, Migration, Producer};
 use super::Link;
 use crate::os::c;
 use crate::os::ib::{Mapping, RecvWr, SrqHandle, SrqInit, SrqOps, Udata};
@@ -154,11 +154,12 @@ impl SrqOps<Link> for Srq {
                     .writer()
                     .write_slice(info.as_bytes())?;
             }
-            let mut state = self.queue.state.lock();
-            let (old_ring, producer) = state.queue.consumer.move_to(ring)?;
-            state.producer = producer;
-            drop(state);
-            drop(old_ring);
+            Migration::run(ring, |migration| {
+                let State {
+                    queue, producer, ..
+                } = &mut *self.queue.state.lock();
+                queue.consumer.move_to(migration, producer)
+            })?;
             *mapping = new_mapping;
         }
         if let Some(limit) = limit {

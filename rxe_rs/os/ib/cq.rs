@@ -64,6 +64,9 @@ pub(crate) trait CqOps<D: Driver>: Sized + Send + Sync {
 
     /// Arms the queue, and returns whether it holds completions. May be called in any context.
     fn arm(&self, solicited_only: bool) -> bool;
+
+    /// Waits for the handlers, and never calls them again. The core then cancels their work.
+    fn silence(&self);
 }
 
 /// The way to a completion queue's handlers, which run without sleeping.
@@ -114,6 +117,7 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.resize_user_cq = Some(Adapter::<D>::resize_user_cq);
     ops.poll_cq = Some(Adapter::<D>::poll_cq);
     ops.req_notify_cq = Some(Adapter::<D>::req_notify_cq);
+    ops.pre_destroy_cq = Some(Adapter::<D>::pre_destroy_cq);
     ops.destroy_cq = Some(CqObject::<D>::destroy_op);
 }
 
@@ -174,6 +178,12 @@ impl<D: Driver> Adapter<D> {
                 }
             });
         count
+    }
+
+    unsafe extern "C" fn pre_destroy_cq(cq: *mut ib_cq) -> c_int {
+        // SAFETY: The core passes a live queue.
+        unsafe { CqObject::<D>::get(cq) }.0.silence();
+        0
     }
 
     unsafe extern "C" fn req_notify_cq(
