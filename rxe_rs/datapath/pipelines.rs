@@ -27,9 +27,10 @@ const BATCH_BUDGET: usize = 16;
 const PACKET_BUDGET: u32 = 64;
 /// The memory that may wait in one pipeline's backlog: a few full windows.
 const MAX_BACKLOG: usize = 4 << 20;
-/// While a namespace has this much memory on its way out, only acknowledgements are added.
-const MAX_IN_FLIGHT: usize = 1 << 20;
-/// How long a pipeline that was held back by that waits.
+/// While a namespace has this much memory on its way out, its pipelines slow to a trickle. They do
+/// not stop, because the memory may be waiting for somebody else's unreachable neighbour.
+const MAX_IN_FLIGHT: usize = 2 << 20;
+const CONGESTED_BUDGET: u32 = 4;
 const CONGESTION_WAIT: Nanos = 100_000;
 
 /// One half of a queue pair, as its pipeline drives it.
@@ -103,7 +104,15 @@ impl<S: Side + Unpin> Pipeline<S> {
             core::iter::from_fn(|| first.take().or_else(|| self.backlog.pop())).take(BATCH_BUDGET);
         let congested = qp.device.sockets.bytes_in_flight() >= MAX_IN_FLIGHT;
         let next = match &mut driven.side {
-            Some(side) => side.run(qp, batches, if congested { 0 } else { PACKET_BUDGET }),
+            Some(side) => side.run(
+                qp,
+                batches,
+                if congested {
+                    CONGESTED_BUDGET
+                } else {
+                    PACKET_BUDGET
+                },
+            ),
             None => {
                 batches
                     .for_each(|batch| packets::refuse(&qp.device, &batch, Counter::DropBadOpcode));

@@ -17,6 +17,7 @@
 #include <net/addrconf.h>
 #include <net/ip6_checksum.h>
 #include <net/ip6_route.h>
+#include <net/netns/generic.h>
 #include <net/udp_tunnel.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
@@ -229,6 +230,46 @@ void rdma_rs_dev_put(struct net_device *dev)
 struct net_device *rdma_rs_netdev_notifier_info_to_dev(void *info)
 {
 	return netdev_notifier_info_to_dev(info);
+}
+
+/* Network namespaces: a count in each, whose end waits for it to be zero */
+
+static unsigned int lease_id;
+
+static atomic_t *leases(struct net *net)
+{
+	return net_generic(net, lease_id);
+}
+
+static void wait_for_leases(struct net *net)
+{
+	wait_var_event(leases(net), !atomic_read_acquire(leases(net)));
+}
+
+static struct pernet_operations lease_operations = {
+	.exit = wait_for_leases,
+	.id = &lease_id,
+	.size = sizeof(atomic_t),
+};
+
+int rdma_rs_register_leases(void)
+{
+	return register_pernet_subsys(&lease_operations);
+}
+
+void rdma_rs_unregister_leases(void)
+{
+	unregister_pernet_subsys(&lease_operations);
+}
+
+void rdma_rs_lease_get(struct net *net)
+{
+	atomic_inc(leases(net));
+}
+
+void rdma_rs_lease_put(struct net *net)
+{
+	atomic_dec_and_wake_up(leases(net));
 }
 
 /* UDP tunnel sockets */
@@ -518,6 +559,25 @@ struct net_device *rdma_rs_gid_attr_hold_netdev(const struct ib_gid_attr *attr)
 	dev = rcu_dereference(attr->ndev);
 	dev_hold(dev);
 	return dev;
+}
+
+static ssize_t parent_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	struct net_device *dev = ib_device_get_netdev(rdma_device_to_ibdev(device), 1);
+	ssize_t len = dev ? sysfs_emit(buf, "%s\n", dev->name) : -ENODEV;
+
+	dev_put(dev);
+	return len;
+}
+static DEVICE_ATTR_RO(parent);
+
+/* The sysfs file that names a software device's network device. */
+const struct attribute_group *rdma_rs_parent_group(void)
+{
+	static struct attribute *attrs[] = { &dev_attr_parent.attr, NULL };
+	static const struct attribute_group group = { .attrs = attrs };
+
+	return &group;
 }
 
 /* Constants that bindgen does not evaluate. */

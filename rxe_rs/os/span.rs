@@ -93,9 +93,9 @@ impl Span<'_> {
     /// Copies a value out, reading each byte once. Fails if it is out of bounds or misaligned.
     #[inline]
     pub(crate) fn load<T: FromBytes>(self, offset: usize) -> Option<T> {
+        let field = self.field::<T>(offset)?;
         // SAFETY: `field` checked bounds and alignment, and any bytes make a `T`.
-        self.field::<T>(offset)
-            .map(|field| unsafe { field.read_volatile() })
+        Some(unsafe { field.read_volatile() })
     }
 
     /// Continues a CRC-32 over these bytes; see [`super::crc32`].
@@ -133,26 +133,25 @@ impl<'a> SpanMut<'a> {
     /// Copies a value in. Fails if it is out of bounds or misaligned.
     #[inline]
     pub(crate) fn store<T: IntoBytes>(self, offset: usize, value: T) -> Option<()> {
+        let field = self.0.field::<T>(offset)?;
         // SAFETY: `field` checked bounds and alignment. `T` has no padding that could leak.
-        self.0
-            .field::<T>(offset)
-            .map(|field| unsafe { field.write_volatile(value) })
+        unsafe { field.write_volatile(value) };
+        Some(())
     }
 
     /// Reads an index, ordered before the reads of what it covers.
     pub(crate) fn load_acquire(self, offset: usize) -> Option<u32> {
+        let field = self.0.field(offset)?;
         // SAFETY: `field` checked bounds and alignment.
-        self.0
-            .field(offset)
-            .map(|field| unsafe { Atomic::<u32>::from_ptr(field) }.load(Acquire))
+        Some(unsafe { Atomic::<u32>::from_ptr(field) }.load(Acquire))
     }
 
     /// Writes an index, ordered after the accesses to what it covers.
     pub(crate) fn store_release(self, offset: usize, value: u32) -> Option<()> {
+        let field = self.0.field(offset)?;
         // SAFETY: `field` checked bounds and alignment.
-        self.0
-            .field(offset)
-            .map(|field| unsafe { Atomic::<u32>::from_ptr(field) }.store(value, Release))
+        unsafe { Atomic::<u32>::from_ptr(field) }.store(value, Release);
+        Some(())
     }
 
     /// Atomically replaces the first eight bytes by `update` of them, and returns the old value.

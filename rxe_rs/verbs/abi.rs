@@ -82,7 +82,8 @@ macro_rules! operands {
 
         static_assert!(size_of::<$name>() == size_of::<Operands>());
         $($(static_assert!(
-            offset_of!(SendHead, operands) + offset_of!($name, $field) == offset_of!(c::rxe_send_wr, wr.$member.$c_field)
+            offset_of!(SendHead, operands).wrapping_add(offset_of!($name, $field))
+                == offset_of!(c::rxe_send_wr, wr.$member.$c_field)
         );)?)*
     )*};
 }

@@ -16,7 +16,7 @@ use crate::os::table::Table;
 use crate::roce::counter::Counter;
 use crate::roce::number::Mtu;
 
-/// The part of a device that the data path uses. It may be dropped in any context.
+/// The part of a device that the data path uses.
 #[pin_data]
 pub(crate) struct Device {
     pub(crate) qps: Arc<Table<Pipelines>>,

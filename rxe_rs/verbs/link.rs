@@ -184,5 +184,7 @@ impl Drop for Link {
     fn drop(&mut self) {
         // The namespace and the device refer to each other while an address is bound.
         self.device.namespace.unbind(&self.device, None);
+        // A packet that has just found the device must not be the last to hold it.
+        kernel::sync::rcu::synchronize_rcu();
     }
 }

@@ -76,7 +76,12 @@ impl MrOps<Link> for Mr {
 
     fn map(&self, source: ScatterList<'_>) -> Result<u32> {
         match &self.0.region.kind {
-            Kind::Fast(fast) => fast.lock().pages.fill(source),
+            Kind::Fast(fast) => {
+                let mut fast = fast.lock();
+                // Callers map before they post the invalidation, and the old key must not see these.
+                fast.grant = None;
+                fast.pages.fill(source)
+            }
             _ => Err(EINVAL),
         }
     }

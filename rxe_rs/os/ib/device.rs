@@ -49,6 +49,8 @@ pub(super) fn ops<D: Driver>(module: &'static ThisModule) -> bindings::ib_device
         owner: module.as_ptr().cast(),
         driver_id: D::ID,
         uverbs_abi_ver: D::ABI_VERSION,
+        // SAFETY: The helper returns a static.
+        device_group: unsafe { bindings::rdma_rs_parent_group() },
         dealloc_driver: Some(Adapter::<D>::dealloc_driver),
         query_device: Some(Adapter::<D>::query_device),
         modify_device: Some(Adapter::<D>::modify_device),
@@ -148,10 +150,14 @@ impl<D: Driver> Adapter<D> {
         (attr.state, attr.phys_state) = (state, physical as u8);
         (attr.gid_tbl_len, attr.pkey_tbl_len) = (D::GID_TABLE_LEN, 1);
         attr.set_ip_gids(1);
+        // These stay if the port has already lost its network device, which is no reason to fail.
+        (attr.active_speed, attr.active_width) =
+            (bindings::IB_SPEED_SDR as u16, bindings::IB_WIDTH_1X as u8);
         // SAFETY: The device is valid, and this operation is not called under the RTNL lock.
         unsafe {
             bindings::ib_get_eth_speed(device, port, &mut attr.active_speed, &mut attr.active_width)
-        }
+        };
+        0
     }
 
     unsafe extern "C" fn get_port_immutable(

@@ -11,7 +11,7 @@ use kernel::sync::atomic::{Acquire, Atomic, Full, Release};
 use kernel::types::Opaque;
 
 use super::super::bindings;
-use super::super::net::{NetDevice, NetdevListener, Netdevs};
+use super::super::net::{rtnl_lock, NetDevice, NetdevListener, Netdevs};
 use super::super::notifier::Notifier;
 use super::device::{self, DeviceData, DeviceObject};
 use super::object::errno;
@@ -108,6 +108,19 @@ impl<D: Driver> Drop for Registration<D> {
 
 impl<D: Driver> Link<D> {
     fn add(&self, name: &CStr, netdev: &NetDevice) -> Result {
+        let namespace = netdev.info().net;
+        self.register(name, netdev)?;
+        // The watcher could not see the device if its network device left during registration.
+        let _rtnl = rtnl_lock();
+        let info = netdev.info();
+        if info.net != namespace || !info.registered {
+            Watcher::<D>(PhantomData).event(bindings::NETDEV_UNREGISTER, netdev);
+            return Err(ENODEV);
+        }
+        Ok(())
+    }
+
+    fn register(&self, name: &CStr, netdev: &NetDevice) -> Result {
         let driver = D::new(&self.shared, netdev)?;
         let guid = driver.guid();
         // SAFETY: The size covers an `ib_device`, and `init_net` always exists.
@@ -167,7 +180,6 @@ impl<D: Driver> NetdevListener for Watcher<D> {
                 return;
             }
             match event {
-                // Repeated until the network device is let go, so a racing `add` is caught too.
                 bindings::NETDEV_UNREGISTER => bindings::ib_unregister_device_queued(device),
                 bindings::NETDEV_UP
                 | bindings::NETDEV_DOWN

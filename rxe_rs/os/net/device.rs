@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 
 use kernel::prelude::*;
 use kernel::sync::aref::AlwaysRefCounted;
-use kernel::types::Opaque;
+use kernel::types::{NotThreadSafe, Opaque};
 
 use super::super::bindings;
 use super::super::notifier::Listener;
@@ -77,6 +77,22 @@ impl NetDevice {
     pub(crate) fn eui64(&self) -> u64 {
         // SAFETY: The device is alive.
         unsafe { bindings::rdma_rs_netdev_eui64(self.as_ptr()) }
+    }
+}
+
+/// Holds the RTNL lock, under which devices neither move nor unregister.
+pub(in super::super) struct RtnlGuard(NotThreadSafe);
+
+pub(in super::super) fn rtnl_lock() -> RtnlGuard {
+    // SAFETY: The guard releases the lock, on this same thread.
+    unsafe { bindings::rtnl_lock() };
+    RtnlGuard(NotThreadSafe)
+}
+
+impl Drop for RtnlGuard {
+    fn drop(&mut self) {
+        // SAFETY: The guard exists only while this thread holds the lock.
+        unsafe { bindings::rtnl_unlock() };
     }
 }
 

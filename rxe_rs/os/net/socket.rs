@@ -9,6 +9,7 @@ use kernel::prelude::*;
 use kernel::sync::rcu;
 
 use super::super::bindings;
+use super::lease::Lease;
 use super::Outgoing;
 
 /// A counted reference to a tunnel socket, which may have been closed.
@@ -62,9 +63,12 @@ impl Drop for Socket {
 pub(crate) type RouteKey = bindings::rdma_rs_flow;
 
 /// The sending side of a tunnel. Once the tunnel has closed, nothing leaves.
+///
+/// Its namespace cannot finish ending until this and its routes are dropped.
 pub(crate) struct Sockets {
     pub(super) ipv4: Socket,
     pub(super) ipv6: Option<Socket>,
+    pub(super) lease: Lease,
 }
 
 impl Sockets {
@@ -94,6 +98,7 @@ impl Sockets {
             dst: NonNull::new(dst).ok_or(ENETUNREACH)?,
             cookie,
             socket: socket.clone(),
+            _lease: self.lease.clone(),
         })
     }
 }
@@ -107,6 +112,8 @@ pub(crate) struct Route {
     dst: NonNull<bindings::dst_entry>,
     cookie: u32,
     socket: Socket,
+    /// Releasing a route updates its namespace's count of routes.
+    _lease: Lease,
 }
 
 // SAFETY: Routes are shared among CPUs and may be released on any.

@@ -6,12 +6,12 @@ use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 use kernel::sync::{new_mutex, Arc, Mutex};
-use kernel::types::ScopeGuard;
 
 use super::super::bindings;
 use super::super::notifier::Notifier;
+use super::lease::Leases;
 use super::socket::Socket;
-use super::{Datagrams, NetDevice, NetdevListener, Netdevs, Sockets};
+use super::{rtnl_lock, Datagrams, NetDevice, NetdevListener, Netdevs, Sockets};
 
 /// Takes the datagrams that reach one namespace's port.
 pub(crate) trait Receiver: Sized + Send + Sync + 'static {
@@ -179,6 +179,7 @@ impl<R: Receiver> NetdevListener for Arc<Mutex<Members<R>>> {
 pub(crate) struct Tunnels<R: Receiver> {
     members: Arc<Mutex<Members<R>>>,
     _notifier: Notifier<Netdevs<Arc<Mutex<Members<R>>>>>,
+    leases: Leases,
 }
 
 impl<R: Receiver> Tunnels<R> {
@@ -191,6 +192,7 @@ impl<R: Receiver> Tunnels<R> {
             GFP_KERNEL,
         )?;
         Ok(Self {
+            leases: Leases::new()?,
             _notifier: Notifier::register(Netdevs(members.clone()))?,
             members,
         })
@@ -199,10 +201,7 @@ impl<R: Receiver> Tunnels<R> {
     /// Keeps the tunnel of `device`'s namespace open until the membership is dropped or the device
     /// leaves the namespace. Fails with `EEXIST` if the device is a member already.
     pub(crate) fn join(&self, device: &NetDevice) -> Result<(Membership<R>, Sockets)> {
-        // SAFETY: The lock is released below, by the same thread.
-        unsafe { bindings::rtnl_lock() };
-        // SAFETY: The lock was taken above.
-        let _rtnl = ScopeGuard::new(|| unsafe { bindings::rtnl_unlock() });
+        let _rtnl = rtnl_lock();
         let info = device.info();
         if !info.registered {
             return Err(ENODEV);
@@ -242,6 +241,8 @@ impl<R: Receiver> Tunnels<R> {
             }
         };
         let sockets = Sockets {
+            // SAFETY: The RTNL lock keeps the device in its namespace, which has therefore not ended.
+            lease: unsafe { self.leases.take(info.net) },
             ipv4: tunnel.ipv4.socket.clone(),
             ipv6: tunnel
                 .ipv6
