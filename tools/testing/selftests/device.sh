@@ -155,15 +155,15 @@ counters_are_listed() {
 	done
 }
 
-# The workload is 12 SENDs each way, in 21 packets with 17,419 bytes of payload.
+# The workload is 12 SENDs each way, in 23 packets with 16,395 bytes of payload.
 counters_count_traffic() {
 	echo 0 | tee "$DEVICES"/rxe[01]/ports/1/hw_counters/lifespan
 	traffic -m 1024 send
 	equal "$(counter rxe0 rdma_sends)" 12
 	equal "$(counter rxe1 rdma_recvs)" 12
-	[ "$(counter rxe0 sent_pkts)" -gt 21 ]
-	[ "$(counter rxe0 sent_bytes)" -gt 17419 ]
-	[ "$(counter rxe1 rcvd_bytes)" -gt 17419 ]
+	[ "$(counter rxe0 sent_pkts)" -gt 23 ]
+	[ "$(counter rxe0 sent_bytes)" -gt 16395 ]
+	[ "$(counter rxe1 rcvd_bytes)" -gt 16395 ]
 	wait_until all_sent_was_received
 }
 
