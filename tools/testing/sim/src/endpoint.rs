@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Both halves of a queue pair, driven as the kernel's pipelines drive them.
+
+use crate::host::{Machine, Memory};
+use crate::packet::Packet;
+use crate::roce::number::{Mtu, Psn, Qpn};
+use crate::roce::opcode::Transport;
+use crate::roce::qp::{Access, Attributes, Next, RETRY_FOREVER};
+use crate::roce::receive::{Reply, Responder};
+use crate::roce::send::{Sender, Slot};
+use crate::roce::time::Nanos;
+
+pub const QKEY: u32 = 0x1111;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    pub attributes: Attributes,
+    /// The first PSN of both directions.
+    pub psn: Psn,
+    pub slots: usize,
+    pub max_dest_rd_atomic: usize,
+    pub shares_receives: bool,
+}
+
+impl Config {
+    pub fn new(transport: Transport, psn: u32) -> Self {
+        Self {
+            attributes: Attributes {
+                transport,
+                number: Qpn::new(17),
+                peer: Qpn::new(18),
+                mtu: Mtu::B256,
+                qkey: QKEY,
+                access: Access(!0),
+                timeout: 14,
+                retry_count: 7,
+                rnr_retry: RETRY_FOREVER,
+                min_rnr_timer: 12,
+                max_rd_atomic: 4,
+            },
+            psn: Psn::new(psn),
+            slots: 16,
+            max_dest_rd_atomic: 4,
+            shares_receives: transport == Transport::Xrc,
+        }
+    }
+
+    /// The configuration of the other end.
+    pub fn mirrored(mut self) -> Self {
+        std::mem::swap(&mut self.attributes.number, &mut self.attributes.peer);
+        self
+    }
+}
+
+pub struct Endpoint {
+    pub sender: Sender<Vec<Slot>>,
+    pub responder: Responder<Vec<Reply>>,
+    pub machine: Machine,
+}
+
+impl Endpoint {
+    pub fn new(config: &Config, memory: Memory) -> Self {
+        let replies = vec![Reply::default(); config.max_dest_rd_atomic];
+        let mut sender = Sender::new(vec![Slot::default(); config.slots]);
+        let mut responder = Responder::new(replies, config.shares_receives);
+        (sender.attributes, responder.attributes) = (config.attributes, config.attributes);
+        sender.restart(config.psn);
+        responder.restart(config.psn);
+        Self {
+            sender,
+            responder,
+            machine: Machine::new(memory),
+        }
+    }
+
+    pub fn run_sender(&mut self, now: Nanos, responses: Vec<Packet>, budget: u32) -> Next {
+        for Packet {
+            header,
+            mut payload,
+        } in responses
+        {
+            self.sender
+                .handle(now, &header, &mut payload, &mut self.machine);
+        }
+        self.sender.poll(now, budget, &mut self.machine)
+    }
+
+    pub fn run_responder(&mut self, requests: Vec<Packet>, mut budget: u32) -> Next {
+        for Packet {
+            header,
+            mut payload,
+        } in requests
+        {
+            self.responder
+                .handle(&header, &mut payload, &mut self.machine);
+            self.responder.reply(&mut budget, &mut self.machine);
+        }
+        self.responder.poll(budget, &mut self.machine)
+    }
+}

@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the kernel is to the core: queues, memory and keys. Everything that the core does to them
+//! is recorded as an [`Output`].
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
+
+use crate::packet::Packet;
+use crate::roce::counter::Counter;
+use crate::roce::header::{Header, Target};
+use crate::roce::number::{Key, SrqNumber};
+use crate::roce::qp::{Access, Event, Host, State};
+use crate::roce::receive::{Denied, PayloadSink, ReceiveHost};
+use crate::roce::send::{ReadSink, SendHost};
+use crate::roce::work::{Receive, Received, Request, Status};
+
+/// The number of the first receive queue, which is the only one unless the transport is XRC.
+pub const FIRST_SRQ: u32 = 7;
+pub const QUEUES: usize = 3;
+/// Grants all of memory to every queue.
+pub const KEY: Key = Key(1);
+/// Belongs to the protection domain of the first queue only.
+pub const PRIVATE_KEY: Key = Key(2);
+pub const READ_ONLY_KEY: Key = Key(3);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    Packet(Packet),
+    Stored(u64, Vec<u8>),
+    /// A network header was stored at this address.
+    Grh(u64),
+    Executed(u64),
+    Invalidated(Key),
+    Flushed {
+        target: Target,
+        whole_region: bool,
+    },
+    /// A send request has ended. Its owner is told if it is signalled or has failed.
+    Retired {
+        id: u64,
+        status: Status,
+        signaled: bool,
+    },
+    /// A receive of the queue with this index has ended.
+    Received(usize, Received),
+    Entered(State),
+    Raised(Event),
+}
+
+pub enum Memory {
+    Bytes(Vec<u8>),
+    /// Endless and empty. A payload is the address that it was read from.
+    Hollow,
+}
+
+impl Memory {
+    fn range(&self, address: u64, len: u32) -> Result<Range<usize>, Denied> {
+        let end = address.checked_add(len.into()).ok_or(Denied)?;
+        match self {
+            Self::Bytes(bytes) if end > bytes.len() as u64 => Err(Denied),
+            _ => Ok(address as usize..end as usize),
+        }
+    }
+
+    pub fn read(&self, address: u64, len: u32) -> Result<Vec<u8>, Denied> {
+        let range = self.range(address, len)?;
+        Ok(match self {
+            Self::Bytes(bytes) => bytes[range].to_vec(),
+            Self::Hollow => address.to_le_bytes().to_vec(),
+        })
+    }
+}
+
+pub struct Machine {
+    pub state: State,
+    pub memory: Memory,
+    pub keys: Vec<Key>,
+    /// Requests, each with the address of its buffer.
+    pub sends: VecDeque<(Request, u64)>,
+    pub receives: [VecDeque<(Receive, u64)>; QUEUES],
+    pub outputs: Vec<Output>,
+    pub counters: Vec<u64>,
+    send_buffers: HashMap<usize, u64>,
+    selected: usize,
+    /// The queue and the buffer of the receive in use.
+    claimed: Option<(usize, u64)>,
+}
+
+impl Machine {
+    pub fn new(memory: Memory) -> Self {
+        Self {
+            state: State::ReadyToSend,
+            memory,
+            keys: vec![KEY, PRIVATE_KEY, READ_ONLY_KEY],
+            sends: VecDeque::new(),
+            receives: Default::default(),
+            outputs: Vec::new(),
+            counters: vec![0; Counter::NAMES.len()],
+            send_buffers: HashMap::new(),
+            selected: 0,
+            claimed: None,
+        }
+    }
+
+    fn put(&mut self, address: u64, data: &[u8]) -> Result<(), Denied> {
+        let range = self.memory.range(address, data.len() as u32)?;
+        if let Memory::Bytes(bytes) = &mut self.memory {
+            bytes[range].copy_from_slice(data);
+        }
+        if !data.is_empty() {
+            self.outputs.push(Output::Stored(address, data.to_vec()));
+        }
+        Ok(())
+    }
+
+    fn emit(&mut self, header: &Header, address: u64) -> Result<(), Denied> {
+        let payload = match header.payload_len {
+            0 => Vec::new(),
+            len => self.memory.read(address, len)?,
+        };
+        self.outputs.push(Output::Packet(Packet {
+            header: *header,
+            payload,
+        }));
+        Ok(())
+    }
+
+    fn receive_buffer(&self) -> u64 {
+        self.claimed.expect("no receive is in use").1
+    }
+}
+
+impl Host for Machine {
+    fn state(&self) -> State {
+        self.state
+    }
+
+    fn enter(&mut self, state: State) {
+        self.state = state;
+        self.outputs.push(Output::Entered(state));
+    }
+
+    fn raise(&mut self, event: Event) {
+        self.outputs.push(Output::Raised(event));
+    }
+
+    fn count(&mut self, counter: Counter) {
+        self.counters[counter as usize] += 1;
+    }
+}
+
+impl SendHost for Machine {
+    fn fetch(&mut self, slot: usize) -> Option<Request> {
+        let (request, address) = self.sends.pop_front()?;
+        self.send_buffers.insert(slot, address);
+        Some(request)
+    }
+
+    fn transmit(&mut self, header: &Header, slot: usize, offset: u32) -> Result<(), Status> {
+        self.emit(header, self.send_buffers[&slot] + u64::from(offset))
+            .or(Err(Status::LocalProtection))
+    }
+
+    fn execute(&mut self, request: &Request) -> Result<(), Status> {
+        if !self.keys.contains(&request.target.key) {
+            return Err(Status::WindowBind);
+        }
+        self.outputs.push(Output::Executed(request.id));
+        Ok(())
+    }
+
+    fn store(&mut self, slot: usize, value: u64) -> Result<(), Status> {
+        self.put(self.send_buffers[&slot], &value.to_le_bytes())
+            .or(Err(Status::LocalProtection))
+    }
+
+    fn retire(&mut self, request: &Request, status: Status) {
+        let (id, signaled) = (request.id, request.signaled);
+        self.outputs.push(Output::Retired {
+            id,
+            status,
+            signaled,
+        });
+    }
+}
+
+impl ReadSink<Vec<u8>> for Machine {
+    fn scatter(&mut self, slot: usize, offset: u32, payload: &mut Vec<u8>) -> Result<(), Status> {
+        self.put(self.send_buffers[&slot] + u64::from(offset), payload)
+            .or(Err(Status::LocalProtection))
+    }
+}
+
+impl ReceiveHost for Machine {
+    fn select_srq(&mut self, srq: SrqNumber) -> Result<(), Denied> {
+        let index = srq.get().wrapping_sub(FIRST_SRQ) as usize;
+        (index < QUEUES)
+            .then(|| self.selected = index)
+            .ok_or(Denied)
+    }
+
+    fn take_receive(&mut self) -> Option<Receive> {
+        assert_eq!(self.claimed, None, "a receive was abandoned");
+        let (receive, address) = self.receives[self.selected].pop_front()?;
+        self.claimed = Some((self.selected, address));
+        Some(receive)
+    }
+
+    fn complete(&mut self, received: &Received) {
+        let (queue, _) = self.claimed.take().expect("no receive is in use");
+        self.outputs.push(Output::Received(queue, *received));
+    }
+
+    fn check(&mut self, target: Target, access: Access) -> Result<(), Denied> {
+        let granted = match target.key {
+            key if !self.keys.contains(&key) => false,
+            PRIVATE_KEY => self.selected == 0,
+            READ_ONLY_KEY => access == Access::REMOTE_READ,
+            _ => true,
+        };
+        self.memory.range(target.address, target.len)?;
+        granted.then_some(()).ok_or(Denied)
+    }
+
+    fn update(
+        &mut self,
+        target: Target,
+        access: Access,
+        update: impl Fn(u64) -> u64,
+    ) -> Result<u64, Denied> {
+        self.check(target, access)?;
+        let old = u64::from_le_bytes(self.memory.read(target.address, 8)?.try_into().unwrap());
+        self.put(target.address, &update(old).to_le_bytes())?;
+        Ok(old)
+    }
+
+    fn flush(&mut self, target: Target, whole_region: bool, access: Access) -> Result<(), Denied> {
+        self.check(target, access)?;
+        self.outputs.push(Output::Flushed {
+            target,
+            whole_region,
+        });
+        Ok(())
+    }
+
+    fn invalidate(&mut self, key: Key) -> Result<(), Denied> {
+        let index = self.keys.iter().position(|&k| k == key).ok_or(Denied)?;
+        self.keys.remove(index);
+        self.outputs.push(Output::Invalidated(key));
+        Ok(())
+    }
+
+    fn transmit(&mut self, header: &Header) -> Result<(), Denied> {
+        if let len @ 1.. = header.payload_len {
+            self.check(
+                Target {
+                    len,
+                    ..header.target
+                },
+                Access::REMOTE_READ,
+            )?;
+        }
+        self.emit(header, header.target.address)
+    }
+}
+
+impl PayloadSink<Vec<u8>> for Machine {
+    fn scatter(&mut self, offset: u32, payload: &mut Vec<u8>) -> Result<(), Denied> {
+        self.put(self.receive_buffer() + u64::from(offset), payload)
+    }
+
+    fn scatter_grh(&mut self, _: &mut Vec<u8>) -> Result<(), Denied> {
+        self.memory.range(self.receive_buffer(), 40)?;
+        self.outputs.push(Output::Grh(self.receive_buffer()));
+        Ok(())
+    }
+
+    fn write(&mut self, target: Target, payload: &mut Vec<u8>) -> Result<(), Denied> {
+        let len = payload.len() as u32;
+        self.check(Target { len, ..target }, Access::REMOTE_WRITE)?;
+        self.put(target.address, payload)
+    }
+
+    fn word(&mut self, payload: &mut Vec<u8>) -> Option<u64> {
+        payload.first_chunk().copied().map(u64::from_le_bytes)
+    }
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Packets, and their way to and from the bytes of an IP datagram.
+
+use std::array;
+use std::sync::LazyLock;
+
+use crate::roce::counter::Counter;
+use crate::roce::envelope::{Envelope, Flow, Gid};
+use crate::roce::header::Header;
+use crate::roce::icrc::{self, Icrc};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Packet {
+    pub header: Header,
+    pub payload: Vec<u8>,
+}
+
+/// A flow between two documentation addresses.
+pub fn flow(ipv4: bool) -> Flow {
+    let network: u128 = if ipv4 {
+        0xffff_c000_0200
+    } else {
+        0x2001_0db8 << 96
+    };
+    Flow {
+        source: Gid::new((network + 1).to_be_bytes()),
+        destination: Gid::new((network + 2).to_be_bytes()),
+        label: 0x12345,
+        source_port: 0xc123,
+        hop_limit: 17,
+        traffic_class: 0x6a,
+    }
+}
+
+/// CRC-32 by its definition, without the inversions.
+pub fn bitwise_crc32(seed: u32, bytes: &[u8]) -> u32 {
+    bytes.iter().fold(seed, |crc, &byte| {
+        (0..8).fold(crc ^ u32::from(byte), |crc, _| {
+            (crc >> 1) ^ if crc & 1 == 1 { 0xedb8_8320 } else { 0 }
+        })
+    })
+}
+
+/// Stands in for the kernel's CRC-32.
+pub fn crc32(seed: u32, bytes: &[u8]) -> u32 {
+    static TABLE: LazyLock<[u32; 256]> =
+        LazyLock::new(|| array::from_fn(|byte| bitwise_crc32(0, &[byte as u8])));
+    let table = &*TABLE;
+    bytes.iter().fold(seed, |crc, &byte| {
+        (crc >> 8) ^ table[usize::from(crc as u8 ^ byte)]
+    })
+}
+
+impl Packet {
+    pub fn encode(&self, flow: &Flow, id: u16) -> Vec<u8> {
+        let mut envelope = Envelope::new(flow);
+        envelope.set_packet(id, self.header.packet_len());
+        // Not zeros, so that a byte that the core leaves unwritten shows.
+        let mut datagram = vec![0xee; envelope.len() + self.header.packet_len()];
+        let (outer, packet) = datagram.split_at_mut(envelope.len());
+        envelope.write(outer);
+        self.header
+            .write(packet)
+            .unwrap()
+            .copy_from_slice(&self.payload);
+        icrc::seal(&envelope, packet, crc32);
+        datagram
+    }
+
+    pub fn decode(datagram: &[u8]) -> Result<Self, Counter> {
+        let envelope_len = if datagram[0] >> 4 == 4 { 28 } else { 48 };
+        let (outer, packet) = datagram
+            .split_at_checked(envelope_len)
+            .ok_or(Counter::DropMalformed)?;
+        let envelope = Envelope::parse(outer).ok_or(Counter::DropMalformed)?;
+        let header = Header::parse(packet, packet.len())?;
+        let (covered, trailer) = packet.split_last_chunk().unwrap();
+        if Icrc::new(&envelope, covered).finish() != *trailer {
+            return Err(Counter::DropBadIcrc);
+        }
+        let payload = packet[header.len()..][..header.payload_len as usize].to_vec();
+        Ok(Self { header, payload })
+    }
+}
