@@ -184,17 +184,18 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
             if reply.request == Some(operation) && reply.srq == request.srq && fits {
                 (reply.next, reply.rest) = (request.psn, rest);
                 (reply.due, reply.opening) = (true, true);
-                // The requester has gone back, so it will ask for the later ones again too.
-                self.cancel_from(rank.wrapping_add(1));
+                // The requester has gone back, so it will ask for the later ones again too. But
+                // nothing need have been lost, and then a reply that never left would look so.
+                self.cancel_from(rank.wrapping_add(1), |reply| reply.answered);
                 self.due_from = self.due_from.min(rank);
             }
             return;
         }
     }
 
-    fn cancel_from(&mut self, first: usize) {
+    fn cancel_from(&mut self, first: usize, chosen: impl Fn(&Reply) -> bool) {
         for rank in first..self.len {
-            if let Some(reply) = self.get(rank) {
+            if let Some(reply) = self.get(rank).filter(|reply| chosen(reply)) {
                 reply.due = false;
             }
         }
@@ -215,8 +216,11 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
                 psn: reply.next,
                 answered_before: reply.answered,
             });
-        if result.is_err() {
-            self.cancel_from(self.due_from);
+        if let Err(failure) = &result {
+            // The queue pair outlives a failed duplicate, and still owes its other replies.
+            self.cancel_from(self.due_from, |reply| {
+                reply.answered || !failure.answered_before
+            });
         }
         self.skip_to_due();
         result

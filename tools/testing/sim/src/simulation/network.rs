@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use crate::random::Random;
 use crate::roce::time::Nanos;
 
+const MAX_STALL: Nanos = 30_000_000;
+
 /// The chance of each fault, in percent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Faults {
@@ -14,6 +16,8 @@ pub struct Faults {
     duplication: u64,
     reordering: u64,
     corruption: u64,
+    /// The link stands still for a while, as if the peer were short of CPU time.
+    stall: u64,
 }
 
 impl Faults {
@@ -25,6 +29,15 @@ impl Faults {
             duplication,
             reordering,
             corruption,
+            stall: 0,
+        }
+    }
+
+    /// Everything arrives, once and in order, but some of it late.
+    pub fn stalls() -> Self {
+        Self {
+            stall: 3,
+            ..Self::default()
         }
     }
 }
@@ -59,6 +72,9 @@ impl Link {
             self.latest = self
                 .latest
                 .max(now + self.latency + random.below(self.latency));
+            if random.percent(faults.stall) {
+                self.latest = self.latest.max(now + random.below(MAX_STALL));
+            }
             let mut arrival = self.latest;
             if random.percent(faults.reordering) {
                 let round_trips = random.pick(&[1, 1, 1, 30]);

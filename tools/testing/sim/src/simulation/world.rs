@@ -63,14 +63,20 @@ impl Scenario {
         config.attributes.max_rd_atomic = random.pick(&[1, 2, 3, 16]);
         config.max_dest_rd_atomic =
             usize::from(config.attributes.max_rd_atomic) + random.pick(&[0, 0, 3]);
+        let faults = match config.attributes.timeout {
+            // Without a timeout nothing recovers a loss, and nothing hides a missing ACK.
+            0 => Faults::stalls(),
+            // Delays far below the timeout set off probes, which must not cost a retry.
+            18 => {
+                config.attributes.retry_count = 0;
+                Faults::stalls()
+            }
+            _ => Faults::random(random),
+        };
         Self {
             config,
             flow: flow(random.percent(50)),
-            // Without a timeout nothing recovers a loss, and nothing hides a missing ACK.
-            faults: match config.attributes.timeout {
-                0 => Faults::default(),
-                _ => Faults::random(random),
-            },
+            faults,
             latency: random.pick(&[1_000, 20_000, 500_000]),
             requests: 20 + random.below(100),
             depth: random.pick(&[1, 4, 32, 128]),

@@ -65,18 +65,68 @@ fn a_duplicate_read_is_executed_again_from_where_it_asks() {
 }
 
 #[test]
-fn a_duplicate_read_replaces_the_replies_in_progress() {
+fn a_duplicate_read_starts_again_and_leaves_later_replies_due() {
     play(
         RELIABLE,
         "< READ 0 len=300
          < READ 2
+         < WRITE_ONLY 3 len=0 ask
          budget 1
          > RESPONSE_FIRST 0 msn=1 data=0+256
          < READ 0 len=300
          > RESPONSE_FIRST 0 msn=1 data=0+256
          > RESPONSE_LAST 1 msn=1 data=256+44
-         < READ 2
-         > RESPONSE_ONLY 2 msn=2 data=0+8",
+         > RESPONSE_ONLY 2 msn=2 data=0+8
+         > ACK 3 msn=3",
+    );
+}
+
+#[test]
+fn a_duplicate_cancels_later_duplicates() {
+    play(
+        RELIABLE,
+        "< READ 0 len=0
+         < READ 1 len=0
+         > RESPONSE_ONLY 0 msn=1
+         > RESPONSE_ONLY 1 msn=2
+         < READ 1 len=0
+         < READ 0 len=0
+         budget 0
+         .
+         budget 9
+         > RESPONSE_ONLY 0 msn=1",
+    );
+}
+
+#[test]
+fn a_failed_duplicate_leaves_later_replies_due() {
+    play(
+        RELIABLE,
+        "< READ 0
+         > RESPONSE_ONLY 0 msn=1 data=0+8
+         revoke 1
+         < READ 1 key=3
+         < READ 0
+         budget 0
+         .
+         budget 9
+         > ACK 0 nak=access msn=2
+         > RESPONSE_ONLY 1 msn=2 data=0+8",
+    );
+}
+
+#[test]
+fn no_reply_follows_a_read_that_fails() {
+    play(
+        RELIABLE,
+        "< READ 0
+         < READ 1 key=3
+         budget 0
+         .
+         revoke 1
+         > ACK 0 nak=access msn=2
+         = state Error
+         = event AccessViolation",
     );
 }
 
