@@ -15,7 +15,8 @@ add_devices() {
 }
 
 delete_devices() {
-	rdma -batch - <<<$'link delete rxe0\nlink delete rxe1'
+	rdma link delete rxe0
+	rdma link delete rxe1
 }
 
 load_add_traffic_delete_unload() {
