@@ -17,7 +17,7 @@ LAB_KERNEL = KDIR=/opt/kernel/source KERNEL_RELEASE=$$(cat /opt/kernel/release)
 VM = tools/testing/vm --driver $(DRIVER)
 DRIVER := rxe_rs
 
-.PHONY: module lab demo shell test lint bench test-programs clean help
+.PHONY: module lab demo shell test lint sim bench test-programs clean help
 
 ifdef KDIR
 KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR) MO=$(BUILD)/module \
@@ -47,6 +47,13 @@ test:
 lint:
 	@tools/testing/run-tests lint
 
+SEEDS := 10000
+
+sim: lab
+	@$(LAB)/enter env CARGO_HOME=$(BUILD)/cargo/home CARGO_TARGET_DIR=$(BUILD)/cargo/target \
+		SIM_SEEDS=$(SEEDS) SIM_SEED=$(SEED) cargo test --offline --release \
+		--manifest-path tools/testing/sim/Cargo.toml simulation::
+
 bench:
 	@$(VM) --timeout 3600 tools/testing/bench/bench.py $(foreach word,$(BENCH),'$(word)')
 
@@ -63,6 +70,7 @@ help:
 	@echo 'make shell      A guest prompt with devices ready'
 	@echo 'make test       All that CI runs; SUITES="verbs loss:ipv6" selects'
 	@echo 'make lint       Formatters and linters only'
+	@echo 'make sim        A long simulation of the protocol; SEEDS=n sets its length, SEED=n replays'
 	@echo 'make bench      rxe_rs against rdma_rxe and TCP; BENCH="--runs 1 write-bw" selects'
 	@echo 'make lab        Only set up the lab; RXE_LAB=DIR moves it from ~/.cache/rxe_rs'
 	@echo 'make clean      Remove build/; the lab stays'
