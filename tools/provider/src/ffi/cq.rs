@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues, with both polling interfaces.
+
+use std::cell::UnsafeCell;
+use std::ffi::c_int;
+use std::mem::offset_of;
+
+use super::context::Shared;
+use super::lock::{Guard, Lock};
+use super::ring::Ring;
+use super::{c, check, code, create, release, Extended};
+use crate::queue::completion::CompletionQueue;
+use crate::{require, Result, EINVAL, ENOENT, EOPNOTSUPP};
+
+// A completion is passed on as it is.
+macro_rules! same_offsets {
+    ($($field:ident)*) => {
+        const _: () = {
+            assert!(size_of::<c::ibv_wc>() == size_of::<c::ib_uverbs_wc>());
+            $(assert!(offset_of!(c::ibv_wc, $field) == offset_of!(c::ib_uverbs_wc, $field));)*
+        };
+    };
+}
+same_offsets!(wr_id status opcode vendor_err byte_len qp_num src_qp wc_flags pkey_index slid sl);
+
+#[derive(Default)]
+struct State {
+    queue: Option<CompletionQueue>,
+    /// What the extended interface's accessors read.
+    current: c::ib_uverbs_wc,
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct Cq {
+    verbs: UnsafeCell<c::ibv_cq_ex>,
+    state: Lock<State>,
+}
+
+impl Cq {
+    #[inline(always)]
+    fn take(&self, state: &mut State) -> Option<c::ib_uverbs_wc> {
+        let entry = state.queue.as_mut()?.take()?;
+        if entry.status != c::IBV_WC_SUCCESS {
+            // SAFETY: The context outlives the queue, and the field never changes.
+            unsafe { Shared::of((*self.verbs.get()).context) }.raise_alarm();
+        }
+        Some(entry)
+    }
+
+    /// Makes the next completion the current one.
+    #[inline(always)]
+    fn advance(&self, state: &mut Guard<'_, State>) -> Result {
+        state.current = self.take(state).ok_or(ENOENT)?;
+        let verbs = self.verbs.get();
+        // SAFETY: Only the holder of the lock uses these fields.
+        unsafe { ((*verbs).wr_id, (*verbs).status) = (state.current.wr_id, state.current.status) };
+        Ok(())
+    }
+}
+
+pub(super) unsafe extern "C" fn create_plain(
+    context: *mut c::ibv_context,
+    entries: c_int,
+    channel: *mut c::ibv_comp_channel,
+    vector: c_int,
+) -> *mut c::ibv_cq {
+    let mut attr = c::ibv_cq_init_attr_ex {
+        cqe: entries as u32,
+        channel,
+        comp_vector: vector as u32,
+        ..Default::default()
+    };
+    // SAFETY: By the verbs contract. An `ibv_cq_ex` starts with the fields of an `ibv_cq`.
+    unsafe { create_extended(context, &mut attr).cast() }
+}
+
+fn check_attributes(attr: &c::ibv_cq_init_attr_ex) -> Result {
+    const FLAGS: u32 = c::IBV_CREATE_CQ_ATTR_SINGLE_THREADED | c::IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
+    let known = match attr.comp_mask {
+        0 => true,
+        c::IBV_CQ_INIT_ATTR_MASK_FLAGS => attr.flags & !FLAGS == 0,
+        _ => false,
+    };
+    let fields = attr.wc_flags & !u64::from(c::IBV_WC_STANDARD_FLAGS) == 0;
+    require(known && fields, EOPNOTSUPP)
+}
+
+pub(super) unsafe extern "C" fn create_extended(
+    context: *mut c::ibv_context,
+    attr: *mut c::ibv_cq_init_attr_ex,
+) -> *mut c::ibv_cq_ex {
+    const { assert!(size_of::<c::verbs_cq>() == size_of::<c::ibv_cq_ex>()) };
+    type Response = Extended<c::ib_uverbs_ex_create_cq_resp, c::rxe_create_cq_resp>;
+    let cq = Cq {
+        verbs: UnsafeCell::new(polling_interface()),
+        ..Default::default()
+    };
+    create(cq, |cq| {
+        let (mut command, mut response) = (Default::default(), Response::default());
+        // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
+        unsafe {
+            check_attributes(&*attr)?;
+            check(c::ibv_cmd_create_cq_ex(
+                context,
+                attr,
+                cq.cast(),
+                &mut command,
+                size_of::<c::ibv_create_cq_ex>(),
+                response.as_core(),
+                Response::SIZE,
+                0,
+            ))?;
+            let ring = Ring::map((*context).cmd_fd, &response.driver.mi)
+                .inspect_err(|_| _ = c::ibv_cmd_destroy_cq(cq.cast()))?;
+            (*cq).state.lock().queue = Some(CompletionQueue { ring });
+        }
+        Ok(())
+    })
+}
+
+pub(super) unsafe extern "C" fn resize(cq: *mut c::ibv_cq, entries: c_int) -> c_int {
+    type Response = Extended<c::ib_uverbs_resize_cq_resp, c::rxe_resize_cq_resp>;
+    let (mut command, mut response) = (Default::default(), Response::default());
+    // SAFETY: By the verbs contract, and the buffers have the given sizes.
+    code(unsafe {
+        let mut state = (*cq.cast::<Cq>()).state.lock();
+        check(c::ibv_cmd_resize_cq(
+            cq,
+            entries,
+            &mut command,
+            size_of::<c::ibv_resize_cq>(),
+            response.as_core(),
+            Response::SIZE,
+        ))
+        .and_then(|()| {
+            // The completions have moved, so the old ring is of no use even if mapping fails.
+            state.queue = None;
+            let ring = Ring::map((*(*cq).context).cmd_fd, &response.driver.mi)?;
+            state.queue = Some(CompletionQueue { ring });
+            Ok(())
+        })
+    })
+}
+
+pub(super) unsafe extern "C" fn destroy(cq: *mut c::ibv_cq) -> c_int {
+    // SAFETY: By the verbs contract.
+    unsafe { release(cq.cast::<Cq>(), c::ibv_cmd_destroy_cq(cq)) }
+}
+
+pub(super) unsafe extern "C" fn poll(cq: *mut c::ibv_cq, max: c_int, out: *mut c::ibv_wc) -> c_int {
+    // SAFETY: By the verbs contract.
+    let cq = unsafe { &*cq.cast::<Cq>() };
+    let mut state = cq.state.lock();
+    if state.queue.is_none() {
+        return EINVAL.0.wrapping_neg();
+    }
+    for count in 0..max {
+        let Some(entry) = cq.take(&mut state) else {
+            return count;
+        };
+        // SAFETY: `out` has room for `max` completions, and the two structs have one layout.
+        unsafe {
+            out.cast::<c::ib_uverbs_wc>()
+                .add(count as usize)
+                .write(entry)
+        };
+    }
+    max.max(0)
+}
+
+unsafe extern "C" fn start_poll(cq: *mut c::ibv_cq_ex, attr: *mut c::ibv_poll_cq_attr) -> c_int {
+    // SAFETY: By the verbs contract.
+    let (cq, attr) = unsafe { (&*cq.cast::<Cq>(), attr.as_ref()) };
+    let mut state = cq.state.lock();
+    if state.queue.is_none() || attr.is_some_and(|attr| attr.comp_mask != 0) {
+        return EINVAL.0;
+    }
+    // After a failure the program does not call `end_poll`.
+    code(cq.advance(&mut state).map(|()| state.keep()))
+}
+
+/// # Safety
+///
+/// The calling thread is between a successful `start_poll` on `cq` and its `end_poll`.
+#[inline(always)]
+unsafe fn while_polling<R>(
+    cq: *mut c::ibv_cq_ex,
+    action: impl FnOnce(&Cq, &mut Guard<'_, State>) -> R,
+) -> R {
+    // SAFETY: `start_poll` has kept the lock for this thread.
+    let (cq, mut state) = unsafe { (&*cq.cast::<Cq>(), (*cq.cast::<Cq>()).state.resume()) };
+    let result = action(cq, &mut state);
+    state.keep();
+    result
+}
+
+unsafe extern "C" fn next_poll(cq: *mut c::ibv_cq_ex) -> c_int {
+    // SAFETY: By the verbs contract, a poll is in progress.
+    code(unsafe { while_polling(cq, Cq::advance) })
+}
+
+unsafe extern "C" fn end_poll(cq: *mut c::ibv_cq_ex) {
+    // SAFETY: By the verbs contract, `start_poll` has kept the lock for this thread.
+    drop(unsafe { (*cq.cast::<Cq>()).state.resume() });
+}
+
+fn polling_interface() -> c::ibv_cq_ex {
+    macro_rules! reader {
+        ($type:ty, $($field:ident).+) => {{
+            unsafe extern "C" fn read(cq: *mut c::ibv_cq_ex) -> $type {
+                // SAFETY: By the verbs contract, a poll is in progress. The one union holds integers.
+                unsafe { while_polling(cq, |_, state| state.current.$($field).+.into()) }
+            }
+            Some(read)
+        }};
+    }
+    c::ibv_cq_ex {
+        start_poll: Some(start_poll),
+        next_poll: Some(next_poll),
+        end_poll: Some(end_poll),
+        read_opcode: reader!(u32, opcode),
+        read_vendor_err: reader!(u32, vendor_err),
+        read_byte_len: reader!(u32, byte_len),
+        read_imm_data: reader!(u32, ex.imm_data),
+        read_qp_num: reader!(u32, qp_num),
+        read_src_qp: reader!(u32, src_qp),
+        read_wc_flags: reader!(u32, wc_flags),
+        read_slid: reader!(u32, slid),
+        read_sl: reader!(u8, sl),
+        read_dlid_path_bits: reader!(u8, dlid_path_bits),
+        ..Default::default()
+    }
+}

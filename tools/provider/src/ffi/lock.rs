@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A lock that can stay held from one call of the provider to the next, as `ibv_wr_start` and
+//! `ibv_start_poll` need. Without contention it costs one atomic operation.
+
+use std::cell::UnsafeCell;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+#[derive(Default)]
+pub(super) struct Lock<T> {
+    held: AtomicBool,
+    value: UnsafeCell<T>,
+}
+
+pub(super) struct Guard<'a, T>(&'a Lock<T>);
+
+impl<T> Lock<T> {
+    #[inline(always)]
+    pub(super) fn lock(&self) -> Guard<'_, T> {
+        if self.held.swap(true, Acquire) {
+            self.wait();
+        }
+        Guard(self)
+    }
+
+    /// The holder may be waiting for this CPU, so this yields and does not spin.
+    #[cold]
+    fn wait(&self) {
+        while self.held.load(Relaxed) || self.held.swap(true, Acquire) {
+            std::thread::yield_now();
+        }
+    }
+
+    /// Takes up a guard that was put aside with [`Guard::keep`].
+    ///
+    /// # Safety
+    ///
+    /// The calling thread did that, and has not resumed the guard since.
+    #[inline(always)]
+    pub(super) unsafe fn resume(&self) -> Guard<'_, T> {
+        Guard(self)
+    }
+}
+
+impl<T> Guard<'_, T> {
+    /// Leaves the lock held, until [`Lock::resume`].
+    #[inline(always)]
+    pub(super) fn keep(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: A lock has one guard at most.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: A lock has one guard at most.
+        unsafe { &mut *self.0.value.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    fn drop(&mut self) {
+        self.0.held.store(false, Release);
+    }
+}

@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Posting lists of work requests.
+
+use std::ffi::c_int;
+use std::ptr;
+
+use super::domain::ah_number;
+use super::qp::Qp;
+use super::srq::Srq;
+use super::{array, c, code, doorbell};
+use crate::queue::receive::ReceiveQueue;
+use crate::queue::send::{Bind, Operands, Remote, Request, SendQueue};
+use crate::{require, Errno, Result, EINVAL};
+
+/// Checked before anything is published, since a refused request must not run later.
+#[inline(always)]
+pub(super) fn check_send_state(qp: &Qp) -> Result {
+    require(qp.known_state() >= c::IBV_QPS_RTS, EINVAL)
+}
+
+/// # Safety
+///
+/// `window` and `info.mr` are valid or null.
+pub(super) unsafe fn bind_operands(
+    window: *const c::ibv_mw,
+    new_key: u32,
+    info: &c::ibv_mw_bind_info,
+) -> Result<Operands> {
+    // SAFETY: The caller vouches for them.
+    let (window, region) = unsafe { (window.as_ref().ok_or(EINVAL)?, info.mr.as_ref()) };
+    require(region.is_some() || info.length == 0, EINVAL)?;
+    Ok(Operands::Bind(Bind {
+        address: info.addr,
+        len: info.length,
+        region: region.map_or(0, |region| region.lkey),
+        window: window.rkey,
+        new_key,
+        access: info.mw_access_flags,
+    }))
+}
+
+/// # Safety
+///
+/// The pointers in the members of `wr` that its opcode selects are valid or null.
+#[inline(always)]
+unsafe fn operands(wr: &c::ibv_send_wr) -> Result<Operands> {
+    // SAFETY: The opcode tells which members of the unions the program has set.
+    unsafe {
+        match wr.opcode {
+            c::IBV_WR_RDMA_WRITE
+            | c::IBV_WR_RDMA_WRITE_WITH_IMM
+            | c::IBV_WR_RDMA_READ
+            | c::IBV_WR_ATOMIC_WRITE => Ok(Operands::Rdma(Remote {
+                address: wr.wr.rdma.remote_addr,
+                key: wr.wr.rdma.rkey,
+            })),
+            c::IBV_WR_ATOMIC_CMP_AND_SWP | c::IBV_WR_ATOMIC_FETCH_AND_ADD => Ok(Operands::Atomic {
+                remote: Remote {
+                    address: wr.wr.atomic.remote_addr,
+                    key: wr.wr.atomic.rkey,
+                },
+                compare_add: wr.wr.atomic.compare_add,
+                swap: wr.wr.atomic.swap,
+            }),
+            c::IBV_WR_BIND_MW => {
+                let bind = &wr.__bindgen_anon_2.bind_mw;
+                bind_operands(bind.mw, bind.rkey, &bind.bind_info)
+            }
+            // `ibv_send_wr` has no fields for its type and level.
+            c::IBV_WR_FLUSH => Err(EINVAL),
+            _ => Ok(Operands::None),
+        }
+    }
+}
+
+/// # Safety
+///
+/// `wr` is as `ibv_post_send` requires for a queue pair of type `kind`.
+#[inline(always)]
+unsafe fn stage(queue: &mut SendQueue, kind: c::ibv_qp_type, wr: &c::ibv_send_wr) -> Result {
+    // SAFETY: The caller vouches for the pointers. Both members of the union are 32-bit integers.
+    let (list, operands, extra) = unsafe {
+        let list = array(wr.sg_list, wr.num_sge)?;
+        (list, operands(wr)?, wr.__bindgen_anon_1.imm_data)
+    };
+    let request = Request {
+        id: wr.wr_id,
+        flags: wr.send_flags,
+        opcode: wr.opcode,
+        extra,
+        operands,
+    };
+    queue.stage(request, |wqe| {
+        // SAFETY: The type of the queue pair tells which members of the unions the program has set.
+        unsafe {
+            match kind {
+                c::IBV_QPT_UD => {
+                    let to = &wr.wr.ud;
+                    wqe.set_destination(ah_number(to.ah)?, to.remote_qpn, to.remote_qkey)?
+                }
+                c::IBV_QPT_XRC_SEND => wqe.set_srq(wr.qp_type.xrc.remote_srqn)?,
+                _ => {}
+            }
+        }
+        let is_word = wr.opcode == c::IBV_WR_ATOMIC_WRITE;
+        if wr.send_flags & c::IBV_SEND_INLINE == 0 {
+            return require(!is_word, EINVAL).and_then(|()| wqe.set_list(list));
+        }
+        require(
+            list.iter().all(|sge| sge.addr != 0 || sge.length == 0),
+            EINVAL,
+        )?;
+        let pieces = list.iter().map(|sge| {
+            // SAFETY: The list of an inline request holds addresses in this process.
+            unsafe { array(sge.addr as *const u8, sge.length) }.unwrap_or_default()
+        });
+        if is_word {
+            wqe.set_word(pieces)
+        } else {
+            wqe.set_inline(pieces)
+        }
+    })
+}
+
+/// Calls `post` for each request of a list. Returns the one that fails, with the reason.
+///
+/// # Safety
+///
+/// `first` is null or starts a valid list, whose links `next` reads.
+#[inline(always)]
+unsafe fn for_each<Wr>(
+    first: *mut Wr,
+    next: impl Fn(&Wr) -> *mut Wr,
+    mut post: impl FnMut(&Wr) -> Result,
+) -> Option<(*mut Wr, Errno)> {
+    let mut current = first;
+    // SAFETY: The caller vouches for the list.
+    while let Some(wr) = unsafe { current.as_ref() } {
+        if let Err(error) = post(wr) {
+            return Some((current, error));
+        }
+        current = next(wr);
+    }
+    None
+}
+
+/// # Safety
+///
+/// `bad` is null or writable.
+#[inline(always)]
+unsafe fn report<Wr>(failure: Option<(*mut Wr, Errno)>, bad: *mut *mut Wr) -> c_int {
+    let Some((wr, error)) = failure else {
+        return 0;
+    };
+    if !bad.is_null() {
+        // SAFETY: The caller vouches for it.
+        unsafe { bad.write(wr) };
+    }
+    error.0
+}
+
+pub(super) unsafe extern "C" fn send(
+    qp: *mut c::ibv_qp,
+    first: *mut c::ibv_send_wr,
+    bad: *mut *mut c::ibv_send_wr,
+) -> c_int {
+    // SAFETY: By the verbs contract.
+    let (kind, qp) = unsafe { ((*qp).qp_type, &*qp.cast::<Qp>()) };
+    let post = || {
+        check_send_state(qp)?;
+        let mut sender = qp.sender.lock();
+        let queue = sender.queue.as_mut().ok_or(EINVAL)?;
+        // SAFETY: By the verbs contract.
+        let failure = unsafe { for_each(first, |wr| wr.next, |wr| stage(queue, kind, wr)) };
+        let any = queue.publish()?;
+        drop(sender);
+        // An empty list is a way to ring, for a program that fills the ring itself.
+        if any || first.is_null() {
+            doorbell::ring(qp)?;
+        }
+        Ok(failure)
+    };
+    // SAFETY: By the verbs contract.
+    unsafe { report(post().unwrap_or_else(|error| Some((first, error))), bad) }
+}
+
+/// Binds a window of type 1, whose keys the provider chooses.
+pub(super) unsafe extern "C" fn bind_window(
+    qp: *mut c::ibv_qp,
+    window: *mut c::ibv_mw,
+    bind: *mut c::ibv_mw_bind,
+) -> c_int {
+    // SAFETY: By the verbs contract.
+    let (old_key, bind) = unsafe { ((*window).rkey, &*bind) };
+    if bind.bind_info.mw_access_flags & c::IBV_ACCESS_ZERO_BASED != 0 {
+        return EINVAL.0;
+    }
+    let new_key = (old_key & !0xff) | (old_key.wrapping_add(1) & 0xff);
+    let mut wr = c::ibv_send_wr {
+        wr_id: bind.wr_id,
+        opcode: c::IBV_WR_BIND_MW,
+        send_flags: bind.send_flags,
+        ..Default::default()
+    };
+    wr.__bindgen_anon_2.bind_mw.mw = window;
+    wr.__bindgen_anon_2.bind_mw.rkey = new_key;
+    wr.__bindgen_anon_2.bind_mw.bind_info = bind.bind_info;
+    // SAFETY: By the verbs contract, and `wr` is a list of one.
+    unsafe {
+        code(super::check(send(qp, &mut wr, ptr::null_mut())).map(|()| (*window).rkey = new_key))
+    }
+}
+
+/// # Safety
+///
+/// `first` is as `ibv_post_recv` requires.
+#[inline(always)]
+unsafe fn post_receives(
+    queue: Option<&mut ReceiveQueue>,
+    first: *mut c::ibv_recv_wr,
+) -> Option<(*mut c::ibv_recv_wr, Errno)> {
+    let Some(queue) = queue else {
+        return Some((first, EINVAL));
+    };
+    // SAFETY: The caller vouches for the list and its arrays.
+    unsafe {
+        let post = |wr: &c::ibv_recv_wr| queue.post(wr.wr_id, array(wr.sg_list, wr.num_sge)?);
+        for_each(first, |wr| wr.next, post)
+    }
+}
+
+pub(super) unsafe extern "C" fn receive(
+    qp: *mut c::ibv_qp,
+    first: *mut c::ibv_recv_wr,
+    bad: *mut *mut c::ibv_recv_wr,
+) -> c_int {
+    // SAFETY: By the verbs contract.
+    let qp = unsafe { &*qp.cast::<Qp>() };
+    let is_open = qp.known_state() != c::IBV_QPS_RESET;
+    // SAFETY: By the verbs contract.
+    let failure = unsafe { post_receives(qp.receives.lock().as_mut().filter(|_| is_open), first) };
+    if qp.has_failed() {
+        // No packet will make the driver find these. They are posted even if ringing fails.
+        _ = doorbell::ring(qp);
+    }
+    // SAFETY: By the verbs contract.
+    unsafe { report(failure, bad) }
+}
+
+pub(super) unsafe extern "C" fn shared_receive(
+    srq: *mut c::ibv_srq,
+    first: *mut c::ibv_recv_wr,
+    bad: *mut *mut c::ibv_recv_wr,
+) -> c_int {
+    // SAFETY: By the verbs contract.
+    unsafe {
+        let mut queue = (*srq.cast::<Srq>()).queue.lock();
+        report(post_receives(queue.as_mut(), first), bad)
+    }
+}

@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The extended posting interface of `ibv_wr_post(3)`.
+//!
+//! The send queue stays locked from `start` to `complete` or `abort`. By the verbs contract, the
+//! other functions are called only in between, and by the same thread.
+
+use std::ffi::{c_int, c_void};
+use std::iter::once;
+
+use super::domain::ah_number;
+use super::post::{bind_operands, check_send_state};
+use super::qp::Qp;
+use super::{array, c, code, doorbell};
+use crate::queue::send::{Operands, Remote, Request, SendQueue, Wqe};
+use crate::{require, Result, EINVAL};
+
+type QpEx = *mut c::ibv_qp_ex;
+
+pub(super) fn install(qp: &mut c::ibv_qp_ex) {
+    qp.wr_start = Some(start);
+    qp.wr_complete = Some(complete);
+    qp.wr_abort = Some(abort);
+
+    qp.wr_send = Some(send);
+    qp.wr_send_imm = Some(send_imm);
+    qp.wr_send_inv = Some(send_inv);
+    qp.wr_rdma_write = Some(write);
+    qp.wr_rdma_write_imm = Some(write_imm);
+    qp.wr_rdma_read = Some(read);
+    qp.wr_atomic_cmp_swp = Some(compare_swap);
+    qp.wr_atomic_fetch_add = Some(fetch_add);
+    qp.wr_atomic_write = Some(atomic_write);
+    qp.wr_flush = Some(flush);
+    qp.wr_bind_mw = Some(bind_window);
+    qp.wr_local_inv = Some(invalidate);
+
+    qp.wr_set_ud_addr = Some(set_destination);
+    qp.wr_set_xrc_srqn = Some(set_srq);
+    qp.wr_set_sge = Some(set_sge);
+    qp.wr_set_sge_list = Some(set_sge_list);
+    qp.wr_set_inline_data = Some(set_inline);
+    qp.wr_set_inline_data_list = Some(set_inline_list);
+}
+
+unsafe extern "C" fn start(qp: QpEx) {
+    // SAFETY: By the verbs contract.
+    let qp = unsafe { &*qp.cast::<Qp>() };
+    let mut sender = qp.sender.lock();
+    sender.failure = check_send_state(qp).err();
+    sender.keep();
+}
+
+unsafe extern "C" fn complete(qp: QpEx) -> c_int {
+    // SAFETY: By the verbs contract, `start` has kept the lock for this thread.
+    let (qp, mut sender) = unsafe { (&*qp.cast::<Qp>(), (*qp.cast::<Qp>()).sender.resume()) };
+    let published = match (sender.failure, &mut sender.queue) {
+        (None, Some(queue)) => queue.publish(),
+        (failure, queue) => {
+            queue.iter_mut().for_each(SendQueue::discard);
+            Err(failure.unwrap_or(EINVAL))
+        }
+    };
+    drop(sender);
+    code(published.and_then(|any| if any { doorbell::ring(qp) } else { Ok(()) }))
+}
+
+unsafe extern "C" fn abort(qp: QpEx) {
+    // SAFETY: By the verbs contract, `start` has kept the lock for this thread.
+    let mut sender = unsafe { (*qp.cast::<Qp>()).sender.resume() };
+    sender.queue.iter_mut().for_each(SendQueue::discard);
+}
+
+/// Runs `action` unless an earlier one has failed, and keeps its failure for `complete`.
+///
+/// # Safety
+///
+/// The calling thread is between `start` and `complete` or `abort` on `qp`.
+#[inline(always)]
+unsafe fn step(qp: QpEx, action: impl FnOnce(&mut SendQueue) -> Result) {
+    // SAFETY: `start` has kept the lock for this thread.
+    let mut sender = unsafe { (*qp.cast::<Qp>()).sender.resume() };
+    if let (None, Some(queue)) = (sender.failure, &mut sender.queue) {
+        sender.failure = action(queue).err();
+    }
+    sender.keep();
+}
+
+/// Stages a request, with the identifier and the flags that the program has put into `qp`.
+///
+/// # Safety
+///
+/// As for [`step`].
+#[inline(always)]
+unsafe fn build(
+    qp: QpEx,
+    (opcode, extra): (c::ibv_wr_opcode, u32),
+    operands: Result<Operands>,
+    finish: impl FnOnce(&mut Wqe<'_>) -> Result,
+) {
+    // SAFETY: The caller vouches for the batch, and only its thread uses the two fields.
+    unsafe {
+        let (id, flags) = ((*qp).wr_id, (*qp).wr_flags);
+        step(qp, |queue| {
+            let request = Request {
+                id,
+                flags,
+                opcode,
+                extra,
+                operands: operands?,
+            };
+            queue.stage(request, finish)
+        })
+    }
+}
+
+/// Defines the builders that take only numbers.
+macro_rules! builders {
+    ($($name:ident($($argument:ident: $type:ty),*) => $opcode:ident, $extra:expr, $operands:expr;)*) => {$(
+        unsafe extern "C" fn $name(qp: QpEx, $($argument: $type),*) {
+            let (operation, operands) = ((c::$opcode, $extra), Ok($operands));
+            // SAFETY: By the verbs contract, a batch is open.
+            unsafe { build(qp, operation, operands, |_| Ok(())) }
+        }
+    )*};
+}
+
+builders! {
+    send() => IBV_WR_SEND, 0, Operands::None;
+    send_imm(data: u32) => IBV_WR_SEND_WITH_IMM, data, Operands::None;
+    send_inv(key: u32) => IBV_WR_SEND_WITH_INV, key, Operands::None;
+    invalidate(key: u32) => IBV_WR_LOCAL_INV, key, Operands::None;
+    read(key: u32, address: u64) => IBV_WR_RDMA_READ, 0, Operands::Rdma(Remote { address, key });
+    write(key: u32, address: u64) => IBV_WR_RDMA_WRITE, 0, Operands::Rdma(Remote { address, key });
+    write_imm(key: u32, address: u64, data: u32)
+        => IBV_WR_RDMA_WRITE_WITH_IMM, data, Operands::Rdma(Remote { address, key });
+    compare_swap(key: u32, address: u64, compare_add: u64, swap: u64)
+        => IBV_WR_ATOMIC_CMP_AND_SWP, 0,
+        Operands::Atomic { remote: Remote { address, key }, compare_add, swap };
+    fetch_add(key: u32, address: u64, compare_add: u64)
+        => IBV_WR_ATOMIC_FETCH_AND_ADD, 0,
+        Operands::Atomic { remote: Remote { address, key }, compare_add, swap: 0 };
+}
+
+unsafe extern "C" fn atomic_write(qp: QpEx, key: u32, address: u64, word: *const c_void) {
+    let operands = Ok(Operands::Rdma(Remote { address, key }));
+    // SAFETY: By the verbs contract, a batch is open and `word` points to eight bytes.
+    unsafe {
+        build(qp, (c::IBV_WR_ATOMIC_WRITE, 0), operands, |wqe| {
+            wqe.set_word(once(array(word.cast(), size_of::<u64>())?))
+        })
+    }
+}
+
+unsafe extern "C" fn flush(qp: QpEx, key: u32, address: u64, len: usize, placement: u8, level: u8) {
+    let operands = len.try_into().or(Err(EINVAL)).map(|len| Operands::Flush {
+        remote: Remote { address, key },
+        len,
+        placement,
+        level,
+    });
+    // SAFETY: By the verbs contract, a batch is open.
+    unsafe { build(qp, (c::IBV_WR_FLUSH, 0), operands, |_| Ok(())) }
+}
+
+unsafe extern "C" fn bind_window(
+    qp: QpEx,
+    window: *mut c::ibv_mw,
+    key: u32,
+    info: *const c::ibv_mw_bind_info,
+) {
+    // SAFETY: By the verbs contract, a batch is open and the pointers are valid.
+    unsafe {
+        let operands = bind_operands(window, key, &*info);
+        build(qp, (c::IBV_WR_BIND_MW, 0), operands, |_| Ok(()))
+    }
+}
+
+unsafe extern "C" fn set_destination(qp: QpEx, ah: *mut c::ibv_ah, qpn: u32, qkey: u32) {
+    // SAFETY: By the verbs contract, a batch is open and `ah` is ours.
+    unsafe {
+        step(qp, |queue| {
+            queue.newest()?.set_destination(ah_number(ah)?, qpn, qkey)
+        })
+    }
+}
+
+unsafe extern "C" fn set_srq(qp: QpEx, number: u32) {
+    // SAFETY: By the verbs contract, a batch is open.
+    unsafe { step(qp, |queue| queue.newest()?.set_srq(number)) }
+}
+
+unsafe extern "C" fn set_sge(qp: QpEx, lkey: u32, addr: u64, length: u32) {
+    let list = [c::ibv_sge { addr, length, lkey }];
+    // An empty buffer needs no valid key.
+    let list = if length == 0 { &[][..] } else { &list };
+    // SAFETY: By the verbs contract, a batch is open.
+    unsafe { step(qp, |queue| queue.newest()?.set_list(list)) }
+}
+
+unsafe extern "C" fn set_sge_list(qp: QpEx, count: usize, list: *const c::ibv_sge) {
+    // SAFETY: By the verbs contract, a batch is open and `list` has `count` entries.
+    unsafe { step(qp, |queue| queue.newest()?.set_list(array(list, count)?)) }
+}
+
+unsafe extern "C" fn set_inline(qp: QpEx, addr: *mut c_void, length: usize) {
+    // SAFETY: By the verbs contract, and this is a list of one.
+    unsafe { set_inline_list(qp, 1, &c::ibv_data_buf { addr, length }) }
+}
+
+unsafe extern "C" fn set_inline_list(qp: QpEx, count: usize, list: *const c::ibv_data_buf) {
+    // SAFETY: By the verbs contract, a batch is open and `list` has `count` readable buffers.
+    unsafe {
+        step(qp, |queue| {
+            let pieces = array(list, count)?
+                .iter()
+                .map(|buffer| array(buffer.addr.cast::<u8>(), buffer.length));
+            require(pieces.clone().all(|piece| piece.is_ok()), EINVAL)?;
+            queue.newest()?.set_inline(pieces.flatten())
+        })
+    }
+}

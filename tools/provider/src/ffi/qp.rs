@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs: everything but posting.
+
+use std::cell::UnsafeCell;
+use std::ffi::c_int;
+use std::ptr;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::context::Shared;
+use super::lock::Lock;
+use super::ring::Ring;
+use super::{c, check, create, post_ex, release, Extended};
+use crate::queue::receive::ReceiveQueue;
+use crate::queue::send::{self, SendQueue};
+use crate::{require, Errno, Result, EINVAL, EOPNOTSUPP};
+
+#[derive(Default)]
+pub(super) struct Sender {
+    /// An XRC target has none.
+    pub(super) queue: Option<SendQueue>,
+    /// The first failure since `ibv_wr_start`.
+    pub(super) failure: Option<Errno>,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Qp {
+    verbs: UnsafeCell<c::verbs_qp>,
+    pub(super) sender: Lock<Sender>,
+    /// Absent with XRC or a shared receive queue.
+    pub(super) receives: Lock<Option<ReceiveQueue>>,
+    /// The context's count of alarms when this queue pair was last found to be in order.
+    alarms_seen: AtomicU32,
+}
+
+impl Qp {
+    pub(super) fn public(&self) -> *mut c::ibv_qp {
+        self.verbs.get().cast()
+    }
+
+    /// The state that the program last set or queried.
+    #[inline(always)]
+    pub(super) fn known_state(&self) -> c::ibv_qp_state {
+        // SAFETY: The field is aligned, and other threads only store whole values to it.
+        unsafe { AtomicU32::from_ptr(&raw mut (*self.public()).state) }.load(Relaxed)
+    }
+
+    /// Whether the queue pair is in the error state, as far as the program can have noticed.
+    ///
+    /// The driver is asked only after an error completion or an event somewhere in the context.
+    #[inline(always)]
+    pub(super) fn has_failed(&self) -> bool {
+        // SAFETY: The context outlives the queue pair, and the field never changes.
+        let alarms = unsafe { Shared::of((*self.public()).context) }.alarms();
+        self.known_state() == c::IBV_QPS_ERR
+            || (alarms != self.alarms_seen.load(Relaxed) && self.driver_reports_error(alarms))
+    }
+
+    #[cold]
+    fn driver_reports_error(&self, alarms: u32) -> bool {
+        let (mut attr, mut init) = (c::ibv_qp_attr::default(), Default::default());
+        // SAFETY: The queue pair exists, and the two structs are there to be filled.
+        let status = unsafe { query(self.public(), &mut attr, c::IBV_QP_STATE as _, &mut init) };
+        let failed = status == 0 && attr.qp_state == c::IBV_QPS_ERR;
+        if !failed {
+            self.alarms_seen.store(alarms, Relaxed);
+        }
+        failed
+    }
+
+    fn map_rings(
+        &self,
+        device: c_int,
+        attr: &c::ibv_qp_init_attr_ex,
+        rings: &c::rxe_create_qp_resp,
+    ) -> Result {
+        if attr.qp_type == c::IBV_QPT_XRC_RECV {
+            return Ok(());
+        }
+        let ring = Ring::map(device, &rings.sq_mi)?;
+        self.sender.lock().queue = Some(SendQueue::new(ring, attr.qp_type, &attr.cap));
+        if rings.rq_mi.size != 0 {
+            let (ring, max_sge) = (Ring::map(device, &rings.rq_mi)?, attr.cap.max_recv_sge);
+            *self.receives.lock() = Some(ReceiveQueue { ring, max_sge });
+        }
+        Ok(())
+    }
+}
+
+pub(super) unsafe extern "C" fn create_plain(
+    pd: *mut c::ibv_pd,
+    attr: *mut c::ibv_qp_init_attr,
+) -> *mut c::ibv_qp {
+    // SAFETY: By the verbs contract.
+    let (context, attr) = unsafe { ((*pd).context, &mut *attr) };
+    let mut extended = c::ibv_qp_init_attr_ex {
+        qp_context: attr.qp_context,
+        send_cq: attr.send_cq,
+        recv_cq: attr.recv_cq,
+        srq: attr.srq,
+        cap: attr.cap,
+        qp_type: attr.qp_type,
+        sq_sig_all: attr.sq_sig_all,
+        comp_mask: c::IBV_QP_INIT_ATTR_PD,
+        pd,
+        ..Default::default()
+    };
+    // SAFETY: By the verbs contract.
+    let qp = unsafe { create_extended(context, &mut extended) };
+    attr.cap = extended.cap;
+    qp
+}
+
+/// The `send_ops_flags` that a type of queue pair takes.
+fn send_operations(kind: c::ibv_qp_type) -> u64 {
+    // The flags are the opcodes as bits, but for the last two.
+    let opcodes = send::opcodes(kind);
+    let flag = |opcode: u32, flag| if opcodes & opcode != 0 { flag } else { 0 };
+    let flags = (opcodes & (c::IBV_QP_EX_WITH_TSO - 1))
+        | flag(1 << c::IBV_WR_FLUSH, c::IBV_QP_EX_WITH_FLUSH)
+        | flag(1 << c::IBV_WR_ATOMIC_WRITE, c::IBV_QP_EX_WITH_ATOMIC_WRITE);
+    flags.into()
+}
+
+/// Returns whether the extended posting interface is wanted.
+fn check_attributes(attr: &c::ibv_qp_init_attr_ex, context: &Shared) -> Result<bool> {
+    const KNOWN: u32 = c::IBV_QP_INIT_ATTR_PD
+        | c::IBV_QP_INIT_ATTR_XRCD
+        | c::IBV_QP_INIT_ATTR_CREATE_FLAGS
+        | c::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    let has = |field| attr.comp_mask & field != 0;
+    require(!has(!KNOWN), EOPNOTSUPP)?;
+    if matches!(attr.qp_type, c::IBV_QPT_XRC_SEND | c::IBV_QPT_XRC_RECV)
+        || has(c::IBV_QP_INIT_ATTR_XRCD)
+    {
+        context.require_xrc()?;
+    }
+    // libibverbs follows these pointers without looking at them.
+    let can_send = !attr.pd.is_null() && !attr.send_cq.is_null();
+    match attr.qp_type {
+        c::IBV_QPT_XRC_RECV => return require(!attr.xrcd.is_null(), EINVAL).map(|()| false),
+        c::IBV_QPT_XRC_SEND => require(can_send, EINVAL)?,
+        c::IBV_QPT_RC | c::IBV_QPT_UC | c::IBV_QPT_UD => {
+            require(can_send && !attr.recv_cq.is_null(), EINVAL)?
+        }
+        _ => return Err(EOPNOTSUPP),
+    }
+    let extended = has(c::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
+    let offered = !extended || attr.send_ops_flags & !send_operations(attr.qp_type) == 0;
+    require(offered, EOPNOTSUPP).map(|()| extended)
+}
+
+pub(super) unsafe extern "C" fn create_extended(
+    context: *mut c::ibv_context,
+    attr: *mut c::ibv_qp_init_attr_ex,
+) -> *mut c::ibv_qp {
+    type Response = Extended<c::ib_uverbs_ex_create_qp_resp, c::rxe_create_qp_resp>;
+    create(Qp::default(), |qp| {
+        let (mut command, mut response) = (Default::default(), Response::default());
+        let verbs = qp.cast::<c::verbs_qp>();
+        // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
+        unsafe {
+            let extended = check_attributes(&*attr, Shared::of(context))?;
+            // The kernel refuses what does not apply to XRC, but programs fill it in all the same.
+            let mut request = *attr;
+            if matches!(request.qp_type, c::IBV_QPT_XRC_SEND | c::IBV_QPT_XRC_RECV) {
+                request.srq = ptr::null_mut();
+            }
+            check(c::ibv_cmd_create_qp_ex2(
+                context,
+                verbs,
+                &mut request,
+                &mut command,
+                size_of::<c::ibv_create_qp_ex>(),
+                response.as_core(),
+                Response::SIZE,
+            ))?;
+            (*qp)
+                .map_rings((*context).cmd_fd, &request, &response.driver)
+                .inspect_err(|_| _ = c::ibv_cmd_destroy_qp(qp.cast()))?;
+            (*attr).cap = request.cap;
+            if extended {
+                post_ex::install(&mut *qp.cast());
+                (*verbs).comp_mask |= c::VERBS_QP_EX;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Takes a reference to an XRC target that may be another process's work.
+pub(super) unsafe extern "C" fn open(
+    context: *mut c::ibv_context,
+    attr: *mut c::ibv_qp_open_attr,
+) -> *mut c::ibv_qp {
+    create(Qp::default(), |qp| {
+        let (mut command, mut response) = Default::default();
+        let sizes = (size_of_val(&command), size_of_val(&response));
+        // SAFETY: By the verbs contract, and the buffers have the given sizes.
+        unsafe {
+            Shared::of(context).require_xrc()?;
+            require(!(*attr).xrcd.is_null(), EINVAL)?;
+            check(c::ibv_cmd_open_qp(
+                context,
+                qp.cast(),
+                size_of::<c::verbs_qp>() as c_int,
+                attr,
+                &mut command,
+                sizes.0,
+                &mut response,
+                sizes.1,
+            ))
+        }
+    })
+}
+
+pub(super) unsafe extern "C" fn modify(
+    qp: *mut c::ibv_qp,
+    attr: *mut c::ibv_qp_attr,
+    mask: c_int,
+) -> c_int {
+    let mut command = Default::default();
+    // SAFETY: By the verbs contract, and the buffer has the given size.
+    unsafe { c::ibv_cmd_modify_qp(qp, attr, mask, &mut command, size_of::<c::ibv_modify_qp>()) }
+}
+
+pub(super) unsafe extern "C" fn query(
+    qp: *mut c::ibv_qp,
+    attr: *mut c::ibv_qp_attr,
+    mask: c_int,
+    init: *mut c::ibv_qp_init_attr,
+) -> c_int {
+    let (mut command, size) = (Default::default(), size_of::<c::ibv_query_qp>());
+    // SAFETY: By the verbs contract, and the buffer has the given size.
+    unsafe { c::ibv_cmd_query_qp(qp, attr, mask, init, &mut command, size) }
+}
+
+pub(super) unsafe extern "C" fn destroy(qp: *mut c::ibv_qp) -> c_int {
+    // SAFETY: By the verbs contract.
+    unsafe { release(qp.cast::<Qp>(), c::ibv_cmd_destroy_qp(qp)) }
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A ring that the driver has mapped into this process.
+//!
+//! It has a power of two of slots, one of which stays empty. The slots from the consumer's index up
+//! to the producer's belong to the consumer, and the others to the producer.
+
+use std::ffi::c_int;
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+use std::slice;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::{c, last_error};
+use crate::{require, Result, EINVAL};
+
+const HEADER: usize = size_of::<c::rxe_queue_buf>();
+
+/// What a slot starts with.
+///
+/// # Safety
+///
+/// Any bytes are a valid value, and the size is a multiple of the alignment, which is eight.
+pub(crate) unsafe trait Entry {}
+// SAFETY: These are C structs of integers, the widest of which has 64 bits.
+unsafe impl Entry for c::rxe_send_wqe {}
+// SAFETY: As above.
+unsafe impl Entry for c::rxe_recv_wqe {}
+// SAFETY: As above.
+unsafe impl Entry for c::ib_uverbs_wc {}
+
+/// The rest of a slot, which is aligned to eight bytes.
+pub(crate) struct Space<'a>(&'a mut [u8]);
+
+impl<'a> Space<'a> {
+    pub(crate) fn reborrow(&mut self) -> Space<'_> {
+        Space(self.0)
+    }
+
+    pub(crate) fn bytes(self) -> &'a mut [u8] {
+        self.0
+    }
+
+    pub(crate) fn list(self) -> &'a mut [c::ibv_sge] {
+        const { assert!(size_of::<c::ibv_sge>() == size_of::<c::rxe_sge>()) };
+        let len = self.0.len().checked_div(size_of::<c::ibv_sge>());
+        // SAFETY: The bytes are aligned and ours, and any bytes are a valid `ibv_sge`.
+        unsafe { slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), len.unwrap_or(0)) }
+    }
+}
+
+pub(crate) struct Ring<T> {
+    header: NonNull<c::rxe_queue_buf>,
+    mapped_len: usize,
+    slot_size: usize,
+    mask: u32,
+    entries: PhantomData<T>,
+}
+
+impl<T: Entry> Ring<T> {
+    /// Maps the ring that a response of the driver describes.
+    pub(super) fn map(device: c_int, info: &c::mminfo) -> Result<Self> {
+        let mapped_len = info.size as usize;
+        require(mapped_len >= HEADER, EINVAL)?;
+        let offset = info.offset.try_into().or(Err(EINVAL))?;
+        let (access, flags) = (c::PROT_READ | c::PROT_WRITE, c::MAP_SHARED);
+        // SAFETY: A new mapping at an address of the kernel's choice disturbs nothing.
+        let start = unsafe {
+            c::mmap(
+                ptr::null_mut(),
+                mapped_len,
+                access as c_int,
+                flags as c_int,
+                device,
+                offset,
+            )
+        };
+        if start as isize == -1 {
+            return Err(last_error());
+        }
+        let header = NonNull::new(start.cast::<c::rxe_queue_buf>()).ok_or(EINVAL)?;
+        // SAFETY: The header is mapped, and the driver does not change these fields.
+        let (shift, mask) = unsafe {
+            let header = header.as_ptr();
+            ((*header).log2_elem_size, (*header).index_mask)
+        };
+        let ring = Self {
+            header,
+            mapped_len,
+            slot_size: 1usize.checked_shl(shift).unwrap_or(0),
+            mask,
+            entries: PhantomData,
+        };
+        let slots = (mask as usize).saturating_add(1);
+        let needed = ring.slot_size.saturating_mul(slots).saturating_add(HEADER);
+        require(
+            ring.slot_size >= size_of::<T>() && needed <= mapped_len,
+            EINVAL,
+        )?;
+        Ok(ring)
+    }
+
+    fn producer(&self) -> &AtomicU32 {
+        // SAFETY: The header is mapped, and both sides access the indices atomically.
+        unsafe { AtomicU32::from_ptr(&raw mut (*self.header.as_ptr()).producer_index) }
+    }
+
+    fn consumer(&self) -> &AtomicU32 {
+        // SAFETY: The header is mapped, and both sides access the indices atomically.
+        unsafe { AtomicU32::from_ptr(&raw mut (*self.header.as_ptr()).consumer_index) }
+    }
+
+    fn slot(&self, index: u32) -> NonNull<T> {
+        let offset = self.slot_size.wrapping_mul((index & self.mask) as usize);
+        // SAFETY: `map` has checked that every slot up to `mask` is within the mapping.
+        unsafe { self.header.byte_add(HEADER).byte_add(offset).cast() }
+    }
+
+    /// The vacant slot that follows `skipped` others, if there is one.
+    #[inline(always)]
+    pub(crate) fn vacant(&mut self, skipped: u32) -> Option<(&mut T, Space<'_>)> {
+        let next = self.producer().load(Relaxed);
+        let used = next.wrapping_sub(self.consumer().load(Acquire)) & self.mask;
+        if used.saturating_add(skipped) >= self.mask {
+            return None;
+        }
+        let mut slot = self.slot(next.wrapping_add(skipped));
+        let rest = self.slot_size.wrapping_sub(size_of::<T>());
+        // SAFETY: The driver leaves a vacant slot alone, and it holds a `T` and `rest` bytes.
+        unsafe {
+            let space = slice::from_raw_parts_mut(slot.add(1).cast().as_ptr(), rest);
+            Some((slot.as_mut(), Space(space)))
+        }
+    }
+
+    /// Hands over the first `count` vacant slots.
+    #[inline(always)]
+    pub(crate) fn produce(&mut self, count: u32) {
+        let next = self.producer().load(Relaxed).wrapping_add(count);
+        self.producer().store(next & self.mask, Release);
+    }
+
+    #[inline(always)]
+    pub(crate) fn oldest(&self) -> Option<&T> {
+        let index = self.consumer().load(Relaxed);
+        let filled = self.producer().load(Acquire).wrapping_sub(index) & self.mask != 0;
+        // SAFETY: The driver leaves a filled slot alone until `consume`, which ends the borrow.
+        filled.then(|| unsafe { self.slot(index).as_ref() })
+    }
+
+    /// Gives the oldest slot back.
+    #[inline(always)]
+    pub(crate) fn consume(&mut self) {
+        let next = self.consumer().load(Relaxed).wrapping_add(1);
+        self.consumer().store(next & self.mask, Release);
+    }
+}
+
+impl<T> Drop for Ring<T> {
+    fn drop(&mut self) {
+        // SAFETY: This is the mapping that `map` made, and no borrow of it is left.
+        unsafe { c::munmap(self.header.as_ptr().cast(), self.mapped_len) };
+    }
+}

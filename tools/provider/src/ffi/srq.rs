@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues, basic and XRC.
+
+use std::cell::UnsafeCell;
+use std::ffi::c_int;
+
+use super::context::Shared;
+use super::lock::Lock;
+use super::ring::Ring;
+use super::{c, check, code, create, release, Extended};
+use crate::queue::receive::ReceiveQueue;
+use crate::{require, Result, EINVAL, EOPNOTSUPP};
+
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Srq {
+    verbs: UnsafeCell<c::verbs_srq>,
+    pub(super) queue: Lock<Option<ReceiveQueue>>,
+}
+
+pub(super) unsafe extern "C" fn create_plain(
+    pd: *mut c::ibv_pd,
+    attr: *mut c::ibv_srq_init_attr,
+) -> *mut c::ibv_srq {
+    // SAFETY: By the verbs contract.
+    unsafe {
+        let mut extended = c::ibv_srq_init_attr_ex {
+            srq_context: (*attr).srq_context,
+            attr: (*attr).attr,
+            comp_mask: c::IBV_SRQ_INIT_ATTR_PD,
+            pd,
+            ..Default::default()
+        };
+        let srq = create_extended((*pd).context, &mut extended);
+        (*attr).attr = extended.attr;
+        srq
+    }
+}
+
+/// libibverbs follows the pointers that the mask announces without looking at them.
+fn check_attributes(attr: &c::ibv_srq_init_attr_ex, context: &Shared) -> Result {
+    let has = |field| attr.comp_mask & field != 0;
+    require(has(c::IBV_SRQ_INIT_ATTR_PD) && !attr.pd.is_null(), EINVAL)?;
+    match has(c::IBV_SRQ_INIT_ATTR_TYPE).then_some(attr.srq_type) {
+        None | Some(c::IBV_SRQT_BASIC) => Ok(()),
+        Some(c::IBV_SRQT_XRC) => {
+            context.require_xrc()?;
+            require(!attr.xrcd.is_null() && !attr.cq.is_null(), EINVAL)
+        }
+        Some(_) => Err(EOPNOTSUPP),
+    }
+}
+
+pub(super) unsafe extern "C" fn create_extended(
+    context: *mut c::ibv_context,
+    attr: *mut c::ibv_srq_init_attr_ex,
+) -> *mut c::ibv_srq {
+    type Response = Extended<c::ib_uverbs_create_srq_resp, c::rxe_create_srq_resp>;
+    create(Srq::default(), |srq| {
+        let (mut command, mut response) = (Default::default(), Response::default());
+        let public = srq.cast::<c::ibv_srq>();
+        // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
+        unsafe {
+            check_attributes(&*attr, Shared::of(context))?;
+            check(c::ibv_cmd_create_srq_ex(
+                context,
+                srq.cast(),
+                attr,
+                &mut command,
+                size_of::<c::ibv_create_xsrq>(),
+                response.as_core(),
+                Response::SIZE,
+            ))?;
+            ((*public).pd, (*public).srq_context) = ((*attr).pd, (*attr).srq_context);
+            let ring = Ring::map((*context).cmd_fd, &response.driver.mi)
+                .inspect_err(|_| _ = c::ibv_cmd_destroy_srq(public))?;
+            let max_sge = (*attr).attr.max_sge;
+            *(*srq).queue.lock() = Some(ReceiveQueue { ring, max_sge });
+        }
+        Ok(())
+    })
+}
+
+pub(super) unsafe extern "C" fn modify(
+    srq: *mut c::ibv_srq,
+    attr: *mut c::ibv_srq_attr,
+    mask: c_int,
+) -> c_int {
+    type Command = Extended<c::ibv_modify_srq, c::rxe_modify_srq_cmd>;
+    // The command has no response, so the driver writes the place of a new ring here.
+    let mut info = c::mminfo::default();
+    let mut command = Command::default();
+    command.driver.mmap_info_addr = &raw mut info as u64;
+    // SAFETY: By the verbs contract, and the buffers outlive the command.
+    code(unsafe {
+        let mut queue = (*srq.cast::<Srq>()).queue.lock();
+        let status = c::ibv_cmd_modify_srq(srq, attr, mask, command.as_core(), Command::SIZE);
+        check(status).and_then(|()| {
+            if mask as u32 & c::IBV_SRQ_MAX_WR != 0 {
+                // The receives have moved, so the old ring is of no use even if mapping fails.
+                let max_sge = queue.take().ok_or(EINVAL)?.max_sge;
+                let ring = Ring::map((*(*srq).context).cmd_fd, &info)?;
+                *queue = Some(ReceiveQueue { ring, max_sge });
+            }
+            Ok(())
+        })
+    })
+}
+
+pub(super) unsafe extern "C" fn query(srq: *mut c::ibv_srq, attr: *mut c::ibv_srq_attr) -> c_int {
+    let mut command = Default::default();
+    // SAFETY: By the verbs contract, and the buffer has the given size.
+    unsafe { c::ibv_cmd_query_srq(srq, attr, &mut command, size_of::<c::ibv_query_srq>()) }
+}
+
+/// Only an XRC queue has a number that a peer can use.
+pub(super) unsafe extern "C" fn number(srq: *mut c::ibv_srq, out: *mut u32) -> c_int {
+    let srq = srq.cast::<c::verbs_srq>();
+    // SAFETY: By the verbs contract.
+    unsafe {
+        let is_xrc = (*srq).srq_type == c::IBV_SRQT_XRC;
+        code(require(is_xrc, EOPNOTSUPP).map(|()| *out = (*srq).srq_num))
+    }
+}
+
+pub(super) unsafe extern "C" fn destroy(srq: *mut c::ibv_srq) -> c_int {
+    // SAFETY: By the verbs contract.
+    unsafe { release(srq.cast::<Srq>(), c::ibv_cmd_destroy_srq(srq)) }
+}
