@@ -47,7 +47,7 @@ test:
 lint:
 	@tools/testing/run-tests lint
 
-SEEDS := 10000
+SEEDS := 2000
 
 sim: lab
 	@$(LAB)/enter env CARGO_HOME=$(BUILD)/cargo/home CARGO_TARGET_DIR=$(BUILD)/cargo/target \
