@@ -183,8 +183,9 @@ def supervise(guests: list[Guest], timeout: int) -> int:
 def run_guests(run: Path, options: argparse.Namespace) -> int:
     (run / "shared").mkdir()
     # A private copy, so that a rebuild does not change the module under a running guest.
+    # Without debug information, it loads faster.
     if (BUILD / "rxe_rs.ko").exists():
-        shutil.copy(BUILD / "rxe_rs.ko", run)
+        subprocess.run(["strip", "-g", "-o", run / "rxe_rs.ko", BUILD / "rxe_rs.ko"], check=True)
     links = socket.socketpair() if len(options.driver) == 2 else (None,)
     guests: list[Guest] = []
     try:
