@@ -14,10 +14,11 @@ BUILD := $(CURDIR)/build
 LAB := tools/testing/lab
 LAB_KERNEL = KDIR=/opt/kernel/source KERNEL_RELEASE=$$(cat /opt/kernel/release)
 
-VM = tools/testing/vm --driver $(DRIVER)
+TARGET = --driver $(DRIVER) $(if $(PROVIDER),--provider $(PROVIDER))
+VM = tools/testing/vm $(TARGET)
 DRIVER := rxe_rs
 
-.PHONY: module lab demo shell test lint sim bench test-programs clean help
+.PHONY: module provider lab demo shell test lint sim bench test-programs clean help
 
 ifdef KDIR
 KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR) MO=$(BUILD)/module \
@@ -32,6 +33,9 @@ module: lab
 	@$(LAB)/enter sh -c 'make --no-print-directory $(LAB_KERNEL)'
 endif
 
+provider: lab
+	@$(LAB)/enter make -s -C tools/provider
+
 lab:
 	@$(LAB)/setup
 
@@ -42,7 +46,7 @@ shell:
 	@$(VM) --interactive $(LAB)/guest/shell
 
 test:
-	@tools/testing/run-tests --driver $(DRIVER) $(foreach suite,$(SUITES),'$(suite)')
+	@tools/testing/run-tests $(TARGET) $(foreach suite,$(SUITES),'$(suite)')
 
 lint:
 	@tools/testing/run-tests lint
@@ -66,7 +70,8 @@ clean:
 help:
 	@echo 'make            Build build/rxe_rs.ko in the lab, setting the lab up if need be'
 	@echo 'make KDIR=DIR   Build it against the prepared kernel tree DIR instead'
-	@echo 'make demo       Boot a guest, add devices, run rping and perftest'
+	@echo 'make provider   Build the libibverbs provider into build/provider'
+	@echo 'make demo       Boot a guest, add devices, run rping and perftest on RC and XRC'
 	@echo 'make shell      A guest prompt with devices ready'
 	@echo 'make test       All that CI runs; SUITES="verbs loss:ipv6" selects'
 	@echo 'make lint       Formatters and linters only'
@@ -76,5 +81,6 @@ help:
 	@echo 'make clean      Remove build/; the lab stays'
 	@echo
 	@echo 'DRIVER=rdma_rxe runs demo, shell or test on the C driver.'
+	@echo 'PROVIDER=stock runs them with the rxe provider of rdma-core instead of ours.'
 
 endif

@@ -14,7 +14,14 @@ from pathlib import Path
 from cases import CASES, Case
 from measure import MeasurementFailed, measure_rdma, measure_tcp, network, set_loss, shell
 
-CONTENDERS = ("rxe_rs", "rdma_rxe", "tcp")
+# The driver and the provider of each. "stock" is rxe_rs with rdma-core's provider.
+SETUPS = {
+    "rxe_rs": ("rxe_rs", "own"),
+    "stock": ("rxe_rs", "stock"),
+    "rdma_rxe": ("rdma_rxe", "stock"),
+    "tcp": (os.environ["RXE_DRIVER"], "stock"),
+}
+CONTENDERS = tuple(SETUPS)
 
 # By case and contender. A failed run is None.
 Samples = dict[str, dict[str, list[float | None]]]
@@ -40,10 +47,12 @@ def parse_options() -> argparse.Namespace:
 def take_turn(contender: str, options: argparse.Namespace, samples: Samples) -> None:
     tcp = contender == "tcp"
     loss = 0.0
-    with network(os.environ["RXE_DRIVER"] if tcp else contender):
+    with network(*SETUPS[contender]):
         # Lossless cases first, because loss turns the offloads off for good.
         for case in sorted(options.cases, key=lambda case: case.loss_percent):
             if tcp and not case.comparable_with_tcp:
+                continue
+            if case.transport == "XRC" and contender != "rxe_rs":
                 continue
             if case.loss_percent != loss:
                 loss = case.loss_percent
@@ -84,9 +93,10 @@ def main() -> int:
     (Path(os.environ["RXE_OUT"]) / "bench.json").write_text(json.dumps(samples, indent=1))
 
     heading = ["case", "unit", *CONTENDERS, *(f"/ {other}" for other in CONTENDERS[1:])]
-    print(f"\nMedians of {options.runs} runs, under emulation. For latency, lower is better.\n")
+    print(f"\nMedians of {options.runs} runs, under emulation. For latency, lower is better.")
+    print("rxe_rs has its own provider; stock is rxe_rs with that of rdma-core.\n")
     for name, unit, *cells in [heading, *(table_row(case, samples) for case in options.cases)]:
-        print(f"{name:15}{unit:6}" + "".join(f"{cell:>12}" for cell in cells))
+        print(f"{name:15}{unit:6}" + "".join(f"{cell:>11}" for cell in cells))
     failed = any(None in runs for case in samples.values() for runs in case.values())
     if failed:
         print("\n! Some runs failed, and are not in the median.")

@@ -6,7 +6,7 @@ import os
 import subprocess
 import time
 
-from cases import CASES, Metric
+from cases import CASES, Case, Metric
 from measure import SERVER, TIME_LIMIT, inside, measure_rdma, shell
 
 SHOWN = ("send-lat", "write-lat", "read-lat", "write-rate", "write-bw", "read-bw", "send-bw")
@@ -20,6 +20,12 @@ def rping() -> None:
         subprocess.run([*inside(0), *command, "-c", "-v"], check=True)
 
 
+def show(case: Case) -> None:
+    size = f"{case.size >> 10} KiB" if case.metric is Metric.BANDWIDTH else f"{case.size} B"
+    label = f"{size:>6} {case.operation} {case.metric.name.lower()}"
+    print(f"{label:24}{measure_rdma(case, 1):10,.0f} {case.metric.value}", flush=True)
+
+
 def main() -> None:
     print(f"Linux {os.uname().release} with {os.environ['RXE_DRIVER']} loaded\n", flush=True)
     shell("rxe-pair up")
@@ -30,9 +36,11 @@ def main() -> None:
     print("\nperftest, RC, on two emulated CPUs:", flush=True)
     for case in CASES:
         if case.name in SHOWN:
-            size = f"{case.size >> 10} KiB" if case.metric is Metric.BANDWIDTH else f"{case.size} B"
-            label = f"{size:>6} {case.operation} {case.metric.name.lower()}"
-            print(f"{label:24}{measure_rdma(case, 1):10,.0f} {case.metric.value}", flush=True)
+            show(case)
+    if (os.environ["RXE_DRIVER"], os.environ["RXE_PROVIDER"]) == ("rxe_rs", "own"):
+        print("\nperftest, XRC:", flush=True)
+        show(Case("send", "send", Metric.LATENCY, size=64, transport="XRC"))
+        show(Case("write", "write", transport="XRC"))
 
 
 if __name__ == "__main__":

@@ -27,9 +27,9 @@ def inside(side: int) -> list[str]:
 
 
 @contextlib.contextmanager
-def network(driver: str) -> Iterator[None]:
+def network(driver: str, provider: str) -> Iterator[None]:
     """A new link with the default offloads, and the driver's devices on it."""
-    shell(f"rxe-driver load {driver}; rxe-pair up")
+    shell(f"rxe-provider {provider}; rxe-driver load {driver}; rxe-pair up")
     yield
     shell(f"rxe-pair down; rxe-driver unload {driver}")
 
@@ -68,7 +68,7 @@ def run_pair(server_command: list[str], client_command: list[str]) -> str:
 def measure_rdma(case: Case, seconds: int) -> float:
     latency = case.metric is Metric.LATENCY
     command = [f"ib_{case.operation}_{'lat' if latency else 'bw'}", "-F"]
-    command += ["-s", str(case.size), "-m", str(case.mtu)]
+    command += ["-s", str(case.size), "-m", str(case.mtu), "-c", case.transport]
     if latency:
         command += ["-n", str(LATENCY_ITERATIONS)]
     else:

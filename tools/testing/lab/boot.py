@@ -19,6 +19,8 @@ LAB_SCRIPTS = Path(__file__).resolve().parent
 CHECKOUT = LAB_SCRIPTS.parents[2]
 BUILD = CHECKOUT / "build"
 
+DEFAULT_PROVIDERS = {"rxe_rs": "own", "rdma_rxe": "stock"}
+
 TIMED_OUT = 124
 KERNEL_FAILED = 125
 LOG_LINES_SHOWN = 300
@@ -104,6 +106,7 @@ class Guest:
         settings = {
             "RXE_CHECKOUT": str(CHECKOUT),
             "RXE_DRIVER": options.driver[index],
+            "RXE_PROVIDER": options.provider or DEFAULT_PROVIDERS[options.driver[index]],
             "RXE_GUEST": str(index),
         }
         lines = [f"export {name}={shlex.quote(value)}" for name, value in settings.items()]
@@ -212,6 +215,7 @@ def run_guests(run: Path, options: argparse.Namespace) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--driver", action="append", required=True, help="one for each guest")
+    parser.add_argument("--provider", help="by default, the one that goes with each driver")
     parser.add_argument("--timeout", type=int)
     parser.add_argument("--interactive", action="store_true")
     parser.add_argument("command", nargs=argparse.REMAINDER)

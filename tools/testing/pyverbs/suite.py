@@ -106,7 +106,8 @@ def run_forked(test: unittest.TestCase) -> Result:
 
 
 def read_expected() -> dict[str, str]:
-    lines = (HERE / f"{os.environ['RXE_DRIVER']}.expected").read_text().splitlines()
+    combination = f"{os.environ['RXE_DRIVER']}-{os.environ['RXE_PROVIDER']}"
+    lines = (HERE / f"{combination}.expected").read_text().splitlines()
     entries = (line.partition("#")[0].split() for line in lines)
     return {name: outcome for outcome, name in filter(None, entries)}
 
