@@ -28,12 +28,16 @@ pub(super) fn visit_list(
             continue;
         }
         sge.address.checked_add(offset.into()).ok_or(Denied)?;
-        let rest = Target {
+        let mut rest = Target {
             address: sge.address,
             key: Key(sge.key),
             len: sge.len,
         }
         .skip(offset);
+        // Only what is written has to be registered: perftest posts receives that overhang.
+        if access.allows(Access::LOCAL_WRITE) {
+            rest.len = rest.len.min(len);
+        }
         keys.visit(rest, len, access, &mut touch)?;
         (offset, len) = (0, len.saturating_sub(rest.len));
     }
