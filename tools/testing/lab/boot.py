@@ -15,6 +15,8 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
+from profiler import Profiler
+
 LAB_SCRIPTS = Path(__file__).resolve().parent
 CHECKOUT = LAB_SCRIPTS.parents[2]
 BUILD = CHECKOUT / "build"
@@ -74,6 +76,7 @@ class Guest:
             Output(self.directory / "stderr", sys.stderr.buffer, prefix),
         ]
         self.monitor, monitor = socket.socketpair()
+        self.profiler = Profiler(self.directory, self.monitor)
         relative = self.directory.relative_to(BUILD)
         # TCG copies byte by byte when the guest believes that string instructions are fast.
         command = shlex.split(f"""
@@ -170,6 +173,7 @@ def supervise(guests: list[Guest], timeout: int) -> int:
     while waiting:
         time.sleep(0.1)
         for guest in list(waiting):
+            guest.profiler.sample_for(0.1)
             guest.forward_output()
             if not guest.running():
                 waiting.remove(guest)
@@ -200,6 +204,7 @@ def run_guests(run: Path, options: argparse.Namespace) -> int:
             guest.stop()
     for guest in guests:
         guest.forward_output(final=True)
+        guest.profiler.report()
     for guest in guests:
         trouble = guest.first_trouble()
         if status:
