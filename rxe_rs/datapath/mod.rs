@@ -12,8 +12,11 @@ mod demux;
 mod namespace;
 mod packets;
 mod path;
+mod pipeline;
 mod pipelines;
+mod placement;
 mod receive;
+mod run;
 mod send;
 mod transmit;
 

@@ -11,6 +11,7 @@ use super::packets::Mark;
 use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::ib::GidEntry;
 use crate::os::net::{Datagrams, Receiver};
+use crate::os::racy::peek;
 use crate::roce::envelope::{Envelope, Gid, UDP_PORT};
 use crate::verbs::device::Device;
 
@@ -76,7 +77,7 @@ impl Namespace {
     }
 
     pub(super) fn generation(&self) -> u32 {
-        self.generation.load(Relaxed)
+        peek(&self.generation)
     }
 
     /// Entry `index` of `device`, and the entry for `destination` if that is the device's own too.

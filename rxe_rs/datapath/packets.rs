@@ -93,7 +93,7 @@ pub(super) fn for_each(
     };
     let mut checker = Checker {
         reader: datagrams.reader(),
-        prefix: [0; SHORT_PACKET],
+        headers: [0; MAX_HEADER_LEN],
         first_id: envelope.id(),
         index: range.start.checked_div(segment_len).unwrap_or(0) as u16,
         ids_step: true,
@@ -124,8 +124,8 @@ pub(super) fn for_each(
 
 struct Checker<'a> {
     reader: Reader<'a>,
-    /// The private copy of the headers, or of all of a short packet.
-    prefix: [u8; SHORT_PACKET],
+    /// The private copy of the start of the packet.
+    headers: [u8; MAX_HEADER_LEN],
     first_id: u16,
     /// The packet's place in the batch as it arrived.
     index: u16,
@@ -143,13 +143,9 @@ impl Checker<'_> {
         envelope: &mut Envelope,
         local: bool,
     ) -> Result<Header, Counter> {
-        let copied = if len <= SHORT_PACKET {
-            len
-        } else {
-            MAX_HEADER_LEN
-        };
+        let copied = len.min(MAX_HEADER_LEN);
         let prefix = self
-            .prefix
+            .headers
             .get_mut(..copied)
             .ok_or(Counter::DropMalformed)?;
         self.reader
@@ -192,10 +188,14 @@ impl Checker<'_> {
             start.wrapping_add(copied.min(covered)),
             start.wrapping_add(covered),
         );
-        let mut icrc = Icrc::new(envelope, self.prefix.get(..copied.min(covered))?);
+        let mut icrc = Icrc::new(envelope, self.headers.get(..copied.min(covered))?);
         while offset < end {
             let span = self.reader.span_at(offset)?.take(end.wrapping_sub(offset));
-            icrc.extend(|crc| span.crc32(crc));
+            if span.len() <= SHORT_PACKET && span.len() & 3 == 0 {
+                icrc.extend_short(span.words());
+            } else {
+                icrc.extend(|crc| span.crc32(crc));
+            }
             offset = offset.wrapping_add(span.len());
         }
         let mut trailer = [0; ICRC_LEN];

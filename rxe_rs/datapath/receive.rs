@@ -9,13 +9,17 @@ use kernel::sync::barrier::smp_mb;
 use super::buffers::{gather_into, scatter_bytes, visit_list};
 use super::packets::{self, Payload};
 use super::path::Path;
-use super::pipelines::{impl_host, Pipelines, Run, Side};
+use super::pipeline::{Side, Wish};
+use super::placement::BULK;
+use super::run::{impl_host, Run};
 use super::transmit::Transmitter;
+use super::Pipelines;
 use crate::os::loan::Loan;
 use crate::os::net::Datagrams;
 use crate::roce::counter::Counter;
 use crate::roce::header::{Header, Target};
 use crate::roce::number::{Key, Psn, SrqNumber};
+use crate::roce::opcode::Operation;
 use crate::roce::qp::{Access, Next};
 use crate::roce::receive::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
 use crate::roce::work::{Receive, Received, Status};
@@ -67,6 +71,8 @@ pub(crate) struct ReceiveSide {
     pub(crate) path: Path,
     source: ReceiveSource,
     buffers: ReceiveBuffers,
+    /// A long READ is being answered.
+    reading_bulk: bool,
 }
 
 impl ReceiveSide {
@@ -77,6 +83,7 @@ impl ReceiveSide {
             path: Path::default(),
             source,
             buffers,
+            reading_bulk: false,
         }
     }
 
@@ -97,7 +104,7 @@ impl Side for ReceiveSide {
         qp: &Pipelines,
         batches: impl Iterator<Item = Datagrams>,
         mut budget: u32,
-    ) -> Next {
+    ) -> Wish {
         let device = &*qp.device;
         let peer = self.path.peer(qp.transport);
         let mut host = ReceiveRun {
@@ -109,13 +116,28 @@ impl Side for ReceiveSide {
             arrival: None,
             transmitter: Transmitter::new(device, &mut self.path),
         };
+        // A long READ is a short request, so only now does it show that the work should move.
+        let elsewhere = || qp.placement.away_from_arrivals(qp.number);
+        let mut cpu = self.reading_bulk.then(elsewhere).flatten();
         for batch in batches {
             packets::for_each(device, &batch, peer, |header, payload| {
                 self.responder.handle(header, payload, &mut host);
-                self.responder.reply(&mut budget, &mut host);
+                if header.opcode.operation == Operation::Read
+                    && header.target.len as usize >= BULK
+                    && !core::mem::replace(&mut self.reading_bulk, true)
+                {
+                    cpu = elsewhere();
+                }
+                if cpu.is_none() {
+                    self.responder.reply(&mut budget, &mut host);
+                }
             });
         }
-        self.responder.poll(budget, &mut host)
+        let next = self
+            .responder
+            .poll(if cpu.is_some() { 0 } else { budget }, &mut host);
+        self.reading_bulk &= next == Next::Soon;
+        Wish { next, cpu }
     }
 }
 
@@ -216,7 +238,7 @@ impl ReceiveHost for ReceiveRun<'_> {
         }
         if let Some(cq) = cq {
             let result = cq.complete_receive(
-                self.run.origin(),
+                self.run.qp.origin(),
                 received,
                 self.arrival.take().filter(|_| success),
             );

@@ -7,8 +7,11 @@ use kernel::prelude::*;
 use super::buffers::{gather_into, scatter_bytes, visit_list};
 use super::packets::{self, Payload};
 use super::path::Path;
-use super::pipelines::{impl_host, Pipelines, Run, Side};
+use super::pipeline::{Side, Wish};
+use super::placement::{Habit, BULK};
+use super::run::{impl_host, Run};
 use super::transmit::Transmitter;
+use super::Pipelines;
 use crate::os::ib::Sge;
 use crate::os::loan::Loan;
 use crate::os::net::Datagrams;
@@ -18,7 +21,7 @@ use crate::roce::counter::Counter;
 use crate::roce::header::Header;
 use crate::roce::number::Psn;
 use crate::roce::opcode::{Operation, Transport};
-use crate::roce::qp::{Access, Attributes, Next};
+use crate::roce::qp::{Access, Attributes, Next, State};
 use crate::roce::send::{ReadSink, SendHost, Sender, Slot};
 use crate::roce::work::{Request, Status, Verb};
 use crate::verbs::cq::CompletionQueue;
@@ -32,6 +35,7 @@ pub(crate) struct SendSide {
     pub(super) queue: SendQueue,
     cq: Loan<CompletionQueue>,
     pd: Domain,
+    habit: Habit,
 }
 
 impl SendSide {
@@ -43,6 +47,7 @@ impl SendSide {
             queue,
             cq,
             pd,
+            habit: Habit::default(),
         })
     }
 
@@ -59,7 +64,7 @@ impl Side for SendSide {
         qp: &Pipelines,
         batches: impl Iterator<Item = Datagrams>,
         budget: u32,
-    ) -> Next {
+    ) -> Wish {
         let device = &*qp.device;
         if qp.transport == Transport::Ud {
             self.sender.attributes.mtu = device.active_mtu();
@@ -70,6 +75,8 @@ impl Side for SendSide {
             attributes: self.sender.attributes,
             queue: &mut self.queue,
             cq: &self.cq,
+            fetched: None,
+            unpolled: false,
             keys: Keys::new(&device.regions, qp.number, Some(self.pd)),
             transmitter: Transmitter::new(device, &mut self.path),
         };
@@ -78,7 +85,26 @@ impl Side for SendSide {
                 self.sender.handle(now, header, payload, &mut host)
             });
         }
-        self.sender.poll(now, budget, &mut host)
+        let unfinished = self.sender.is_busy();
+        let mut next = self.sender.poll(now, budget, &mut host);
+        let was_polling = self.habit.is_polling();
+        if let Some(len) = host.fetched {
+            qp.placement.set_bulk(len as usize >= BULK);
+            self.habit
+                .note_posts(&qp.placement, now, len, unfinished || host.unpolled);
+        }
+        let polling = self
+            .habit
+            .settle(&qp.placement, now, host.run.state == State::ReadyToSend);
+        if polling != was_polling {
+            host.queue.announce_polling(polling);
+            qp.placement.set_polling(polling);
+        }
+        // The run after the last that polls finds what was posted without a doorbell meanwhile.
+        if polling || was_polling {
+            next = Next::Soon;
+        }
+        Wish { next, cpu: None }
     }
 }
 
@@ -87,6 +113,10 @@ struct SendRun<'a> {
     attributes: Attributes,
     queue: &'a mut SendQueue,
     cq: &'a CompletionQueue,
+    /// The length of the longest request that this run has fetched.
+    fetched: Option<u32>,
+    /// Completions were waiting for the owner when this run fetched its first request.
+    unpolled: bool,
     keys: Keys<'a>,
     transmitter: Transmitter<'a>,
 }
@@ -103,7 +133,12 @@ fn list(queue: &SendQueue, slot: usize) -> Result<&[Sge], Status> {
 
 impl SendHost for SendRun<'_> {
     fn fetch(&mut self, slot: usize) -> Option<Request> {
-        self.queue.fetch(slot, &self.run.qp.device.addresses)
+        let request = self.queue.fetch(slot, &self.run.qp.device.addresses)?;
+        if self.fetched.is_none() {
+            self.unpolled = self.cq.has_entries();
+        }
+        self.fetched = self.fetched.max(Some(request.target.len));
+        Some(request)
     }
 
     fn transmit(&mut self, header: &Header, slot: usize, offset: u32) -> Result<(), Status> {
@@ -151,7 +186,7 @@ impl SendHost for SendRun<'_> {
             self.run.qp.device.count(Counter::Sends, 1);
         }
         if request.signaled || status != Status::Success {
-            let result = self.cq.complete_send(self.run.origin(), request, status);
+            let result = self.cq.complete_send(self.run.qp.origin(), request, status);
             self.run.completed(result);
         }
     }

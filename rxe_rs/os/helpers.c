@@ -13,6 +13,7 @@
 #include <linux/netfilter.h>
 #include <linux/random.h>
 #include <linux/rtnetlink.h>
+#include <linux/sched/isolation.h>
 #include <linux/vmalloc.h>
 #include <net/addrconf.h>
 #include <net/ip6_checksum.h>
@@ -54,6 +55,28 @@ bool rdma_rs_refcount_inc_not_zero(refcount_t *count)
 void rdma_rs_tasklet_schedule(struct tasklet_struct *tasklet)
 {
 	tasklet_schedule(tasklet);
+}
+
+/* Needs preemption off. Returns false, having done nothing, if @cpu is this one or is offline. */
+bool rdma_rs_call_other_cpu(unsigned int cpu, call_single_data_t *call, smp_call_func_t function,
+			    void *argument)
+{
+	if (cpu == smp_processor_id())
+		return false;
+	call->func = function;
+	call->info = argument;
+	return !smp_call_function_single_async(cpu, call);
+}
+
+/* The first CPU from @first on, going round, that is online, not isolated, and not @avoid. */
+int rdma_rs_find_cpu(unsigned int first, unsigned int avoid)
+{
+	unsigned int cpu;
+
+	for_each_cpu_wrap(cpu, housekeeping_cpumask(HK_TYPE_DOMAIN), first % nr_cpu_ids)
+		if (cpu != avoid && cpu_online(cpu))
+			return cpu;
+	return -1;
 }
 
 /* Returns false, having done nothing, where bottom halves cannot be switched. */
@@ -340,9 +363,9 @@ void rdma_rs_sock_put(struct sock *sk)
 	sock_put(sk);
 }
 
-int rdma_rs_sk_wmem_alloc_get(struct sock *sk)
+int rdma_rs_sk_wmem_alloc_get(struct sock *sk, struct sock *other)
 {
-	return sk_wmem_alloc_get(sk);
+	return sk_wmem_alloc_get(sk) + (other ? sk_wmem_alloc_get(other) : 0);
 }
 
 /* Routes */
@@ -441,12 +464,15 @@ void rdma_rs_skb_finish_udp(struct sk_buff *skb, struct sock *sk, unsigned int h
 	skb_reset_network_header(skb);
 	skb_set_transport_header(skb, headers_len - sizeof(struct udphdr));
 	skb_set_owner_w(skb, sk);
-	if (segments == 1)
-		return;
-	skb_shinfo(skb)->gso_size = segment_len;
-	skb_shinfo(skb)->gso_segs = segments;
-	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
-	/* Segmentation always computes the UDP checksum. */
+	if (segments > 1) {
+		skb_shinfo(skb)->gso_size = segment_len;
+		skb_shinfo(skb)->gso_segs = segments;
+		skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
+	}
+	/*
+	 * Segmentation always computes the UDP checksum, so single datagrams get one too: GRO holds
+	 * back only those that have one, and would let the others overtake.
+	 */
 	skb->ip_summed = CHECKSUM_PARTIAL;
 	skb->csum_start = skb_transport_header(skb) - skb->head;
 	skb->csum_offset = offsetof(struct udphdr, check);

@@ -6,11 +6,13 @@
 
 mod bindings;
 pub(crate) mod bottom_half;
+pub(crate) mod cpu;
 pub(crate) mod exclusion;
 pub(crate) mod ib;
 pub(crate) mod loan;
 pub(crate) mod net;
 mod notifier;
+pub(crate) mod racy;
 pub(crate) mod shared;
 pub(crate) mod span;
 pub(crate) mod table;

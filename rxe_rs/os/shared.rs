@@ -33,8 +33,8 @@ impl SharedMemory {
             .checked_next_multiple_of(PAGE_SIZE)
             .ok_or(ENOMEM)?;
         // SAFETY: Any size may be asked for.
-        let start =
-            NonNull::new(unsafe { bindings::rdma_rs_vzalloc_accounted(len) }).ok_or(ENOMEM)?;
+        let start = unsafe { bindings::rdma_rs_vzalloc_accounted(len) };
+        let start = NonNull::new(start).ok_or(ENOMEM)?;
         // INVARIANT: Just allocated.
         Ok(Arc::new(
             Self {

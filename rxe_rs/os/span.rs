@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 use core::mem::size_of;
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
+use kernel::sync::atomic::{Atomic, Full, Relaxed};
 
 use super::bindings;
 
@@ -48,7 +48,7 @@ impl<'a> From<&'a mut [u8]> for SpanMut<'a> {
     }
 }
 
-impl Span<'_> {
+impl<'a> Span<'a> {
     /// # Safety
     ///
     /// The arguments must satisfy the type's invariant.
@@ -98,6 +98,19 @@ impl Span<'_> {
         Some(unsafe { field.read_volatile() })
     }
 
+    /// The whole words of the span, which need not be aligned.
+    #[inline]
+    pub(crate) fn words(self) -> impl Iterator<Item = [u8; 4]> + use<'a> {
+        #[repr(C, packed)]
+        struct Unaligned(u32);
+
+        (0..self.len / 4).map(move |index| {
+            // SAFETY: By the invariant; the word is within the span, and needs no alignment.
+            let word = unsafe { self.start.cast::<Unaligned>().add(index).read_volatile() };
+            word.0.to_ne_bytes()
+        })
+    }
+
     /// Continues a CRC-32 over these bytes; see [`super::crc32`].
     pub(crate) fn crc32(self, seed: u32) -> u32 {
         // SAFETY: By the invariant.
@@ -141,17 +154,13 @@ impl<'a> SpanMut<'a> {
 
     /// Reads an index, ordered before the reads of what it covers.
     pub(crate) fn load_acquire(self, offset: usize) -> Option<u32> {
-        let field = self.0.field(offset)?;
-        // SAFETY: `field` checked bounds and alignment.
-        Some(unsafe { Atomic::<u32>::from_ptr(field) }.load(Acquire))
+        self.0.load(offset).inspect(|_| order_like_lock())
     }
 
     /// Writes an index, ordered after the accesses to what it covers.
     pub(crate) fn store_release(self, offset: usize, value: u32) -> Option<()> {
-        let field = self.0.field(offset)?;
-        // SAFETY: `field` checked bounds and alignment.
-        unsafe { Atomic::<u32>::from_ptr(field) }.store(value, Release);
-        Some(())
+        order_like_lock();
+        self.store(offset, value)
     }
 
     /// Atomically replaces the first eight bytes by `update` of them, and returns the old value.
@@ -178,6 +187,16 @@ impl<'a> SpanMut<'a> {
         // SAFETY: By the invariants, both are valid for `len` bytes.
         unsafe { copy(self.0.start.cast_mut(), source.start, len) };
         len
+    }
+}
+
+/// Makes the load before it an acquire, or the store after it a release. See also [`super::racy`].
+#[inline]
+fn order_like_lock() {
+    if cfg!(CONFIG_X86_64) {
+        core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::SeqCst);
+    } else {
+        kernel::sync::barrier::smp_mb(Full);
     }
 }
 

@@ -11,6 +11,7 @@ use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 use kernel::types::Opaque;
 
 use super::bindings;
+use super::cpu::Cpu;
 use super::loan::Loan;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,12 +21,18 @@ enum Phase {
     Stopped,
 }
 
+struct Status {
+    phase: Phase,
+    /// `call` is on its way to another CPU.
+    calling: bool,
+}
+
 /// A function of a `T` that never runs on two CPUs at once. It is usually a field of that `T`.
 ///
 /// # Invariants
 ///
-/// The tasklet is scheduled and the timer is started only under the lock, in `Phase::Started`.
-/// `subject` is written only when entering that phase, and after both were stopped for good.
+/// The tasklet, the timer and the call are set off only under the lock, in `Phase::Started`.
+/// `subject` is written only when entering that phase, and after all were stopped for good.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Tasklet<T> {
     #[pin]
@@ -33,7 +40,9 @@ pub(crate) struct Tasklet<T> {
     #[pin]
     timer: Opaque<bindings::hrtimer>,
     #[pin]
-    phase: SpinLockIrq<Phase>,
+    call: Opaque<bindings::call_single_data_t>,
+    #[pin]
+    status: SpinLockIrq<Status>,
     subject: UnsafeCell<Option<Loan<T>>>,
     run: fn(&T),
 }
@@ -55,7 +64,8 @@ impl<T> Tasklet<T> {
                 let clock = kernel::bindings::CLOCK_MONOTONIC as bindings::clockid_t;
                 bindings::hrtimer_setup(timer, Some(Self::on_timer), clock, bindings::HRTIMER_MODE_ABS)
             }),
-            phase <- new_spinlock_irq!(Phase::New),
+            call <- Opaque::zeroed(),
+            status <- new_spinlock_irq!(Status { phase: Phase::New, calling: false }),
             subject: UnsafeCell::new(None),
             run,
         })
@@ -68,27 +78,45 @@ impl<T> Tasklet<T> {
     where
         T: Sync,
     {
-        let mut phase = self.phase.lock();
-        if *phase == Phase::New {
+        let mut status = self.status.lock();
+        if status.phase == Phase::New {
             // SAFETY: Nothing was scheduled yet, and the lock keeps other writers out.
             unsafe { *self.subject.get() = Some(subject) };
-            *phase = Phase::Started;
+            status.phase = Phase::Started;
         }
     }
 
     /// Has the function run soon on this CPU. May be called in any context.
     pub(crate) fn schedule(&self) {
-        let phase = self.phase.lock();
-        if *phase == Phase::Started {
+        let status = self.status.lock();
+        if status.phase == Phase::Started {
             // SAFETY: The tasklet is initialised, and `stop` kills it before it is freed.
             unsafe { bindings::rdma_rs_tasklet_schedule(self.tasklet.get()) };
         }
     }
 
+    /// Like [`Self::schedule`], but on `cpu` if that is online and no run is due elsewhere.
+    pub(crate) fn schedule_on(&self, cpu: Cpu) {
+        let mut status = self.status.lock();
+        if status.phase != Phase::Started || status.calling {
+            return;
+        }
+        let this = core::ptr::from_ref(self).cast_mut().cast();
+        // SAFETY: The call is not in use, and `stop` waits for it. The helper refuses this CPU, so
+        // the callback cannot run under our own lock. The tasklet is as in `schedule`.
+        unsafe {
+            status.calling =
+                bindings::rdma_rs_call_other_cpu(cpu.0, self.call.get(), Some(Self::on_call), this);
+            if !status.calling {
+                bindings::rdma_rs_tasklet_schedule(self.tasklet.get());
+            }
+        }
+    }
+
     /// Has the function run at `time` on the clock of [`super::now`], in place of an earlier wish.
     pub(crate) fn schedule_at(&self, time: u64) {
-        let phase = self.phase.lock();
-        if *phase == Phase::Started {
+        let status = self.status.lock();
+        if status.phase == Phase::Started {
             let time = time.try_into().unwrap_or(i64::MAX);
             // SAFETY: The timer is initialised, and `stop` cancels it before it is freed.
             unsafe {
@@ -104,7 +132,10 @@ impl<T> Tasklet<T> {
 
     /// Waits for a run that is due, prevents any other, and returns the loan. Sleeps.
     pub(crate) fn stop(&self) {
-        let phase = core::mem::replace(&mut *self.phase.lock(), Phase::Stopped);
+        let phase = core::mem::replace(&mut self.status.lock().phase, Phase::Stopped);
+        while self.status.lock().calling {
+            kernel::processor::cpu_relax();
+        }
         if phase == Phase::Started {
             // SAFETY: Both are initialised. Once they are quiet nothing restarts them, so nothing
             // reads `subject`, and only one caller sees `Phase::Started`.
@@ -127,6 +158,20 @@ impl<T> Tasklet<T> {
         };
         if let Some(subject) = subject {
             run(subject);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `this` must be a `Self` that is `calling`.
+    unsafe extern "C" fn on_call(this: *mut c_void) {
+        // SAFETY: `stop` waits until it sees the flag cleared, which is after the lock is released.
+        let this = unsafe { &*this.cast::<Self>() };
+        let mut status = this.status.lock();
+        status.calling = false;
+        if status.phase == Phase::Started {
+            // SAFETY: As in `schedule`.
+            unsafe { bindings::rdma_rs_tasklet_schedule(this.tasklet.get()) };
         }
     }
 

@@ -32,6 +32,12 @@ impl Icrc {
         Self(crc)
     }
 
+    /// Continues with a few words of the packet.
+    #[inline]
+    pub(crate) fn extend_short(&mut self, words: impl Iterator<Item = [u8; 4]>) {
+        self.0 = words.map(u32::from_le_bytes).fold(self.0, step);
+    }
+
     /// Continues with a CRC-32 that neither inverts its seed nor its result.
     pub(crate) fn extend(&mut self, crc32: impl FnOnce(u32) -> u32) {
         self.0 = crc32(self.0);

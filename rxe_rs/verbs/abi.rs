@@ -48,8 +48,11 @@ pub(crate) mod ring {
     pub(crate) const INDEX_MASK: usize = offset_of!(c::rxe_queue_buf, index_mask);
     pub(crate) const PRODUCER: usize = offset_of!(c::rxe_queue_buf, producer_index);
     pub(crate) const CONSUMER: usize = offset_of!(c::rxe_queue_buf, consumer_index);
+    pub(crate) const POLLING: usize = c::RXE_RS_RING_POLLING as usize;
     pub(crate) const SLOTS: usize = offset_of!(c::rxe_queue_buf, data);
 }
+
+static_assert!(ring::POLLING == offset_of!(c::rxe_queue_buf, pad_3));
 
 mirror! {
     /// The start of a send WQE.

@@ -181,6 +181,11 @@ impl CompletionQueue {
         Ok(())
     }
 
+    /// Whether completions wait to be polled.
+    pub(crate) fn has_entries(&self) -> bool {
+        self.state.lock().producer.len() > 0
+    }
+
     /// Voids the completions that would hand a kernel caller a destroyed queue pair.
     pub(super) fn forget(&self, qp: QpToken) {
         let state = self.state.lock();

@@ -12,6 +12,7 @@ use super::region::Region;
 use super::srq::SharedQueue;
 use crate::datapath::{Namespace, Pipelines};
 use crate::os::net::{PagePool, Sockets};
+use crate::os::racy::peek;
 use crate::os::table::Table;
 use crate::roce::counter::Counter;
 use crate::roce::number::Mtu;
@@ -27,6 +28,8 @@ pub(crate) struct Device {
     pub(crate) sockets: Sockets,
     #[pin]
     pub(crate) pages: PagePool,
+    /// The memory of the packets that wait in the backlogs of all pipelines.
+    pub(crate) backlog: Arc<Atomic<usize>>,
     active_mtu: Atomic<u32>,
     serials: Atomic<u64>,
     counters: [Atomic<u64>; Counter::NAMES.len()],
@@ -42,6 +45,7 @@ impl Device {
             namespace,
             sockets,
             pages <- PagePool::new(),
+            backlog: Arc::new(Atomic::new(0), GFP_KERNEL)?,
             active_mtu: Atomic::new(Mtu::B256 as u32),
             serials: Atomic::new(0),
             counters: [const { Atomic::new(0) }; Counter::NAMES.len()],
@@ -55,7 +59,7 @@ impl Device {
     }
 
     pub(crate) fn active_mtu(&self) -> Mtu {
-        Mtu::from_code(self.active_mtu.load(Relaxed)).unwrap_or_default()
+        Mtu::from_code(peek(&self.active_mtu)).unwrap_or_default()
     }
 
     pub(super) fn set_active_mtu(&self, mtu: Mtu) {

@@ -40,7 +40,7 @@ const CAPABILITIES: c::ib_device_cap_flags = c::IB_DEVICE_BAD_PKEY_CNTR
     | c::IB_DEVICE_FLUSH_GLOBAL
     | c::IB_DEVICE_ATOMIC_WRITE;
 
-const FEATURES: u64 = c::RXE_RS_FEATURE_XRC as u64;
+const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC | c::RXE_RS_FEATURE_POLLING) as u64;
 
 pub(crate) struct Link {
     pub(super) device: Arc<Device>,

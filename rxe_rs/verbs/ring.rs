@@ -8,7 +8,7 @@
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use super::abi::ring::{CONSUMER, INDEX_MASK, LOG2_SLOT_SIZE, PRODUCER, SLOTS};
+use super::abi::ring::{CONSUMER, INDEX_MASK, LOG2_SLOT_SIZE, POLLING, PRODUCER, SLOTS};
 use crate::os::ib::{Mapping, Udata};
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Span, SpanMut};
@@ -206,6 +206,11 @@ impl Consumer {
             self.released = self.released.wrapping_add(1);
             self.ring.publish(CONSUMER, self.released);
         }
+    }
+
+    /// Tells the producer whether new entries will be noticed without a doorbell.
+    pub(crate) fn announce_polling(&self, polling: bool) {
+        self.ring.memory.span().store(POLLING, u32::from(polling));
     }
 
     /// Drops every entry.

@@ -283,6 +283,10 @@ impl SendQueue {
         self.consumer.release();
     }
 
+    pub(crate) fn announce_polling(&self, polling: bool) {
+        self.consumer.announce_polling(polling);
+    }
+
     pub(crate) fn clear(&mut self) {
         self.consumer.clear();
     }

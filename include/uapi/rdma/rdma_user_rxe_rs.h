@@ -15,7 +15,16 @@ enum rxe_rs_feature {
 	 * rxe_send_wr.reserved holds the number of the remote SRQ.
 	 */
 	RXE_RS_FEATURE_XRC = 1 << 0,
+	/*
+	 * While the __u32 at RXE_RS_RING_POLLING in a send ring is not zero, the
+	 * driver will look at the ring again, and a doorbell may be left out.
+	 * Read it after storing the producer index and a full memory barrier.
+	 */
+	RXE_RS_FEATURE_POLLING = 1 << 1,
 };
+
+/* A byte offset in struct rxe_queue_buf: the first word after consumer_index. */
+#define RXE_RS_RING_POLLING 260
 
 /* Driver data of the command that opens a context. */
 struct rxe_rs_alloc_context_cmd {

@@ -90,9 +90,10 @@ impl<'a, D: Driver> SendWr<'a, D> {
 
     /// The buffers of an inline request.
     pub(crate) fn inline_data(&self) -> Option<impl Iterator<Item = Span<'a>>> {
-        // SAFETY: A kernel caller's inline request lists kernel addresses, valid for the call.
-        let span =
-            |sge: &Sge| unsafe { Span::from_raw(sge.address as *const u8, sge.len as usize) };
+        let span = |sge: &Sge| {
+            // SAFETY: A kernel caller's inline request lists kernel addresses, valid for the call.
+            unsafe { Span::from_raw(sge.address as *const u8, sge.len as usize) }
+        };
         self.inline.then(|| self.sges.iter().map(span))
     }
 }

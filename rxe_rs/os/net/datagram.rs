@@ -8,9 +8,11 @@ use core::ptr::NonNull;
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::Arc;
 use kernel::types::Opaque;
 
 use super::super::bindings;
+use super::super::racy::peek;
 use super::super::span::{Span, SpanMut};
 
 /// An owned reference to a `struct sk_buff`.
@@ -285,6 +287,8 @@ pub(crate) struct DatagramQueue {
     #[pin]
     list: Opaque<bindings::sk_buff_head>,
     memory: Atomic<usize>,
+    /// The memory of all queues that share this counter.
+    total: Arc<Atomic<usize>>,
 }
 
 // SAFETY: The list has its own lock.
@@ -293,24 +297,26 @@ unsafe impl Send for DatagramQueue {}
 unsafe impl Sync for DatagramQueue {}
 
 impl DatagramQueue {
-    pub(crate) fn new() -> impl PinInit<Self> {
+    pub(crate) fn new(total: Arc<Atomic<usize>>) -> impl PinInit<Self> {
         pin_init!(Self {
             // SAFETY: The pointer is the field's memory, which is pinned.
             list <- Opaque::ffi_init(|list| unsafe { bindings::rdma_rs_skb_queue_head_init(list) }),
             memory: Atomic::new(0),
+            total,
         })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.memory.load(Relaxed) == 0
+        peek(&self.memory) == 0
     }
 
     /// Refuses the datagrams if the queue holds `limit` bytes of memory already.
     pub(crate) fn push(&self, datagrams: Datagrams, limit: usize) -> Result<(), Datagrams> {
-        if self.memory.load(Relaxed) >= limit {
+        if peek(&self.memory) >= limit {
             return Err(datagrams);
         }
         self.memory.add(datagrams.memory(), Relaxed);
+        self.total.add(datagrams.memory(), Relaxed);
         // SAFETY: The list is initialised, and takes over an skb that is on no other.
         unsafe { bindings::skb_queue_tail(self.list.get(), datagrams.0.into_raw()) };
         Ok(())
@@ -325,6 +331,7 @@ impl DatagramQueue {
         // INVARIANT: It was a `Datagrams`, and is off the list again.
         let datagrams = Datagrams(skb);
         self.memory.fetch_sub(datagrams.memory(), Relaxed);
+        self.total.fetch_sub(datagrams.memory(), Relaxed);
         Some(datagrams)
     }
 

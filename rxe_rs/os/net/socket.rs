@@ -38,11 +38,6 @@ impl Socket {
     pub(super) fn as_ptr(&self) -> *mut bindings::sock {
         self.0
     }
-
-    fn bytes_in_flight(&self) -> usize {
-        // SAFETY: By the invariant.
-        unsafe { bindings::rdma_rs_sk_wmem_alloc_get(self.0) as usize }
-    }
 }
 
 impl Clone for Socket {
@@ -74,8 +69,12 @@ pub(crate) struct Sockets {
 impl Sockets {
     /// The memory held by what was sent and has been neither transmitted nor dropped.
     pub(crate) fn bytes_in_flight(&self) -> usize {
-        let ipv6 = self.ipv6.as_ref().map_or(0, Socket::bytes_in_flight);
-        self.ipv4.bytes_in_flight().saturating_add(ipv6)
+        let ipv6 = self
+            .ipv6
+            .as_ref()
+            .map_or(core::ptr::null_mut(), Socket::as_ptr);
+        // SAFETY: The sockets are counted, and the second may be null.
+        unsafe { bindings::rdma_rs_sk_wmem_alloc_get(self.ipv4.0, ipv6) as usize }
     }
 
     pub(crate) fn route(&self, ipv4: bool, key: &RouteKey) -> Result<Route> {
@@ -121,13 +120,8 @@ unsafe impl Send for Route {}
 
 impl Route {
     pub(crate) fn is_valid(&self) -> bool {
-        let _rcu = rcu::read_lock();
-        // SAFETY: By the invariants. The check reads the namespace, which is alive under `_rcu`
-        // if the user data is set.
-        unsafe {
-            !bindings::rdma_rs_sk_user_data(self.socket.0).is_null()
-                && bindings::rdma_rs_dst_check(self.dst.as_ptr(), self.cookie)
-        }
+        // SAFETY: By the invariant. The check reads the namespace, which the lease keeps.
+        unsafe { bindings::rdma_rs_dst_check(self.dst.as_ptr(), self.cookie) }
     }
 
     /// Hands the datagrams to the IP layer, with interrupts on. Returns false if they were dropped.

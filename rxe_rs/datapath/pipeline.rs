@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Drives one half of a queue pair: its backlog, its budget and its timer.
+
+use kernel::prelude::*;
+use kernel::sync::atomic::Full;
+use kernel::sync::barrier::smp_mb;
+
+use super::demux::Dispatch;
+use super::{packets, Pipelines};
+use crate::os::bottom_half::{raise_promptly, SpinLockBh};
+use crate::os::cpu::Cpu;
+use crate::os::net::{DatagramQueue, Datagrams};
+use crate::os::now;
+use crate::os::racy::{peek, Racy};
+use crate::os::tasklet::Tasklet;
+use crate::roce::counter::Counter;
+use crate::roce::qp::Next;
+use crate::roce::time::Nanos;
+use crate::verbs::device::Device;
+
+/// One run takes at most this many batches, and sends at most this many packets.
+const BATCH_BUDGET: usize = 16;
+const PACKET_BUDGET: u32 = 64;
+
+/// The memory that may wait in one backlog, a few full windows, and in all of a device's.
+const MAX_BACKLOG: usize = 4 << 20;
+const MAX_DEVICE_BACKLOG: usize = 64 << 20;
+/// With this much waiting, other CPUs are not keeping up, and batches are no longer passed to them.
+const MAX_PASSED_ON: usize = 2 << 20;
+
+/// While a namespace has this much memory on its way out, its pipelines slow to a trickle. They do
+/// not stop, because the memory may be waiting for somebody else's unreachable neighbour.
+const MAX_IN_FLIGHT: usize = 4 << 20;
+const CONGESTED_BUDGET: u32 = 4;
+const CONGESTION_WAIT: Nanos = 100_000;
+
+const IDLE: u32 = u32::MAX;
+
+/// When a half wants to run again and, if that is soon, on which other CPU.
+pub(super) struct Wish {
+    pub(super) next: Next,
+    pub(super) cpu: Option<Cpu>,
+}
+
+/// One half of a queue pair, as its pipeline drives it.
+pub(super) trait Side {
+    /// Takes `batches`, and sends up to `budget` packets.
+    fn run(
+        &mut self,
+        qp: &Pipelines,
+        batches: impl Iterator<Item = Datagrams>,
+        budget: u32,
+    ) -> Wish;
+}
+
+/// A half, and the time that its timer is set to.
+pub(super) struct Driven<S> {
+    /// An XRC queue pair has only one half.
+    pub(super) side: Option<S>,
+    timer: Option<Nanos>,
+}
+
+impl<S> Driven<S> {
+    pub(super) fn new(side: Option<S>) -> Self {
+        Self { side, timer: None }
+    }
+}
+
+#[pin_data]
+pub(super) struct Pipeline<S> {
+    #[pin]
+    pub(super) driven: SpinLockBh<Driven<S>>,
+    /// Packets that arrived while the pipeline was busy, or that are meant for another CPU.
+    #[pin]
+    pub(super) backlog: DatagramQueue,
+    #[pin]
+    pub(super) tasklet: Tasklet<Pipelines>,
+    /// The CPU of the run in progress, or [`IDLE`].
+    running_on: Racy<u32>,
+}
+
+impl<S: Side + Unpin> Pipeline<S> {
+    /// The caller makes the lock, so that each of the two has its own class for lockdep.
+    pub(super) fn new<L: PinInit<SpinLockBh<Driven<S>>>>(
+        lock: L,
+        device: &Device,
+        run: fn(&Pipelines),
+    ) -> impl PinInit<Self> + use<S, L> {
+        let total = device.backlog.clone();
+        pin_init!(Self { driven <- lock, backlog <- DatagramQueue::new(total), tasklet <- Tasklet::new(run), running_on: Racy::new(IDLE) })
+    }
+
+    /// Runs now if idle, and otherwise soon.
+    pub(super) fn run_or_schedule(&self, qp: &Pipelines) {
+        match self.driven.try_lock() {
+            Some(mut driven) => self.run(qp, &mut driven, None),
+            None => raise_promptly(|| self.tasklet.schedule()),
+        }
+    }
+
+    /// Takes a batch, on the CPU `elsewhere` if one is given. Returns whether it did so at once.
+    pub(super) fn take(
+        &self,
+        qp: &Pipelines,
+        batch: Datagrams,
+        dispatch: Dispatch,
+        elsewhere: Option<Cpu>,
+    ) -> bool {
+        let waiting = || peek(&qp.device.backlog);
+        let elsewhere = elsewhere.filter(|_| waiting() < MAX_PASSED_ON);
+        if dispatch == Dispatch::Direct && elsewhere.is_none() {
+            // A batch must not overtake those that wait.
+            if let Some(mut driven) = self.driven.try_lock().filter(|_| self.backlog.is_empty()) {
+                self.run(qp, &mut driven, Some(batch));
+                return true;
+            }
+        }
+        let limit = if waiting() < MAX_DEVICE_BACKLOG {
+            MAX_BACKLOG
+        } else {
+            0
+        };
+        if let Err(refused) = self.backlog.push(batch, limit) {
+            qp.device
+                .count(Counter::DropBacklog, packets::count(&refused));
+        }
+        // Pairs with the end of `run`: either it sees the batch, or this sees that it has ended.
+        smp_mb(Full);
+        let running_on = self.running_on.load();
+        if running_on == IDLE || elsewhere.is_some_and(|cpu| cpu.0 != running_on) {
+            self.schedule(elsewhere);
+        }
+        false
+    }
+
+    fn schedule(&self, cpu: Option<Cpu>) {
+        match cpu {
+            Some(cpu) => self.tasklet.schedule_on(cpu),
+            None => self.tasklet.schedule(),
+        }
+    }
+
+    pub(super) fn run_on_tasklet(&self, qp: &Pipelines) {
+        let mut driven = self.driven.lock();
+        if driven.timer.is_some_and(|timer| timer <= now()) {
+            driven.timer = None;
+        }
+        self.run(qp, &mut driven, None);
+    }
+
+    fn run(&self, qp: &Pipelines, driven: &mut Driven<S>, mut first: Option<Datagrams>) {
+        self.running_on.store(Cpu::current().0);
+        let batches =
+            core::iter::from_fn(|| first.take().or_else(|| self.backlog.pop())).take(BATCH_BUDGET);
+        let congested = qp.device.sockets.bytes_in_flight() >= MAX_IN_FLIGHT;
+        let Wish { next, cpu } = match &mut driven.side {
+            Some(side) => side.run(
+                qp,
+                batches,
+                if congested {
+                    CONGESTED_BUDGET
+                } else {
+                    PACKET_BUDGET
+                },
+            ),
+            None => {
+                batches
+                    .for_each(|batch| packets::refuse(&qp.device, &batch, Counter::DropBadOpcode));
+                Wish {
+                    next: Next::Idle,
+                    cpu: None,
+                }
+            }
+        };
+        self.running_on.store(IDLE);
+        smp_mb(Full);
+        if (next == Next::Soon && !congested) || !self.backlog.is_empty() {
+            self.schedule(cpu);
+        }
+        let wanted = match next {
+            Next::At(time) => time,
+            Next::Soon if congested => now().saturating_add(CONGESTION_WAIT),
+            _ => return,
+        };
+        // Deadlines mostly move later. Then the timer is left to fire early, and is set again.
+        if driven.timer.is_none_or(|timer| wanted < timer) {
+            driven.timer = Some(wanted);
+            self.tasklet.schedule_at(wanted);
+        }
+    }
+}

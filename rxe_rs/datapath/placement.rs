@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which CPU a pipeline runs on.
+//!
+//! Short exchanges are fastest where their trigger happens. But over veth or loopback a packet
+//! arrives on the CPU that sent it, so one CPU would do the work of both ends. Two kinds of
+//! traffic are therefore spread:
+//!
+//! - Bulk: the sending half stays on the CPU that posts, and the receiving half moves off the CPU
+//!   that packets arrive on.
+//! - A stream of short requests: the sending half moves off the CPU that posts and polls the ring,
+//!   so that requests leave in batches and most doorbells are not needed.
+//!
+//! All of this is advice. Order and exclusion come from the backlogs and the pipelines' locks.
+
+use kernel::sync::atomic::Full;
+use kernel::sync::barrier::smp_mb;
+
+use crate::os::cpu::Cpu;
+use crate::os::racy::Racy;
+use crate::roce::number::Qpn;
+use crate::roce::time::Nanos;
+
+/// From this many bytes on, the work outweighs the interrupt that moves it.
+pub(super) const BULK: usize = 8000;
+/// A stream is this many runs in a row that found new requests, each of at most this length, and
+/// each at most this long after the one before.
+const STREAM_RUNS: u8 = 8;
+const STREAM_LEN: u32 = 1024;
+const STREAM_GAP: Nanos = 1_000_000;
+/// Polling ends this long after the last request was found: about what waking a CPU costs.
+const POLL_TIME: Nanos = 100_000;
+
+/// What a doorbell should do.
+pub(super) enum Doorbell {
+    Here,
+    On(Cpu),
+    /// The pipeline is polling, and will see the new requests.
+    Noticed,
+}
+
+/// What is known about a queue pair's traffic without taking a pipeline's lock.
+pub(crate) struct Placement {
+    posting_cpu: Racy<u32>,
+    arrival_cpu: Racy<u32>,
+    bulk: Racy<bool>,
+    bulk_arrived: Racy<bool>,
+    streaming: Racy<bool>,
+    polling: Racy<bool>,
+    /// The peer has sent a request, so this end may be waiting for each answer.
+    peer_spoke: Racy<bool>,
+}
+
+impl Placement {
+    pub(super) fn new() -> Self {
+        Self {
+            posting_cpu: Racy::new(0),
+            arrival_cpu: Racy::new(0),
+            bulk: Racy::new(false),
+            bulk_arrived: Racy::new(false),
+            streaming: Racy::new(false),
+            polling: Racy::new(false),
+            peer_spoke: Racy::new(false),
+        }
+    }
+
+    pub(super) fn posted_here(&self) -> Cpu {
+        let cpu = Cpu::current();
+        self.posting_cpu.store(cpu.0);
+        cpu
+    }
+
+    pub(super) fn doorbell(&self, qp: Qpn) -> Doorbell {
+        let here = self.posted_here();
+        if !self.streaming.load() {
+            return Doorbell::Here;
+        }
+        // Pairs with `set_polling`: either this sees the polling end, or its last look sees the post.
+        smp_mb(Full);
+        if self.polling.load() {
+            return Doorbell::Noticed;
+        }
+        here.other(qp.get()).map_or(Doorbell::Here, Doorbell::On)
+    }
+
+    pub(super) fn set_polling(&self, polling: bool) {
+        self.polling.store(polling);
+        smp_mb(Full);
+    }
+
+    pub(super) fn set_bulk(&self, bulk: bool) {
+        self.bulk.store(bulk);
+    }
+
+    /// The CPU that responses should go to, if it is not this one.
+    pub(super) fn for_responses(&self) -> Option<Cpu> {
+        let home = self.bulk.load().then(|| Cpu(self.posting_cpu.load()));
+        home.filter(|&home| home != Cpu::current())
+    }
+
+    /// The CPU that `len` bytes of requests should go to, if it is not this one.
+    pub(super) fn for_requests(&self, qp: Qpn, len: usize) -> Option<Cpu> {
+        let here = Cpu::current();
+        self.arrival_cpu.store(here.0);
+        self.peer_spoke.store(true);
+        // A long message starts with a short batch, because its first packet has longer headers.
+        let bulk = len >= BULK || self.bulk_arrived.load();
+        self.bulk_arrived.store(len >= BULK);
+        bulk.then(|| here.other(qp.get())).flatten()
+    }
+
+    /// Another CPU, if requests arrive on this one.
+    pub(super) fn away_from_arrivals(&self, qp: Qpn) -> Option<Cpu> {
+        let here = Cpu::current();
+        (here.0 == self.arrival_cpu.load())
+            .then(|| here.other(qp.get()))
+            .flatten()
+    }
+
+    fn is_off_posting_cpu(&self) -> bool {
+        Cpu::current().0 != self.posting_cpu.load()
+    }
+}
+
+/// How the owner of a queue pair has been posting. It belongs to the send pipeline.
+#[derive(Default)]
+pub(super) struct Habit {
+    runs: u8,
+    last_post: Nanos,
+    polling: bool,
+}
+
+impl Habit {
+    /// Notes a run that found new requests. `ahead` says that the owner posted them without having
+    /// seen the earlier ones complete; an owner who waits for each must not be delayed.
+    pub(super) fn note_posts(
+        &mut self,
+        placement: &Placement,
+        now: Nanos,
+        longest: u32,
+        ahead: bool,
+    ) {
+        let gap = now.saturating_sub(core::mem::replace(&mut self.last_post, now));
+        self.runs = if gap > STREAM_GAP || longest > STREAM_LEN || placement.peer_spoke.load() {
+            0
+        } else if ahead {
+            self.runs.saturating_add(1).min(2 * STREAM_RUNS)
+        } else {
+            self.runs.saturating_sub(2)
+        };
+        placement.peer_spoke.store(false);
+        placement.streaming.store(self.runs >= STREAM_RUNS);
+    }
+
+    pub(super) fn is_polling(&self) -> bool {
+        self.polling
+    }
+
+    /// Decides whether to look at the ring again unasked.
+    pub(super) fn settle(&mut self, placement: &Placement, now: Nanos, ready: bool) -> bool {
+        self.polling = ready
+            && self.runs >= STREAM_RUNS
+            && now.saturating_sub(self.last_post) <= POLL_TIME
+            && placement.is_off_posting_cpu();
+        self.polling
+    }
+}
