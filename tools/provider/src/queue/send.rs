@@ -59,11 +59,13 @@ pub(crate) struct Request {
 pub(crate) fn opcodes(kind: c::ibv_qp_type) -> u32 {
     const UD: u32 = (1 << c::IBV_WR_SEND) | (1 << c::IBV_WR_SEND_WITH_IMM);
     const UC: u32 = UD | LOCAL | WITH_PAYLOAD;
-    const RC: u32 = UC | WITH_RESPONSE | (1 << c::IBV_WR_FLUSH) | (1 << c::IBV_WR_ATOMIC_WRITE);
+    const XRC: u32 = UC | WITH_RESPONSE;
+    const RC: u32 = XRC | (1 << c::IBV_WR_FLUSH) | (1 << c::IBV_WR_ATOMIC_WRITE);
     match kind {
         c::IBV_QPT_UD => UD,
         c::IBV_QPT_UC => UC,
-        c::IBV_QPT_RC | c::IBV_QPT_XRC_SEND => RC,
+        c::IBV_QPT_XRC_SEND => XRC,
+        c::IBV_QPT_RC => RC,
         _ => 0,
     }
 }
