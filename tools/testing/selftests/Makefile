@@ -8,21 +8,33 @@ CFLAGS := -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -MMD -pthread
 objects = $(patsubst programs/%.c,$(OUT)/objects/%.o,$(1))
 TRAFFIC := $(call objects,$(wildcard programs/*.c))
 SEMANTICS := $(call objects,programs/endpoint.c $(wildcard programs/semantics/*.c))
+FIXTURE := $(call objects,programs/endpoint.c programs/semantics/fixture.c programs/semantics/main.c)
+XRC := $(call objects,$(wildcard programs/xrc/*.c))
+PROVIDER := $(call objects,$(wildcard programs/provider/*.c))
+PROGRAMS := $(addprefix $(OUT)/,traffic semantics xrc provider xrc_example)
 
 .PHONY: all
-all: $(OUT)/traffic $(OUT)/semantics $(OUT)/kernel_verbs/kernel_verbs.ko
+all: $(PROGRAMS) $(OUT)/kernel_verbs/kernel_verbs.ko
 
 $(OUT)/traffic: $(TRAFFIC)
 $(OUT)/semantics: $(SEMANTICS)
-$(OUT)/traffic $(OUT)/semantics:
+$(OUT)/xrc: $(XRC) $(FIXTURE)
+$(OUT)/provider: $(PROVIDER) $(FIXTURE)
+$(OUT)/xrc_example: $(OUT)/objects/xrc_example.o
+$(PROGRAMS):
 	$(CC) -pthread -o $@ $^ -libverbs
 
 # The tests are listed in the order of their source.
-$(SEMANTICS): CFLAGS += -fno-toplevel-reorder
+$(SEMANTICS) $(XRC) $(PROVIDER): CFLAGS += -fno-toplevel-reorder
 
 $(OUT)/objects/%.o: programs/%.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -c -o $@ $<
+
+# The manual's C block, up to the next line that is not indented.
+$(OUT)/objects/xrc_example.o: ../../../Documentation/xrc.rst Makefile
+	@mkdir -p $(@D)
+	sed -n '/^.. code-block:: c$$/,/^[^ ]/{/^ /p}' $< | $(CC) $(CFLAGS) -x c -c -o $@ -
 
 $(OUT)/kernel_verbs/kernel_verbs.ko: $(wildcard kernel_verbs/*) /opt/kernel/release
 	@mkdir -p $(@D)
@@ -30,4 +42,4 @@ $(OUT)/kernel_verbs/kernel_verbs.ko: $(wildcard kernel_verbs/*) /opt/kernel/rele
 		KERNELRELEASE=$(file </opt/kernel/release) modules
 	@touch $@
 
--include $(TRAFFIC:.o=.d) $(SEMANTICS:.o=.d)
+-include $(TRAFFIC:.o=.d) $(SEMANTICS:.o=.d) $(XRC:.o=.d) $(PROVIDER:.o=.d)

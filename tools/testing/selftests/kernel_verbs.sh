@@ -6,7 +6,7 @@
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
 kernel_test() {
-	insmod "$PROGRAMS/kernel_verbs/kernel_verbs.ko" test="$1" \
+	insmod "$PROGRAMS/kernel_verbs/kernel_verbs.ko" test="$1" kind="${2:-rc}" \
 		devices="rxe0,rxe$server" gids="$client_gid,$server_gid"
 	rmmod kernel_verbs
 }
@@ -16,6 +16,12 @@ for path in "namespaces ipv4" "namespaces ipv6" "one_device ipv4"; do
 	use_path "${path% *}" "${path#* }"
 	for name in send write read atomic inline interrupts_off post_from_handler drain bad_posts; do
 		check "$path $name" kernel_test $name
+	done
+done
+use_path namespaces ipv4
+for kind in srq xrc; do
+	for name in send write read atomic inline interrupts_off srq_limit last_wqe; do
+		check "$kind $name" kernel_test $name $kind
 	done
 done
 finish

@@ -116,9 +116,7 @@ class Rig:
         self.cq = CQ(context, 16)
         self.mr = MR(self.pd, MEMORY_SIZE, enums.IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS)
         self.mr.write(bytes(MEMORY_SIZE), MEMORY_SIZE)
-        kind = enums.IBV_QPT_UD if datagram else enums.IBV_QPT_RC
-        capacity = QPCap(max_send_wr=4, max_recv_wr=4)
-        self.qp = QP(self.pd, QPInitAttr(qp_type=kind, scq=self.cq, rcq=self.cq, cap=capacity))
+        self.qp = self.create_qp(context, datagram)
 
         attr = QPAttr(port_num=1)
         route = GlobalRoute(dgid=peer.gid(), sgid_index=peer.target_gid_index, hop_limit=64)
@@ -133,6 +131,11 @@ class Rig:
         attr.timeout = 0  # Only a packet may cause a retransmission.
         attr.retry_cnt = attr.rnr_retry = 7
         self.qp.to_rts(attr)
+
+    def create_qp(self, context: Context, datagram: bool) -> QP:
+        kind = enums.IBV_QPT_UD if datagram else enums.IBV_QPT_RC
+        capacity = QPCap(max_send_wr=4, max_recv_wr=4)
+        return QP(self.pd, QPInitAttr(qp_type=kind, scq=self.cq, rcq=self.cq, cap=capacity))
 
     def transport(self, opcode: int, body: bytes = b"", psn: int = 0, **fields: int) -> Any:
         """A padded packet for this QP. Here and in expect(), a PSN counts from the first."""

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Drives an RC connection as a kernel caller. Loading runs one test, and fails if the test does. */
+/* Drives a connection as a kernel caller. Loading runs one test, and fails if the test does. */
 #define pr_fmt(format) KBUILD_MODNAME ": " format
 
 #include <linux/module.h>
 #include <linux/random.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/rxe_rs_verbs.h>
 
 #define BUFFER_SIZE SZ_64K
 #define DEPTH 16
@@ -15,9 +16,12 @@
 #define REMOTE_ACCESS (IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
 
 static char *test = "";
+/* rc; srq, which gives the responder a basic SRQ; or xrc. */
+static char *kind = "rc";
 static char *devices[2] = { "", "" };
 static int gids[2];
 module_param(test, charp, 0);
+module_param(kind, charp, 0);
 module_param_array(devices, charp, NULL, 0);
 module_param_array(gids, int, NULL, 0);
 
@@ -43,6 +47,8 @@ static struct end {
 	struct ib_pd *pd;
 	struct ib_mr *mr;
 	struct ib_cq *cq;
+	struct ib_xrcd *xrcd;
+	struct ib_srq *srq;
 	struct ib_qp *qp;
 	u8 *buffer;
 	u64 dma;
@@ -50,6 +56,17 @@ static struct end {
 } ends[2];
 
 static struct end *const requester = &ends[0], *const responder = &ends[1];
+
+static DECLARE_COMPLETION(limit_reached);
+static DECLARE_COMPLETION(last_wqe_reached);
+
+static void note_event(struct ib_event *event, void *context)
+{
+	if (event->event == IB_EVENT_SRQ_LIMIT_REACHED && event->element.srq == responder->srq)
+		complete(&limit_reached);
+	if (event->event == IB_EVENT_QP_LAST_WQE_REACHED && event->element.qp == responder->qp)
+		complete(&last_wqe_reached);
+}
 
 static void completed(struct ib_cq *cq, struct ib_wc *wc)
 {
@@ -79,7 +96,16 @@ static int post_receive(struct end *end, u32 size)
 	struct ib_sge sge = span(end, 0, size);
 	struct ib_recv_wr wr = { .wr_cqe = &end->waiter.cqe, .sg_list = &sge, .num_sge = 1 };
 
-	return ib_post_recv(end->qp, &wr, NULL);
+	return end->srq ? ib_post_srq_recv(end->srq, &wr, NULL) : ib_post_recv(end->qp, &wr, NULL);
+}
+
+static int submit(struct ib_xrc_wr *request)
+{
+	if (responder->xrcd) {
+		request->wr.send_flags |= IB_SEND_XRC_WR;
+		request->remote_srq_num = responder->srq->ext.xrc.srq_num;
+	}
+	return ib_post_send(requester->qp, &request->wr, NULL);
 }
 
 static int post_list(enum ib_wr_opcode opcode, struct ib_sge *list, int count, int flags)
@@ -94,7 +120,7 @@ static int post_list(enum ib_wr_opcode opcode, struct ib_sge *list, int count, i
 		.rkey = responder->mr->rkey,
 	};
 
-	return ib_post_send(requester->qp, &request.wr, NULL);
+	return submit(&(struct ib_xrc_wr){ .rdma = request });
 }
 
 /* The first @size bytes of the buffer, in two pieces. */
@@ -123,7 +149,7 @@ static int post_atomic(enum ib_wr_opcode opcode, u64 compare_add, u64 swap)
 		.swap = swap,
 	};
 
-	return ib_post_send(requester->qp, &request.wr, NULL);
+	return submit(&(struct ib_xrc_wr){ .atomic = request });
 }
 
 static int transfer(enum ib_wr_opcode opcode, enum ib_wc_opcode completion, bool interrupts_off)
@@ -245,6 +271,35 @@ static int test_bad_posts(void)
 	return 0;
 }
 
+static int test_srq_limit(void)
+{
+	struct ib_srq_attr attr = { .max_wr = 4 * DEPTH, .srq_limit = 2 };
+
+	for (int i = 0; i < 2 * DEPTH; i++) {
+		if (i == DEPTH)
+			CHECK(!ib_modify_srq(responder->srq, &attr, IB_SRQ_MAX_WR | IB_SRQ_LIMIT));
+		CHECK(!post_receive(responder, 64));
+	}
+	for (int i = 0; i < 2 * DEPTH - 1; i++) {
+		CHECK(!completion_done(&limit_reached));
+		CHECK(!post(IB_WR_SEND, 64));
+		CHECK(!await(requester, IB_WC_SEND) && !await(responder, IB_WC_RECV));
+	}
+	CHECK(wait_for_completion_timeout(&limit_reached, PATIENCE));
+	return 0;
+}
+
+static int test_last_wqe(void)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+
+	CHECK(!post_receive(responder, 64));
+	CHECK(!ib_modify_qp(responder->qp, &attr, IB_QP_STATE));
+	CHECK(wait_for_completion_timeout(&last_wqe_reached, PATIENCE));
+	CHECK(!wait_for_completion_timeout(&responder->waiter.done, HZ / 5));
+	return 0;
+}
+
 /* Takes over @object if it is one, so that close_end() sees only NULL or the real thing. */
 #define OBTAIN(field, object)                                                  \
 	do {                                                                   \
@@ -253,9 +308,28 @@ static int test_bad_posts(void)
 		(field) = obtained;                                            \
 	} while (0)
 
+static int open_srq(struct end *end, bool xrc)
+{
+	struct ib_srq_init_attr attr = {
+		.event_handler = note_event,
+		.attr = { .max_wr = DEPTH, .max_sge = 1 },
+	};
+
+	if (xrc) {
+		OBTAIN(end->xrcd, ib_alloc_xrcd_user(end->device, NULL, NULL));
+		attr.srq_type = IB_SRQT_XRC;
+		attr.ext.xrc.xrcd = end->xrcd;
+		attr.ext.cq = end->cq;
+	}
+	OBTAIN(end->srq, ib_create_srq(end->pd, &attr));
+	return 0;
+}
+
 static int open_end(struct end *end, int gid_index)
 {
+	bool xrc = !strcmp(kind, "xrc");
 	struct ib_qp_init_attr attr = {
+		.event_handler = note_event,
 		.qp_type = IB_QPT_RC,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.cap = { DEPTH, DEPTH, 2, 2, INLINE_SIZE },
@@ -273,6 +347,14 @@ static int open_end(struct end *end, int gid_index)
 	end->mr->type = IB_MR_TYPE_DMA;
 	OBTAIN(end->cq, ib_alloc_cq(end->device, NULL, 32 * DEPTH, 0, IB_POLL_SOFTIRQ));
 	attr.send_cq = attr.recv_cq = end->cq;
+	if (end == responder && strcmp(kind, "rc"))
+		CHECK(!open_srq(end, xrc));
+	if (xrc) {
+		attr.qp_type = end == responder ? IB_QPT_XRC_TGT : IB_QPT_XRC_INI;
+		attr.xrcd = end->xrcd;
+	} else {
+		attr.srq = end->srq;
+	}
 	OBTAIN(end->qp, ib_create_qp(end->pd, &attr));
 	OBTAIN(end->buffer, kzalloc(BUFFER_SIZE, GFP_KERNEL));
 	end->dma = ib_dma_map_single(end->device, end->buffer, BUFFER_SIZE, DMA_BIDIRECTIONAL);
@@ -283,6 +365,10 @@ static void close_end(struct end *end)
 {
 	if (end->qp)
 		ib_destroy_qp(end->qp);
+	if (end->srq)
+		ib_destroy_srq(end->srq);
+	if (end->xrcd)
+		ib_dealloc_xrcd_user(end->xrcd, NULL);
 	if (end->cq)
 		ib_free_cq(end->cq);
 	if (end->mr)
@@ -312,7 +398,13 @@ static int connect_end(struct end *end, struct end *peer)
 		.ah_attr.type = RDMA_AH_ATTR_TYPE_ROCE,
 	};
 	union ib_gid destination = peer->gid->gid;
+	int responding = IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER;
+	int requesting = IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC;
 
+	if (end->qp->qp_type == IB_QPT_XRC_INI)
+		responding = 0;
+	if (end->qp->qp_type == IB_QPT_XRC_TGT)
+		requesting = 0;
 	rdma_ah_set_port_num(&attr.ah_attr, 1);
 	rdma_ah_set_grh(&attr.ah_attr, &destination, 0, end->gid->index, 64, 0);
 	CHECK(!rdma_read_gid_l2_fields(peer->gid, NULL, attr.ah_attr.roce.dmac));
@@ -322,11 +414,10 @@ static int connect_end(struct end *end, struct end *peer)
 	attr.qp_state = IB_QPS_RTR;
 	CHECK(!ib_modify_qp(end->qp, &attr,
 			    IB_QP_STATE | IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN |
-			    IB_QP_RQ_PSN | IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER));
+			    IB_QP_RQ_PSN | responding));
 	attr.qp_state = IB_QPS_RTS;
 	CHECK(!ib_modify_qp(end->qp, &attr,
-			    IB_QP_STATE | IB_QP_SQ_PSN | IB_QP_TIMEOUT | IB_QP_RETRY_CNT |
-			    IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC));
+			    IB_QP_STATE | IB_QP_SQ_PSN | IB_QP_TIMEOUT | requesting));
 	return 0;
 }
 
@@ -345,6 +436,8 @@ static int run_test(void)
 		{ "post_from_handler", test_post_from_handler },
 		{ "drain", test_drain },
 		{ "bad_posts", test_bad_posts },
+		{ "srq_limit", test_srq_limit },
+		{ "last_wqe", test_last_wqe },
 	};
 
 	CHECK(!open_end(requester, gids[0]) && !open_end(responder, gids[1]));

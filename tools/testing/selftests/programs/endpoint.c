@@ -253,6 +253,8 @@ void endpoint_post(struct endpoint *end, struct ibv_send_wr *list)
 		if (end->settings.type == IBV_QPT_UD)
 			ibv_wr_set_ud_addr(qp, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
 					   wr->wr.ud.remote_qkey);
+		if (end->qp->qp_type == IBV_QPT_XRC_SEND)
+			ibv_wr_set_xrc_srqn(qp, wr->qp_type.xrc.remote_srqn);
 		build_payload(qp, wr);
 	}
 	CHECK_EQ(ibv_wr_complete(qp), 0);
