@@ -5,6 +5,7 @@
 use super::packets;
 use crate::os::net::{Datagrams, Reader};
 use crate::roce::counter::Counter;
+use crate::roce::envelope::Envelope;
 use crate::roce::header::Header;
 use crate::roce::icrc::ICRC_LEN;
 use crate::roce::number::Qpn;
@@ -15,7 +16,7 @@ use crate::verbs::device::Device;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dispatch {
     Direct,
-    /// The caller is a pipeline itself.
+    /// The caller is a pipeline itself, or holds a lock that one may need.
     Deferred,
 }
 
@@ -65,9 +66,27 @@ fn leading_run(datagrams: &Datagrams) -> (Option<(Qpn, bool)>, usize) {
 }
 
 fn deliver_run(device: &Device, route: Option<(Qpn, bool)>, run: Datagrams, dispatch: Dispatch) {
+    if route == Some((Qpn::MULTICAST, false)) {
+        return deliver_to_group(device, &run);
+    }
     match route.and_then(|(qp, responses)| Some((device.qps.get(qp.get())?, responses))) {
         Some((qp, true)) => qp.take_responses(run, dispatch),
         Some((qp, false)) => qp.take_requests(run, dispatch),
         None => packets::refuse(device, &run, Counter::DropUnknownQp),
+    }
+}
+
+fn deliver_to_group(device: &Device, run: &Datagrams) {
+    let group = Envelope::parse(run.headers()).map(|envelope| envelope.destination());
+    let groups = device.groups.lock();
+    let mut members = groups.members(group.unwrap_or_default()).peekable();
+    if members.peek().is_none() {
+        return packets::refuse(device, run, Counter::DropUnknownQp);
+    }
+    for qp in members.filter_map(|qp| device.qps.get(qp.get())) {
+        match run.try_clone() {
+            Some(copy) => qp.take_requests(copy, Dispatch::Deferred),
+            None => device.count(Counter::DropBacklog, packets::count(run)),
+        }
     }
 }

@@ -121,10 +121,9 @@ impl Receiver for Namespace {
         let mut on_interface = bindings
             .iter()
             .filter(|binding| ifindex == 0 || binding.address.ifindex == ifindex);
-        let Some(binding) = on_interface
-            .clone()
-            .find(|binding| Some(binding.address.gid) == destination)
-        else {
+        let Some(binding) = on_interface.clone().find(|binding| {
+            destination.is_some_and(|to| to == binding.address.gid || to.is_multicast())
+        }) else {
             if let Some(binding) = on_interface.next().filter(|_| ifindex != 0) {
                 demux::drop_unaddressed(&binding.device, &datagrams, destination.is_some());
             }

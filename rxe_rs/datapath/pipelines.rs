@@ -96,6 +96,13 @@ impl Pipelines {
     /// Ends all deferred work. Sleeps.
     pub(crate) fn stop(&self) {
         self.tasklets().iter().for_each(|tasklet| tasklet.stop());
+        // A process that has lost its device must ring the doorbell again to find that out.
+        self.inspect(|_, halves| {
+            halves
+                .send
+                .iter()
+                .for_each(|side| side.queue.announce_polling(false))
+        });
     }
 
     fn tasklets(&self) -> [&Tasklet<Self>; 3] {

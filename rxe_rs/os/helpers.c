@@ -8,6 +8,8 @@
 #include <linux/etherdevice.h>
 #include <linux/hrtimer.h>
 #include <linux/if_vlan.h>
+#include <linux/igmp.h>
+#include <linux/inetdevice.h>
 #include <linux/interrupt.h>
 #include <linux/module.h>
 #include <linux/netfilter.h>
@@ -250,6 +252,29 @@ void rdma_rs_dev_put(struct net_device *dev)
 	dev_put(dev);
 }
 
+/* Joins or leaves a multicast group, under the RTNL lock. The stack counts the joins. */
+int rdma_rs_change_group(struct net_device *dev, const u8 *address, bool join)
+{
+	struct in_device *ipv4 = __in_dev_get_rtnl(dev);
+	struct in6_addr group;
+
+	memcpy(&group, address, sizeof(group));
+	if (!ipv6_addr_v4mapped(&group)) {
+#if IS_ENABLED(CONFIG_IPV6)
+		return join ? ipv6_dev_mc_inc(dev, &group) : ipv6_dev_mc_dec(dev, &group);
+#else
+		return -EAFNOSUPPORT;
+#endif
+	}
+	if (!ipv4)
+		return -ENODEV;
+	if (join)
+		ip_mc_inc_group(ipv4, group.s6_addr32[3]);
+	else
+		ip_mc_dec_group(ipv4, group.s6_addr32[3]);
+	return 0;
+}
+
 struct net_device *rdma_rs_netdev_notifier_info_to_dev(void *info)
 {
 	return netdev_notifier_info_to_dev(info);
@@ -319,6 +344,8 @@ struct sock *rdma_rs_udp_tunnel_open(struct net *net, bool ipv4, u16 port, void 
 	if (error)
 		return ERR_PTR(error);
 	setup_udp_tunnel_sock(net, socket->sk, &tunnel_config);
+	/* Members of a group on this host get what it sends there. */
+	inet_set_bit(MC_LOOP, socket->sk);
 	/* Nothing here wants CHECKSUM_COMPLETE, and it would checksum every segment of a batch. */
 	inet_dec_convert_csum(socket->sk);
 	if (IS_ENABLED(CONFIG_NETFILTER)) {

@@ -17,7 +17,7 @@ const LOW: u32 = 0x0000_ffff;
 const HIGH: u32 = 0xffff_0000;
 
 /// An IPv6 address, or an IPv4 address mapped into one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Gid(u128);
 
 impl Gid {
@@ -31,6 +31,10 @@ impl Gid {
 
     pub(crate) const fn is_ipv4(self) -> bool {
         self.0 >> 32 == 0xffff
+    }
+
+    pub(crate) const fn is_multicast(self) -> bool {
+        self.0 >> 120 == 0xff || self.0 >> 28 == 0xffffe
     }
 
     fn from_words(words: [u32; 4]) -> Self {

@@ -74,6 +74,8 @@ identifier_24! {
 impl Qpn {
     /// The general services QP, which carries connection management.
     pub(crate) const GSI: Self = Self(1);
+    /// The destination of a datagram to a multicast group.
+    pub(crate) const MULTICAST: Self = Self(MASK_24);
 }
 
 /// An L_Key or R_Key: a 24-bit index and a byte that tells its uses apart.

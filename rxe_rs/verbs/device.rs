@@ -8,9 +8,11 @@ use kernel::sync::Arc;
 
 use super::ah::Address;
 use super::limits::{AH_NUMBERS, KEY_INDICES, MAX_OBJECTS, QP_NUMBERS, SRQ_NUMBERS};
+use super::multicast::Groups;
 use super::region::Region;
 use super::srq::SharedQueue;
 use crate::datapath::{Namespace, Pipelines};
+use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::net::{PagePool, Sockets};
 use crate::os::racy::peek;
 use crate::os::table::Table;
@@ -24,6 +26,8 @@ pub(crate) struct Device {
     pub(crate) regions: Arc<Table<Region>>,
     pub(crate) srqs: Arc<Table<SharedQueue>>,
     pub(crate) addresses: Arc<Table<Address>>,
+    #[pin]
+    pub(crate) groups: SpinLockBh<Groups>,
     pub(crate) namespace: Arc<Namespace>,
     pub(crate) sockets: Sockets,
     #[pin]
@@ -42,6 +46,7 @@ impl Device {
             regions: Table::new(KEY_INDICES)?,
             srqs: Table::new(SRQ_NUMBERS)?,
             addresses: Table::new(AH_NUMBERS)?,
+            groups <- new_spinlock_bh!(Groups::new()),
             namespace,
             sockets,
             pages <- PagePool::new(),

@@ -50,7 +50,7 @@ pub(crate) struct Link {
     guid: u64,
     active: Atomic<bool>,
     _membership: Membership<Namespace>,
-    netdev: ARef<NetDevice>,
+    pub(super) netdev: ARef<NetDevice>,
 }
 
 impl Driver for Link {
@@ -112,6 +112,9 @@ impl Driver for Link {
         (attr.max_send_sge, attr.max_recv_sge) = (limits::MAX_SGE, limits::MAX_SGE);
         (attr.max_sge_rd, attr.max_srq_sge) = (limits::MAX_SGE, limits::MAX_SGE);
         (attr.max_qp_rd_atom, attr.max_qp_init_rd_atom) = (rd_atomic, rd_atomic);
+        attr.max_mcast_grp = limits::MAX_GROUP_ATTACHMENTS;
+        attr.max_total_mcast_qp_attach = limits::MAX_GROUP_ATTACHMENTS;
+        attr.max_mcast_qp_attach = limits::MAX_QPS_PER_GROUP;
         attr.max_res_rd_atom = MAX_OBJECTS.saturating_mul(rd_atomic);
     }
 

@@ -12,6 +12,7 @@ pub(crate) mod domain;
 mod limits;
 mod link;
 mod mr;
+mod multicast;
 mod qp;
 mod qp_attr;
 pub(crate) mod receive_queue;

@@ -10,6 +10,7 @@ use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
 use super::abi::{CreateQpResponse, MapInfo};
 use super::cq::CompletionQueue;
 use super::limits::MAX_SGE;
+use super::multicast::Attachment;
 use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
 use super::ring::{Consumer, Producer, Ring};
 use super::send_queue::{self, SendQueue};
@@ -19,6 +20,7 @@ use crate::os::c;
 use crate::os::ib::{Mapping, QpAttr, QpInit, QpOps, QpToken, RecvWr, SendWr, Udata};
 use crate::os::loan::{Loan, Owner};
 use crate::os::table::Entry;
+use crate::roce::envelope::Gid;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
 use crate::roce::qp::State;
@@ -29,6 +31,8 @@ pub(super) struct Control {
     /// The attributes as they were set. The lock serialises modifications.
     #[pin]
     pub(super) attr: Mutex<QpAttr>,
+    #[pin]
+    attachments: Mutex<KVVec<Attachment>>,
     /// Present for a kernel caller.
     #[pin]
     sends: SpinLockIrq<Option<Producer>>,
@@ -161,6 +165,7 @@ impl QpOps<Link> for Qp {
         let producer = |ring: Option<Ring>| ring.filter(|_| udata.is_none()).map(Producer::new);
         let control = pin_init!(Control {
             attr <- new_mutex!(QpAttr::default()),
+            attachments <- new_mutex!(KVVec::new()),
             sends <- new_spinlock_irq!(producer(send_ring)),
             receives <- new_spinlock_irq!(producer(receive_ring)),
         });
@@ -213,6 +218,32 @@ impl QpOps<Link> for Qp {
 
     fn query(&self) -> (QpAttr, c::ib_qp_cap, bool) {
         (self.query_attributes(), self.cap, self.signal_all)
+    }
+
+    fn attach(&self, link: &Link, group: [u8; 16]) -> Result {
+        let group = Gid::new(group);
+        let mut attachments = self.control.attachments.lock();
+        if attachments
+            .iter()
+            .all(|attachment| attachment.group != group)
+        {
+            attachments.push(
+                Attachment::new(link, group, self.pipelines.number)?,
+                GFP_KERNEL_ACCOUNT,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn detach(&self, group: [u8; 16]) -> Result {
+        let mut attachments = self.control.attachments.lock();
+        let index = attachments
+            .iter()
+            .position(|attachment| attachment.group == Gid::new(group));
+        index
+            .and_then(|index| attachments.remove(index).ok())
+            .map(drop)
+            .ok_or(EINVAL)
     }
 
     fn ring_doorbell(&self) -> Result {

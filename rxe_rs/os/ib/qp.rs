@@ -115,6 +115,11 @@ pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
     /// Also returns the sizes, and whether all sends are signalled.
     fn query(&self) -> (QpAttr, ib_qp_cap, bool);
 
+    /// Attaches a UD queue pair to a multicast group. Doing so twice is no error.
+    fn attach(&self, device: &D, group: [u8; 16]) -> Result;
+
+    fn detach(&self, group: [u8; 16]) -> Result;
+
     /// A process has put requests into its mapped send queue. Called in process context.
     fn ring_doorbell(&self) -> Result;
 
@@ -188,6 +193,8 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.query_qp = Some(Adapter::<D>::query_qp);
     ops.post_send = Some(Adapter::<D>::post_send);
     ops.post_recv = Some(Adapter::<D>::post_recv);
+    ops.attach_mcast = Some(Adapter::<D>::attach_mcast);
+    ops.detach_mcast = Some(Adapter::<D>::detach_mcast);
     ops.destroy_qp = Some(QpObject::<D>::destroy_op);
 }
 
@@ -281,6 +288,32 @@ impl<D: Driver> Adapter<D> {
             });
         }
         0
+    }
+
+    unsafe extern "C" fn attach_mcast(
+        qp: *mut ib_qp,
+        group: *mut bindings::ib_gid,
+        _: u16,
+    ) -> c_int {
+        // SAFETY: The core passes a live queue pair and a GID.
+        errno(unsafe {
+            QpObject::<D>::get(qp)
+                .0
+                .attach(driver((*qp).device), group.cast::<[u8; 16]>().read())
+        })
+    }
+
+    unsafe extern "C" fn detach_mcast(
+        qp: *mut ib_qp,
+        group: *mut bindings::ib_gid,
+        _: u16,
+    ) -> c_int {
+        // SAFETY: The core passes a live queue pair and a GID.
+        errno(unsafe {
+            QpObject::<D>::get(qp)
+                .0
+                .detach(group.cast::<[u8; 16]>().read())
+        })
     }
 
     unsafe extern "C" fn post_send(

@@ -146,6 +146,15 @@ impl Datagrams {
         });
     }
 
+    /// The same payloads again, without a copy, unless memory is short.
+    pub(crate) fn try_clone(&self) -> Option<Self> {
+        // SAFETY: We own the skb.
+        let clone = unsafe { bindings::skb_clone(self.0.as_ptr(), bindings::RDMA_RS_GFP_ATOMIC) };
+        // SAFETY: The clone is a new reference.
+        // INVARIANT: It shares the head and the data, and has a copy of the control buffer.
+        Some(Self(unsafe { Skb::from_raw(NonNull::new(clone)?) }))
+    }
+
     /// Removes the payloads before `offset` and returns them, unless memory is short.
     pub(crate) fn split_off_front(&mut self, offset: usize) -> Option<Self> {
         let control = self.control();
@@ -154,15 +163,7 @@ impl Datagrams {
             start: offset,
             ..control
         });
-        // SAFETY: We own the skb, and the clone is a new reference.
-        let clone = unsafe {
-            Skb::from_raw(NonNull::new(bindings::skb_clone(
-                self.0.as_ptr(),
-                bindings::RDMA_RS_GFP_ATOMIC,
-            ))?)
-        };
-        // INVARIANT: A clone shares the head and the data, and has its own control buffer.
-        let mut front = Self(clone);
+        let mut front = self.try_clone()?;
         front.set_control(Control {
             end: offset,
             ..control

@@ -5,6 +5,7 @@
 mod batch;
 mod datagram;
 mod device;
+mod group;
 mod lease;
 mod pages;
 mod socket;
@@ -14,6 +15,7 @@ pub(crate) use batch::{AppendError, Batch, Outgoing};
 pub(crate) use datagram::{DatagramQueue, Datagrams, Reader};
 pub(crate) use device::NetDevice;
 pub(super) use device::{rtnl_lock, NetdevListener, Netdevs};
+pub(crate) use group::GroupMembership;
 pub(crate) use pages::PagePool;
 pub(crate) use socket::{Route, RouteKey, Sockets};
 pub(crate) use tunnel::{Membership, Receiver, Tunnels};
