@@ -63,7 +63,7 @@ fn main() -> Result<()> {
         .args(["--no-prepend-enum-name", "--with-derive-default"])
         .args(["--no-derive-debug", "--allowlist-item"])
         .arg(concat!(
-            "_?(ibv|verbs|rxe|ib_uverbs)_.*|(IBV|VERBS|IB_USER_VERBS)_.*|E[A-Z]+",
+            "_?(ibv|verbs|rxe|ib_uverbs)_.*|(IBV|VERBS|RXE_RS|IB_USER_VERBS)_.*|E[A-Z]+",
             "|rdma_driver_id|mmap|munmap|MAP_SHARED|PROT_.*|write|dladdr|__errno_location"
         ))
         .arg("--raw-line")

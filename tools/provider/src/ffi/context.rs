@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{c, check, cq, domain, fail, memory, post, qp, srq, Extended};
 use crate::{require, Result, EOPNOTSUPP};
 
-const FEATURES: u64 = c::RXE_RS_FEATURE_XRC as u64;
+const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC | c::RXE_RS_FEATURE_POLLING) as u64;
 
 extern "C" {
     fn free(memory: *mut c_void);

@@ -173,10 +173,10 @@ pub(super) unsafe extern "C" fn send(
         let queue = sender.queue.as_mut().ok_or(EINVAL)?;
         // SAFETY: By the verbs contract.
         let failure = unsafe { for_each(first, |wr| wr.next, |wr| stage(queue, kind, wr)) };
-        let any = queue.publish()?;
+        let must_ring = queue.publish()?;
         drop(sender);
         // An empty list is a way to ring, for a program that fills the ring itself.
-        if any || first.is_null() {
+        if must_ring || first.is_null() {
             doorbell::ring(qp)?;
         }
         Ok(failure)

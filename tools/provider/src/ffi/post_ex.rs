@@ -62,7 +62,7 @@ unsafe extern "C" fn complete(qp: QpEx) -> c_int {
         }
     };
     drop(sender);
-    code(published.and_then(|any| if any { doorbell::ring(qp) } else { Ok(()) }))
+    code(published.and_then(|ring| if ring { doorbell::ring(qp) } else { Ok(()) }))
 }
 
 unsafe extern "C" fn abort(qp: QpEx) {

@@ -9,8 +9,8 @@ use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::slice;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{fence, AtomicU32};
 
 use super::{c, last_error};
 use crate::{require, Result, EINVAL};
@@ -139,6 +139,20 @@ impl<T: Entry> Ring<T> {
     pub(crate) fn produce(&mut self, count: u32) {
         let next = self.producer().load(Relaxed).wrapping_add(count);
         self.producer().store(next & self.mask, Release);
+    }
+
+    /// Whether the driver will see what has been produced even without a doorbell.
+    ///
+    /// A driver without `RXE_RS_FEATURE_POLLING` leaves the flag zero.
+    #[inline(always)]
+    pub(crate) fn is_polled(&self) -> bool {
+        const FLAG: usize = c::RXE_RS_RING_POLLING as usize;
+        const { assert!(FLAG == std::mem::offset_of!(c::rxe_queue_buf, pad_3)) };
+        // Either this sees the polling end, or the driver's last look sees the new index.
+        fence(SeqCst);
+        // SAFETY: The flag is an aligned word of the mapped header, which only the driver writes.
+        unsafe { AtomicU32::from_ptr(self.header.byte_add(FLAG).cast().as_ptr()) }.load(Relaxed)
+            != 0
     }
 
     #[inline(always)]

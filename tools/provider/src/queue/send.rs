@@ -161,7 +161,7 @@ impl SendQueue {
         self.wqe(position).ok_or(EINVAL)
     }
 
-    /// Hands the staged requests to the driver, and tells whether there were any.
+    /// Hands the staged requests to the driver, and tells whether it needs the doorbell.
     #[inline(always)]
     pub(crate) fn publish(&mut self) -> Result<bool> {
         if self.unaddressed {
@@ -170,7 +170,7 @@ impl SendQueue {
         }
         let count = std::mem::take(&mut self.staged);
         self.ring.produce(count);
-        Ok(count > 0)
+        Ok(count > 0 && !self.ring.is_polled())
     }
 
     pub(crate) fn discard(&mut self) {
