@@ -16,18 +16,18 @@ captured() {
 	local tcpdump
 	rm -f /tmp/tcpdump.log
 	start_inside ns0 tcpdump -Z root -U --immediate-mode -B 32768 -s "${SNAP:-128}" -i veth0 \
-		-w $CAPTURE udp port 4791 2>/tmp/tcpdump.log
+		-w "$CAPTURE" udp port 4791 2>/tmp/tcpdump.log
 	tcpdump=$!
 	wait_until grep -qs listening /tmp/tcpdump.log
 	"$@"
 	sleep 0.5
-	kill $tcpdump
-	wait $tcpdump
+	kill "$tcpdump"
+	wait "$tcpdump"
 }
 
 # packets TRANSPORT: how many were captured with these top bits of the opcode.
 packets() {
-	tcpdump -Z root -r $CAPTURE --count "udp[8] & 0xe0 = $1" 2>/dev/null | cut -d' ' -f1
+	tcpdump -Z root -r "$CAPTURE" --count "udp[8] & 0xe0 = $1" 2>/dev/null | cut -d' ' -f1
 }
 
 # over_xrc COMMAND [ARG...]: it sends at least 50 XRC packets, and none of RC.
@@ -39,7 +39,7 @@ over_xrc() {
 
 xsrq_pingpong() {
 	local clients=3 client pids=()
-	start_inside ns1 ibv_xsrq_pingpong -d rxe1 -g "$server_gid" -n 20 -c $clients "$@"
+	start_inside ns1 ibv_xsrq_pingpong -d rxe1 -g "$server_gid" -n 20 -c "$clients" "$@"
 	pids+=($!)
 	wait_until listening
 	for ((client = 0; client < clients; client++)); do
@@ -83,7 +83,7 @@ fabric_pingpong() {
 dissected() {
 	SNAP=2000 captured inside ns0 "$PROGRAMS/xrc" every_operation \
 		rxe0 "$client_gid" rxe1 "$server_gid" >/tmp/srqs
-	xargs "$SELFTESTS/check_dissection.py" $CAPTURE </tmp/srqs
+	xargs "$SELFTESTS/check_dissection.py" "$CAPTURE" </tmp/srqs
 }
 
 rxe-pair up
