@@ -13,7 +13,7 @@ use super::limits::{self, MAX_OBJECTS};
 use super::{ah, cq, domain, mr, qp, srq, window};
 use crate::datapath::Namespace;
 use crate::os::c;
-use crate::os::ib::{Driver, GidEntry, Udata};
+use crate::os::ib::{Driver, GidEntry, PortCounters, Udata};
 use crate::os::net::{Membership, NetDevice, Tunnels};
 use crate::roce::counter::Counter;
 use crate::roce::header::DEFAULT_PKEY;
@@ -159,6 +159,17 @@ impl Driver for Link {
 
     fn counter(&self, index: usize) -> u64 {
         self.device.counter(index)
+    }
+
+    fn port_counters(&self) -> PortCounters {
+        let count = |counter| self.counter(counter as usize);
+        PortCounters {
+            sent_bytes: count(Counter::SentBytes),
+            received_bytes: count(Counter::ReceivedBytes),
+            sent_packets: count(Counter::SentPackets),
+            received_packets: count(Counter::ReceivedPackets),
+            link_downed: count(Counter::LinkDowned),
+        }
     }
 
     fn link_changed(&self) {

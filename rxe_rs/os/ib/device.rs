@@ -16,7 +16,7 @@ use kernel::sync::aref::ARef;
 use super::super::bindings::{self, ib_device};
 use super::super::net::NetDevice;
 use super::object::{errno, Object};
-use super::{address, cq, domain, mr, qp, srq, user, Driver, PORT};
+use super::{address, cq, domain, mr, performance, qp, srq, user, Driver, PORT};
 
 pub(super) struct DeviceData<D> {
     pub(super) driver: D,
@@ -68,6 +68,7 @@ pub(super) fn ops<D: Driver>(module: &'static ThisModule) -> bindings::ib_device
     cq::install::<D>(&mut ops);
     domain::install::<D>(&mut ops);
     mr::install::<D>(&mut ops);
+    performance::install::<D>(&mut ops);
     qp::install::<D>(&mut ops);
     srq::install::<D>(&mut ops);
     user::install::<D>(&mut ops);

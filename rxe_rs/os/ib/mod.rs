@@ -19,6 +19,7 @@ mod link;
 mod memory;
 mod mr;
 mod object;
+mod performance;
 mod post;
 mod qp;
 mod srq;
@@ -31,6 +32,7 @@ pub(crate) use domain::DomainOps;
 pub(crate) use link::Registration;
 pub(crate) use memory::{KernelMemory, PageList, ScatterList, Umem, UserRange};
 pub(crate) use mr::{MrOps, MwOps};
+pub(crate) use performance::PortCounters;
 pub(crate) use post::{RecvWr, SendDetail, SendWr, Sge, WrList};
 pub(crate) use qp::{transition_is_ok, udp_source_port, QpAttr, QpHandle, QpInit, QpOps, QpToken};
 pub(crate) use srq::{SrqHandle, SrqInit, SrqOps};
@@ -85,6 +87,8 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
 
     /// The value of `COUNTERS[index]`.
     fn counter(&self, index: usize) -> u64;
+
+    fn port_counters(&self) -> PortCounters;
 
     /// The network device's state or MTU may have changed. Called under the RTNL lock.
     fn link_changed(&self);
