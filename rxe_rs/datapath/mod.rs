@@ -9,6 +9,7 @@
 
 mod buffers;
 mod demux;
+mod inbox;
 mod namespace;
 mod packets;
 mod path;

@@ -2,6 +2,8 @@
 
 //! Takes a batch apart into checked packets.
 
+use core::ops::ControlFlow;
+
 use crate::os::net::{Datagrams, Reader};
 use crate::os::span::SpanMut;
 use crate::roce::counter::Counter;
@@ -67,20 +69,33 @@ pub(super) fn count(datagrams: &Datagrams) -> usize {
 
 /// Drops a batch. Packets that are bad in themselves count as that, and the others as `counter`.
 pub(super) fn refuse(device: &Device, datagrams: &Datagrams, counter: Counter) {
-    let refuse: &mut dyn FnMut(&Header, &mut Payload<'_>) = &mut |_, _| device.count(counter, 1);
-    for_each(device, datagrams, None, refuse);
+    let _ = for_each(device, datagrams, None, &mut refusing(device, counter));
+}
+
+/// A handler that drops every packet.
+pub(super) fn refusing(
+    device: &Device,
+    counter: Counter,
+) -> impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()> + use<'_> {
+    move |_, _| {
+        device.count(counter, 1);
+        ControlFlow::Continue(())
+    }
 }
 
 /// Calls `handle` for each packet that is well formed, intact and, if one is given, from `peer`.
+///
+/// If `handle` breaks, so does this, with the offset of that packet.
 #[inline]
 pub(super) fn for_each(
     device: &Device,
     datagrams: &Datagrams,
     peer: Option<Gid>,
-    mut handle: impl FnMut(&Header, &mut Payload<'_>),
-) {
+    handle: &mut impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()>,
+) -> ControlFlow<usize> {
     let Some(envelope) = Envelope::parse(datagrams.headers()) else {
-        return device.count(Counter::DropMalformed, count(datagrams));
+        device.count(Counter::DropMalformed, count(datagrams));
+        return ControlFlow::Continue(());
     };
     let stranger = peer.is_some_and(|peer| peer != envelope.source());
     let (range, segment_len) = (datagrams.range(), datagrams.segment_len().max(1));
@@ -111,7 +126,9 @@ pub(super) fn for_each(
             Ok(header) => {
                 (payload.offset, payload.len) =
                     (start.wrapping_add(header.len()), header.payload_len);
-                handle(&header, &mut payload);
+                if handle(&header, &mut payload).is_break() {
+                    break;
+                }
                 (packets, bytes) = (packets.wrapping_add(1), bytes.wrapping_add(len));
             }
         }
@@ -120,6 +137,11 @@ pub(super) fn for_each(
     }
     device.count(Counter::ReceivedPackets, packets);
     device.count(Counter::ReceivedBytes, bytes);
+    if start < range.end {
+        ControlFlow::Break(start)
+    } else {
+        ControlFlow::Continue(())
+    }
 }
 
 struct Checker<'a> {

@@ -3,10 +3,11 @@
 //! Drives one half of a queue pair: its backlog, its budget and its timer.
 
 use kernel::prelude::*;
-use kernel::sync::atomic::Full;
+use kernel::sync::atomic::{Atomic, Full};
 use kernel::sync::barrier::smp_mb;
 
 use super::demux::Dispatch;
+use super::inbox::Inbox;
 use super::{packets, Pipelines};
 use crate::os::bottom_half::{raise_promptly, SpinLockBh};
 use crate::os::cpu::Cpu;
@@ -15,12 +16,12 @@ use crate::os::now;
 use crate::os::racy::{peek, Racy};
 use crate::os::tasklet::Tasklet;
 use crate::roce::counter::Counter;
-use crate::roce::qp::Next;
+use crate::roce::qp::{Next, State};
 use crate::roce::time::Nanos;
 use crate::verbs::device::Device;
+use crate::verbs::paging::Fault;
 
-/// One run takes at most this many batches, and sends at most this many packets.
-const BATCH_BUDGET: usize = 16;
+/// One run sends at most this many packets.
 const PACKET_BUDGET: u32 = 64;
 
 /// The memory that may wait in one backlog, a few full windows, and in all of a device's.
@@ -33,7 +34,8 @@ const MAX_PASSED_ON: usize = 2 << 20;
 /// not stop, because the memory may be waiting for somebody else's unreachable neighbour.
 const MAX_IN_FLIGHT: usize = 4 << 20;
 const CONGESTED_BUDGET: u32 = 4;
-const CONGESTION_WAIT: Nanos = 100_000;
+/// The pause after such a run, or after one that was short of memory.
+const BACK_OFF: Nanos = 100_000;
 
 const IDLE: u32 = u32::MAX;
 
@@ -41,29 +43,32 @@ const IDLE: u32 = u32::MAX;
 pub(super) struct Wish {
     pub(super) next: Next,
     pub(super) cpu: Option<Cpu>,
+    /// The half can go on only once this is resolved.
+    pub(super) fault: Option<Fault>,
 }
 
 /// One half of a queue pair, as its pipeline drives it.
 pub(super) trait Side {
-    /// Takes `batches`, and sends up to `budget` packets.
-    fn run(
-        &mut self,
-        qp: &Pipelines,
-        batches: impl Iterator<Item = Datagrams>,
-        budget: u32,
-    ) -> Wish;
+    /// Takes packets, and sends up to `budget`. For `hopeless`, see [`Pipeline::hopeless`].
+    fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, hopeless: u64, budget: u32) -> Wish;
 }
 
 /// A half, and the time that its timer is set to.
 pub(super) struct Driven<S> {
     /// An XRC queue pair has only one half.
     pub(super) side: Option<S>,
+    /// See [`Inbox::first`].
+    first: Option<Datagrams>,
     timer: Option<Nanos>,
 }
 
 impl<S> Driven<S> {
     pub(super) fn new(side: Option<S>) -> Self {
-        Self { side, timer: None }
+        Self {
+            side,
+            first: None,
+            timer: None,
+        }
     }
 }
 
@@ -78,23 +83,30 @@ pub(super) struct Pipeline<S> {
     pub(super) tasklet: Tasklet<Pipelines>,
     /// The CPU of the run in progress, or [`IDLE`].
     running_on: Racy<u32>,
+    /// The pager is resolving a fault, and will schedule a run when it has.
+    paging: Atomic<bool>,
+    /// The identity of the last fault, if the pager could not resolve it.
+    hopeless: Racy<u64>,
+    /// Finds this pipeline in its queue pair.
+    find: fn(&Pipelines) -> &Self,
 }
 
-impl<S: Side + Unpin> Pipeline<S> {
+impl<S: Side + Unpin + 'static> Pipeline<S> {
     /// The caller makes the lock, so that each of the two has its own class for lockdep.
     pub(super) fn new<L: PinInit<SpinLockBh<Driven<S>>>>(
         lock: L,
         device: &Device,
+        find: fn(&Pipelines) -> &Self,
         run: fn(&Pipelines),
     ) -> impl PinInit<Self> + use<S, L> {
         let total = device.backlog.clone();
-        pin_init!(Self { driven <- lock, backlog <- DatagramQueue::new(total), tasklet <- Tasklet::new(run), running_on: Racy::new(IDLE) })
+        pin_init!(Self { driven <- lock, backlog <- DatagramQueue::new(total), tasklet <- Tasklet::new(run), running_on: Racy::new(IDLE), paging: Atomic::new(false), hopeless: Racy::new(0), find })
     }
 
     /// Runs now if idle, and otherwise soon.
     pub(super) fn run_or_schedule(&self, qp: &Pipelines) {
         match self.driven.try_lock() {
-            Some(mut driven) => self.run(qp, &mut driven, None),
+            Some(mut driven) => self.run(qp, &mut driven),
             None => raise_promptly(|| self.tasklet.schedule()),
         }
     }
@@ -111,8 +123,13 @@ impl<S: Side + Unpin> Pipeline<S> {
         let elsewhere = elsewhere.filter(|_| waiting() < MAX_PASSED_ON);
         if dispatch == Dispatch::Direct && elsewhere.is_none() {
             // A batch must not overtake those that wait.
-            if let Some(mut driven) = self.driven.try_lock().filter(|_| self.backlog.is_empty()) {
-                self.run(qp, &mut driven, Some(batch));
+            if let Some(mut driven) = self
+                .driven
+                .try_lock()
+                .filter(|driven| driven.first.is_none() && self.backlog.is_empty())
+            {
+                driven.first = Some(batch);
+                self.run(qp, &mut driven);
                 return true;
             }
         }
@@ -146,41 +163,86 @@ impl<S: Side + Unpin> Pipeline<S> {
         if driven.timer.is_some_and(|timer| timer <= now()) {
             driven.timer = None;
         }
-        self.run(qp, &mut driven, None);
+        self.run(qp, &mut driven);
     }
 
-    fn run(&self, qp: &Pipelines, driven: &mut Driven<S>, mut first: Option<Datagrams>) {
+    /// Drops the packets that wait.
+    pub(super) fn clear(&self, driven: &mut Driven<S>) {
+        driven.first = None;
+        self.backlog.clear();
+        self.hopeless.store(0);
+    }
+
+    /// Has the pager resolve `fault` and then schedule a run. Returns false if memory is short.
+    fn page_in(&self, qp: &Pipelines, fault: Fault) -> bool {
+        // A queue pair that has left the table is being destroyed, and needs no more runs.
+        let Some(loan) = qp.device.qps.get(qp.number.get()) else {
+            return true;
+        };
+        let find = self.find;
+        self.paging.xchg(true, Full);
+        let spawned = qp.device.pager.try_spawn(GFP_ATOMIC, move || {
+            let pipeline = find(&loan);
+            pipeline
+                .hopeless
+                .store(fault.resolve().map_or(fault.identity(), |()| 0));
+            pipeline.paging.xchg(false, Full);
+            raise_promptly(|| pipeline.tasklet.schedule());
+        });
+        spawned
+            .inspect_err(|_| _ = self.paging.xchg(false, Full))
+            .is_ok()
+    }
+
+    fn run(&self, qp: &Pipelines, driven: &mut Driven<S>) {
+        // Flushing touches no memory, so it need not wait for the pager.
+        if peek(&self.paging) && qp.state() != State::Error {
+            return;
+        }
         self.running_on.store(Cpu::current().0);
-        let batches =
-            core::iter::from_fn(|| first.take().or_else(|| self.backlog.pop())).take(BATCH_BUDGET);
+        let inbox = Inbox {
+            first: &mut driven.first,
+            backlog: &self.backlog,
+        };
         let congested = qp.device.sockets.bytes_in_flight() >= MAX_IN_FLIGHT;
-        let Wish { next, cpu } = match &mut driven.side {
-            Some(side) => side.run(
-                qp,
-                batches,
-                if congested {
-                    CONGESTED_BUDGET
-                } else {
-                    PACKET_BUDGET
-                },
-            ),
+        let budget = if congested {
+            CONGESTED_BUDGET
+        } else {
+            PACKET_BUDGET
+        };
+        let hopeless = self.hopeless.load();
+        let Wish { next, cpu, fault } = match &mut driven.side {
+            Some(side) => side.run(qp, inbox, hopeless, budget),
             None => {
-                batches
-                    .for_each(|batch| packets::refuse(&qp.device, &batch, Counter::DropBadOpcode));
+                inbox.for_each(
+                    &qp.device,
+                    None,
+                    packets::refusing(&qp.device, Counter::DropBadOpcode),
+                );
                 Wish {
                     next: Next::Idle,
                     cpu: None,
+                    fault: None,
                 }
             }
         };
         self.running_on.store(IDLE);
         smp_mb(Full);
-        if (next == Next::Soon && !congested) || !self.backlog.is_empty() {
+        if hopeless != 0 && next != Next::Soon {
+            // The access has had its answer, and the next one may find the address mapped.
+            self.hopeless.store(0);
+        }
+        let stalled = fault.is_some();
+        if fault.is_some_and(|fault| self.page_in(qp, fault)) {
+            return;
+        }
+        let backing_off = stalled || (next == Next::Soon && congested);
+        if (next == Next::Soon && !backing_off) || (!self.backlog.is_empty() && !stalled) {
             self.schedule(cpu);
         }
         let wanted = match next {
+            _ if backing_off => now().saturating_add(BACK_OFF),
             Next::At(time) => time,
-            Next::Soon if congested => now().saturating_add(CONGESTION_WAIT),
             _ => return,
         };
         // Deadlines mostly move later. Then the timer is left to fire early, and is set again.

@@ -81,8 +81,8 @@ impl Pipelines {
             transport,
             state: Atomic::new(State::Reset as u32),
             placement: Placement::new(),
-            send <- Pipeline::new(new_spinlock_bh!(Driven::new(send)), device, |qp| qp.send.run_on_tasklet(qp)),
-            receive <- Pipeline::new(new_spinlock_bh!(Driven::new(receive)), device, |qp| qp.receive.run_on_tasklet(qp)),
+            send <- Pipeline::new(new_spinlock_bh!(Driven::new(send)), device, |qp| &qp.send, |qp| qp.send.run_on_tasklet(qp)),
+            receive <- Pipeline::new(new_spinlock_bh!(Driven::new(receive)), device, |qp| &qp.receive, |qp| qp.receive.run_on_tasklet(qp)),
             events <- new_spinlock_irq!(0),
             notifier <- Tasklet::new(Self::notify),
             handle,
@@ -131,19 +131,25 @@ impl Pipelines {
         &self,
         change: impl FnOnce(State, &mut Halves<'_>) -> Result<State>,
     ) -> Result {
-        self.inspect(|from, halves| {
-            let to = change(from, halves)?;
-            self.state.xchg(to as u32, Full);
-            if to == State::Reset {
-                // With these gone, nothing from before the reset is left: deadlines are in the halves.
-                self.send.backlog.clear();
-                self.receive.backlog.clear();
-            } else if to.accepts_sends() {
-                self.send.tasklet.schedule();
-                self.receive.tasklet.schedule();
-            }
-            Ok(())
-        })
+        let mut send = self.send.driven.lock();
+        let mut receive = self.receive.driven.lock();
+        let to = change(
+            self.state(),
+            &mut Halves {
+                send: &mut send.side,
+                receive: &mut receive.side,
+            },
+        )?;
+        self.state.xchg(to as u32, Full);
+        if to == State::Reset {
+            // With these gone, nothing from before the reset is left: deadlines are in the halves.
+            self.send.clear(&mut send);
+            self.receive.clear(&mut receive);
+        } else if to.accepts_sends() {
+            self.send.tasklet.schedule();
+            self.receive.tasklet.schedule();
+        }
+        Ok(())
     }
 
     /// A process has posted sends.

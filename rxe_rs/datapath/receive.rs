@@ -2,20 +2,22 @@
 
 //! The receive pipeline: hosts the responder.
 
+use core::ops::ControlFlow;
+
 use kernel::prelude::*;
 use kernel::sync::atomic::Full;
 use kernel::sync::barrier::smp_mb;
 
 use super::buffers::{gather_into, scatter_bytes, visit_list};
-use super::packets::{self, Payload};
+use super::inbox::Inbox;
+use super::packets::Payload;
 use super::path::Path;
 use super::pipeline::{Side, Wish};
 use super::placement::BULK;
-use super::run::{impl_host, Run};
+use super::run::{impl_host, unless_stalled, Run};
 use super::transmit::Transmitter;
 use super::Pipelines;
 use crate::os::loan::Loan;
-use crate::os::net::Datagrams;
 use crate::roce::counter::Counter;
 use crate::roce::header::{Header, Target};
 use crate::roce::number::{Key, Psn, SrqNumber};
@@ -99,17 +101,12 @@ impl ReceiveSide {
 }
 
 impl Side for ReceiveSide {
-    fn run(
-        &mut self,
-        qp: &Pipelines,
-        batches: impl Iterator<Item = Datagrams>,
-        mut budget: u32,
-    ) -> Wish {
+    fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, hopeless: u64, mut budget: u32) -> Wish {
         let device = &*qp.device;
         let peer = self.path.peer(qp.transport);
         let mut host = ReceiveRun {
             run: Run::new(qp),
-            keys: Keys::new(&device.regions, qp.number, self.source.pd()),
+            keys: Keys::new(&device.regions, qp.number, self.source.pd(), hopeless),
             source: &mut self.source,
             buffers: &mut self.buffers,
             selected: None,
@@ -119,25 +116,30 @@ impl Side for ReceiveSide {
         // A long READ is a short request, so only now does it show that the work should move.
         let elsewhere = || qp.placement.away_from_arrivals(qp.number);
         let mut cpu = self.reading_bulk.then(elsewhere).flatten();
-        for batch in batches {
-            packets::for_each(device, &batch, peer, |header, payload| {
-                self.responder.handle(header, payload, &mut host);
-                if header.opcode.operation == Operation::Read
-                    && header.target.len as usize >= BULK
-                    && !core::mem::replace(&mut self.reading_bulk, true)
-                {
-                    cpu = elsewhere();
-                }
-                if cpu.is_none() {
-                    self.responder.reply(&mut budget, &mut host);
-                }
-            });
-        }
+        inbox.for_each(device, peer, |header, payload| {
+            // A reply that waits for memory holds back the next packet, not the one it answers.
+            unless_stalled(&host)?;
+            self.responder.handle(header, payload, &mut host);
+            unless_stalled(&host)?;
+            let is_bulk_read =
+                header.opcode.operation == Operation::Read && header.target.len as usize >= BULK;
+            if is_bulk_read && !core::mem::replace(&mut self.reading_bulk, true) {
+                cpu = elsewhere();
+            }
+            if cpu.is_none() {
+                self.responder.reply(&mut budget, &mut host);
+            }
+            ControlFlow::Continue(())
+        });
         let next = self
             .responder
             .poll(if cpu.is_some() { 0 } else { budget }, &mut host);
         self.reading_bulk &= next == Next::Soon;
-        Wish { next, cpu }
+        Wish {
+            next,
+            cpu,
+            fault: host.keys.fault.take(),
+        }
     }
 }
 

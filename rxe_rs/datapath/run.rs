@@ -2,8 +2,10 @@
 
 //! What the hosts of both halves have in common.
 
+use core::ops::ControlFlow;
+
 use super::Pipelines;
-use crate::roce::qp::{Event, State};
+use crate::roce::qp::{Event, Host, State};
 use crate::verbs::cq::Overflow;
 
 /// A pipeline's view of its queue pair during one run.
@@ -34,7 +36,16 @@ impl<'a> Run<'a> {
     }
 }
 
-/// Implements the core's `Host` for a struct with a [`Run`] named `run`.
+/// Breaks off a burst if the packet just handled has to wait for memory.
+pub(super) fn unless_stalled(host: &impl Host) -> ControlFlow<()> {
+    if host.is_stalled() {
+        ControlFlow::Break(())
+    } else {
+        ControlFlow::Continue(())
+    }
+}
+
+/// Implements the core's `Host` for a struct with a [`Run`] named `run`, and `keys`.
 macro_rules! impl_host {
     ($host:ty) => {
         impl $crate::roce::qp::Host for $host {
@@ -48,6 +59,10 @@ macro_rules! impl_host {
 
             fn raise(&mut self, event: $crate::roce::qp::Event) {
                 self.run.qp.raise(event);
+            }
+
+            fn is_stalled(&self) -> bool {
+                self.keys.fault.is_some()
             }
 
             fn count(&mut self, counter: $crate::roce::counter::Counter) {

@@ -5,16 +5,16 @@
 use kernel::prelude::*;
 
 use super::buffers::{gather_into, scatter_bytes, visit_list};
-use super::packets::{self, Payload};
+use super::inbox::Inbox;
+use super::packets::Payload;
 use super::path::Path;
 use super::pipeline::{Side, Wish};
 use super::placement::{Habit, BULK};
-use super::run::{impl_host, Run};
+use super::run::{impl_host, unless_stalled, Run};
 use super::transmit::Transmitter;
 use super::Pipelines;
 use crate::os::ib::Sge;
 use crate::os::loan::Loan;
-use crate::os::net::Datagrams;
 use crate::os::now;
 use crate::os::span::Span;
 use crate::roce::counter::Counter;
@@ -59,12 +59,7 @@ impl SendSide {
 }
 
 impl Side for SendSide {
-    fn run(
-        &mut self,
-        qp: &Pipelines,
-        batches: impl Iterator<Item = Datagrams>,
-        budget: u32,
-    ) -> Wish {
+    fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, hopeless: u64, budget: u32) -> Wish {
         let device = &*qp.device;
         if qp.transport == Transport::Ud {
             self.sender.attributes.mtu = device.active_mtu();
@@ -77,14 +72,13 @@ impl Side for SendSide {
             cq: &self.cq,
             fetched: None,
             unpolled: false,
-            keys: Keys::new(&device.regions, qp.number, Some(self.pd)),
+            keys: Keys::new(&device.regions, qp.number, Some(self.pd), hopeless),
             transmitter: Transmitter::new(device, &mut self.path),
         };
-        for batch in batches {
-            packets::for_each(device, &batch, peer, |header, payload| {
-                self.sender.handle(now, header, payload, &mut host)
-            });
-        }
+        inbox.for_each(device, peer, |header, payload| {
+            self.sender.handle(now, header, payload, &mut host);
+            unless_stalled(&host)
+        });
         let unfinished = self.sender.is_busy();
         let mut next = self.sender.poll(now, budget, &mut host);
         let was_polling = self.habit.is_polling();
@@ -104,7 +98,11 @@ impl Side for SendSide {
         if polling || was_polling {
             next = Next::Soon;
         }
-        Wish { next, cpu: None }
+        Wish {
+            next,
+            cpu: None,
+            fault: host.keys.fault.take(),
+        }
     }
 }
 

@@ -11,11 +11,13 @@
 #include <linux/igmp.h>
 #include <linux/inetdevice.h>
 #include <linux/interrupt.h>
+#include <linux/mmu_notifier.h>
 #include <linux/module.h>
 #include <linux/netfilter.h>
 #include <linux/random.h>
 #include <linux/rtnetlink.h>
 #include <linux/sched/isolation.h>
+#include <linux/sched/mm.h>
 #include <linux/vmalloc.h>
 #include <net/addrconf.h>
 #include <net/ip6_checksum.h>
@@ -93,6 +95,11 @@ bool rdma_rs_try_local_bh_disable(void)
 void rdma_rs_local_bh_enable(void)
 {
 	local_bh_enable();
+}
+
+struct workqueue_struct *rdma_rs_alloc_unbound_workqueue(const char *name)
+{
+	return alloc_workqueue("%s", WQ_UNBOUND, 0, name);
 }
 
 void rdma_rs_xa_init_alloc(struct xarray *xa)
@@ -199,6 +206,53 @@ bool rdma_rs_pages_are_unshared(void *address)
 void rdma_rs_put_pages(void *address)
 {
 	put_page(virt_to_page(address));
+}
+
+int rdma_rs_mmu_interval_watch_current(struct mmu_interval_notifier *notifier, unsigned long start,
+				       unsigned long len,
+				       const struct mmu_interval_notifier_ops *ops)
+{
+	if (!current->mm)
+		return -EINVAL;
+	return mmu_interval_notifier_insert(notifier, current->mm, start, len, ops);
+}
+
+void rdma_rs_mmu_interval_set_seq(struct mmu_interval_notifier *notifier, unsigned long sequence)
+{
+	mmu_interval_set_seq(notifier, sequence);
+}
+
+bool rdma_rs_mmu_interval_read_retry(struct mmu_interval_notifier *notifier, unsigned long sequence)
+{
+	return mmu_interval_read_retry(notifier, sequence);
+}
+
+/*
+ * Stores the kernel addresses of at least one of @count user pages and returns how many, or fails.
+ * No reference is kept: the addresses hold only as long as @notifier's sequence does.
+ */
+int rdma_rs_look_up_pages(struct mmu_interval_notifier *notifier, unsigned long address,
+			  size_t count, bool write, bool fault, unsigned long *addresses)
+{
+	unsigned int flags = (write ? FOLL_WRITE : 0) | (fault ? 0 : FOLL_NOFAULT);
+	struct page **pages = (struct page **)addresses;
+	struct mm_struct *mm = notifier->mm;
+	int locked = 1, found;
+
+	if (!mmget_not_zero(mm))
+		return -EFAULT;
+	mmap_read_lock(mm);
+	found = get_user_pages_remote(mm, address, count, flags, pages, &locked);
+	if (locked)
+		mmap_read_unlock(mm);
+	for (int i = 0; i < found; i++) {
+		struct page *page = pages[i];
+
+		addresses[i] = (unsigned long)page_address(page);
+		put_page(page);
+	}
+	mmput_async(mm);
+	return found ?: -EFAULT;
 }
 
 /* Network devices */

@@ -17,6 +17,7 @@ pub(crate) mod shared;
 pub(crate) mod span;
 pub(crate) mod table;
 pub(crate) mod tasklet;
+pub(crate) mod workqueue;
 
 /// The constants and plain structs of the C headers.
 pub(crate) mod c {

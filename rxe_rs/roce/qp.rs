@@ -67,6 +67,10 @@ impl Access {
         Self((placement as u32 & 3) << 8)
     }
 
+    pub(crate) const fn writes(self) -> bool {
+        self.0 & (Self::LOCAL_WRITE.0 | Self::REMOTE_WRITE.0 | Self::REMOTE_ATOMIC.0) != 0
+    }
+
     pub(crate) const fn allows(self, wanted: Self) -> bool {
         self.0 & wanted.0 == wanted.0
     }
@@ -112,6 +116,14 @@ pub(crate) trait Host {
     fn raise(&mut self, event: Event);
 
     fn count(&mut self, counter: Counter);
+
+    /// Whether an access failed only because its memory is not paged in yet.
+    ///
+    /// The protocol then leaves its state as it was. Once the memory is there, the host hands it
+    /// the same packet again, or polls again.
+    fn is_stalled(&self) -> bool {
+        false
+    }
 }
 
 /// When a half wants to be polled again, if nothing arrives before.

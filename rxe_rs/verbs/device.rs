@@ -16,6 +16,7 @@ use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::net::{PagePool, Sockets};
 use crate::os::racy::peek;
 use crate::os::table::Table;
+use crate::os::workqueue::Workqueue;
 use crate::roce::counter::Counter;
 use crate::roce::number::Mtu;
 
@@ -32,6 +33,8 @@ pub(crate) struct Device {
     pub(crate) sockets: Sockets,
     #[pin]
     pub(crate) pages: PagePool,
+    /// Resolves page faults, which may sleep.
+    pub(crate) pager: Workqueue,
     /// The memory of the packets that wait in the backlogs of all pipelines.
     pub(crate) backlog: Arc<Atomic<usize>>,
     active_mtu: Atomic<u32>,
@@ -50,6 +53,7 @@ impl Device {
             namespace,
             sockets,
             pages <- PagePool::new(),
+            pager: Workqueue::new(c"rxe_rs_pager")?,
             backlog: Arc::new(Atomic::new(0), GFP_KERNEL)?,
             active_mtu: Atomic::new(Mtu::B256 as u32),
             serials: Atomic::new(0),

@@ -40,6 +40,11 @@ const CAPABILITIES: c::ib_device_cap_flags = c::IB_DEVICE_BAD_PKEY_CNTR
     | c::IB_DEVICE_FLUSH_GLOBAL
     | c::IB_DEVICE_ATOMIC_WRITE;
 
+const ODP_MESSAGES: u32 =
+    c::IB_ODP_SUPPORT_SEND | c::IB_ODP_SUPPORT_RECV | c::IB_ODP_SUPPORT_SRQ_RECV;
+const ODP_UNRELIABLE: u32 = ODP_MESSAGES | c::IB_ODP_SUPPORT_WRITE;
+const ODP_RELIABLE: u32 = ODP_UNRELIABLE | c::IB_ODP_SUPPORT_READ | c::IB_ODP_SUPPORT_ATOMIC;
+
 const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC | c::RXE_RS_FEATURE_POLLING) as u64;
 
 pub(crate) struct Link {
@@ -112,6 +117,12 @@ impl Driver for Link {
         (attr.max_send_sge, attr.max_recv_sge) = (limits::MAX_SGE, limits::MAX_SGE);
         (attr.max_sge_rd, attr.max_srq_sge) = (limits::MAX_SGE, limits::MAX_SGE);
         (attr.max_qp_rd_atom, attr.max_qp_init_rd_atom) = (rd_atomic, rd_atomic);
+        attr.kernel_cap_flags = c::IBK_ON_DEMAND_PAGING.into();
+        attr.odp_caps.general_caps = (c::IB_ODP_SUPPORT | c::IB_ODP_SUPPORT_IMPLICIT).into();
+        let odp = &mut attr.odp_caps.per_transport_caps;
+        odp.rc_odp_caps = ODP_RELIABLE | c::IB_ODP_SUPPORT_FLUSH | c::IB_ODP_SUPPORT_ATOMIC_WRITE;
+        odp.xrc_odp_caps = ODP_RELIABLE & !c::IB_ODP_SUPPORT_RECV;
+        (odp.uc_odp_caps, odp.ud_odp_caps) = (ODP_UNRELIABLE, ODP_MESSAGES);
         attr.max_mcast_grp = limits::MAX_GROUP_ATTACHMENTS;
         attr.max_total_mcast_qp_attach = limits::MAX_GROUP_ATTACHMENTS;
         attr.max_mcast_qp_attach = limits::MAX_QPS_PER_GROUP;

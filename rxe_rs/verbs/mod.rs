@@ -13,6 +13,7 @@ mod limits;
 mod link;
 mod mr;
 mod multicast;
+pub(crate) mod paging;
 mod qp;
 mod qp_attr;
 pub(crate) mod receive_queue;

@@ -10,7 +10,8 @@ use super::domain::Pd;
 use super::limits::MAX_FAST_REG_PAGES;
 use super::region::{FastRegion, Grant, Kind, Published};
 use super::Link;
-use crate::os::ib::{KernelMemory, MrOps, PageList, ScatterList, Umem, UserRange};
+use crate::os::c;
+use crate::os::ib::{KernelMemory, MrOps, OnDemand, PageList, ScatterList, Sge, Umem, UserRange};
 use crate::roce::qp::Access;
 
 pub(crate) struct Mr(Published);
@@ -23,23 +24,33 @@ impl MrOps<Link> for Mr {
         iova: u64,
         access: u32,
     ) -> Result<Self> {
+        let on_demand = access & c::IB_ACCESS_ON_DEMAND != 0;
         let access = Access(access);
-        let umem = Umem::pin(range)?;
         let start = if access.allows(Access::ZERO_BASED) {
             0
         } else {
             iova
         };
-        let len = umem.pages().len() as u64;
-        start.checked_add(len.saturating_sub(1)).ok_or(EINVAL)?;
-        let kind = |key| {
-            Ok(Kind::User {
-                grant: Grant {
+        let grant = |key, len: usize| {
+            let len = len as u64;
+            start
+                .checked_add(len.saturating_sub(1))
+                .map(|_| Grant {
                     key,
                     access,
                     start,
                     len,
-                },
+                })
+                .ok_or(EINVAL)
+        };
+        let kind = |key| {
+            if on_demand {
+                let memory = OnDemand::new(range)?;
+                return Ok(Kind::OnDemand(grant(key, memory.len())?, memory));
+            }
+            let umem = Umem::pin(range)?;
+            Ok(Kind::User {
+                grant: grant(key, umem.pages().len())?,
                 umem,
                 windows: Atomic::new(0),
             })
@@ -84,6 +95,10 @@ impl MrOps<Link> for Mr {
             }
             _ => Err(EINVAL),
         }
+    }
+
+    fn advise(link: &Link, pd: &Pd, advice: u32, wait: bool, sges: &[Sge]) -> Result {
+        super::paging::prefetch(link, pd, advice, wait, sges)
     }
 
     fn key(&self) -> u32 {

@@ -8,8 +8,9 @@ use kernel::sync::SpinLockIrq;
 
 use super::abi::KeyOperands;
 use super::domain::Domain;
+use super::paging::{self, Fault};
 use super::window::Window;
-use crate::os::ib::{KernelMemory, PageList, Umem};
+use crate::os::ib::{KernelMemory, OnDemand, PageList, Umem};
 use crate::os::loan::{Loan, Owner};
 use crate::os::span::SpanMut;
 use crate::os::table::{Entry, Table};
@@ -59,6 +60,7 @@ pub(super) enum Kind {
         /// The windows bound to it, or -1 once it is being deregistered.
         windows: Atomic<i32>,
     },
+    OnDemand(Grant, OnDemand),
     Dma(Grant, KernelMemory),
     Fast(Pin<KBox<SpinLockIrq<FastRegion>>>),
     Window(Pin<KBox<SpinLockIrq<Window>>>),
@@ -105,15 +107,26 @@ pub(crate) struct Keys<'a> {
     pub(crate) pd: Option<Domain>,
     /// The region used last, which the next packet most likely uses too.
     recent: Option<(u32, Loan<Region>)>,
+    /// The identity of a fault that could not be resolved, whose access is simply denied.
+    hopeless: u64,
+    /// The first access that was denied for want of a page.
+    pub(crate) fault: Option<Fault>,
 }
 
 impl<'a> Keys<'a> {
-    pub(crate) fn new(table: &'a Table<Region>, qp: Qpn, pd: Option<Domain>) -> Self {
+    pub(crate) fn new(
+        table: &'a Table<Region>,
+        qp: Qpn,
+        pd: Option<Domain>,
+        hopeless: u64,
+    ) -> Self {
         Self {
             table,
             qp,
             pd,
             recent: None,
+            hopeless,
+            fault: None,
         }
     }
 
@@ -149,7 +162,21 @@ impl<'a> Keys<'a> {
         let len = len.min(target.len) as usize;
         let locate =
             |grant: &Grant| grant.locate(target.key, target.address, target.len.into(), access);
-        match &self.region(target.key)?.kind {
+        let region = self.region(target.key)?;
+        match &region.kind {
+            Kind::OnDemand(grant, memory) => {
+                let (start, write) = (locate(grant)?, access.writes());
+                let Err(absent) = paging::walk(memory, (start, len), write, &mut touch) else {
+                    return Ok(());
+                };
+                let absent = absent.ok_or(Denied)?;
+                let rest = (target.len as usize).saturating_sub(absent.wrapping_sub(start));
+                let fault = Fault::new(region.clone(), absent, rest, write);
+                if fault.identity() != self.hopeless {
+                    self.fault.get_or_insert(fault);
+                }
+                Err(Denied)
+            }
             Kind::User { grant, umem, .. } => walk(
                 locate(grant)?,
                 len,
@@ -188,7 +215,7 @@ impl<'a> Keys<'a> {
     pub(crate) fn check_whole(&mut self, key: Key, access: Access) -> Result<(), Denied> {
         let qp = self.qp;
         let grant = match &self.region(key)?.kind {
-            Kind::User { grant, .. } | Kind::Dma(grant, _) => *grant,
+            Kind::User { grant, .. } | Kind::OnDemand(grant, _) | Kind::Dma(grant, _) => *grant,
             Kind::Fast(fast) => fast.lock().grant.ok_or(Denied)?,
             Kind::Window(window) => *window.lock().open_to(qp, access)?.0,
         };
@@ -233,7 +260,7 @@ impl<'a> Keys<'a> {
                 fast.grant.is_none().then_some(()).ok_or(Denied)
             }
             Kind::Window(window) => window.lock().invalidate(key, qp),
-            Kind::User { .. } | Kind::Dma(..) => Err(Denied),
+            Kind::User { .. } | Kind::OnDemand(..) | Kind::Dma(..) => Err(Denied),
         }
     }
 }

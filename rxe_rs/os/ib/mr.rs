@@ -11,7 +11,7 @@ use super::super::bindings::{self, ib_mr, ib_mw, ib_pd, ib_udata};
 use super::device::driver;
 use super::domain::PdObject;
 use super::object::{errno, Object};
-use super::{Driver, KernelMemory, ScatterList, UserRange};
+use super::{Driver, KernelMemory, ScatterList, Sge, UserRange};
 
 /// A memory region. The core has checked that access flags are consistent.
 pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
@@ -31,6 +31,9 @@ pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
 
     /// Loads a region for fast registration. May be called in any context.
     fn map(&self, source: ScatterList<'_>) -> Result<u32>;
+
+    /// `ibv_advise_mr`. Unless `wait`, the work may go on after the return.
+    fn advise(device: &D, pd: &D::Pd, advice: u32, wait: bool, sges: &[Sge]) -> Result;
 
     /// Both the L_Key and the R_Key.
     fn key(&self) -> u32;
@@ -55,6 +58,7 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.get_dma_mr = Some(Adapter::<D>::get_dma_mr);
     ops.alloc_mr = Some(Adapter::<D>::alloc_mr);
     ops.map_mr_sg = Some(Adapter::<D>::map_mr_sg);
+    ops.advise_mr = Some(Adapter::<D>::advise_mr);
     ops.dereg_mr = Some(Adapter::<D>::dereg_mr);
     ops.size_ib_mw = MwObject::<D>::SIZE;
     ops.alloc_mw = Some(Adapter::<D>::alloc_mw);
@@ -157,6 +161,27 @@ impl<D: Driver> Adapter<D> {
         };
         // SAFETY: The core passes a live region.
         from_result(|| Ok(unsafe { MrObject::<D>::get(mr) }.map(source)? as c_int))
+    }
+
+    unsafe extern "C" fn advise_mr(
+        pd: *mut ib_pd,
+        advice: bindings::ib_uverbs_advise_mr_advice,
+        flags: u32,
+        list: *mut bindings::ib_sge,
+        count: u32,
+        _: *mut bindings::uverbs_attr_bundle,
+    ) -> c_int {
+        let wait = flags & bindings::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0;
+        // SAFETY: The core passes a live PD, and a list of that length in kernel memory.
+        errno(unsafe {
+            D::Mr::advise(
+                driver((*pd).device),
+                PdObject::<D>::get(pd),
+                advice,
+                wait,
+                super::post::sges(list, count as c_int),
+            )
+        })
     }
 
     unsafe extern "C" fn dereg_mr(mr: *mut ib_mr, _: *mut ib_udata) -> c_int {

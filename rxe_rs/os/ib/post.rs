@@ -28,7 +28,7 @@ static_assert!(core::mem::offset_of!(Sge, key) == core::mem::offset_of!(bindings
 /// # Safety
 ///
 /// If `count` is positive, `list` must point to that many entries during `'a`.
-unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> &'a [Sge] {
+pub(super) unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> &'a [Sge] {
     match usize::try_from(count) {
         // SAFETY: By the requirement above; the layouts are the same.
         Ok(count @ 1..) => unsafe { core::slice::from_raw_parts(list.cast(), count) },

@@ -155,17 +155,22 @@ impl Datagrams {
         Some(Self(unsafe { Skb::from_raw(NonNull::new(clone)?) }))
     }
 
+    /// Removes the payloads before `offset`.
+    pub(crate) fn skip_to(&mut self, offset: usize) {
+        let control = self.control();
+        self.set_control(Control {
+            start: offset.min(control.end as usize) as u32,
+            ..control
+        });
+    }
+
     /// Removes the payloads before `offset` and returns them, unless memory is short.
     pub(crate) fn split_off_front(&mut self, offset: usize) -> Option<Self> {
         let control = self.control();
-        let offset = offset.min(control.end as usize) as u32;
-        self.set_control(Control {
-            start: offset,
-            ..control
-        });
+        self.skip_to(offset);
         let mut front = self.try_clone()?;
         front.set_control(Control {
-            end: offset,
+            end: self.control().start,
             ..control
         });
         Some(front)

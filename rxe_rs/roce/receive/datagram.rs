@@ -51,7 +51,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             .is_ok()
         {
             self.deliver(header, len, host);
-        } else {
+        } else if !host.is_stalled() {
             self.fail(Status::LocalProtection, host);
         }
     }

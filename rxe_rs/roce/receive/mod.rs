@@ -192,6 +192,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 let wanted = !needs_reply && (header.ack_request || self.ack.is_some());
                 self.ack = wanted.then_some(Syndrome::Ack);
             }
+            Err(_) if host.is_stalled() => {}
             Err(Refusal::NotReady) => {
                 host.count(Counter::SentRnr);
                 self.naked = true;
@@ -223,8 +224,9 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             self.message = None;
             self.expected = header.psn;
         }
-        let Err(refusal) = self.execute(header, payload, host) else {
-            return;
+        let refusal = match self.execute(header, payload, host) {
+            Err(refusal) if !host.is_stalled() => refusal,
+            _ => return,
         };
         self.message = None;
         match refusal {
@@ -240,7 +242,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     ///
     /// Calling this after each request keeps a READ ahead of the WRITE that follows it.
     pub(crate) fn reply(&mut self, budget: &mut u32, host: &mut impl ReceiveHost) {
-        while self.replies.any_due() && host.state().receives() {
+        while self.replies.any_due() && host.state().receives() && !host.is_stalled() {
             let Some(left) = budget.checked_sub(1) else {
                 return;
             };

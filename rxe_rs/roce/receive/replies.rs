@@ -216,6 +216,9 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
                 psn: reply.next,
                 answered_before: reply.answered,
             });
+        if result.is_err() && host.is_stalled() {
+            return Ok(());
+        }
         if let Err(failure) = &result {
             // The queue pair outlives a failed duplicate, and still owes its other replies.
             self.cancel_from(self.due_from, |reply| {

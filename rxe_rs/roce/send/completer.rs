@@ -60,6 +60,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             _ if is_ack => {}
             _ => match self.take_reply(header, payload, host) {
                 Ok(()) => self.advance_acked(now, packet.wrapping_add(1), host),
+                Err(_) if host.is_stalled() => {}
                 Err(status) => self.fail(status, host),
             },
         }

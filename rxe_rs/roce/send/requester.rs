@@ -58,8 +58,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 Verb::Remote(operation) => self.send_packet(operation, now, host),
                 Verb::Local(_) => self.run_local(host),
             };
-            if let Err(status) = step {
-                self.window.settle(status);
+            match step {
+                Ok(()) => {}
+                Err(_) if host.is_stalled() => break,
+                Err(status) => self.window.settle(status),
             }
         }
         false

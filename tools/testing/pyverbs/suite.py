@@ -25,7 +25,8 @@ PACKAGED_TESTS = Path("/usr/share/doc/rdma-core/tests")
 VENDOR_SPECIFIC = re.compile("mlx5|efa|cuda|irdma")
 TIME_LIMIT = 120
 
-NETWORK = """
+PREPARATION = """
+echo 16 >/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages
 ip link add veth0 mtu 9000 type veth peer veth1 mtu 9000
 ip address add 10.0.0.1/24 dev veth0
 echo 0 >/proc/sys/net/ipv6/conf/veth0/accept_dad
@@ -141,7 +142,7 @@ def main() -> None:
     parser.add_argument("--list-results", action="store_true")
     parser.add_argument("pattern", nargs="?", default="")
     options = parser.parse_args()
-    tests = load_tests(subprocess.check_output(["sh", "-ec", NETWORK], text=True).strip())
+    tests = load_tests(subprocess.check_output(["sh", "-ec", PREPARATION], text=True).strip())
     if options.list_results:
         list_results(tests)
     else:

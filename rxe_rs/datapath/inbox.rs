@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The packets that one pipeline run works through.
+
+use core::ops::ControlFlow;
+
+use super::packets::{self, Payload};
+use crate::os::net::{DatagramQueue, Datagrams};
+use crate::roce::envelope::Gid;
+use crate::roce::header::Header;
+use crate::verbs::device::Device;
+
+/// One run takes at most this many batches.
+const BATCH_BUDGET: usize = 16;
+
+pub(super) struct Inbox<'a> {
+    /// The batch that comes before those of the backlog.
+    pub(super) first: &'a mut Option<Datagrams>,
+    pub(super) backlog: &'a DatagramQueue,
+}
+
+impl Inbox<'_> {
+    /// Like [`packets::for_each`]. The packet at which `handle` breaks is the first of the next run.
+    #[inline]
+    pub(super) fn for_each(
+        self,
+        device: &Device,
+        peer: Option<Gid>,
+        mut handle: impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()>,
+    ) {
+        for _ in 0..BATCH_BUDGET {
+            let Some(mut batch) = self.first.take().or_else(|| self.backlog.pop()) else {
+                return;
+            };
+            if let ControlFlow::Break(offset) = packets::for_each(device, &batch, peer, &mut handle)
+            {
+                batch.skip_to(offset);
+                *self.first = Some(batch);
+                return;
+            }
+        }
+    }
+}
