@@ -18,7 +18,7 @@ TARGET = --driver $(DRIVER) $(if $(PROVIDER),--provider $(PROVIDER))
 VM = tools/testing/vm $(TARGET)
 DRIVER := rxe_rs
 
-.PHONY: module provider lab demo shell test lint sim bench test-programs clean help
+.PHONY: module provider lab demo shell test lint sim bench bench-scale bench-programs test-programs clean help
 
 ifdef KDIR
 KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR) MO=$(BUILD)/module \
@@ -58,8 +58,14 @@ sim: lab
 		SIM_SEEDS=$(SEEDS) SIM_SEED=$(SEED) cargo test --offline --release \
 		--manifest-path tools/testing/sim/Cargo.toml simulation::
 
-bench:
-	@$(VM) --timeout 3600 tools/testing/bench/bench.py $(foreach word,$(BENCH),'$(word)')
+bench: lab
+	@tools/testing/bench/run $(foreach word,$(BENCH),'$(word)')
+
+bench-scale:
+	@$(VM) tools/testing/bench/scale.sh
+
+bench-programs: lab
+	@$(LAB)/enter make -s -j2 -C tools/testing/bench
 
 test-programs: lab
 	@$(LAB)/enter make -s -j2 -C tools/testing/selftests
@@ -77,6 +83,7 @@ help:
 	@echo 'make lint       Formatters and linters only'
 	@echo 'make sim        A long simulation of the protocol; SEEDS=n sets its length, SEED=n replays'
 	@echo 'make bench      rxe_rs against rdma_rxe and TCP; BENCH="--runs 1 write-bw" selects'
+	@echo 'make bench-scale  The cost of thousands of QPs and regions'
 	@echo 'make lab        Only set up the lab; RXE_LAB=DIR moves it from ~/.cache/rxe_rs'
 	@echo 'make clean      Remove build/; the lab stays'
 	@echo

@@ -1,107 +1,107 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
-"""Compares rxe_rs, rdma_rxe and TCP on a veth link. Runs in the guest: use `make bench`."""
+"""Runs in the guests of one stage of `make bench`: bench.py STAGE [OPTION]... [PATTERN]"""
 
 import argparse
+import itertools
 import json
 import os
-import re
-import statistics
 import sys
+import time
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from cases import CASES, Case
-from measure import MeasurementFailed, measure_rdma, measure_tcp, network, set_loss, shell
+import measure
+from cases import CONTENDERS, SETUPS, Case, Stage, parse_options
+from measure import MeasurementFailed, shell
 
-# The driver and the provider of each. "stock" is rxe_rs with rdma-core's provider.
-SETUPS = {
-    "rxe_rs": ("rxe_rs", "own"),
-    "stock": ("rxe_rs", "stock"),
-    "rdma_rxe": ("rdma_rxe", "stock"),
-    "tcp": (os.environ["RXE_DRIVER"], "stock"),
-}
-CONTENDERS = tuple(SETUPS)
+GUEST = int(os.environ["RXE_GUEST"])
 
 # By case and contender. A failed run is None.
-Samples = dict[str, dict[str, list[float | None]]]
+samples: dict[str, dict[str, list[float | None]]] = defaultdict(lambda: defaultdict(list))
+meetings = itertools.count()
 
 
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, epilog="cases: " + " ".join(case.name for case in CASES)
-    )
-    parser.add_argument("pattern", nargs="?", default="", help="regular expression for the cases")
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=2, help="length of a throughput run")
-    parser.add_argument("--only", action="append", choices=CONTENDERS, help="may be repeated")
-    options = parser.parse_args()
-    options.cases = [case for case in CASES if re.search(options.pattern, case.name)]
-    if not options.cases:
-        parser.error("no case matches")
-    if min(options.runs, options.seconds) < 1:
-        parser.error("--runs and --seconds must be positive")
-    return options
+def record(case: Case, contender: str, measurement: Callable[[], float]) -> None:
+    value = None
+    try:
+        value = measurement()
+        progress = f"{value:.1f} {case.metric.value}"
+    except MeasurementFailed as error:
+        progress = f"failed: {error}"
+    print(f"  {contender:9} {case.name:17} {progress}", file=sys.stderr)
+    samples[case.name][contender].append(value)
 
 
-def take_turn(contender: str, options: argparse.Namespace, samples: Samples) -> None:
-    tcp = contender == "tcp"
+def turn_on_veth(contender: str, cases: list[Case], options: argparse.Namespace) -> None:
+    others = {"tcp": measure.measure_tcp, "floor": measure.measure_floor}
+    method = others.get(contender, measure.measure_rdma)
     loss = 0.0
-    with network(*SETUPS[contender]):
+    with measure.network(*SETUPS[contender]):
         # Lossless cases first, because loss turns the offloads off for good.
-        for case in sorted(options.cases, key=lambda case: case.loss_percent):
-            if tcp and not case.comparable_with_tcp:
-                continue
-            if case.transport == "XRC" and contender != "rxe_rs":
-                continue
+        for case in sorted(cases, key=lambda case: case.loss_percent):
             if case.loss_percent != loss:
                 loss = case.loss_percent
-                set_loss(loss)
-            value = None
-            try:
-                value = (measure_tcp if tcp else measure_rdma)(case, options.seconds)
-                progress = f"{value:.1f} {case.metric.value}"
-            except MeasurementFailed as error:
-                progress = f"failed: {error}"
-            print(f"  {contender:9} {case.name:14} {progress}", file=sys.stderr)
-            samples[case.name][contender].append(value)
+                measure.set_loss(loss)
+            record(case, contender, partial(method, case, options.seconds))
 
 
-def table_row(case: Case, samples: Samples) -> list[str]:
-    medians, cells = {}, []
-    for contender in CONTENDERS:
-        runs = samples[case.name].get(contender, [])
-        values = [value for value in runs if value is not None]
-        if values:
-            medians[contender] = statistics.median(values)
-        cell = f"{medians[contender]:,.1f}" if values else "-"
-        cells.append(cell if len(values) == len(runs) else f"{cell}!")
-    for other in CONTENDERS[1:]:
-        known = "rxe_rs" in medians and medians.get(other)
-        cells.append(f"{medians['rxe_rs'] / medians[other]:.2f}x" if known else "-")
-    return [case.name, case.metric.value, *cells]
+def meet() -> None:
+    """Waits for the other guest to get to the same point."""
+    place = Path(os.environ["RXE_SHARED"]) / str(next(meetings))
+    place.with_suffix(f".{GUEST}").touch()
+    while not place.with_suffix(f".{1 - GUEST}").exists():
+        time.sleep(0.05)
 
 
-def main() -> int:
-    options = parse_options()
-    samples: Samples = defaultdict(lambda: defaultdict(list))
+def client_between_guests(case: Case, contender: str, seconds: int) -> float:
+    if contender == "tcp":
+        return measure.iperf(case, seconds, [])
+    client = [*measure.perftest(case, seconds, 0), measure.SERVER]
+    return measure.perftest_result(case, measure.run_client(client))
+
+
+def turn_between_guests(contender: str, cases: list[Case], options: argparse.Namespace) -> None:
+    """Guest 0 is the client."""
+    for case in cases:
+        driver, provider = SETUPS["rdma_rxe" if case.c_guest == GUEST else contender]
+        shell(f"rxe-provider {provider}; rxe-driver load {driver}")
+        shell(f"rdma link add rxe{GUEST} type rxe netdev eth0")
+        if GUEST == 0:
+            meet()
+            shell(f"ping -n -c 1 -w 30 {measure.SERVER}")
+            record(
+                case, contender, partial(client_between_guests, case, contender, options.seconds)
+            )
+            meet()
+        else:
+            tcp = contender == "tcp"
+            server = measure.IPERF_SERVER if tcp else measure.perftest(case, options.seconds, 1)
+            with measure.serving([], server):
+                meet()
+                meet()
+        shell(f"rdma link delete rxe{GUEST}; rxe-driver unload {driver}")
+
+
+def main() -> None:
+    stage, options = Stage(sys.argv[1]), parse_options(sys.argv[2:])
     shell("rxe-driver unload")
+    take_turn = turn_on_veth
+    if stage is Stage.GUESTS:
+        take_turn = turn_between_guests
+        shell(f"ip address add 10.0.0.{GUEST + 1}/24 dev eth0; ip link set eth0 mtu 9000 up")
     for run in range(options.runs):
-        print(f"run {run + 1} of {options.runs}", file=sys.stderr)
+        if GUEST == 0:
+            print(f"{stage.value}: run {run + 1} of {options.runs}", file=sys.stderr)
         for contender in options.only or CONTENDERS:
-            take_turn(contender, options, samples)
-    (Path(os.environ["RXE_OUT"]) / "bench.json").write_text(json.dumps(samples, indent=1))
-
-    heading = ["case", "unit", *CONTENDERS, *(f"/ {other}" for other in CONTENDERS[1:])]
-    print(f"\nMedians of {options.runs} runs, under emulation. For latency, lower is better.")
-    print("rxe_rs has its own provider; stock is rxe_rs with that of rdma-core.\n")
-    for name, unit, *cells in [heading, *(table_row(case, samples) for case in options.cases)]:
-        print(f"{name:15}{unit:6}" + "".join(f"{cell:>11}" for cell in cells))
-    failed = any(None in runs for case in samples.values() for runs in case.values())
-    if failed:
-        print("\n! Some runs failed, and are not in the median.")
-    return int(failed)
+            cases = [c for c in options.cases if c.stage is stage and c.includes(contender)]
+            if cases:
+                take_turn(contender, cases, options)
+    if GUEST == 0:
+        (Path(os.environ["RXE_OUT"]) / f"bench-{stage.value}.json").write_text(json.dumps(samples))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

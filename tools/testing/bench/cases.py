@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the benchmark measures."""
+"""What the benchmark measures, and who takes part."""
 
+import argparse
+import re
 from dataclasses import dataclass
 from enum import Enum
 
@@ -9,6 +11,26 @@ class Metric(Enum):
     LATENCY = "µs"
     RATE = "msg/s"
     BANDWIDTH = "MiB/s"
+    INSTRUCTIONS = "insns"
+
+
+class Stage(Enum):
+    """Each needs guests of its own."""
+
+    VETH = "veth"
+    COUNTING = "counting"
+    GUESTS = "guests"
+
+
+# The driver and the provider of each. "stock" is rxe_rs with rdma-core's provider.
+SETUPS = {
+    "rxe_rs": ("rxe_rs", "own"),
+    "stock": ("rxe_rs", "stock"),
+    "rdma_rxe": ("rdma_rxe", "stock"),
+    "tcp": ("rdma_rxe", "stock"),
+    "floor": ("rdma_rxe", "stock"),
+}
+CONTENDERS = tuple(SETUPS)
 
 
 @dataclass(frozen=True)
@@ -21,11 +43,29 @@ class Case:
     qps: int = 1
     transport: str = "RC"
     loss_percent: float = 0  # Of the wire packets, each way.
+    stage: Stage = Stage.VETH
+    one_device: bool = False
+    c_guest: int | None = None  # This guest has rdma_rxe, whoever the contender is.
+    curve: bool = False  # A point of the plot, not a row of the table.
+
+    def includes(self, contender: str) -> bool:
+        plain = self.transport == "RC" and self.c_guest is None
+        timed = self.metric in (Metric.BANDWIDTH, Metric.LATENCY)
+        if contender == "floor":
+            return timed and self.stage is Stage.VETH and not (self.loss_percent or self.curve)
+        if contender == "tcp":
+            return plain and timed and self.mtu == 4096 and not self.one_device
+        if contender == "stock":
+            return plain and not self.curve
+        return contender == "rxe_rs" or plain
 
     @property
-    def comparable_with_tcp(self) -> bool:
-        return self.metric is Metric.BANDWIDTH and self.mtu == 4096 and self.transport == "RC"
+    def baseline(self) -> str:
+        """The case in which rdma_rxe does what comes closest."""
+        return re.sub("-(xrc|to-c|from-c)$", "", self.name)
 
+
+CURVE_SIZES = (64, 1024, 8192, 65536, 524288)
 
 CASES = [
     *(Case(f"{op}-lat", op, Metric.LATENCY, size=64) for op in ("send", "write", "read")),
@@ -34,9 +74,41 @@ CASES = [
     Case("write-bw-xrc", "write", transport="XRC"),
     Case("write-mtu1024", "write", mtu=1024),
     Case("write-16qp", "write", qps=16),
+    Case("write-1dev", "write", one_device=True),
     *(
         Case(f"{op}-loss{percent}", op, loss_percent=percent)
         for percent in (0.1, 1, 5)
         for op in ("write", "read")
     ),
+    Case("read-insns", "read", Metric.INSTRUCTIONS, stage=Stage.COUNTING),
+    Case("guests", "write", stage=Stage.GUESTS),
+    Case("guests-to-c", "write", stage=Stage.GUESTS, c_guest=1),
+    Case("guests-from-c", "write", stage=Stage.GUESTS, c_guest=0),
+    *(Case(f"curve-bw-{size}", "write", size=size, curve=True) for size in CURVE_SIZES),
+    *(
+        Case(f"curve-lat-{size}", "send", Metric.LATENCY, size=size, curve=True)
+        for size in CURVE_SIZES
+    ),
 ]
+
+
+def parse_options(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="make bench BENCH=", epilog="cases: " + " ".join(case.name for case in CASES)
+    )
+    parser.add_argument(
+        "pattern",
+        nargs="?",
+        default="^(?!curve)",
+        help="regular expression for the cases; by default all but the curves",
+    )
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=2, help="length of a throughput run")
+    parser.add_argument("--only", action="append", choices=CONTENDERS, help="may be repeated")
+    options = parser.parse_args(arguments)
+    options.cases = [case for case in CASES if re.search(options.pattern, case.name)]
+    if not options.cases:
+        parser.error("no case matches")
+    if min(options.runs, options.seconds) < 1:
+        parser.error("--runs and --seconds must be positive")
+    return options

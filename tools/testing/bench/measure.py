@@ -1,17 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Single measurements over rxe-pair's link. The client has CPU 0 and the server CPU 1."""
+"""Single measurements. On one guest's veth link, the client has CPU 0 and the server CPU 1."""
 
 import contextlib
 import json
+import os
+import re
 import subprocess
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
-from cases import Case, Metric
+from cases import Case, Metric, Stage
 
 SERVER = "10.0.0.2"
 TIME_LIMIT = 40
 LATENCY_ITERATIONS = 2000
+COUNTED_ITERATIONS = 300
+PROGRAMS = Path(os.environ["RXE_CHECKOUT"]) / "build/bench"
 
 
 class MeasurementFailed(Exception):
@@ -22,8 +27,9 @@ def shell(script: str) -> str:
     return subprocess.check_output(["sh", "-ec", script], text=True)
 
 
-def inside(side: int) -> list[str]:
-    return ["nsenter", f"--net=/run/netns/ns{side}", "taskset", "-c", str(side)]
+def inside(side: int, cpu: int | None = None) -> list[str]:
+    cpu = (side if cpu is None else cpu) % (os.cpu_count() or 1)
+    return ["nsenter", f"--net=/run/netns/ns{side}", "taskset", "-c", str(cpu)]
 
 
 @contextlib.contextmanager
@@ -46,58 +52,105 @@ def set_loss(percent: float) -> None:
         """)
 
 
-def run_pair(server_command: list[str], client_command: list[str]) -> str:
-    """Returns the client's output."""
+@contextlib.contextmanager
+def serving(prefix: list[str], command: list[str]) -> Iterator[None]:
+    """Keeps a server running, from when it listens."""
     deadline = time.monotonic() + TIME_LIMIT
-    with subprocess.Popen(
-        inside(1) + server_command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as server:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(prefix + command, stdout=quiet, stderr=quiet) as server:
         try:
-            while not subprocess.check_output(inside(1) + ["ss", "-Hltn"]):
+            while not subprocess.check_output([*prefix, "ss", "-Hltn"]):
                 if server.poll() is not None or time.monotonic() > deadline:
-                    raise MeasurementFailed(f"{server_command[0]} did not start to listen")
-            return subprocess.check_output(
-                inside(0) + client_command, stderr=subprocess.STDOUT, text=True, timeout=TIME_LIMIT
-            )
-        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-            raise MeasurementFailed(f"{error}\n{error.output}") from error
+                    raise MeasurementFailed(f"{command[0]} did not start to listen")
+            yield
         finally:
             server.kill()
 
 
-def measure_rdma(case: Case, seconds: int) -> float:
+def run_client(command: list[str]) -> str:
+    try:
+        return subprocess.check_output(
+            command, stderr=subprocess.STDOUT, text=True, timeout=TIME_LIMIT
+        )
+    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        raise MeasurementFailed(f"{error}\n{error.output}") from error
+
+
+def perftest(case: Case, seconds: int, side: int) -> list[str]:
     latency = case.metric is Metric.LATENCY
     command = [f"ib_{case.operation}_{'lat' if latency else 'bw'}", "-F"]
     command += ["-s", str(case.size), "-m", str(case.mtu), "-c", case.transport]
     if latency:
-        command += ["-n", str(LATENCY_ITERATIONS)]
+        command += ["-n", str(max(LATENCY_ITERATIONS * 1024 // max(case.size, 1024), 30))]
+    elif case.stage is Stage.COUNTING:
+        # Sleeping on events, so that no instruction is spent on polling.
+        command += ["-e", "-n", str(COUNTED_ITERATIONS)]
     else:
         command += ["-q", str(case.qps), "-D", str(seconds), "-f", "0"]
-    if case.metric is Metric.BANDWIDTH:
-        # By default a completion covers 100 messages, which is coarse in a short run, and a
-        # deep queue takes long to drain under loss.
-        command += ["-Q", "1"] + (["-t", "16"] if case.loss_percent else [])
+    if case.metric is Metric.BANDWIDTH and case.size > 8192:
+        # By default a completion covers 100 messages, which is coarse in a short run. And perftest
+        # counts nothing until it has filled all queues, which must not take much of the run.
+        shallow = case.loss_percent or case.qps > 1 or case.curve or case.stage is Stage.GUESTS
+        command += ["-Q", "1"] + (["-t", "16"] if shallow else [])
+    gid = shell(f"rxe-gid rxe{side} 10.0.0.{side + 1}").strip()
+    return [*command, "-d", f"rxe{side}", "-x", gid]
 
-    def on(side: int) -> list[str]:
-        gid = shell(f"rxe-gid rxe{side} 10.0.0.{side + 1}").strip()
-        return [*command, "-d", f"rxe{side}", "-x", gid]
 
-    output = run_pair(on(1), [*on(0), SERVER])
+def perftest_result(case: Case, output: str) -> float:
     for fields in map(str.split, output.splitlines()):
         if fields[:1] == [str(case.size)]:
             # Latency: bytes, iterations, min, max, median. Else: bytes, iterations, peak, MiB/s,
             # millions of messages a second.
             if case.metric is Metric.RATE:
                 return float(fields[4]) * 1e6
-            return float(fields[4 if latency else 3])
+            if case.metric is Metric.INSTRUCTIONS:
+                return case.size / 2**20 / float(fields[3]) * 1e9  # One takes a nanosecond.
+            return float(fields[4 if case.metric is Metric.LATENCY else 3])
     raise MeasurementFailed(f"no result in:\n{output}")
 
 
-def measure_tcp(case: Case, seconds: int) -> float:
+def measure_rdma(case: Case, seconds: int) -> float:
+    side = 0 if case.one_device else 1
+    with serving(inside(side, cpu=1), perftest(case, seconds, side)):
+        client = [*inside(0), *perftest(case, seconds, 0), f"10.0.0.{side + 1}"]
+        return perftest_result(case, run_client(client))
+
+
+IPERF_SERVER = ["iperf3", "--server", "--one-off"]
+
+
+def iperf(case: Case, seconds: int, prefix: list[str]) -> float:
     client = ["iperf3", "--json", "-c", SERVER, "-t", str(seconds), "-P", str(case.qps)]
-    if case.operation == "read":
-        client.append("--reverse")
-    report = json.loads(run_pair(["iperf3", "--server", "--one-off"], client))
+    client += ["--reverse"] if case.operation == "read" else []
+    client += ["--length", str(case.size)] if case.curve else []
+    report = json.loads(run_client(prefix + client))
     if "error" in report:
         raise MeasurementFailed(report["error"])
     return float(report["end"]["sum_received"]["bits_per_second"]) / 8 / 2**20
+
+
+def socket_latency(protocol: str, case: Case) -> float:
+    """One way, like perftest's SEND and WRITE; there and back for a READ."""
+    program = [str(PROGRAMS / "ping_pong"), protocol, str(case.size)]
+    one_way = float(run_client([*program, "/run/netns/ns0", "/run/netns/ns1", SERVER]))
+    return one_way * (2 if case.operation == "read" else 1)
+
+
+def measure_tcp(case: Case, seconds: int) -> float:
+    if case.metric is Metric.LATENCY:
+        return socket_latency("tcp", case)
+    with serving(inside(1), IPERF_SERVER):
+        return iperf(case, seconds, inside(0))
+
+
+def measure_floor(case: Case, _seconds: int) -> float:
+    if case.metric is Metric.LATENCY:
+        return socket_latency("udp", case)
+    result = shell(f"""
+        insmod {PROGRAMS}/floor/floor.ko block={case.mtu}
+        cat /sys/module/floor/parameters/mib_per_second
+        rmmod floor
+    """)
+    if not re.fullmatch(r"[1-9]\d*\n", result):
+        raise MeasurementFailed(f"the floor module reported {result!r}")
+    return float(result)

@@ -78,10 +78,13 @@ class Guest:
         self.monitor, monitor = socket.socketpair()
         self.profiler = Profiler(self.directory, self.monitor)
         relative = self.directory.relative_to(BUILD)
+        processors = "-accel tcg,thread=multi -smp 2"
+        if options.count_instructions:
+            processors = "-accel tcg -smp 1 -icount shift=0,sleep=off"
         # TCG copies byte by byte when the guest believes that string instructions are fast.
         command = shlex.split(f"""
             setpriv --pdeathsig KILL qemu-system-x86_64 -nodefaults -no-reboot -display none
-            -accel tcg,thread=multi -cpu max,-erms,-fsrm -smp 2 -m 2G -nic none
+            {processors} -cpu max,-erms,-fsrm -m 2G -nic none
             -kernel /opt/kernel/vmlinuz -initrd initramfs.cpio
             -append '{KERNEL_ARGUMENTS} job={relative}'
             -virtfs local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap
@@ -223,6 +226,7 @@ def main() -> int:
     parser.add_argument("--provider", help="by default, the one that goes with each driver")
     parser.add_argument("--timeout", type=int)
     parser.add_argument("--interactive", action="store_true")
+    parser.add_argument("--count-instructions", action="store_true")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
     options.command = options.command[1:]  # Less the "--".

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# Runs inside the lab, from `make bench-programs`. Builds what the benchmark runs in the guest.
+
+OUT := $(abspath ../../../build/bench)
+CFLAGS := -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -pthread -I../selftests/programs
+
+.PHONY: all
+all: $(OUT)/ping_pong $(OUT)/scale $(OUT)/floor/floor.ko
+
+$(OUT)/%: %.c ../selftests/programs/check.h Makefile
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -o $@ $< -libverbs
+
+$(OUT)/floor/floor.ko: $(wildcard floor/*) /opt/kernel/release
+	@mkdir -p $(@D)
+	$(MAKE) -C /opt/kernel/source M=$(CURDIR)/floor MO=$(@D) \
+		KERNELRELEASE=$(file </opt/kernel/release) modules
+	@touch $@
