@@ -133,10 +133,11 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
                 return true;
             }
         }
+        // An empty backlog always takes a batch, so that full ones cannot starve it.
         let limit = if waiting() < MAX_DEVICE_BACKLOG {
             MAX_BACKLOG
         } else {
-            0
+            1
         };
         if let Err(refused) = self.backlog.push(batch, limit) {
             qp.device

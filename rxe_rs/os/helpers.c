@@ -11,6 +11,7 @@
 #include <linux/igmp.h>
 #include <linux/inetdevice.h>
 #include <linux/interrupt.h>
+#include <linux/memcontrol.h>
 #include <linux/mmu_notifier.h>
 #include <linux/module.h>
 #include <linux/netfilter.h>
@@ -227,6 +228,18 @@ bool rdma_rs_mmu_interval_read_retry(struct mmu_interval_notifier *notifier, uns
 	return mmu_interval_read_retry(notifier, sequence);
 }
 
+/* Calls @function with this task's allocations charged to the process that @notifier watches. */
+void rdma_rs_charge_to_watched(struct mmu_interval_notifier *notifier, void (*function)(void *),
+			       void *argument)
+{
+	struct mem_cgroup *cgroup = get_mem_cgroup_from_mm(notifier->mm);
+	struct mem_cgroup *previous = set_active_memcg(cgroup);
+
+	function(argument);
+	set_active_memcg(previous);
+	mem_cgroup_put(cgroup);
+}
+
 /*
  * Stores the kernel addresses of at least one of @count user pages and returns how many, or fails.
  * No reference is kept: the addresses hold only as long as @notifier's sequence does.
@@ -237,12 +250,14 @@ int rdma_rs_look_up_pages(struct mmu_interval_notifier *notifier, unsigned long 
 	unsigned int flags = (write ? FOLL_WRITE : 0) | (fault ? 0 : FOLL_NOFAULT);
 	struct page **pages = (struct page **)addresses;
 	struct mm_struct *mm = notifier->mm;
-	int locked = 1, found;
+	int locked = 1, found = -EFAULT;
 
 	if (!mmget_not_zero(mm))
 		return -EFAULT;
 	mmap_read_lock(mm);
-	found = get_user_pages_remote(mm, address, count, flags, pages, &locked);
+	/* The look-up would ignore a tag, but invalidations would not find the tagged address. */
+	if (untagged_addr_remote(mm, address) == address)
+		found = get_user_pages_remote(mm, address, count, flags, pages, &locked);
 	if (locked)
 		mmap_read_unlock(mm);
 	for (int i = 0; i < found; i++) {
@@ -306,27 +321,48 @@ void rdma_rs_dev_put(struct net_device *dev)
 	dev_put(dev);
 }
 
-/* Joins or leaves a multicast group, under the RTNL lock. The stack counts the joins. */
-int rdma_rs_change_group(struct net_device *dev, const u8 *address, bool join)
+/*
+ * Joins a multicast group, under the RTNL lock. Returns a reference to the device's IP state, which
+ * has the membership: a device gets a new one when it moves, or after a spell with a tiny MTU.
+ */
+void *rdma_rs_join_group(struct net_device *dev, const u8 *address)
 {
-	struct in_device *ipv4 = __in_dev_get_rtnl(dev);
 	struct in6_addr group;
 
 	memcpy(&group, address, sizeof(group));
-	if (!ipv6_addr_v4mapped(&group)) {
-#if IS_ENABLED(CONFIG_IPV6)
-		return join ? ipv6_dev_mc_inc(dev, &group) : ipv6_dev_mc_dec(dev, &group);
-#else
-		return -EAFNOSUPPORT;
-#endif
+	if (ipv6_addr_v4mapped(&group)) {
+		struct in_device *state = in_dev_get(dev);
+
+		if (state)
+			ip_mc_inc_group(state, group.s6_addr32[3]);
+		return state ?: ERR_PTR(-ENODEV);
 	}
-	if (!ipv4)
-		return -ENODEV;
-	if (join)
-		ip_mc_inc_group(ipv4, group.s6_addr32[3]);
-	else
-		ip_mc_dec_group(ipv4, group.s6_addr32[3]);
-	return 0;
+#if IS_ENABLED(CONFIG_IPV6)
+	int error = ipv6_dev_mc_inc(dev, &group);
+
+	return error ? ERR_PTR(error) : in6_dev_get(dev);
+#else
+	return ERR_PTR(-EAFNOSUPPORT);
+#endif
+}
+
+/* Undoes rdma_rs_join_group(), under the RTNL lock. */
+void rdma_rs_leave_group(struct net_device *dev, const u8 *address, void *state)
+{
+	struct in6_addr group;
+
+	memcpy(&group, address, sizeof(group));
+	if (ipv6_addr_v4mapped(&group)) {
+		if (state == __in_dev_get_rtnl(dev))
+			ip_mc_dec_group(state, group.s6_addr32[3]);
+		in_dev_put(state);
+		return;
+	}
+#if IS_ENABLED(CONFIG_IPV6)
+	if (state == __in6_dev_get(dev))
+		ipv6_dev_mc_dec(dev, &group);
+	in6_dev_put(state);
+#endif
 }
 
 struct net_device *rdma_rs_netdev_notifier_info_to_dev(void *info)

@@ -7,7 +7,7 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 
 use super::ah::Address;
-use super::limits::{AH_NUMBERS, KEY_INDICES, MAX_OBJECTS, QP_NUMBERS, SRQ_NUMBERS};
+use super::limits::{AH_NUMBERS, KEY_INDICES, QP_NUMBERS, SRQ_NUMBERS};
 use super::multicast::Groups;
 use super::region::Region;
 use super::srq::SharedQueue;
@@ -89,20 +89,26 @@ impl Device {
 }
 
 /// Counts objects that have no number, and so no table to limit them.
-pub(super) struct Quota(Arc<Atomic<u32>>);
+pub(super) struct Quota {
+    taken: Arc<Atomic<u32>>,
+    limit: u32,
+}
 
 /// One object's share of a [`Quota`].
 pub(super) struct Share(Arc<Atomic<u32>>);
 
 impl Quota {
-    pub(super) fn new() -> Result<Self> {
-        Ok(Self(Arc::new(Atomic::new(0), GFP_KERNEL)?))
+    pub(super) fn new(limit: u32) -> Result<Self> {
+        Ok(Self {
+            taken: Arc::new(Atomic::new(0), GFP_KERNEL)?,
+            limit,
+        })
     }
 
     pub(super) fn take(&self) -> Result<Share> {
-        let taken = self.0.fetch_add(1, Relaxed);
-        Some(Share(self.0.clone()))
-            .filter(|_| taken < MAX_OBJECTS)
+        let taken = self.taken.fetch_add(1, Relaxed);
+        Some(Share(self.taken.clone()))
+            .filter(|_| taken < self.limit)
             .ok_or(ENOMEM)
     }
 }

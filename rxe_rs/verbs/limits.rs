@@ -22,5 +22,7 @@ pub(crate) const MAX_RD_ATOMIC: u8 = 128;
 pub(crate) const MAX_FAST_REG_PAGES: u32 = 512;
 pub(crate) const MAX_QPS_PER_GROUP: u32 = 64;
 pub(crate) const MAX_GROUP_ATTACHMENTS: u32 = 1 << 19;
+/// In the background at a time. They share a workqueue with the faults that traffic waits for.
+pub(crate) const MAX_PREFETCHES: u32 = 32;
 /// An address vector has eight bits for the index.
 pub(crate) const GID_TABLE_LEN: i32 = 256;

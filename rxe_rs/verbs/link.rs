@@ -52,6 +52,7 @@ pub(crate) struct Link {
     pub(super) pds: Quota,
     pub(super) xrcds: Quota,
     pub(super) cqs: Quota,
+    pub(super) prefetches: Quota,
     guid: u64,
     active: Atomic<bool>,
     _membership: Membership<Namespace>,
@@ -84,9 +85,10 @@ impl Driver for Link {
         let (membership, sockets) = tunnels.join(netdev)?;
         let link = Self {
             device: Device::new(membership.receiver().clone(), sockets)?,
-            pds: Quota::new()?,
-            xrcds: Quota::new()?,
-            cqs: Quota::new()?,
+            pds: Quota::new(MAX_OBJECTS)?,
+            xrcds: Quota::new(MAX_OBJECTS)?,
+            cqs: Quota::new(MAX_OBJECTS)?,
+            prefetches: Quota::new(limits::MAX_PREFETCHES)?,
             guid: netdev.eui64(),
             active: Atomic::new(false),
             _membership: membership,

@@ -74,7 +74,7 @@ pub(super) fn walk(
     Ok(())
 }
 
-/// Pages the buffers in, at once if `wait` and otherwise in the background.
+/// Pages the buffers in, at once if `wait` and otherwise in the background, if that has room.
 pub(super) fn prefetch(link: &Link, pd: &Pd, advice: u32, wait: bool, sges: &[Sge]) -> Result {
     let (paging, access) = match advice {
         c::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => (Paging::Read, Access::LOCAL_READ),
@@ -110,10 +110,11 @@ pub(super) fn prefetch(link: &Link, pd: &Pd, advice: u32, wait: bool, sges: &[Sg
         };
         if wait {
             load()?;
-        } else {
-            link.device
-                .pager
-                .try_spawn(GFP_KERNEL_ACCOUNT, move || _ = load())?;
+        } else if let Ok(share) = link.prefetches.take() {
+            link.device.pager.try_spawn(GFP_KERNEL_ACCOUNT, move || {
+                let _ = load();
+                drop(share);
+            })?;
         }
     }
     Ok(())

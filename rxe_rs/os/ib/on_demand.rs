@@ -143,6 +143,30 @@ impl OnDemand {
 
     /// Mirrors the pages of `len` bytes from `offset` on, which may be taken away again at once.
     pub(crate) fn page_in(&self, offset: usize, len: usize, paging: Paging) -> Result {
+        /// # Safety
+        ///
+        /// `work` must point to a `&mut dyn FnMut()`.
+        unsafe extern "C" fn call(work: *mut c_void) {
+            // SAFETY: By the requirement above.
+            let work = unsafe { &mut *work.cast::<&mut dyn FnMut()>() };
+            work();
+        }
+
+        // A worker's own cgroup is the root, where page tables and the mirror would have no limit.
+        let mut result = Ok(());
+        let mut work: &mut dyn FnMut() = &mut || result = self.load_range(offset, len, paging);
+        // SAFETY: The notifier is inserted, and `call` gets what it requires before this returns.
+        unsafe {
+            bindings::rdma_rs_charge_to_watched(
+                self.mirror.notifier.get(),
+                Some(call),
+                (&raw mut work).cast(),
+            )
+        };
+        result
+    }
+
+    fn load_range(&self, offset: usize, len: usize, paging: Paging) -> Result {
         offset
             .checked_add(len)
             .filter(|&end| end <= self.len)
