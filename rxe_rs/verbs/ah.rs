@@ -13,7 +13,8 @@ use crate::os::loan::Owner;
 use crate::os::table::Entry;
 use crate::roce::envelope::Gid;
 
-const MAX_FLOW_LABEL: u32 = 0x000f_ffff;
+/// UCX sets the bits above these, and other drivers ignore them.
+const FLOW_LABEL_BITS: u32 = 0x000f_ffff;
 
 /// What a user's WQE finds under the number of an address handle.
 pub(crate) struct Address {
@@ -29,7 +30,6 @@ pub(crate) struct Ah {
 
 impl AhOps<Link> for Ah {
     fn create(link: &Link, pd: &Pd, attr: &AddressAttr, udata: Option<Udata<'_>>) -> Result<Self> {
-        check(attr)?;
         let publish = |mut udata: Udata<'_>| -> Result<_> {
             let address = Owner::from_value(Address {
                 pd: pd.domain,
@@ -53,18 +53,11 @@ impl AhOps<Link> for Ah {
     }
 }
 
-/// Checks what the core does not.
-pub(super) fn check(attr: &AddressAttr) -> Result {
-    (attr.flow_label <= MAX_FLOW_LABEL)
-        .then_some(())
-        .ok_or(EINVAL)
-}
-
 impl From<&AddressAttr> for GlobalRoute {
     fn from(attr: &AddressAttr) -> Self {
         Self {
             dgid: attr.dgid,
-            flow_label: attr.flow_label,
+            flow_label: attr.flow_label & FLOW_LABEL_BITS,
             sgid_index: attr.sgid_index,
             hop_limit: attr.hop_limit,
             traffic_class: attr.traffic_class,

@@ -5,7 +5,6 @@
 use kernel::prelude::*;
 
 use super::abi::GlobalRoute;
-use super::ah;
 use super::limits::MAX_RD_ATOMIC;
 use super::qp::Qp;
 use crate::datapath::Halves;
@@ -28,7 +27,6 @@ fn check(changes: &QpAttr, mask: u32) -> Result {
             c::IB_QP_ACCESS_FLAGS,
             changes.qp_access_flags as u32 & !c::IB_ACCESS_SUPPORTED == 0,
         ),
-        (c::IB_QP_AV, ah::check(&changes.address).is_ok()),
         (
             c::IB_QP_PATH_MTU,
             Mtu::from_code(changes.path_mtu).is_some(),
