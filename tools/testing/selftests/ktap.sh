@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 #
-# KTAP for the suites. A suite's first argument is a regular expression that selects its cases.
+# KTAP for the suites. A suite's first argument is a regular expression that selects its cases,
+# or with a leading "!" all the others.
 # The plan comes last, so a suite that dies has none and counts as failed.
 
 KTAP_FILTER=${1:-}
@@ -15,7 +16,11 @@ echo "KTAP version 1"
 check() {
 	local name=$1 log status
 	shift
-	[[ $name =~ $KTAP_FILTER ]] || return 0
+	if [[ $KTAP_FILTER == '!'* ]]; then
+		[[ ! $name =~ ${KTAP_FILTER:1} ]] || return 0
+	else
+		[[ $name =~ $KTAP_FILTER ]] || return 0
+	fi
 	ktap_count=$((ktap_count + 1))
 	log=$(mktemp)
 	set +e
