@@ -19,6 +19,9 @@ for path in "namespaces ipv4" "namespaces ipv6" "one_device ipv4"; do
 	done
 done
 use_path namespaces ipv4
+for name in page_sizes local_invalidate remote_invalidate previous_key; do
+	check "fast registration $name" kernel_test $name
+done
 for kind in srq xrc; do
 	for name in send write read atomic inline interrupts_off srq_limit last_wqe; do
 		check "$kind $name" kernel_test $name $kind

@@ -45,7 +45,7 @@ static struct end {
 	struct ib_device *device;
 	const struct ib_gid_attr *gid;
 	struct ib_pd *pd;
-	struct ib_mr *mr;
+	struct ib_mr *mr, *fast;
 	struct ib_cq *cq;
 	struct ib_xrcd *xrcd;
 	struct ib_srq *srq;
@@ -308,6 +308,143 @@ static int test_last_wqe(void)
 		(field) = obtained;                                            \
 	} while (0)
 
+/* Four pieces of the responder's buffer, out of order. The first and the last are partial pages. */
+static struct scatterlist pieces[4];
+
+static int post_on_responder(struct ib_send_wr *wr, enum ib_wc_opcode completion)
+{
+	wr->wr_cqe = &responder->waiter.cqe;
+	wr->send_flags = IB_SEND_SIGNALED;
+	CHECK(!ib_post_send(responder->qp, wr, NULL));
+	return await(responder, completion);
+}
+
+static int register_pieces(u32 page_size)
+{
+	static const int pages[] = { 2, 0, 3, 1 };
+	struct ib_reg_wr request = {
+		.wr.opcode = IB_WR_REG_MR,
+		.access = IB_ACCESS_LOCAL_WRITE | REMOTE_ACCESS,
+	};
+	int count = ARRAY_SIZE(pieces);
+
+	if (!responder->fast)
+		OBTAIN(responder->fast, ib_alloc_mr(responder->pd, IB_MR_TYPE_MEM_REG, count));
+	sg_init_table(pieces, count);
+	for (int i = 0; i < count; i++) {
+		u32 start = i == 0 ? page_size / 2 + 3 : 0;
+		u32 end = i == count - 1 ? page_size - 5 : page_size;
+
+		sg_set_buf(&pieces[i], responder->buffer + pages[i] * page_size + start, end - start);
+	}
+	CHECK(ib_dma_map_sg(responder->device, pieces, count, DMA_BIDIRECTIONAL) == count);
+	CHECK(ib_map_mr_sg(responder->fast, pieces, count, NULL, page_size) == count);
+	CHECK(responder->fast->length == count * page_size - page_size / 2 - 8);
+	ib_update_fast_reg_key(responder->fast, ib_inc_rkey(responder->fast->rkey));
+	request.mr = responder->fast;
+	request.key = responder->fast->rkey;
+	return post_on_responder(&request.wr, IB_WC_REG_MR);
+}
+
+static int post_to_pieces(enum ib_wr_opcode opcode, u32 rkey)
+{
+	struct ib_sge sge = span(requester, 0, responder->fast->length);
+	struct ib_rdma_wr request = {
+		.wr.wr_cqe = &requester->waiter.cqe,
+		.wr.opcode = opcode,
+		.wr.sg_list = &sge,
+		.wr.num_sge = 1,
+		.wr.send_flags = IB_SEND_SIGNALED,
+		.wr.ex.invalidate_rkey = rkey,
+		.remote_addr = responder->fast->iova,
+		.rkey = rkey,
+	};
+
+	return ib_post_send(requester->qp, &request.wr, NULL);
+}
+
+/* The pieces hold what the requester's buffer does, and the rest is zero. Wipes them. */
+static int check_pieces(void)
+{
+	u8 *expected = requester->buffer;
+
+	for (int i = 0; i < ARRAY_SIZE(pieces); expected += pieces[i++].length) {
+		CHECK(!memcmp(sg_virt(&pieces[i]), expected, pieces[i].length));
+		memset(sg_virt(&pieces[i]), 0, pieces[i].length);
+	}
+	CHECK(!memchr_inv(responder->buffer, 0, BUFFER_SIZE));
+	return 0;
+}
+
+static int use_pieces(void)
+{
+	u32 rkey = responder->fast->rkey;
+
+	get_random_bytes(requester->buffer, BUFFER_SIZE);
+	CHECK(!post_to_pieces(IB_WR_RDMA_WRITE, rkey) && !await(requester, IB_WC_RDMA_WRITE));
+	CHECK(!check_pieces());
+	for (int i = 0; i < ARRAY_SIZE(pieces); i++)
+		get_random_bytes(sg_virt(&pieces[i]), pieces[i].length);
+	CHECK(!post_to_pieces(IB_WR_RDMA_READ, rkey) && !await(requester, IB_WC_RDMA_READ));
+	return check_pieces();
+}
+
+static int invalidate_locally(void)
+{
+	struct ib_send_wr wr = {
+		.opcode = IB_WR_LOCAL_INV,
+		.ex.invalidate_rkey = responder->fast->rkey,
+	};
+
+	return post_on_responder(&wr, IB_WC_LOCAL_INV);
+}
+
+static int expect_refusal(u32 rkey)
+{
+	memset(responder->buffer, 0, BUFFER_SIZE);
+	CHECK(!post_to_pieces(IB_WR_RDMA_WRITE, rkey));
+	CHECK(wait_for_completion_timeout(&requester->waiter.done, PATIENCE));
+	CHECK(requester->waiter.wc.status == IB_WC_REM_ACCESS_ERR);
+	CHECK(!memchr_inv(responder->buffer, 0, BUFFER_SIZE));
+	return 0;
+}
+
+static int test_page_sizes(void)
+{
+	for (u32 size = SZ_512; size <= BUFFER_SIZE / ARRAY_SIZE(pieces); size *= 2)
+		CHECK(!register_pieces(size) && !use_pieces() && !invalidate_locally());
+	return 0;
+}
+
+static int test_local_invalidate(void)
+{
+	CHECK(!register_pieces(PAGE_SIZE) && !use_pieces() && !invalidate_locally());
+	return expect_refusal(responder->fast->rkey);
+}
+
+static int test_remote_invalidate(void)
+{
+	const struct ib_wc *wc = &responder->waiter.wc;
+
+	CHECK(!register_pieces(PAGE_SIZE) && !use_pieces());
+	CHECK(!post_receive(responder, BUFFER_SIZE));
+	CHECK(!post_to_pieces(IB_WR_SEND_WITH_INV, responder->fast->rkey));
+	CHECK(!await(requester, IB_WC_SEND) && !await(responder, IB_WC_RECV));
+	CHECK(wc->wc_flags & IB_WC_WITH_INVALIDATE);
+	CHECK(wc->ex.invalidate_rkey == responder->fast->rkey);
+	return expect_refusal(responder->fast->rkey);
+}
+
+static int test_previous_key(void)
+{
+	u32 previous;
+
+	CHECK(!register_pieces(PAGE_SIZE) && !invalidate_locally());
+	previous = responder->fast->rkey;
+	CHECK(!register_pieces(PAGE_SIZE) && !use_pieces());
+	return expect_refusal(previous);
+}
+
 static int open_srq(struct end *end, bool xrc)
 {
 	struct ib_srq_init_attr attr = {
@@ -371,6 +508,8 @@ static void close_end(struct end *end)
 		ib_dealloc_xrcd_user(end->xrcd, NULL);
 	if (end->cq)
 		ib_free_cq(end->cq);
+	if (end->fast)
+		ib_dereg_mr(end->fast);
 	if (end->mr)
 		end->device->ops.dereg_mr(end->mr, NULL);
 	if (end->pd)
@@ -438,6 +577,10 @@ static int run_test(void)
 		{ "bad_posts", test_bad_posts },
 		{ "srq_limit", test_srq_limit },
 		{ "last_wqe", test_last_wqe },
+		{ "page_sizes", test_page_sizes },
+		{ "local_invalidate", test_local_invalidate },
+		{ "remote_invalidate", test_remote_invalidate },
+		{ "previous_key", test_previous_key },
 	};
 
 	CHECK(!open_end(requester, gids[0]) && !open_end(responder, gids[1]));
