@@ -11,21 +11,35 @@ SEMANTICS := $(call objects,programs/endpoint.c $(wildcard programs/semantics/*.
 FIXTURE := $(call objects,programs/endpoint.c programs/semantics/fixture.c programs/semantics/main.c)
 XRC := $(call objects,$(wildcard programs/xrc/*.c))
 PROVIDER := $(call objects,$(wildcard programs/provider/*.c))
-PROGRAMS := $(addprefix $(OUT)/,traffic semantics xrc provider xrc_example)
+CM := $(call objects,$(wildcard programs/cm/*.c))
+FAULTS := $(call objects,$(wildcard programs/faults/*.c))
+MULTICAST := $(call objects,$(wildcard programs/multicast/*.c))
+INTEROP := $(call objects,programs/endpoint.c programs/control.c $(wildcard programs/interop/*.c))
+PROGRAMS := $(addprefix $(OUT)/,traffic semantics xrc provider xrc_example connections faults \
+	multicast operations)
 
 .PHONY: all
-all: $(PROGRAMS) $(OUT)/kernel_verbs/kernel_verbs.ko
+all: $(PROGRAMS) $(OUT)/collectives $(OUT)/kernel_verbs/kernel_verbs.ko
 
 $(OUT)/traffic: $(TRAFFIC)
 $(OUT)/semantics: $(SEMANTICS)
 $(OUT)/xrc: $(XRC) $(FIXTURE)
 $(OUT)/provider: $(PROVIDER) $(FIXTURE)
 $(OUT)/xrc_example: $(OUT)/objects/xrc_example.o
+$(OUT)/connections: $(CM) $(FIXTURE)
+$(OUT)/connections: LDLIBS := -lrdmacm
+$(OUT)/faults: $(FAULTS) $(FIXTURE)
+$(OUT)/multicast: $(MULTICAST) $(FIXTURE)
+$(OUT)/operations: $(INTEROP)
 $(PROGRAMS):
-	$(CC) -pthread -o $@ $^ -libverbs
+	$(CC) -pthread -o $@ $^ -libverbs $(LDLIBS)
+
+$(OUT)/collectives: programs/mpi/collectives.c programs/check.h Makefile
+	@mkdir -p $(@D)
+	mpicc $(filter-out -MMD,$(CFLAGS)) -o $@ $<
 
 # The tests are listed in the order of their source.
-$(SEMANTICS) $(XRC) $(PROVIDER): CFLAGS += -fno-toplevel-reorder
+$(SEMANTICS) $(XRC) $(PROVIDER) $(CM): CFLAGS += -fno-toplevel-reorder
 
 $(OUT)/objects/%.o: programs/%.c Makefile
 	@mkdir -p $(@D)
@@ -43,3 +57,4 @@ $(OUT)/kernel_verbs/kernel_verbs.ko: $(wildcard kernel_verbs/*) /opt/kernel/rele
 	@touch $@
 
 -include $(TRAFFIC:.o=.d) $(SEMANTICS:.o=.d) $(XRC:.o=.d) $(PROVIDER:.o=.d)
+-include $(CM:.o=.d) $(FAULTS:.o=.d) $(MULTICAST:.o=.d) $(INTEROP:.o=.d)

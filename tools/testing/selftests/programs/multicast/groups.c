@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Datagrams to a group, of the same IP version as the sites' GIDs. */
+#include <arpa/inet.h>
+
+#include "../random.h"
+#include "../semantics/fixture.h"
+
+#define MULTICAST_QPN 0xffffff
+
+static void send_to_group(uint32_t size)
+{
+	struct work work;
+
+	random_fill(size, requester.buffer, size);
+	prepare(&work, size, IBV_WR_SEND, size);
+	work.wr.wr.ud.remote_qpn = MULTICAST_QPN;
+	submit(&work);
+	expect_completion(&requester.sends, size, IBV_WC_SUCCESS);
+}
+
+static void expect_copy(struct endpoint *member, uint32_t size)
+{
+	struct ibv_wc wc = expect_completion(&member->receives, 0, IBV_WC_SUCCESS);
+
+	CHECK_EQ(wc.byte_len, GRH_SIZE + size);
+	CHECK_EQ(wc.src_qp, requester.self.qpn);
+	CHECK(!memcmp(member->buffer + GRH_SIZE, requester.buffer, size));
+	post_receive(member, 0, settings.buffer_size);
+}
+
+TEST(each_member_gets_one_copy)
+{
+	struct endpoint members[2];
+	struct address group = {};
+	bool ipv4;
+
+	settings.type = IBV_QPT_UD;
+	open_pair();
+	ipv4 = IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)requester.self.gid.raw);
+	CHECK(inet_pton(AF_INET6, ipv4 ? "::ffff:239.1.2.4" : "ff0e::1234", &group.gid));
+	endpoint_connect(&requester, group);
+	endpoint_connect(&responder, requester.self);
+	post_receive(&responder, 0, settings.buffer_size);
+	for (int i = 0; i < 2; i++) {
+		endpoint_open(&members[i], sites[1], &settings);
+		endpoint_connect(&members[i], requester.self);
+		post_receive(&members[i], 0, settings.buffer_size);
+		CHECK_EQ(ibv_attach_mcast(members[i].qp, &group.gid, 0), 0);
+	}
+	for (uint32_t size = 1; size <= 1024; size = 3 * size + 2) {
+		send_to_group(size);
+		expect_copy(&members[0], size);
+		expect_copy(&members[1], size);
+	}
+	CHECK_EQ(ibv_detach_mcast(members[0].qp, &group.gid, 0), 0);
+	send_to_group(1024);
+	expect_copy(&members[1], 1024);
+	expect_no_completion(&members[0].receives);
+	expect_no_completion(&members[1].receives);
+	expect_no_completion(&responder.receives);
+}
