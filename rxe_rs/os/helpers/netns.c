@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Network namespaces: a count in each, whose end waits for it to be zero */
+
+static unsigned int lease_id;
+
+static atomic_t *leases(struct net *net)
+{
+	return net_generic(net, lease_id);
+}
+
+static void wait_for_leases(struct net *net)
+{
+	wait_var_event(leases(net), !atomic_read_acquire(leases(net)));
+}
+
+static struct pernet_operations lease_operations = {
+	.exit = wait_for_leases,
+	.id = &lease_id,
+	.size = sizeof(atomic_t),
+};
+
+int rdma_rs_register_leases(void)
+{
+	return register_pernet_subsys(&lease_operations);
+}
+
+void rdma_rs_unregister_leases(void)
+{
+	unregister_pernet_subsys(&lease_operations);
+}
+
+void rdma_rs_lease_get(struct net *net)
+{
+	atomic_inc(leases(net));
+}
+
+void rdma_rs_lease_put(struct net *net)
+{
+	atomic_dec_and_wake_up(leases(net));
+}

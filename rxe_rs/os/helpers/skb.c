@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Socket buffers */
+
+void rdma_rs_skb_queue_head_init(struct sk_buff_head *queue)
+{
+	skb_queue_head_init(queue);
+}
+
+struct sk_buff *rdma_rs_alloc_skb_atomic(unsigned int headroom, unsigned int tailroom)
+{
+	struct sk_buff *skb = alloc_skb(headroom + tailroom, GFP_ATOMIC | __GFP_NOWARN);
+
+	if (skb)
+		skb_reserve(skb, headroom);
+	return skb;
+}
+
+/* Takes its own reference to the pages at @address. */
+void rdma_rs_skb_add_frag(struct sk_buff *skb, void *address, unsigned int offset, unsigned int len)
+{
+	struct page *page = virt_to_page(address);
+
+	get_page(page);
+	skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, page, offset, len, len);
+}
+
+/* Finishes an skb that starts with @headers_len bytes of IP and UDP headers. */
+void rdma_rs_skb_finish_udp(struct sk_buff *skb, struct sock *sk, unsigned int headers_len,
+			    u16 segment_len, u16 segments)
+{
+	unsigned int udp_len = skb->len - headers_len + sizeof(struct udphdr);
+
+	skb_reset_network_header(skb);
+	skb_set_transport_header(skb, headers_len - sizeof(struct udphdr));
+	skb_set_owner_w(skb, sk);
+	if (segments > 1) {
+		skb_shinfo(skb)->gso_size = segment_len;
+		skb_shinfo(skb)->gso_segs = segments;
+		skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
+	}
+	/*
+	 * Segmentation always computes the UDP checksum, so single datagrams get one too: GRO holds
+	 * back only those that have one, and would let the others overtake.
+	 */
+	skb->ip_summed = CHECKSUM_PARTIAL;
+	skb->csum_start = skb_transport_header(skb) - skb->head;
+	skb->csum_offset = offsetof(struct udphdr, check);
+	if (sk->sk_family == AF_INET)
+		udp_hdr(skb)->check = ~udp_v4_check(udp_len, ip_hdr(skb)->saddr,
+						    ip_hdr(skb)->daddr, 0);
+	else
+		udp_hdr(skb)->check = ~udp_v6_check(udp_len, &ipv6_hdr(skb)->saddr,
+						    &ipv6_hdr(skb)->daddr, 0);
+}
+
+/* Consumes @skb. Returns whether it left. */
+bool rdma_rs_udp_tunnel_send(struct sock *sk, struct dst_entry *dst, struct sk_buff *skb)
+{
+	int result = -ENETDOWN;
+
+	guard(rcu)();
+	/* Once the tunnel is closed, its namespace may be half gone. */
+	if (!rcu_dereference_sk_user_data(sk)) {
+		kfree_skb(skb);
+		return false;
+	}
+	skb_dst_set_noref(skb, dst);
+	if (sk->sk_family == AF_INET)
+		result = ip_local_out(sock_net(sk), sk, skb);
+#if IS_ENABLED(CONFIG_IPV6)
+	else
+		result = ip6_local_out(sock_net(sk), sk, skb);
+#endif
+	return !net_xmit_eval(result);
+}
+
+struct rdma_rs_datagram_info {
+	/* An offset from skb->head. */
+	u16 network_header;
+	u16 segment_len;
+	/* 0 for the loopback device, and for an skb that never was on a device. */
+	int ifindex;
+};
+
+/* Pulls a datagram's headers, and parts it from its device and route so that it can be queued. */
+struct rdma_rs_datagram_info rdma_rs_skb_detach_udp(struct sk_buff *skb)
+{
+	struct rdma_rs_datagram_info info = {
+		.network_header = skb->network_header,
+		.segment_len = skb_shinfo(skb)->gso_size,
+	};
+
+	if (skb->dev && !(skb->dev->flags & IFF_LOOPBACK))
+		info.ifindex = skb->dev->ifindex;
+	skb->dev = NULL;
+	skb_dst_drop(skb);
+	__skb_pull(skb, skb_transport_offset(skb) + sizeof(struct udphdr));
+	return info;
+}

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Locks, reference counts and deferred work */
+
+void rdma_rs_spin_lock_bh(spinlock_t *lock)
+{
+	spin_lock_bh(lock);
+}
+
+void rdma_rs_spin_unlock_bh(spinlock_t *lock)
+{
+	spin_unlock_bh(lock);
+}
+
+bool rdma_rs_spin_trylock_bh(spinlock_t *lock)
+{
+	return spin_trylock_bh(lock);
+}
+
+bool rdma_rs_refcount_inc_not_zero(refcount_t *count)
+{
+	return refcount_inc_not_zero(count);
+}
+
+void rdma_rs_tasklet_schedule(struct tasklet_struct *tasklet)
+{
+	tasklet_schedule(tasklet);
+}
+
+/* Needs preemption off. Returns false, having done nothing, if @cpu is this one or is offline. */
+bool rdma_rs_call_other_cpu(unsigned int cpu, call_single_data_t *call, smp_call_func_t function,
+			    void *argument)
+{
+	if (cpu == smp_processor_id())
+		return false;
+	call->func = function;
+	call->info = argument;
+	return !smp_call_function_single_async(cpu, call);
+}
+
+/* The first CPU from @first on, going round, that is online, not isolated, and not @avoid. */
+int rdma_rs_find_cpu(unsigned int first, unsigned int avoid)
+{
+	unsigned int cpu;
+
+	for_each_cpu_wrap(cpu, housekeeping_cpumask(HK_TYPE_DOMAIN), first % nr_cpu_ids)
+		if (cpu != avoid && cpu_online(cpu))
+			return cpu;
+	return -1;
+}
+
+/* Returns false, having done nothing, where bottom halves cannot be switched. */
+bool rdma_rs_try_local_bh_disable(void)
+{
+	if (in_hardirq() || irqs_disabled())
+		return false;
+	local_bh_disable();
+	return true;
+}
+
+void rdma_rs_local_bh_enable(void)
+{
+	local_bh_enable();
+}
+
+struct workqueue_struct *rdma_rs_alloc_unbound_workqueue(const char *name)
+{
+	return alloc_workqueue("%s", WQ_UNBOUND, 0, name);
+}
+
+void rdma_rs_xa_init_alloc(struct xarray *xa)
+{
+	xa_init_flags(xa, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+}
+
+int rdma_rs_xa_reserve_cyclic(struct xarray *xa, u32 *id, u32 min, u32 max, u32 *next)
+{
+	return xa_alloc_cyclic(xa, id, NULL, XA_LIMIT(min, max), next, GFP_KERNEL);
+}
+
+int rdma_rs_xa_reserve_exact(struct xarray *xa, u32 id)
+{
+	return xa_insert(xa, id, NULL, GFP_KERNEL);
+}
+
+/* Storing into a reserved entry does not allocate, so it cannot fail. NULL frees the index. */
+void rdma_rs_xa_set(struct xarray *xa, u32 id, void *entry)
+{
+	if (entry)
+		xa_store(xa, id, entry, GFP_KERNEL);
+	else
+		xa_erase(xa, id);
+}
