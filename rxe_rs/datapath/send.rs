@@ -71,7 +71,6 @@ impl Side for SendSide {
             queue: &mut self.queue,
             cq: &self.cq,
             fetched: None,
-            unpolled: false,
             keys: Keys::new(&device.regions, qp.number, Some(self.pd), hopeless),
             transmitter: Transmitter::new(device, &mut self.path),
         };
@@ -79,13 +78,12 @@ impl Side for SendSide {
             self.sender.handle(now, header, payload, &mut host);
             unless_stalled(&host)
         });
-        let unfinished = self.sender.is_busy();
+        let ahead = self.sender.is_busy() || self.cq.is_polled_late();
         let mut next = self.sender.poll(now, budget, &mut host);
         let was_polling = self.habit.is_polling();
         if let Some(len) = host.fetched {
             qp.placement.set_bulk(len as usize >= BULK);
-            self.habit
-                .note_posts(&qp.placement, now, len, unfinished || host.unpolled);
+            self.habit.note_posts(&qp.placement, now, len, ahead);
         }
         let polling = self
             .habit
@@ -113,8 +111,6 @@ struct SendRun<'a> {
     cq: &'a CompletionQueue,
     /// The length of the longest request that this run has fetched.
     fetched: Option<u32>,
-    /// Completions were waiting for the owner when this run fetched its first request.
-    unpolled: bool,
     keys: Keys<'a>,
     transmitter: Transmitter<'a>,
 }
@@ -132,9 +128,6 @@ fn list(queue: &SendQueue, slot: usize) -> Result<&[Sge], Status> {
 impl SendHost for SendRun<'_> {
     fn fetch(&mut self, slot: usize) -> Option<Request> {
         let request = self.queue.fetch(slot, &self.run.qp.device.addresses)?;
-        if self.fetched.is_none() {
-            self.unpolled = self.cq.has_entries();
-        }
         self.fetched = self.fetched.max(Some(request.target.len));
         Some(request)
     }

@@ -15,6 +15,7 @@ use super::Link;
 use crate::os::c;
 use crate::os::ib::{CqHandle, CqOps, Mapping, QpToken, Udata, WorkCompletion, PORT};
 use crate::os::loan::{Loan, Owner};
+use crate::os::racy::Racy;
 use crate::os::tasklet::Tasklet;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::{Extra, Operation};
@@ -77,6 +78,7 @@ pub(crate) struct CompletionQueue {
     #[pin]
     notifier: Tasklet<CompletionQueue>,
     handle: Loan<CqHandle>,
+    polled_late: Racy<bool>,
 }
 
 impl CompletionQueue {
@@ -155,6 +157,7 @@ impl CompletionQueue {
         if kernel_part.is_none() && cqe.flags & c::IB_WC_WITH_INVALIDATE != 0 {
             cqe.flags ^= c::IB_WC_WITH_INVALIDATE | USER_WC_WITH_INVALIDATE;
         }
+        self.polled_late.store(state.producer.len() > 0);
         let pushed = state.producer.push(|slot| {
             slot.store(0, cqe)?;
             kernel_part.map_or(Some(()), |part| slot.store(size_of::<Cqe>(), part))
@@ -181,9 +184,9 @@ impl CompletionQueue {
         Ok(())
     }
 
-    /// Whether completions wait to be polled.
-    pub(crate) fn has_entries(&self) -> bool {
-        self.state.lock().producer.len() > 0
+    /// Whether the latest completion found others that had not been polled.
+    pub(crate) fn is_polled_late(&self) -> bool {
+        self.polled_late.load()
     }
 
     /// Voids the completions that would hand a kernel caller a destroyed queue pair.
@@ -286,6 +289,7 @@ impl CqOps<Link> for Cq {
                 state <- new_spinlock_irq!(state),
                 notifier <- Tasklet::new(CompletionQueue::notify),
                 handle,
+                polled_late: Racy::new(false),
             }))?,
             _share: share,
         };
