@@ -1,0 +1,105 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Debian's builds of the libraries and programs that people run on RDMA.
+# shellcheck source=tools/testing/selftests/lib.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+
+GROUP=239.1.2.3
+# With this check on, UCX discards the IPv4 datagrams that it receives.
+export UCX_UD_VERBS_ETH_DGID_CHECK=n
+
+listening_on_tcp() {
+	prints LISTEN inside ns1 ss -Hltn
+}
+
+listening_on_cm() {
+	prints LISTEN inside ns1 rdma resource show cm_id
+}
+
+# carried BYTES COMMAND [ARG...]: rxe0 sends, and rxe1 receives, at least the command's payload.
+# That leaves nothing for TCP or shared memory to have carried.
+carried() {
+	local sent received
+	sent=$(counter rxe0 sent_bytes) received=$(counter rxe1 rcvd_bytes)
+	"${@:2}"
+	sent=$(($(counter rxe0 sent_bytes) - sent)) received=$(($(counter rxe1 rcvd_bytes) - received))
+	((sent >= $1 && received >= $1)) || fail "$sent bytes sent and $received received, not $1"
+}
+
+# Programs that poll at both ends get a CPU for each.
+serve() {
+	start_inside ns1 taskset -c 1 "$@"
+}
+
+call() {
+	inside ns0 taskset -c 0 "$@" | tee /tmp/report
+	wait $!
+}
+
+# ucx TRANSPORT TEST SIZE
+ucx() {
+	# Debian's build runs as an MPI job unless its input is a terminal.
+	local perftest=(sh -c 'exec ucx_perftest -P 0 "$@" </dev/ptmx' -)
+	serve "${perftest[@]}" -d rxe1:1 -x "$1"
+	wait_until listening_on_tcp
+	call "${perftest[@]}" "$server_ipv4" -d rxe0:1 -x "$1" -t "$2" -s "$3" -D bcopy -n 200 -w 10 -f
+	grep -Eq '^(Final:)? +200 ' /tmp/report
+}
+
+fabric() {
+	serve fi_pingpong -c -I 30 -d rxe1 "$@"
+	wait_until listening_on_tcp
+	call fi_pingpong -c -I 30 -d rxe0 "$@" "$server_ipv4"
+	grep -Eq '^[0-9.]+[km]? +30 +=30 ' /tmp/report
+}
+
+rsockets() {
+	serve rstream -b "$server_address" -T v -S 20000 -C 5 -I 4
+	wait_until listening_on_cm
+	call rstream -s "$server_address" -T v -S 20000 -C 5 -I 4
+	grep -q '^custom ' /tmp/report
+}
+
+qperf_test() {
+	start_inside ns1 qperf
+	wait_until listening_on_tcp
+	inside ns0 qperf "$server_ipv4" -to 30 -li rxe0 -ri rxe1 -cm1 -m 4096 -n 100 -t 0 "$1" quit |
+		tee /tmp/report
+	grep -Eq 'bw += +[0-9.]*[1-9]' /tmp/report
+}
+
+uc_pingpong() {
+	serve ibv_uc_pingpong -c -n 50 -s 4096 -d rxe1 -g "$server_gid"
+	wait_until listening_on_tcp
+	call ibv_uc_pingpong -c -n 50 -s 4096 -d rxe0 -g "$client_gid" "$server_ipv4"
+}
+
+# The receiver exits once it has had every message.
+multicast_key() {
+	serve stdbuf -oL mckey -m "$GROUP" -b "$server_address" -C 10 -S 1000 >/tmp/receiver
+	wait_until grep -q 'joined dgid' /tmp/receiver
+	call mckey -m "$GROUP" -b "$client_address" -C 10 -S 1000 -s
+	grep -q 'return status 0' /tmp/receiver
+}
+
+checked_multicast() {
+	use_path namespaces "$1"
+	inside ns0 "$PROGRAMS/multicast" each_member_gets_one_copy rxe0 "$client_gid" rxe1 "$server_gid"
+}
+
+rxe-pair up
+use_path namespaces ipv4
+for transport in rc_verbs ud_verbs; do
+	check "ucx_perftest $transport am_lat" carried 200000 ucx $transport am_lat 1000
+	check "ucx_perftest $transport am_bw" carried 200000 ucx $transport am_bw 1000
+done
+check "ucx_perftest rc_verbs put_bw" carried 200000 ucx rc_verbs put_bw 1000
+check "fi_pingpong msg" carried $((30 << 16)) fabric -p verbs -e msg -S 65536
+check rstream carried 400000 rsockets
+check "qperf rc_bw" carried 400000 qperf_test rc_bw
+check ibv_uc_pingpong carried $((50 * 4096)) uc_pingpong
+check mckey carried 10000 multicast_key
+check "ipv4 multicast with checked data" checked_multicast ipv4
+check "ipv6 multicast with checked data" checked_multicast ipv6
+finish
