@@ -7,6 +7,7 @@
 
 SELF=$RXE_GUEST
 PEER=$((1 - RXE_GUEST))
+OPERATIONS=(srq window_type_1 invalidate_at_server invalidate_at_client atomic_write)
 meetings=0
 
 # Waits for the other guest to get to the same point.
@@ -22,12 +23,17 @@ check_together() {
 }
 
 use_family() {
-	command=("$PROGRAMS/traffic" -d rxe0 -g "$(rxe-gid rxe0 "$(address "$1" "$SELF")")")
-	[ "$SELF" = 1 ] || command+=(-c "$(address ipv4 1)")
+	gid=$(rxe-gid rxe0 "$(address "$1" "$SELF")") server_ipv4=''
+	[ "$SELF" = 1 ] || server_ipv4=$(address ipv4 1)
+	command=("$PROGRAMS/traffic" -d rxe0 -g "$gid" ${server_ipv4:+-c "$server_ipv4"})
 }
 
 exchange() {
 	timeout "$TIME_LIMIT" "${command[@]}" "$@"
+}
+
+operation() {
+	timeout "$TIME_LIMIT" "$PROGRAMS/operations" "$1" rxe0 "$gid" ${server_ipv4:+"$server_ipv4"}
 }
 
 # One capture sees both directions.
@@ -76,6 +82,12 @@ for family in ipv4 ipv6; do
 	check_together "$family deep queues and large messages" exchange -m 4096 deep large
 	check_together "$family rping to the peer" rping_from 0 $family
 	check_together "$family rping from the peer" rping_from 1 $family
+done
+
+use_family ipv4
+check_together "ipv4 uc" exchange uc_send uc_write
+for name in "${OPERATIONS[@]}"; do
+	check_together "ipv4 $name" operation "$name"
 done
 
 rxe-no-offloads eth0

@@ -130,7 +130,8 @@ int endpoint_transition(const struct endpoint *end, enum ibv_qp_state from, enum
 			struct ibv_qp_attr *attr)
 {
 	const struct settings *settings = &end->settings;
-	bool connected = settings->type == IBV_QPT_RC;
+	bool reliable = settings->type == IBV_QPT_RC;
+	bool connected = reliable || settings->type == IBV_QPT_UC;
 	int mask = IBV_QP_STATE;
 
 	*attr = (struct ibv_qp_attr){
@@ -154,11 +155,12 @@ int endpoint_transition(const struct endpoint *end, enum ibv_qp_state from, enum
 		mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT |
 			(connected ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY);
 	if (to == IBV_QPS_RTR && connected)
-		mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-			IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+		mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+	if (to == IBV_QPS_RTR && reliable)
+		mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 	if (to == IBV_QPS_RTS && from != IBV_QPS_RTS && from != IBV_QPS_SQD) {
 		mask |= IBV_QP_SQ_PSN;
-		if (connected)
+		if (reliable)
 			mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 				IBV_QP_MAX_QP_RD_ATOMIC;
 	}

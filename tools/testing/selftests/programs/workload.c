@@ -23,6 +23,8 @@ const struct workload workloads[] = {
 	{ "large", IBV_QPT_RC, ONLY(SEND) | ONLY(RDMA_WRITE) | ONLY(RDMA_READ), SIZES_LARGE, 3, 1 },
 	{ "ud", IBV_QPT_UD, SENDS, SIZES_EDGES, EDGES, 2 },
 	{ "ud_inline", IBV_QPT_UD, SENDS, SIZES_INLINE, 16, 1 },
+	{ "uc_send", IBV_QPT_UC, SENDS, SIZES_EDGES, EDGES, 1 },
+	{ "uc_write", IBV_QPT_UC, WRITES, SIZES_EDGES, EDGES, 1 },
 	{},
 };
 
