@@ -1,0 +1,88 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Usage: faults.sh [PATTERN [INCAST_SECONDS]]
+#
+# Situations in which users have seen rdma_rxe fail, as far as no other suite has them.
+# shellcheck source=tools/testing/selftests/lib.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+
+# Longer than it takes the kernel to report a soft lockup.
+export INCAST_SECONDS=${2:-25}
+TIME_LIMIT=$((300 + INCAST_SECONDS))
+
+strain() {
+	inside ns0 "$PROGRAMS/faults" "$1" rxe0 "$client_gid" rxe1 "$server_gid"
+}
+
+on_busy_cpus() {
+	taskset -c 0 sh -c 'while :; do :; done' &
+	taskset -c 1 sh -c 'while :; do :; done' &
+	"$@"
+}
+
+under_loss() {
+	local side
+	for side in 0 1; do
+		inside ns"$side" rxe-no-offloads veth"$side"
+		impair veth"$side" ns"$side"
+	done
+	"$@"
+	[ "$(packets_lost ns0)" -gt 0 ]
+	[ "$(packets_lost ns1)" -gt 0 ]
+}
+
+# stack KIND SIDE: makes the netdev "upper" above the side's veth, and the side's device.
+stack() {
+	local ip=(ip -n "ns$2") lower=veth$2 netdev=upper
+	case $1 in
+	vlan) "${ip[@]}" link add upper link "$lower" type vlan id 7 && netdev=$lower ;;
+	macvlan) "${ip[@]}" link add upper link "$lower" type macvlan ;;
+	bridge) "${ip[@]}" link add upper type bridge ;;
+	bond) "${ip[@]}" link add upper type bond mode active-backup ;;
+	esac
+	[[ $1 == *vlan ]] || "${ip[@]}" link set "$lower" master upper
+	"${ip[@]}" -batch - <<-END
+	link set $lower up
+	link set upper up
+	address add $(address ipv4 "$2")/24 dev upper
+	address add $(address ipv6 "$2")/64 dev upper nodad
+	END
+	inside "ns$2" rdma link add "rxe$2" type rxe netdev "$netdev"
+}
+
+no_devices() {
+	[ -z "$(ls /sys/class/infiniband)" ]
+}
+
+stacked_netdevs() {
+	local family
+	ip -all netns delete
+	wait_until no_devices
+	ip netns add ns0
+	ip netns add ns1
+	ip link add veth0 netns ns0 type veth peer veth1 netns ns1
+	stack "$1" 0
+	stack "$1" 1
+	for family in ipv4 ipv6; do
+		wait_until inside ns0 ping -n -c 1 -w 1 "$(address "$family" 1)"
+		use_path namespaces "$family"
+		traffic mixed ud
+	done
+	start_inside ns1 rping -s -V -C 3 -a "$server_ipv4"
+	wait_until prints LISTEN inside ns1 rdma resource show cm_id
+	inside ns0 rping -c -V -C 3 -a "$server_ipv4"
+	wait $!
+}
+
+rxe-pair up
+use_path namespaces ipv4
+for name in rnr_storm_is_paced message_of_2_gib unprivileged_user_within_memlock; do
+	check $name strain $name
+done
+check "deep queue on busy CPUs" on_busy_cpus strain deep_queue_of_large_transfers
+check "incast under loss" under_loss strain incast
+for kind in vlan bridge bond; do
+	check "traffic over a $kind" stacked_netdevs $kind
+done
+finish
