@@ -88,6 +88,18 @@ checked_multicast() {
 	inside ns0 "$PROGRAMS/multicast" each_member_gets_one_copy rxe0 "$client_gid" rxe1 "$server_gid"
 }
 
+# Two ranks on each device. Open MPI's own transports are off, and UCX may use only verbs.
+mpi_collectives() {
+	export UCX_TLS=rc_verbs,ud_verbs,self UCX_{RC,UD}_VERBS_RX_QUEUE_LEN=256
+	# shellcheck disable=SC2016
+	local rank='UCX_NET_DEVICES=rxe$((OMPI_COMM_WORLD_RANK / 2)):1 exec "$0"'
+	inside ns0 mpirun --allow-run-as-root --oversubscribe --bind-to none \
+		--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self \
+		--mca osc ucx --mca coll basic,libnbc,tuned --mca mpi_yield_when_idle 1 \
+		-n 4 sh -c "$rank" "$PROGRAMS/collectives" | tee /tmp/report
+	equal "$(grep -c '^rank [0-3] of 4 is done' /tmp/report)" 4
+}
+
 rxe-pair up
 use_path namespaces ipv4
 for transport in rc_verbs ud_verbs; do
@@ -102,4 +114,6 @@ check ibv_uc_pingpong carried $((50 * 4096)) uc_pingpong
 check mckey carried 10000 multicast_key
 check "ipv4 multicast with checked data" checked_multicast ipv4
 check "ipv6 multicast with checked data" checked_multicast ipv6
+# The all-to-all alone sends 64 KiB from each of two ranks to each of the other two.
+check "Open MPI collectives on four ranks" carried $((4 << 16)) mpi_collectives
 finish
