@@ -42,6 +42,8 @@ stack() {
 	bond) "${ip[@]}" link add upper type bond mode active-backup ;;
 	esac
 	[[ $1 == *vlan ]] || "${ip[@]}" link set "$lower" master upper
+	# Else the veth below a macvlan answers ARP too, and draws traffic to a netdev with no device.
+	inside "ns$2" sysctl -qw net.ipv4.conf.all.arp_ignore=1
 	"${ip[@]}" -batch - <<-END
 	link set $lower up
 	link set upper up
@@ -82,7 +84,7 @@ for name in rnr_storm_is_paced message_of_2_gib unprivileged_user_within_memlock
 done
 check "deep queue on busy CPUs" on_busy_cpus strain deep_queue_of_large_transfers
 check "incast under loss" under_loss strain incast
-for kind in vlan bridge bond; do
+for kind in vlan bridge bond macvlan; do
 	check "traffic over a $kind" stacked_netdevs $kind
 done
 finish
