@@ -15,7 +15,7 @@ pub(crate) const AH_NUMBERS: RangeInclusive<u32> = 1..=1 << 20;
 pub(crate) const MAX_OBJECTS: u32 = 1 << 20;
 
 pub(crate) const MAX_WR: u32 = 1 << 20;
-pub(crate) const MAX_CQE: u32 = (1 << 18) - 1;
+pub(crate) const MAX_CQE: u32 = (1 << 19) - 1;
 pub(crate) const MAX_SGE: u32 = 32;
 pub(crate) const MAX_INLINE: u32 = MAX_SGE * 16;
 pub(crate) const MAX_RD_ATOMIC: u8 = 128;

@@ -6,7 +6,7 @@
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
 GROUP=239.1.2.3
-# With this check on, UCX discards the IPv4 datagrams that it receives.
+# With this check on, UCX gets no IPv4 datagram through, on rdma_rxe either.
 export UCX_UD_VERBS_ETH_DGID_CHECK=n
 
 listening_on_tcp() {
@@ -108,6 +108,7 @@ for transport in rc_verbs ud_verbs; do
 done
 check "ucx_perftest rc_verbs put_bw" carried 200000 ucx rc_verbs put_bw 1000
 check "fi_pingpong msg" carried $((30 << 16)) fabric -p verbs -e msg -S 65536
+check "fi_pingpong rdm" carried $((30 << 16)) fabric -p "verbs;ofi_rxm" -e rdm -S 65536
 check rstream carried 400000 rsockets
 check "qperf rc_bw" carried 400000 qperf_test rc_bw
 check ibv_uc_pingpong carried $((50 * 4096)) uc_pingpong
