@@ -36,6 +36,14 @@ operation() {
 	timeout "$TIME_LIMIT" "$PROGRAMS/operations" "$1" rxe0 "$gid" ${server_ipv4:+"$server_ipv4"}
 }
 
+# rdma_rxe runs its ICRC over the headers of a FLUSH twice, so it agrees only with itself.
+flush_is_refused() {
+	local before
+	[ "$RXE_DRIVER" != rxe_rs ] || before=$(counter rxe0 drop_bad_icrc)
+	TIME_LIMIT=15 refused operation flush_range
+	[ "$RXE_DRIVER" != rxe_rs ] || [ "$(counter rxe0 drop_bad_icrc)" -gt "$before" ]
+}
+
 # One capture sees both directions.
 captured_exchange() {
 	[ "$SELF" = 1 ] || command=("$SELFTESTS/check_capture.py" eth0 "${command[@]}")
@@ -89,6 +97,7 @@ check_together "ipv4 uc" exchange uc_send uc_write
 for name in "${OPERATIONS[@]}"; do
 	check_together "ipv4 $name" operation "$name"
 done
+check_together "ipv4 flush has a wrong ICRC from rdma_rxe" flush_is_refused
 
 rxe-no-offloads eth0
 for family in ipv4 ipv6; do

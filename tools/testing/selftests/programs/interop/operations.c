@@ -188,8 +188,6 @@ int main(int argc, char **argv)
 		atomic_write();
 	else if (!strcmp(name, "flush_range"))
 		flush(IBV_FLUSH_RANGE);
-	else if (!strcmp(name, "flush_region"))
-		flush(IBV_FLUSH_MR);
 	else
 		FAIL("no such operation");
 	/* The PSNs still agree. */
