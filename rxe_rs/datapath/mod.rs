@@ -19,6 +19,7 @@ mod placement;
 mod receive;
 mod run;
 mod send;
+mod tag_link;
 mod transmit;
 
 pub(crate) use namespace::Namespace;
@@ -26,3 +27,4 @@ pub(crate) use path::Destination;
 pub(crate) use pipelines::{Halves, Pipelines};
 pub(crate) use receive::{ReceiveSide, ReceiveSource};
 pub(crate) use send::SendSide;
+pub(crate) use tag_link::TagLink;

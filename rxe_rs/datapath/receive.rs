@@ -7,6 +7,7 @@ use core::ops::ControlFlow;
 use kernel::prelude::*;
 use kernel::sync::atomic::Full;
 use kernel::sync::barrier::smp_mb;
+use kernel::sync::Arc;
 
 use super::buffers::{gather_into, scatter_bytes, visit_list};
 use super::inbox::Inbox;
@@ -16,7 +17,7 @@ use super::pipeline::{Side, Wish};
 use super::placement::BULK;
 use super::run::{impl_host, unless_stalled, Run};
 use super::transmit::Transmitter;
-use super::Pipelines;
+use super::{Pipelines, TagLink};
 use crate::os::loan::Loan;
 use crate::roce::counter::Counter;
 use crate::roce::header::{Header, Target};
@@ -24,12 +25,14 @@ use crate::roce::number::{Key, Psn, SrqNumber};
 use crate::roce::opcode::Operation;
 use crate::roce::qp::{Access, Next};
 use crate::roce::receive::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
+use crate::roce::tags::{Handle, TagList, RENDEZVOUS_HEADER_LEN};
 use crate::roce::work::{Receive, Received, Status};
 use crate::verbs::cq::{Arrival, CompletionQueue};
 use crate::verbs::domain::Domain;
 use crate::verbs::receive_queue::{ReceiveBuffers, ReceiveQueue};
 use crate::verbs::region::Keys;
 use crate::verbs::srq::SharedQueue;
+use crate::verbs::tags::{TagSlots, TaggedBuffer};
 
 /// Where receives come from and their completions go.
 pub(crate) enum ReceiveSource {
@@ -73,15 +76,23 @@ pub(crate) struct ReceiveSide {
     pub(crate) path: Path,
     source: ReceiveSource,
     buffers: ReceiveBuffers,
+    tags: Option<Arc<TagLink>>,
     /// A long READ is being answered.
     reading_bulk: bool,
 }
 
 impl ReceiveSide {
-    pub(crate) fn new(source: ReceiveSource, buffers: ReceiveBuffers) -> Self {
+    pub(crate) fn new(
+        source: ReceiveSource,
+        buffers: ReceiveBuffers,
+        tags: Option<Arc<TagLink>>,
+    ) -> Self {
         let shares_receives = !matches!(source, ReceiveSource::Own { .. });
+        let mut responder = Responder::new(KVec::new(), shares_receives);
+        responder.matches_tags = tags.is_some();
         Self {
-            responder: Responder::new(KVec::new(), shares_receives),
+            responder,
+            tags,
             path: Path::default(),
             source,
             buffers,
@@ -90,12 +101,23 @@ impl ReceiveSide {
     }
 
     pub(super) fn reset(&mut self) {
+        if let Some(tags) = self.tags.as_ref().and_then(|link| link.queue.tags.as_ref()) {
+            self.responder.forget_unexpected(&mut tags.list.lock());
+        }
         self.responder.restart(Psn::default());
         self.path = Path::default();
         match &mut self.source {
             ReceiveSource::Own { queue, .. } => queue.clear(),
             ReceiveSource::Shared { .. } => {}
             ReceiveSource::Xrc { claimed, .. } => *claimed = None,
+        }
+    }
+}
+
+impl Drop for ReceiveSide {
+    fn drop(&mut self) {
+        if self.tags.is_some() {
+            self.reset();
         }
     }
 }
@@ -109,6 +131,7 @@ impl Side for ReceiveSide {
             keys: Keys::new(&device.regions, qp.number, self.source.pd(), hopeless),
             source: &mut self.source,
             buffers: &mut self.buffers,
+            tags: self.tags.as_deref(),
             selected: None,
             arrival: None,
             transmitter: Transmitter::new(device, &mut self.path),
@@ -147,6 +170,7 @@ struct ReceiveRun<'a> {
     run: Run<'a>,
     source: &'a mut ReceiveSource,
     buffers: &'a mut ReceiveBuffers,
+    tags: Option<&'a TagLink>,
     /// The XRC queue that was named last.
     selected: Option<(SrqNumber, Loan<SharedQueue>)>,
     /// Set for the completion of a datagram.
@@ -174,6 +198,9 @@ impl ReceiveRun<'_> {
 }
 
 impl ReceiveHost for ReceiveRun<'_> {
+    type TaggedBuffer = TaggedBuffer;
+    type TagSlots = TagSlots;
+
     fn select_srq(&mut self, number: SrqNumber) -> Result<(), Denied> {
         let ReceiveSource::Xrc { domain, claimed } = *self.source else {
             return Err(Denied);
@@ -248,6 +275,34 @@ impl ReceiveHost for ReceiveRun<'_> {
         }
     }
 
+    fn with_tags<R>(
+        &mut self,
+        action: impl FnOnce(&mut Self, &mut TagList<TagSlots>) -> R,
+    ) -> Option<R> {
+        let tags = self.tags?.queue.tags.as_ref()?;
+        Some(action(self, &mut tags.list.lock()))
+    }
+
+    fn use_buffer(&mut self, buffer: &TaggedBuffer) {
+        self.buffers.set(buffer.sges());
+    }
+
+    fn start_transfer(
+        &mut self,
+        list: &mut TagList<TagSlots>,
+        handle: Handle,
+        headers: [u8; RENDEZVOUS_HEADER_LEN],
+    ) {
+        if let Some(link) = self.tags {
+            link.start_transfer(list, handle, headers);
+            self.run.qp.schedule_send();
+        }
+    }
+
+    fn scatter_bytes(&mut self, bytes: &[u8]) -> Result<(), Denied> {
+        self.with_buffers(|keys, buffers| scatter_bytes(keys, buffers.sges(), 0, bytes))
+    }
+
     fn check(&mut self, target: Target, access: Access) -> Result<(), Denied> {
         self.keys.visit(target, 0, access, |_| Some(()))
     }
@@ -313,9 +368,7 @@ impl PayloadSink<Payload<'_>> for ReceiveRun<'_> {
             ipv4: payload.envelope.is_ipv4(),
             vlan: payload.mark.vlan,
         });
-        self.with_buffers(|keys, buffers| {
-            scatter_bytes(keys, buffers.sges(), 0, &payload.envelope.grh())
-        })
+        self.scatter_bytes(&payload.envelope.grh())
     }
 
     fn write(&mut self, target: Target, payload: &mut Payload<'_>) -> Result<(), Denied> {
@@ -325,10 +378,8 @@ impl PayloadSink<Payload<'_>> for ReceiveRun<'_> {
             })
     }
 
-    fn word(&mut self, payload: &mut Payload<'_>) -> Option<u64> {
-        let mut bytes = [0; 8];
-        payload
-            .read(bytes.as_mut_slice().into())
-            .map(|()| u64::from_ne_bytes(bytes))
+    fn read(&mut self, payload: &mut Payload<'_>, to: &mut [u8]) -> Option<()> {
+        payload.len = payload.len.checked_sub(to.len() as u32)?;
+        payload.read(to.into())
     }
 }

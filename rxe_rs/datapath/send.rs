@@ -3,6 +3,7 @@
 //! The send pipeline: hosts the requester and the completer.
 
 use kernel::prelude::*;
+use kernel::sync::Arc;
 
 use super::buffers::{gather_into, scatter_bytes, visit_list};
 use super::inbox::Inbox;
@@ -12,7 +13,7 @@ use super::pipeline::{Side, Wish};
 use super::placement::{Habit, BULK};
 use super::run::{impl_host, unless_stalled, Run};
 use super::transmit::Transmitter;
-use super::Pipelines;
+use super::{Pipelines, TagLink};
 use crate::os::ib::Sge;
 use crate::os::loan::Loan;
 use crate::os::now;
@@ -23,6 +24,7 @@ use crate::roce::number::Psn;
 use crate::roce::opcode::{Operation, Transport};
 use crate::roce::qp::{Access, Attributes, Next, State};
 use crate::roce::send::{ReadSink, SendHost, Sender, Slot};
+use crate::roce::tags::Rendezvous;
 use crate::roce::work::{Request, Status, Verb};
 use crate::verbs::cq::CompletionQueue;
 use crate::verbs::domain::Domain;
@@ -36,10 +38,16 @@ pub(crate) struct SendSide {
     cq: Loan<CompletionQueue>,
     pd: Domain,
     habit: Habit,
+    tags: Option<(Arc<TagLink>, Rendezvous)>,
 }
 
 impl SendSide {
-    pub(crate) fn new(queue: SendQueue, cq: Loan<CompletionQueue>, pd: Domain) -> Result<Self> {
+    pub(crate) fn new(
+        queue: SendQueue,
+        cq: Loan<CompletionQueue>,
+        pd: Domain,
+        tags: Option<Arc<TagLink>>,
+    ) -> Result<Self> {
         let slots = KVVec::from_elem(Slot::default(), queue.slots(), GFP_KERNEL_ACCOUNT)?;
         Ok(Self {
             sender: Sender::new(slots),
@@ -48,6 +56,7 @@ impl SendSide {
             cq,
             pd,
             habit: Habit::default(),
+            tags: tags.map(|link| (link, Rendezvous::default())),
         })
     }
 
@@ -55,6 +64,16 @@ impl SendSide {
         self.sender.restart(Psn::default());
         self.queue.clear();
         self.path = Path::default();
+        if let Some((link, rendezvous)) = &mut self.tags {
+            link.clear();
+            *rendezvous = Rendezvous::default();
+        }
+    }
+}
+
+impl Drop for SendSide {
+    fn drop(&mut self) {
+        self.tags.iter().for_each(|(link, _)| link.clear());
     }
 }
 
@@ -70,6 +89,7 @@ impl Side for SendSide {
             attributes: self.sender.attributes,
             queue: &mut self.queue,
             cq: &self.cq,
+            tags: self.tags.as_mut(),
             fetched: None,
             keys: Keys::new(&device.regions, qp.number, Some(self.pd), hopeless),
             transmitter: Transmitter::new(device, &mut self.path),
@@ -109,6 +129,7 @@ struct SendRun<'a> {
     attributes: Attributes,
     queue: &'a mut SendQueue,
     cq: &'a CompletionQueue,
+    tags: Option<&'a mut (Arc<TagLink>, Rendezvous)>,
     /// The length of the longest request that this run has fetched.
     fetched: Option<u32>,
     keys: Keys<'a>,
@@ -120,14 +141,42 @@ impl_host!(SendRun<'_>);
 /// The buffers that a READ or an atomic request fills.
 fn list(queue: &SendQueue, slot: usize) -> Result<&[Sge], Status> {
     match queue.buffers(slot) {
-        Some(Buffers::List(sges)) => Ok(sges),
+        Some(Buffers::List(sges) | Buffers::Tagged(sges)) => Ok(sges),
         _ => Err(Status::LocalOperation),
+    }
+}
+
+impl SendRun<'_> {
+    fn fetch_rendezvous(&mut self, slot: usize) -> Option<Request> {
+        let (link, rendezvous) = self.tags.as_mut()?;
+        let (mut request, step) = rendezvous.next(|| link.take_transfer())?;
+        request.defect = self
+            .queue
+            .load(slot, &step)
+            .ok_or(Status::LocalOperation)
+            .err();
+        Some(request)
+    }
+
+    fn retire_rendezvous(&mut self, request: &Request, status: Status) {
+        let tags = self
+            .tags
+            .as_ref()
+            .and_then(|(link, _)| link.queue.tags.as_ref());
+        if let Some((tags, received)) = tags.zip(Rendezvous::completion(request, status)) {
+            let result = tags
+                .cq
+                .complete_receive(self.run.qp.origin(), &received, None);
+            self.run.completed(result);
+        }
     }
 }
 
 impl SendHost for SendRun<'_> {
     fn fetch(&mut self, slot: usize) -> Option<Request> {
-        let request = self.queue.fetch(slot, &self.run.qp.device.addresses)?;
+        let request = self
+            .fetch_rendezvous(slot)
+            .or_else(|| self.queue.fetch(slot, &self.run.qp.device.addresses))?;
         self.fetched = self.fetched.max(Some(request.target.len));
         Some(request)
     }
@@ -153,6 +202,8 @@ impl SendHost for SendRun<'_> {
                 gather_into(payload),
             )
             .or(Err(Status::LocalProtection)),
+            // Its READ request has no payload.
+            Buffers::Tagged(_) => Ok(()),
         })
     }
 
@@ -171,6 +222,9 @@ impl SendHost for SendRun<'_> {
     }
 
     fn retire(&mut self, request: &Request, status: Status) {
+        if request.rendezvous {
+            return self.retire_rendezvous(request, status);
+        }
         // First, so that whoever sees the completion finds room for another request.
         self.queue.release();
         if status == Status::Success && request.verb == Verb::Remote(Operation::Send) {
@@ -190,13 +244,17 @@ impl ReadSink<Payload<'_>> for SendRun<'_> {
         offset: u32,
         payload: &mut Payload<'_>,
     ) -> Result<(), Status> {
-        visit_list(
-            &mut self.keys,
-            list(self.queue, slot)?,
-            (offset, payload.len),
-            Access::LOCAL_WRITE,
-            |piece| payload.read(piece),
-        )
-        .or(Err(Status::LocalProtection))
+        let (sges, own_pd) = (list(self.queue, slot)?, self.keys.pd);
+        if let Some((link, _)) = &self.tags {
+            if matches!(self.queue.buffers(slot), Some(Buffers::Tagged(_))) {
+                self.keys.pd = Some(link.queue.pd);
+            }
+        }
+        let range = (offset, payload.len);
+        let result = visit_list(&mut self.keys, sges, range, Access::LOCAL_WRITE, |piece| {
+            payload.read(piece)
+        });
+        self.keys.pd = own_pd;
+        result.or(Err(Status::LocalProtection))
     }
 }

@@ -44,6 +44,7 @@
 #include "helpers/skb.c"
 #include "helpers/sync.c"
 #include "helpers/tunnel.c"
+#include "helpers/uverbs.c"
 
 /* Constants that bindgen does not evaluate. */
 const gfp_t RDMA_RS_GFP_ATOMIC = GFP_ATOMIC | __GFP_NOWARN;

@@ -19,6 +19,8 @@ pub(crate) mod table;
 pub(crate) mod tasklet;
 pub(crate) mod workqueue;
 
+use kernel::prelude::*;
+
 /// The constants and plain structs of the C headers.
 pub(crate) mod c {
     pub(crate) use super::bindings::*;
@@ -36,10 +38,17 @@ pub(crate) fn now() -> u64 {
     unsafe { bindings::ktime_get() as u64 }
 }
 
-/// A byte that cannot be predicted.
-pub(crate) fn random_byte() -> u8 {
-    let mut byte = 0u8;
-    // SAFETY: `byte` is one writable byte.
-    unsafe { bindings::get_random_bytes((&raw mut byte).cast(), 1) };
-    byte
+/// What the real-time clock shows at this time of the monotonic one.
+pub(crate) fn real_time(monotonic: u64) -> u64 {
+    // SAFETY: Like `ktime_get`, this may be called in any context but NMI.
+    unsafe { bindings::ktime_mono_to_any(monotonic as i64, bindings::TK_OFFS_REAL) as u64 }
+}
+
+/// A value that cannot be predicted.
+pub(crate) fn random<T: FromBytes + IntoBytes>() -> T {
+    let mut value = T::new_zeroed();
+    let bytes = value.as_mut_bytes();
+    // SAFETY: The pointer and the length are those of a mutable slice.
+    unsafe { bindings::get_random_bytes(bytes.as_mut_ptr().cast(), bytes.len()) };
+    value
 }

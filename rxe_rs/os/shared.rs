@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Kernel memory that user space can map.
+//! Memory that the kernel and a process both reach.
 
 use core::ptr::NonNull;
 
@@ -9,24 +9,28 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::bindings;
+use super::ib::Umem;
 use super::span::SpanMut;
 
-/// Zeroed pages, charged to the memory cgroup of whoever asked for them.
+/// Whole pages, contiguous for the kernel.
 ///
 /// # Invariants
 ///
-/// `start` is a vmalloc allocation of `len` bytes, a multiple of the page size, owned by `self`.
+/// `start` has `len` bytes, a multiple of the page size, and is owned by `self`. It is a mapping of
+/// `pinned` if that is present, and a vmalloc allocation otherwise.
 pub(crate) struct SharedMemory {
     start: NonNull<u8>,
     len: usize,
+    pinned: Option<Umem>,
 }
 
-// SAFETY: `vfree` may be called on any CPU, also in interrupt context.
+// SAFETY: The memory may be freed or unmapped by any task.
 unsafe impl Send for SharedMemory {}
 // SAFETY: The memory is reached only through spans, which tolerate concurrent writers.
 unsafe impl Sync for SharedMemory {}
 
 impl SharedMemory {
+    /// Allocates zeroed pages, charged to the caller's memory cgroup.
     pub(crate) fn new(len: usize) -> Result<Arc<Self>> {
         let len = len
             .max(1)
@@ -40,9 +44,28 @@ impl SharedMemory {
             Self {
                 start: start.cast(),
                 len,
+                pinned: None,
             },
             GFP_KERNEL_ACCOUNT,
         )?)
+    }
+
+    /// Shares a process's own pages, which were pinned for writing. Dropping the result sleeps.
+    pub(super) fn adopt(umem: Umem) -> Result<Arc<Self>> {
+        let pages = umem.pages().addresses();
+        // SAFETY: These are the kernel addresses of that many pinned pages.
+        let start = unsafe { bindings::rdma_rs_vmap_addresses(pages.as_ptr(), pages.len()) };
+        // INVARIANT: Just mapped.
+        let this = Self {
+            start: NonNull::new(start).ok_or(ENOMEM)?.cast(),
+            len: pages.len().saturating_mul(PAGE_SIZE),
+            pinned: Some(umem),
+        };
+        Ok(Arc::new(this, GFP_KERNEL_ACCOUNT)?)
+    }
+
+    pub(super) fn is_adopted(&self) -> bool {
+        self.pinned.is_some()
     }
 
     pub(crate) fn span(&self) -> SpanMut<'_> {
@@ -58,6 +81,11 @@ impl SharedMemory {
 impl Drop for SharedMemory {
     fn drop(&mut self) {
         // SAFETY: By the invariant. User mappings hold their own references to the pages.
-        unsafe { bindings::vfree(self.as_ptr()) };
+        unsafe {
+            match self.pinned {
+                Some(_) => bindings::vunmap(self.as_ptr()),
+                None => bindings::vfree(self.as_ptr()),
+            }
+        }
     }
 }

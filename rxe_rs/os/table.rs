@@ -52,10 +52,14 @@ impl<T> Table<T> {
     /// Looks up an object. May be called in any context.
     pub(crate) fn get(&self, number: u32) -> Option<Loan<T>> {
         let _rcu = rcu::read_lock();
-        // SAFETY: The array is initialised.
-        let entry = NonNull::new(unsafe { bindings::xa_load(self.array.get(), number as usize) })?;
-        // SAFETY: By the invariant, a loan existed when the entry was read, under `_rcu`.
-        unsafe { Loan::try_from_rcu(entry.cast()) }
+        let look_up = || {
+            // SAFETY: The array is initialised.
+            let entry = unsafe { bindings::xa_load(self.array.get(), number as usize) };
+            // SAFETY: By the invariant, a loan existed when the entry was read, under `_rcu`.
+            unsafe { Loan::try_from_rcu(NonNull::new(entry)?.cast()) }
+        };
+        // An object that has just gone may have been replaced, and not removed.
+        look_up().or_else(look_up)
     }
 }
 
@@ -115,10 +119,15 @@ impl<T> Entry<T> {
 
     /// Makes the object visible under this number.
     pub(crate) fn publish(mut self, loan: Loan<T>) -> Self {
+        self.replace(loan);
+        self
+    }
+
+    /// Puts another object under this number. A lookup finds one or the other.
+    pub(crate) fn replace(&mut self, loan: Loan<T>) {
         self.set(loan.as_ptr().as_ptr().cast());
         // INVARIANT: The loan stays here until the table no longer points to it.
         self.loan = Some(loan);
-        self
     }
 
     fn set(&self, entry: *mut c_void) {

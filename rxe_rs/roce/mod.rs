@@ -19,5 +19,6 @@ pub(crate) mod opcode;
 pub(crate) mod qp;
 pub(crate) mod receive;
 pub(crate) mod send;
+pub(crate) mod tags;
 pub(crate) mod time;
 pub(crate) mod work;

@@ -5,6 +5,7 @@
 use super::header::Target;
 use super::number::{Qpn, SrqNumber};
 use super::opcode::{Extra, Operation};
+use super::tags::Tagging;
 
 /// How a work request ended (11.6.2). The values are those of the verbs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +22,10 @@ pub(crate) enum Status {
     RemoteOperation = 11,
     RetryExceeded = 12,
     RnrRetryExceeded = 13,
+    /// The entry to delete is not in the list.
+    TagError = 22,
+    /// The data does not fit the buffer that it matched. The queue pair goes on.
+    RendezvousIncomplete = 23,
 }
 
 /// What a send work request asks for.
@@ -53,6 +58,8 @@ pub(crate) struct Request {
     pub(crate) signaled: bool,
     pub(crate) solicited: bool,
     pub(crate) fenced: bool,
+    /// It is a step of a rendezvous, which the program did not post.
+    pub(crate) rendezvous: bool,
     /// `target.len` is the length of the message, also for a SEND.
     pub(crate) target: Target,
     pub(crate) extra_kind: Extra,
@@ -95,10 +102,11 @@ pub(crate) struct Received {
     pub(crate) extra: u32,
     pub(crate) solicited: bool,
     pub(crate) source: Qpn,
+    pub(crate) tagging: Tagging,
 }
 
 impl Received {
-    pub(super) fn failed(id: u64, status: Status) -> Self {
+    pub(super) fn empty(id: u64, status: Status) -> Self {
         Self {
             id,
             status,
@@ -108,6 +116,7 @@ impl Received {
             extra: 0,
             solicited: false,
             source: Qpn::default(),
+            tagging: Tagging::None,
         }
     }
 }

@@ -10,8 +10,9 @@ use core::mem::{offset_of, size_of};
 use kernel::prelude::*;
 use zerocopy_derive::Immutable;
 
+use super::limits::MAX_TAG_SGE;
 use crate::os::c;
-use crate::os::ib::Mapping;
+use crate::os::ib::{Mapping, Sge};
 use crate::roce::number::Mtu;
 use crate::roce::qp::{Access, State};
 use crate::roce::work::Status;
@@ -176,6 +177,23 @@ mirror_all! {
     }
 }
 
+mirror_all! {
+    CqeTag = c::rxe_rs_cqe_tag {
+        tag: u64 = tag,
+        context: u32 = app_ctx,
+        reserved: u32,
+    }
+}
+
+mirror_all! {
+    CqeTime = c::rxe_rs_cqe_time {
+        monotonic: u64 = monotonic,
+        real: u64 = realtime,
+    }
+}
+
+pub(crate) const CQE_TIME: usize = c::RXE_RS_CQE_TIME as usize;
+
 /// `IBV_WC_WITH_INV`. The provider passes flags on unchanged, and the kernel's has another value.
 pub(crate) const USER_WC_WITH_INVALIDATE: u32 = 1 << 3;
 
@@ -216,8 +234,42 @@ mirror_all! {
 }
 
 mirror_all! {
-    ModifySrqCommand = c::rxe_modify_srq_cmd {
+    ModifySrqCommand = c::rxe_rs_modify_srq_cmd {
         map_info_address: u64 = mmap_info_addr,
+        operations_address: u64 = ops_addr,
+        operations: u32 = num_ops,
+        reserved: u32 = reserved,
+    }
+}
+
+mirror_all! {
+    TagOperation = c::rxe_rs_tag_op {
+        handle: u32 = handle,
+        done: u32 = done,
+        id: u64 = wr_id,
+        opcode: u32 = opcode,
+        flags: u32 = flags,
+        handled: u32 = unexpected_cnt,
+        sge_count: u32 = num_sge,
+        receive_id: u64 = recv_wr_id,
+        tag: u64 = tag,
+        mask: u64 = mask,
+        sges: [Sge; MAX_TAG_SGE] = sge,
+    }
+}
+
+mirror_all! {
+    /// Memory that a process offers for a ring, unless it is all zeros.
+    RingPlace = c::rxe_rs_ring_place {
+        address: u64 = addr,
+        len: u64 = length,
+    }
+}
+
+mirror_all! {
+    CreateQpCommand = c::rxe_rs_create_qp_cmd {
+        send: RingPlace = sq,
+        receive: RingPlace = rq,
     }
 }
 

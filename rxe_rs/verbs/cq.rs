@@ -7,18 +7,19 @@ use core::mem::size_of;
 use kernel::prelude::*;
 use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
 
-use super::abi::{Cqe, MapInfo, USER_WC_WITH_INVALIDATE};
+use super::abi::{Cqe, CqeTag, CqeTime, MapInfo, CQE_TIME, USER_WC_WITH_INVALIDATE};
 use super::device::Share;
 use super::limits::MAX_CQE;
-use super::ring::{Consumer, Migration, Producer, Ring};
+use super::ring::{Consumer, Home, Migration, Producer, Ring};
 use super::Link;
-use crate::os::c;
 use crate::os::ib::{CqHandle, CqOps, Mapping, QpToken, Udata, WorkCompletion, PORT};
 use crate::os::loan::{Loan, Owner};
 use crate::os::racy::Racy;
 use crate::os::tasklet::Tasklet;
+use crate::os::{c, now, real_time};
 use crate::roce::number::Qpn;
 use crate::roce::opcode::{Extra, Operation};
+use crate::roce::tags::{Label, Tagging};
 use crate::roce::work::{LocalVerb, Received, Request, Status, Verb};
 
 /// What follows a [`Cqe`] in a ring that is not mapped.
@@ -33,9 +34,20 @@ struct KernelPart {
 }
 
 const SLOT_SIZE: usize = size_of::<Cqe>() + size_of::<KernelPart>();
+const TIMED_SLOT_SIZE: usize = CQE_TIME + size_of::<CqeTime>();
+static_assert!(size_of::<CqeTag>() == size_of::<KernelPart>() && SLOT_SIZE == CQE_TIME);
+
+/// What a completion says beyond its [`Cqe`].
+#[derive(Clone, Copy, Default)]
+struct Details {
+    arrival: Option<Arrival>,
+    /// Present with the opcodes of tag matching.
+    label: Option<Label>,
+    solicited: bool,
+}
 
 /// The queue pair that a completion belongs to.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Origin {
     pub(crate) number: Qpn,
     pub(crate) token: QpToken,
@@ -79,6 +91,7 @@ pub(crate) struct CompletionQueue {
     notifier: Tasklet<CompletionQueue>,
     handle: Loan<CqHandle>,
     polled_late: Racy<bool>,
+    timed: bool,
 }
 
 impl CompletionQueue {
@@ -108,7 +121,7 @@ impl CompletionQueue {
             byte_len,
             ..Cqe::default()
         };
-        self.push(origin, cqe, None, false)
+        self.push(origin, cqe, Details::default())
     }
 
     pub(crate) fn complete_receive(
@@ -122,45 +135,109 @@ impl CompletionQueue {
             Extra::Immediate => (c::IB_WC_WITH_IMM, received.extra.to_be()),
             Extra::Invalidate => (c::IB_WC_WITH_INVALIDATE, received.extra),
         };
-        let is_write = received.operation == Operation::Write;
+        let (opcode, tag_flags, label) = match received.tagging {
+            Tagging::None if received.operation == Operation::Write => {
+                (c::IB_WC_RECV_RDMA_WITH_IMM, 0, None)
+            }
+            Tagging::None => (c::IB_WC_RECV, 0, None),
+            Tagging::Untagged => (c::RXE_RS_WC_TM_NO_TAG, 0, Some(Label::default())),
+            Tagging::Unexpected { sync_wanted } => (
+                c::RXE_RS_WC_TM_RECV,
+                sync_flag(sync_wanted),
+                Some(Label::default()),
+            ),
+            Tagging::Matched {
+                label,
+                finished,
+                sync_wanted,
+            } => {
+                let flags = c::RXE_RS_WC_TM_MATCH | sync_flag(sync_wanted);
+                (
+                    c::RXE_RS_WC_TM_RECV,
+                    flags | data_flag(finished, received),
+                    Some(label),
+                )
+            }
+            Tagging::Finished => (
+                c::RXE_RS_WC_TM_RECV,
+                data_flag(true, received),
+                Some(Label::default()),
+            ),
+        };
         let cqe = Cqe {
             id: received.id,
             status: received.status as u32,
-            opcode: if is_write {
-                c::IB_WC_RECV_RDMA_WITH_IMM
-            } else {
-                c::IB_WC_RECV
-            },
+            opcode,
             byte_len: received.len,
             extra,
             source_qp: received.source.get(),
-            flags: flags | arrival.map_or(0, |_| c::IB_WC_GRH),
+            flags: flags | tag_flags | arrival.map_or(0, |_| c::IB_WC_GRH),
             ..Cqe::default()
         };
-        self.push(origin, cqe, arrival, received.solicited)
+        let solicited = received.solicited;
+        self.push(
+            origin,
+            cqe,
+            Details {
+                arrival,
+                label,
+                solicited,
+            },
+        )
+    }
+
+    pub(super) fn complete_list_operation(
+        &self,
+        id: u64,
+        opcode: u32,
+        status: Status,
+        sync_wanted: bool,
+    ) -> Result<(), Overflow> {
+        let cqe = Cqe {
+            id,
+            status: status as u32,
+            opcode,
+            flags: sync_flag(sync_wanted),
+            ..Cqe::default()
+        };
+        let details = Details {
+            label: Some(Label::default()),
+            ..Details::default()
+        };
+        self.push(Origin::default(), cqe, details)
     }
 
     #[inline]
-    fn push(
-        &self,
-        origin: Origin,
-        mut cqe: Cqe,
-        arrival: Option<Arrival>,
-        solicited: bool,
-    ) -> Result<(), Overflow> {
+    fn push(&self, origin: Origin, mut cqe: Cqe, details: Details) -> Result<(), Overflow> {
         (cqe.qp, cqe.port) = (origin.number.get(), PORT as u8);
         let mut state = self.state.lock();
         let kernel_part = state
             .consumer
             .is_some()
-            .then(|| KernelPart::new(origin, arrival, &mut cqe.flags));
+            .then(|| KernelPart::new(origin, details.arrival, &mut cqe.flags));
         if kernel_part.is_none() && cqe.flags & c::IB_WC_WITH_INVALIDATE != 0 {
             cqe.flags ^= c::IB_WC_WITH_INVALIDATE | USER_WC_WITH_INVALIDATE;
         }
         self.polled_late.store(state.producer.len() > 0);
         let pushed = state.producer.push(|slot| {
             slot.store(0, cqe)?;
-            kernel_part.map_or(Some(()), |part| slot.store(size_of::<Cqe>(), part))
+            if self.timed {
+                let monotonic = now();
+                let real = real_time(monotonic);
+                slot.store(CQE_TIME, CqeTime { monotonic, real })?;
+            }
+            match (kernel_part, details.label) {
+                (Some(part), _) => slot.store(size_of::<Cqe>(), part),
+                (None, Some(Label { tag, context })) => slot.store(
+                    size_of::<Cqe>(),
+                    CqeTag {
+                        tag,
+                        context,
+                        reserved: 0,
+                    },
+                ),
+                (None, None) => Some(()),
+            }
         });
         if pushed.is_err() {
             if !core::mem::replace(&mut state.overflowed, true) {
@@ -169,7 +246,7 @@ impl CompletionQueue {
             }
             return Err(Overflow);
         }
-        let urgent = solicited || cqe.status != c::IB_WC_SUCCESS;
+        let urgent = details.solicited || cqe.status != c::IB_WC_SUCCESS;
         if state.armed
             >= if urgent {
                 Armed::ForSolicited
@@ -223,6 +300,22 @@ impl CompletionQueue {
     }
 }
 
+fn sync_flag(sync_wanted: bool) -> u32 {
+    if sync_wanted {
+        c::RXE_RS_WC_TM_SYNC_REQ
+    } else {
+        0
+    }
+}
+
+fn data_flag(finished: bool, received: &Received) -> u32 {
+    if finished && received.status == Status::Success {
+        c::RXE_RS_WC_TM_DATA_VALID
+    } else {
+        0
+    }
+}
+
 impl KernelPart {
     fn new(origin: Origin, arrival: Option<Arrival>, flags: &mut u32) -> Self {
         let mut part = Self {
@@ -249,7 +342,11 @@ pub(crate) struct Cq {
 }
 
 /// Makes a ring for at least `entries`, and tells the process behind `udata` where it is.
-fn new_ring(entries: &mut u32, udata: Option<Udata<'_>>) -> Result<(Ring, Option<Mapping>)> {
+fn new_ring(
+    entries: &mut u32,
+    timed: bool,
+    udata: Option<Udata<'_>>,
+) -> Result<(Ring, Option<Mapping>)> {
     if !(1..=MAX_CQE).contains(entries)
         || udata
             .as_ref()
@@ -257,7 +354,12 @@ fn new_ring(entries: &mut u32, udata: Option<Udata<'_>>) -> Result<(Ring, Option
     {
         return Err(EINVAL);
     }
-    let ring = Ring::new(*entries, SLOT_SIZE)?;
+    let home = Home::requested(udata.as_ref(), |place| place)?;
+    let ring = Ring::new(
+        *entries,
+        if timed { TIMED_SLOT_SIZE } else { SLOT_SIZE },
+        home,
+    )?;
     let mapping = ring.export(udata.as_ref())?;
     if let Some(mut udata) = udata {
         udata.respond(MapInfo::new(mapping.as_ref())?)?;
@@ -270,13 +372,18 @@ impl CqOps<Link> for Cq {
     fn create(
         link: &Link,
         entries: &mut u32,
+        flags: u32,
         handle: Loan<CqHandle>,
         udata: Option<Udata<'_>>,
     ) -> Result<Self> {
+        let (timed, is_kernel) = (flags != 0, udata.is_none());
+        if timed && (is_kernel || flags != c::IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION) {
+            return Err(EOPNOTSUPP);
+        }
         let share = link.cqs.take()?;
-        let (ring, mapping) = new_ring(entries, udata)?;
+        let (ring, mapping) = new_ring(entries, timed, udata)?;
         let state = State {
-            consumer: mapping.is_none().then(|| Consumer::new(ring.clone())),
+            consumer: is_kernel.then(|| Consumer::new(ring.clone())),
             producer: Producer::new(ring),
             armed: Armed::No,
             notifications: 0,
@@ -290,6 +397,7 @@ impl CqOps<Link> for Cq {
                 notifier <- Tasklet::new(CompletionQueue::notify),
                 handle,
                 polled_late: Racy::new(false),
+                timed,
             }))?,
             _share: share,
         };
@@ -299,7 +407,7 @@ impl CqOps<Link> for Cq {
 
     fn resize(&self, entries: &mut u32, udata: Udata<'_>) -> Result {
         let mut mapping = self.mapping.lock();
-        let (ring, new_mapping) = new_ring(entries, Some(udata))?;
+        let (ring, new_mapping) = new_ring(entries, self.queue.timed, Some(udata))?;
         Migration::run(ring, |migration| {
             self.queue.state.lock().producer.move_to(migration)
         })?;

@@ -88,14 +88,14 @@ impl Device {
     }
 }
 
-/// Counts objects that have no number, and so no table to limit them.
+/// Counts bytes, or objects that have no number and so no table to limit them.
 pub(super) struct Quota {
-    taken: Arc<Atomic<u32>>,
+    taken: Arc<Atomic<u64>>,
     limit: u32,
 }
 
 /// One object's share of a [`Quota`].
-pub(super) struct Share(Arc<Atomic<u32>>);
+pub(super) struct Share(Arc<Atomic<u64>>, u32);
 
 impl Quota {
     pub(super) fn new(limit: u32) -> Result<Self> {
@@ -106,15 +106,19 @@ impl Quota {
     }
 
     pub(super) fn take(&self) -> Result<Share> {
-        let taken = self.taken.fetch_add(1, Relaxed);
-        Some(Share(self.taken.clone()))
-            .filter(|_| taken < self.limit)
+        self.take_many(1)
+    }
+
+    pub(super) fn take_many(&self, amount: u32) -> Result<Share> {
+        let taken = self.taken.fetch_add(amount.into(), Relaxed);
+        Some(Share(self.taken.clone(), amount))
+            .filter(|_| taken.saturating_add(amount.into()) <= self.limit.into())
             .ok_or(ENOMEM)
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
+        self.0.fetch_sub(self.1.into(), Relaxed);
     }
 }

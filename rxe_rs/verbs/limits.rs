@@ -20,6 +20,12 @@ pub(crate) const MAX_SGE: u32 = 32;
 pub(crate) const MAX_INLINE: u32 = MAX_SGE * 16;
 pub(crate) const MAX_RD_ATOMIC: u8 = 128;
 pub(crate) const MAX_FAST_REG_PAGES: u32 = 512;
+/// In bytes, for all of a device's users together.
+pub(crate) const MAX_DEVICE_MEMORY: u32 = 16 << 20;
+pub(crate) const MAX_TAGS: u16 = 4096;
+pub(crate) const MAX_TAG_SGE: usize = crate::os::c::RXE_RS_TAG_MAX_SGE as usize;
+/// In one command. None is ever outstanding, since each is carried out at once.
+pub(crate) const MAX_TAG_OPERATIONS: u32 = 4096;
 pub(crate) const MAX_QPS_PER_GROUP: u32 = 64;
 pub(crate) const MAX_GROUP_ATTACHMENTS: u32 = 1 << 19;
 /// In the background at a time. They share a workqueue with the faults that traffic waits for.

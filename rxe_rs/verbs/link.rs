@@ -10,7 +10,7 @@ use kernel::sync::Arc;
 use super::abi::{self, OpenCommand, OpenResponse};
 use super::device::{Device, Quota};
 use super::limits::{self, MAX_OBJECTS};
-use super::{ah, cq, domain, mr, qp, srq, window};
+use super::{ah, cq, device_memory, domain, mr, qp, srq, window};
 use crate::datapath::Namespace;
 use crate::os::c;
 use crate::os::ib::{Driver, GidEntry, PortCounters, Udata};
@@ -18,6 +18,7 @@ use crate::os::net::{Membership, NetDevice, Tunnels};
 use crate::roce::counter::Counter;
 use crate::roce::header::DEFAULT_PKEY;
 use crate::roce::number::{Mtu, MAX_MESSAGE};
+use crate::roce::tags::MAX_RENDEZVOUS_LEN;
 
 /// What software that knows Soft-RoCE looks for.
 const VENDOR_ID: u32 = 0x00ff_ffff;
@@ -45,7 +46,14 @@ const ODP_MESSAGES: u32 =
 const ODP_UNRELIABLE: u32 = ODP_MESSAGES | c::IB_ODP_SUPPORT_WRITE;
 const ODP_RELIABLE: u32 = ODP_UNRELIABLE | c::IB_ODP_SUPPORT_READ | c::IB_ODP_SUPPORT_ATOMIC;
 
-const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC | c::RXE_RS_FEATURE_POLLING) as u64;
+const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC
+    | c::RXE_RS_FEATURE_POLLING
+    | c::RXE_RS_FEATURE_TAGS
+    | c::RXE_RS_FEATURE_TIMESTAMPS
+    | c::RXE_RS_FEATURE_DEVICE_MEMORY
+    | c::RXE_RS_FEATURE_USER_RINGS) as u64;
+/// Timestamps count nanoseconds.
+const CLOCK_KHZ: u64 = 1_000_000;
 
 pub(crate) struct Link {
     pub(super) device: Arc<Device>,
@@ -53,6 +61,7 @@ pub(crate) struct Link {
     pub(super) xrcds: Quota,
     pub(super) cqs: Quota,
     pub(super) prefetches: Quota,
+    pub(super) device_memory: Quota,
     guid: u64,
     active: Atomic<bool>,
     _membership: Membership<Namespace>,
@@ -71,6 +80,7 @@ impl Driver for Link {
     type Pd = domain::Pd;
     type Xrcd = domain::Xrcd;
     type Ah = ah::Ah;
+    type Dm = device_memory::Dm;
     type Mr = mr::Mr;
     type Mw = window::Mw;
     type Cq = cq::Cq;
@@ -89,6 +99,7 @@ impl Driver for Link {
             xrcds: Quota::new(MAX_OBJECTS)?,
             cqs: Quota::new(MAX_OBJECTS)?,
             prefetches: Quota::new(limits::MAX_PREFETCHES)?,
+            device_memory: Quota::new(limits::MAX_DEVICE_MEMORY)?,
             guid: netdev.eui64(),
             active: Atomic::new(false),
             _membership: membership,
@@ -102,7 +113,7 @@ impl Driver for Link {
         self.guid
     }
 
-    fn query_device(&self, attr: &mut c::ib_device_attr) {
+    fn query_device(&self, attr: &mut c::ib_device_attr, extensions: u64) {
         let rd_atomic = limits::MAX_RD_ATOMIC.into();
         attr.vendor_id = VENDOR_ID;
         attr.device_cap_flags = CAPABILITIES as u64;
@@ -129,6 +140,24 @@ impl Driver for Link {
         attr.max_total_mcast_qp_attach = limits::MAX_GROUP_ATTACHMENTS;
         attr.max_mcast_qp_attach = limits::MAX_QPS_PER_GROUP;
         attr.max_res_rd_atom = MAX_OBJECTS.saturating_mul(rd_atomic);
+
+        // The stock provider would pass these on to programs, and then refuse their verbs.
+        let agreed = |feature| extensions & u64::from(feature) != 0;
+        if agreed(c::RXE_RS_FEATURE_TAGS) {
+            attr.tm_caps = c::ib_tm_caps {
+                max_rndv_hdr_size: MAX_RENDEZVOUS_LEN as u32,
+                max_num_tags: limits::MAX_TAGS.into(),
+                flags: c::IB_TM_CAP_RNDV_RC,
+                max_ops: limits::MAX_TAG_OPERATIONS,
+                max_sge: limits::MAX_TAG_SGE as u32,
+            };
+        }
+        if agreed(c::RXE_RS_FEATURE_TIMESTAMPS) {
+            (attr.timestamp_mask, attr.hca_core_clock) = (u64::MAX, CLOCK_KHZ);
+        }
+        if agreed(c::RXE_RS_FEATURE_DEVICE_MEMORY) {
+            attr.max_dm_size = limits::MAX_DEVICE_MEMORY.into();
+        }
     }
 
     fn query_port(&self, attr: &mut c::ib_port_attr) {
@@ -147,15 +176,17 @@ impl Driver for Link {
         attr.qkey_viol_cntr = count(Counter::DropBadQkey);
     }
 
-    fn open(&self, udata: &mut Udata<'_>) -> Result {
+    fn open(&self, udata: &mut Udata<'_>) -> Result<u64> {
         let command: OpenCommand = udata.request()?;
         if command.reserved != 0 {
             return Err(EOPNOTSUPP);
         }
+        let features = command.features & FEATURES;
         udata.respond(OpenResponse {
-            features: command.features & FEATURES,
+            features,
             reserved: 0,
-        })
+        })?;
+        Ok(features)
     }
 
     fn add_gid(&self, entry: &GidEntry<'_>) -> Result {

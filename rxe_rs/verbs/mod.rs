@@ -8,6 +8,7 @@ mod abi;
 pub(crate) mod ah;
 pub(crate) mod cq;
 pub(crate) mod device;
+mod device_memory;
 pub(crate) mod domain;
 mod limits;
 mod link;
@@ -21,6 +22,7 @@ pub(crate) mod region;
 mod ring;
 pub(crate) mod send_queue;
 pub(crate) mod srq;
+pub(crate) mod tags;
 pub(crate) mod window;
 
 pub(crate) use link::Link;

@@ -4,58 +4,158 @@
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
-use kernel::sync::new_spinlock_irq;
+use kernel::sync::{new_spinlock_irq, Arc};
 
+use super::device_memory::Dm;
 use super::domain::Pd;
 use super::limits::MAX_FAST_REG_PAGES;
-use super::region::{FastRegion, Grant, Kind, Published};
+use super::region::{FastRegion, Grant, Kind, Published, Region};
 use super::Link;
 use crate::os::c;
 use crate::os::ib::{KernelMemory, MrOps, OnDemand, PageList, ScatterList, Sge, Umem, UserRange};
+use crate::os::loan::Owner;
+use crate::roce::number::Key;
 use crate::roce::qp::Access;
 
-pub(crate) struct Mr(Published);
+/// What a process asked to register.
+#[derive(Clone, Copy)]
+struct Registration {
+    start: usize,
+    len: usize,
+    iova: u64,
+    access: c_int,
+}
 
-impl MrOps<Link> for Mr {
-    fn register_user(
-        link: &Link,
-        pd: &Pd,
-        range: UserRange<'_>,
-        iova: u64,
-        access: u32,
-    ) -> Result<Self> {
-        let on_demand = access & c::IB_ACCESS_ON_DEMAND != 0;
-        let access = Access(access);
+impl Registration {
+    fn new(range: &UserRange<'_>, iova: u64) -> Self {
+        Self {
+            start: range.start,
+            len: range.len,
+            iova,
+            access: range.access,
+        }
+    }
+
+    fn access(&self) -> Access {
+        Access(self.access as u32)
+    }
+
+    fn is_on_demand(&self) -> bool {
+        self.access().0 & c::IB_ACCESS_ON_DEMAND != 0
+    }
+
+    fn grant(&self, key: Key, len: usize) -> Result<Grant> {
+        let (access, len) = (self.access(), len as u64);
         let start = if access.allows(Access::ZERO_BASED) {
             0
         } else {
-            iova
+            self.iova
         };
-        let grant = |key, len: usize| {
-            let len = len as u64;
-            start
-                .checked_add(len.saturating_sub(1))
-                .map(|_| Grant {
-                    key,
-                    access,
-                    start,
-                    len,
-                })
-                .ok_or(EINVAL)
+        start.checked_add(len.saturating_sub(1)).ok_or(EINVAL)?;
+        Ok(Grant {
+            key,
+            access,
+            start,
+            len,
+        })
+    }
+
+    /// Makes the region, of memory that is `pinned` already or else of the caller's.
+    fn kind(&self, key: Key, mut range: UserRange<'_>, pinned: Option<Arc<Umem>>) -> Result<Kind> {
+        (range.start, range.len, range.access) = (self.start, self.len, self.access);
+        if self.is_on_demand() {
+            let memory = OnDemand::new(range)?;
+            return Ok(Kind::OnDemand(self.grant(key, memory.len())?, memory));
+        }
+        let umem = match pinned {
+            Some(umem) => umem,
+            None => Arc::new(Umem::pin(range)?, GFP_KERNEL_ACCOUNT)?,
         };
-        let kind = |key| {
-            if on_demand {
-                let memory = OnDemand::new(range)?;
-                return Ok(Kind::OnDemand(grant(key, memory.len())?, memory));
+        Ok(Kind::User {
+            grant: self.grant(key, umem.pages().len())?,
+            umem,
+            windows: Atomic::new(0),
+        })
+    }
+}
+
+pub(crate) struct Mr {
+    published: Published,
+    /// Present for a process's own memory.
+    registration: Option<Registration>,
+}
+
+impl Mr {
+    fn new(
+        link: &Link,
+        pd: &Pd,
+        registration: Option<Registration>,
+        kind: impl FnOnce(Key) -> Result<Kind>,
+    ) -> Result<Self> {
+        Ok(Self {
+            published: Published::new(&link.device.regions, pd.domain, kind)?,
+            registration,
+        })
+    }
+}
+
+impl MrOps<Link> for Mr {
+    fn register_user(link: &Link, pd: &Pd, range: UserRange<'_>, iova: u64) -> Result<Self> {
+        let registration = Registration::new(&range, iova);
+        Self::new(link, pd, Some(registration), |key| {
+            registration.kind(key, range, None)
+        })
+    }
+
+    fn reregister(&mut self, changes: u32, pd: &Pd, range: UserRange<'_>, iova: u64) -> Result {
+        let (old, asked) = (
+            self.registration.ok_or(EINVAL)?,
+            Registration::new(&range, iova),
+        );
+        let moves = changes & c::IB_MR_REREG_TRANS != 0;
+        let new = Registration {
+            access: if changes & c::IB_MR_REREG_ACCESS != 0 {
+                asked
+            } else {
+                old
             }
-            let umem = Umem::pin(range)?;
-            Ok(Kind::User {
-                grant: grant(key, umem.pages().len())?,
-                umem,
-                windows: Atomic::new(0),
-            })
+            .access,
+            ..if moves { asked } else { old }
         };
-        Published::new(&link.device.regions, pd.domain, kind).map(Self)
+        // Pages that were pinned for reading may be shared with a file or another process.
+        let repins = moves || (new.access().writes() && !old.access().writes());
+        let pinned = match &self.published.region.kind {
+            Kind::User { umem, .. } if !repins => Some(umem.clone()),
+            _ => None,
+        };
+        let region = Owner::from_value(Region {
+            pd: pd.domain,
+            kind: new.kind(self.published.key, range, pinned)?,
+        })?;
+        self.retire()?;
+        self.published.replace(region);
+        self.registration = Some(new);
+        Ok(())
+    }
+
+    fn register_device_memory(
+        link: &Link,
+        pd: &Pd,
+        dm: &Dm,
+        attr: &c::ib_dm_mr_attr,
+    ) -> Result<Self> {
+        if attr.access_flags & c::IB_ACCESS_ON_DEMAND != 0 {
+            return Err(EINVAL);
+        }
+        Self::new(link, pd, None, |key| {
+            let grant = Grant {
+                key,
+                access: Access(attr.access_flags),
+                start: 0,
+                len: attr.length,
+            };
+            Ok(Kind::Device(grant, dm.memory.clone(), attr.offset as usize))
+        })
     }
 
     fn register_dma(link: &Link, pd: &Pd, memory: KernelMemory, access: u32) -> Result<Self> {
@@ -70,7 +170,7 @@ impl MrOps<Link> for Mr {
                 memory,
             ))
         };
-        Published::new(&link.device.regions, pd.domain, kind).map(Self)
+        Self::new(link, pd, None, kind)
     }
 
     fn allocate(link: &Link, pd: &Pd, pages: u32) -> Result<Self> {
@@ -82,11 +182,11 @@ impl MrOps<Link> for Mr {
             grant: None,
         };
         let fast = KBox::pin_init(new_spinlock_irq!(fast), GFP_KERNEL_ACCOUNT)?;
-        Published::new(&link.device.regions, pd.domain, |_| Ok(Kind::Fast(fast))).map(Self)
+        Self::new(link, pd, None, |_| Ok(Kind::Fast(fast)))
     }
 
     fn map(&self, source: ScatterList<'_>) -> Result<u32> {
-        match &self.0.region.kind {
+        match &self.published.region.kind {
             Kind::Fast(fast) => {
                 let mut fast = fast.lock();
                 // Callers map before they post the invalidation, and the old key must not see these.
@@ -102,11 +202,11 @@ impl MrOps<Link> for Mr {
     }
 
     fn key(&self) -> u32 {
-        self.0.key.0
+        self.published.key.0
     }
 
     fn retire(&self) -> Result {
-        match &self.0.region.kind {
+        match &self.published.region.kind {
             Kind::User { windows, .. } => {
                 windows.cmpxchg(0, -1, Relaxed).map(drop).map_err(|_| EBUSY)
             }

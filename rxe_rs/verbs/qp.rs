@@ -5,17 +5,17 @@
 use kernel::prelude::*;
 use kernel::sync::atomic::Full;
 use kernel::sync::barrier::smp_mb;
-use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
+use kernel::sync::{new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq};
 
-use super::abi::{CreateQpResponse, MapInfo};
+use super::abi::{CreateQpCommand, CreateQpResponse, MapInfo};
 use super::cq::CompletionQueue;
-use super::limits::MAX_SGE;
+use super::limits::{MAX_SGE, MAX_TAG_SGE};
 use super::multicast::Attachment;
 use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
-use super::ring::{Consumer, Producer, Ring};
+use super::ring::{Consumer, Home, Producer, Ring};
 use super::send_queue::{self, SendQueue};
 use super::Link;
-use crate::datapath::{Pipelines, ReceiveSide, ReceiveSource, SendSide};
+use crate::datapath::{Pipelines, ReceiveSide, ReceiveSource, SendSide, TagLink};
 use crate::os::c;
 use crate::os::ib::{Mapping, QpAttr, QpInit, QpOps, QpToken, RecvWr, SendWr, Udata};
 use crate::os::loan::{Loan, Owner};
@@ -64,6 +64,8 @@ impl Drop for Leftovers {
 fn new_send_side(
     init: &mut QpInit<'_, Link>,
     transport: Transport,
+    tags: Option<Arc<TagLink>>,
+    home: Home<'_>,
 ) -> Result<(Option<SendSide>, Option<Ring>)> {
     if init.kind == c::IB_QPT_XRC_TGT {
         (
@@ -74,21 +76,26 @@ fn new_send_side(
         return Ok((None, None));
     }
     let (pd, cq) = init.pd.zip(init.send_cq).ok_or(EINVAL)?;
-    let ring = send_queue::new_ring(init.cap)?;
+    let ring = send_queue::new_ring(init.cap, home)?;
     let queue = SendQueue::new(
         ring.clone(),
         init.cap,
         transport,
         pd.domain,
         init.signal_all,
+        tags.is_some(),
     )?;
     Ok((
-        Some(SendSide::new(queue, cq.queue.lend(), pd.domain)?),
+        Some(SendSide::new(queue, cq.queue.lend(), pd.domain, tags)?),
         Some(ring),
     ))
 }
 
-fn new_receive_side(init: &mut QpInit<'_, Link>) -> Result<(Option<ReceiveSide>, Option<Ring>)> {
+fn new_receive_side(
+    init: &mut QpInit<'_, Link>,
+    tags: Option<Arc<TagLink>>,
+    home: Home<'_>,
+) -> Result<(Option<ReceiveSide>, Option<Ring>)> {
     let cq = || init.recv_cq.map(|cq| cq.queue.lend()).ok_or(EINVAL);
     let pd = || init.pd.map(|pd| pd.domain).ok_or(EINVAL);
     let mut ring = None;
@@ -101,14 +108,24 @@ fn new_receive_side(init: &mut QpInit<'_, Link>) -> Result<(Option<ReceiveSide>,
         (_, Some(srq)) => Some((
             ReceiveSource::Shared {
                 queue: srq.queue.lend(),
-                cq: cq()?,
+                cq: srq
+                    .queue
+                    .tags
+                    .as_ref()
+                    .map_or_else(cq, |tags| Ok(tags.cq.clone()))?,
                 pd: pd()?,
             },
-            srq.queue.max_sge,
+            srq.queue
+                .max_sge
+                .max(tags.as_ref().map_or(0, |_| MAX_TAG_SGE as u32)),
         )),
         (_, None) => {
             let max_sge = init.cap.max_recv_sge;
-            let own = ring.insert(receive_queue::new_ring(&mut init.cap.max_recv_wr, max_sge)?);
+            let own = ring.insert(receive_queue::new_ring(
+                &mut init.cap.max_recv_wr,
+                max_sge,
+                home,
+            )?);
             let queue = ReceiveQueue {
                 consumer: Consumer::new(own.clone()),
                 max_sge,
@@ -127,7 +144,7 @@ fn new_receive_side(init: &mut QpInit<'_, Link>) -> Result<(Option<ReceiveSide>,
         (init.cap.max_recv_wr, init.cap.max_recv_sge) = (0, 0);
     }
     let side = source.map(|(source, max_sge)| {
-        ReceiveBuffers::new(max_sge).map(|buffers| ReceiveSide::new(source, buffers))
+        ReceiveBuffers::new(max_sge).map(|buffers| ReceiveSide::new(source, buffers, tags))
     });
     Ok((side.transpose()?, ring))
 }
@@ -150,8 +167,14 @@ impl QpOps<Link> for Qp {
         {
             return Err(EINVAL);
         }
-        let (send, send_ring) = new_send_side(&mut init, transport)?;
-        let (receive, receive_ring) = new_receive_side(&mut init)?;
+        let tags = match init.srq.filter(|srq| srq.queue.tags.is_some()) {
+            Some(_) if transport != Transport::Rc => return Err(EINVAL),
+            srq => srq.map(|srq| TagLink::new(srq.queue.lend())).transpose()?,
+        };
+        let home = Home::requested(udata.as_ref(), |command: CreateQpCommand| command.send)?;
+        let (send, send_ring) = new_send_side(&mut init, transport, tags.clone(), home)?;
+        let home = Home::requested(udata.as_ref(), |command: CreateQpCommand| command.receive)?;
+        let (receive, receive_ring) = new_receive_side(&mut init, tags, home)?;
         let entry = match init.kind {
             c::IB_QPT_GSI => Entry::reserve_exact(&link.device.qps, Qpn::GSI.get())?,
             _ => Entry::reserve(&link.device.qps)?,

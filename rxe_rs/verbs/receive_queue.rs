@@ -8,18 +8,18 @@ use kernel::prelude::*;
 
 use super::abi::{BufferHead, RECEIVE_BUFFERS, RECEIVE_BUFFER_HEAD, RECEIVE_ID};
 use super::limits::{MAX_SGE, MAX_WR};
-use super::ring::{Consumer, Producer, Ring};
+use super::ring::{Consumer, Home, Producer, Ring};
 use crate::os::ib::{RecvWr, Sge};
 use crate::os::span::SpanMut;
 use crate::roce::work::Receive;
 
 /// Makes a ring for at least `max_wr` receives, and sets `max_wr` to its capacity.
-pub(super) fn new_ring(max_wr: &mut u32, max_sge: u32) -> Result<Ring> {
+pub(super) fn new_ring(max_wr: &mut u32, max_sge: u32, home: Home<'_>) -> Result<Ring> {
     if *max_wr > MAX_WR || max_sge > MAX_SGE {
         return Err(EINVAL);
     }
     let buffers = size_of::<Sge>().saturating_mul(max_sge as usize);
-    let ring = Ring::new(*max_wr, RECEIVE_BUFFERS.saturating_add(buffers))?;
+    let ring = Ring::new(*max_wr, RECEIVE_BUFFERS.saturating_add(buffers), home)?;
     *max_wr = ring.capacity().min(MAX_WR);
     Ok(ring)
 }
@@ -43,6 +43,11 @@ pub(super) fn post(producer: &mut Producer, max_sge: u32, request: &RecvWr<'_>) 
     })
 }
 
+/// How many bytes a list holds, or `u32::MAX` if that is more.
+pub(super) fn capacity(sges: &[Sge]) -> u32 {
+    sges.iter().map(|sge| sge.len).fold(0, u32::saturating_add)
+}
+
 /// The private copy of the buffers of the receive in use.
 pub(crate) struct ReceiveBuffers {
     storage: KVec<Sge>,
@@ -55,6 +60,14 @@ impl ReceiveBuffers {
             storage: KVec::from_elem(Sge::default(), max_sge as usize, GFP_KERNEL_ACCOUNT)?,
             count: 0,
         })
+    }
+
+    /// A list that is too long becomes an empty one.
+    pub(crate) fn set(&mut self, sges: &[Sge]) {
+        self.count = sges.len();
+        for (to, from) in self.storage.iter_mut().zip(sges) {
+            *to = *from;
+        }
     }
 
     pub(crate) fn sges(&self) -> &[Sge] {
@@ -85,7 +98,7 @@ impl ReceiveQueue {
         let list = list.unwrap_or_default();
         SpanMut::from(list.as_mut_bytes()).copy_from(wqe.skip(RECEIVE_BUFFERS));
         self.consumer.release();
-        let capacity = list.iter().map(|sge| sge.len).fold(0, u32::saturating_add);
+        let capacity = capacity(list);
         buffers.count = list.len();
         Some(Receive {
             id,

@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 use kernel::sync::atomic::Atomic;
-use kernel::sync::SpinLockIrq;
+use kernel::sync::{Arc, SpinLockIrq};
 
 use super::abi::KeyOperands;
 use super::domain::Domain;
@@ -12,6 +12,7 @@ use super::paging::{self, Fault};
 use super::window::Window;
 use crate::os::ib::{KernelMemory, OnDemand, PageList, Umem};
 use crate::os::loan::{Loan, Owner};
+use crate::os::shared::SharedMemory;
 use crate::os::span::SpanMut;
 use crate::os::table::{Entry, Table};
 use crate::roce::header::Target;
@@ -56,11 +57,14 @@ pub(super) struct FastRegion {
 pub(super) enum Kind {
     User {
         grant: Grant,
-        umem: Umem,
+        /// A re-registration may pass it on to the next region.
+        umem: Arc<Umem>,
         /// The windows bound to it, or -1 once it is being deregistered.
         windows: Atomic<i32>,
     },
     OnDemand(Grant, OnDemand),
+    /// Device memory, from an offset on.
+    Device(Grant, Arc<SharedMemory>, usize),
     Dma(Grant, KernelMemory),
     Fast(Pin<KBox<SpinLockIrq<FastRegion>>>),
     Window(Pin<KBox<SpinLockIrq<Window>>>),
@@ -74,28 +78,34 @@ pub(crate) struct Region {
 
 /// A region and its key. Dropping it waits for the accesses in progress, and none follows.
 pub(super) struct Published {
-    _entry: Entry<Region>,
+    entry: Entry<Region>,
     pub(super) region: Owner<Region>,
     pub(super) key: Key,
 }
 
 impl Published {
     pub(super) fn new(
-        table: &kernel::sync::Arc<Table<Region>>,
+        table: &Arc<Table<Region>>,
         pd: Domain,
         kind: impl FnOnce(Key) -> Result<Kind>,
     ) -> Result<Self> {
         let entry = Entry::reserve(table)?;
-        let key = Key::new(entry.number(), crate::os::random_byte());
+        let key = Key::new(entry.number(), crate::os::random());
         let region = Owner::from_value(Region {
             pd,
             kind: kind(key)?,
         })?;
         Ok(Self {
-            _entry: entry.publish(region.lend()),
+            entry: entry.publish(region.lend()),
             region,
             key,
         })
+    }
+
+    /// Puts `region` behind the key, and waits for the accesses to the old one.
+    pub(super) fn replace(&mut self, region: Owner<Region>) {
+        self.entry.replace(region.lend());
+        self.region = region;
     }
 }
 
@@ -183,6 +193,12 @@ impl<'a> Keys<'a> {
                 |at| umem.pages().span_at(at),
                 &mut touch,
             ),
+            Kind::Device(grant, memory, base) => walk(
+                locate(grant)?.saturating_add(*base),
+                len,
+                |at| Some(memory.span().skip(at)).filter(|rest| rest.len() > 0),
+                &mut touch,
+            ),
             Kind::Dma(grant, memory) => walk(
                 locate(grant)?,
                 len,
@@ -215,7 +231,10 @@ impl<'a> Keys<'a> {
     pub(crate) fn check_whole(&mut self, key: Key, access: Access) -> Result<(), Denied> {
         let qp = self.qp;
         let grant = match &self.region(key)?.kind {
-            Kind::User { grant, .. } | Kind::OnDemand(grant, _) | Kind::Dma(grant, _) => *grant,
+            Kind::User { grant, .. }
+            | Kind::OnDemand(grant, _)
+            | Kind::Device(grant, ..)
+            | Kind::Dma(grant, _) => *grant,
             Kind::Fast(fast) => fast.lock().grant.ok_or(Denied)?,
             Kind::Window(window) => *window.lock().open_to(qp, access)?.0,
         };
@@ -260,7 +279,9 @@ impl<'a> Keys<'a> {
                 fast.grant.is_none().then_some(()).ok_or(Denied)
             }
             Kind::Window(window) => window.lock().invalidate(key, qp),
-            Kind::User { .. } | Kind::OnDemand(..) | Kind::Dma(..) => Err(Denied),
+            Kind::User { .. } | Kind::OnDemand(..) | Kind::Device(..) | Kind::Dma(..) => {
+                Err(Denied)
+            }
         }
     }
 }

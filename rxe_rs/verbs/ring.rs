@@ -5,13 +5,50 @@
 //! User space may write anything into a mapped ring at any time. So each end keeps its own index
 //! and the ring's geometry to itself, and takes the other end's index only as a count.
 
+use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::abi::ring::{CONSUMER, INDEX_MASK, LOG2_SLOT_SIZE, POLLING, PRODUCER, SLOTS};
+use super::abi::RingPlace;
 use crate::os::ib::{Mapping, Udata};
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Span, SpanMut};
+
+/// Whose memory a new ring is in.
+#[derive(Clone, Copy)]
+pub(crate) enum Home<'a> {
+    Driver,
+    Process(&'a Udata<'a>, RingPlace),
+}
+
+impl<'a> Home<'a> {
+    /// Where `select` of a command says, if there is a command.
+    pub(crate) fn requested<T: FromBytes + IntoBytes>(
+        udata: Option<&'a Udata<'a>>,
+        select: impl FnOnce(T) -> RingPlace,
+    ) -> Result<Self> {
+        let Some(udata) = udata else {
+            return Ok(Self::Driver);
+        };
+        Ok(match select(udata.request()?) {
+            RingPlace { address: 0, len: 0 } => Self::Driver,
+            place => Self::Process(udata, place),
+        })
+    }
+
+    /// At least `len` bytes, which start with an empty header.
+    fn memory(self, len: usize) -> Result<Arc<SharedMemory>> {
+        let Self::Process(udata, place) = self else {
+            return SharedMemory::new(len);
+        };
+        let len = len.checked_next_multiple_of(PAGE_SIZE);
+        let len = len.filter(|&len| len as u64 <= place.len).ok_or(EINVAL)?;
+        let memory = udata.adopt(place.address as usize, len)?;
+        memory.span().copy_from([0; SLOTS].as_slice().into());
+        Ok(memory)
+    }
+}
 
 /// A power of two of slots, one of which stays empty. Indices in the ring are already masked.
 #[derive(Clone)]
@@ -19,10 +56,12 @@ pub(crate) struct Ring {
     memory: Arc<SharedMemory>,
     slot_shift: u32,
     mask: u32,
+    /// The process has the memory already, and need not map it.
+    in_process: bool,
 }
 
 impl Ring {
-    pub(crate) fn new(capacity: u32, slot_size: usize) -> Result<Self> {
+    pub(crate) fn new(capacity: u32, slot_size: usize, home: Home<'_>) -> Result<Self> {
         let slots = capacity
             .max(1)
             .checked_add(1)
@@ -33,9 +72,10 @@ impl Ring {
             .checked_mul(slots as usize)
             .and_then(|len| len.checked_add(SLOTS));
         let ring = Self {
-            memory: SharedMemory::new(len.ok_or(EINVAL)?)?,
+            memory: home.memory(len.ok_or(EINVAL)?)?,
             slot_shift: slot_size.trailing_zeros(),
             mask: slots.wrapping_sub(1),
+            in_process: matches!(home, Home::Process(..)),
         };
         ring.memory.span().store(LOG2_SLOT_SIZE, ring.slot_shift);
         ring.memory.span().store(INDEX_MASK, ring.mask);
@@ -49,6 +89,7 @@ impl Ring {
     /// Offers the ring to the process behind `udata`, if there is one.
     pub(crate) fn export(&self, udata: Option<&Udata<'_>>) -> Result<Option<Mapping>> {
         udata
+            .filter(|_| !self.in_process)
             .map(|udata| udata.export(self.memory.clone()))
             .transpose()
     }

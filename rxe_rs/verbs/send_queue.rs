@@ -12,9 +12,11 @@ use super::abi::{
 };
 use super::ah::Address;
 use super::domain::Domain;
-use super::limits::{MAX_INLINE, MAX_SGE, MAX_WR};
+use super::limits::{MAX_INLINE, MAX_SGE, MAX_TAG_SGE, MAX_WR};
+use super::receive_queue::capacity;
 use super::region::Keys;
-use super::ring::{Consumer, Producer, Ring};
+use super::ring::{Consumer, Home, Producer, Ring};
+use super::tags::TaggedBuffer;
 use super::Link;
 use crate::datapath::Destination;
 use crate::os::c;
@@ -23,6 +25,7 @@ use crate::os::span::{Span, SpanMut};
 use crate::os::table::Table;
 use crate::roce::number::{Key, Qpn, SrqNumber};
 use crate::roce::opcode::{Extra, Operation, Transport};
+use crate::roce::tags::Step;
 use crate::roce::work::{LocalVerb, Request, Status, Verb};
 
 /// The most requests in progress. Those beyond wait in the ring.
@@ -30,7 +33,7 @@ const MAX_IN_PROGRESS: u32 = 128;
 const SGE_SIZE: u32 = size_of::<Sge>() as u32;
 
 /// Makes a ring of at least the sizes in `cap`, and sets them to the actual ones.
-pub(super) fn new_ring(cap: &mut c::ib_qp_cap) -> Result<Ring> {
+pub(super) fn new_ring(cap: &mut c::ib_qp_cap, home: Home<'_>) -> Result<Ring> {
     if cap.max_send_wr > MAX_WR || cap.max_send_sge > MAX_SGE || cap.max_inline_data > MAX_INLINE {
         return Err(EINVAL);
     }
@@ -43,6 +46,7 @@ pub(super) fn new_ring(cap: &mut c::ib_qp_cap) -> Result<Ring> {
     let ring = Ring::new(
         cap.max_send_wr,
         abi::SEND_BUFFERS.saturating_add(cap.max_inline_data as usize),
+        home,
     )?;
     cap.max_send_wr = ring.capacity().min(MAX_WR);
     Ok(ring)
@@ -140,6 +144,8 @@ pub(super) fn post(
 pub(crate) enum Buffers<'a> {
     Inline(&'a [u8]),
     List(&'a [Sge]),
+    /// A list whose keys belong to the domain of a tag-matching queue.
+    Tagged(&'a [Sge]),
 }
 
 /// How much of a slot's storage is in use.
@@ -147,6 +153,7 @@ pub(crate) enum Buffers<'a> {
 enum Shape {
     Inline { bytes: u16 },
     List { sges: u16 },
+    Tagged { sges: u16 },
 }
 
 /// The requester's end of the ring, and the private copies of the requests in progress.
@@ -157,7 +164,9 @@ pub(crate) struct SendQueue {
     signal_all: bool,
     max_sge: usize,
     shapes: KVec<Shape>,
-    /// `max_sge` entries for each slot, which hold its list or its inline data.
+    /// The entries in a slot: more than `max_sge` if a rendezvous needs that.
+    stride: usize,
+    /// `stride` entries for each slot, which hold its list or its inline data.
     storage: KVVec<Sge>,
     /// Of the request fetched last, which is the only one that can still need them.
     pub(crate) destination: Destination,
@@ -171,6 +180,7 @@ impl SendQueue {
         transport: Transport,
         pd: Domain,
         signal_all: bool,
+        matches_tags: bool,
     ) -> Result<Self> {
         // Without acknowledgements a request is finished as soon as it is sent.
         let limit = if transport.is_reliable() {
@@ -180,16 +190,18 @@ impl SendQueue {
         };
         let slots = ring.capacity().saturating_add(1).min(limit) as usize;
         let max_sge = cap.max_send_sge as usize;
+        let stride = max_sge.max(if matches_tags { MAX_TAG_SGE } else { 0 });
         Ok(Self {
             consumer: Consumer::new(ring),
             transport,
             pd,
             signal_all,
             max_sge,
+            stride,
             shapes: KVec::from_elem(Shape::List { sges: 0 }, slots, GFP_KERNEL_ACCOUNT)?,
             storage: KVVec::from_elem(
                 Sge::default(),
-                slots.saturating_mul(max_sge),
+                slots.saturating_mul(stride),
                 GFP_KERNEL_ACCOUNT,
             )?,
             destination: Destination::default(),
@@ -203,8 +215,8 @@ impl SendQueue {
     }
 
     fn storage_range(&self, slot: usize) -> core::ops::Range<usize> {
-        let start = slot.saturating_mul(self.max_sge);
-        start..start.saturating_add(self.max_sge)
+        let start = slot.saturating_mul(self.stride);
+        start..start.saturating_add(self.stride)
     }
 
     pub(crate) fn buffers(&self, slot: usize) -> Option<Buffers<'_>> {
@@ -212,6 +224,7 @@ impl SendQueue {
         match *self.shapes.get(slot)? {
             Shape::Inline { bytes } => storage.as_bytes().get(..bytes.into()).map(Buffers::Inline),
             Shape::List { sges } => storage.get(..sges.into()).map(Buffers::List),
+            Shape::Tagged { sges } => storage.get(..sges.into()).map(Buffers::Tagged),
         }
     }
 
@@ -220,6 +233,7 @@ impl SendQueue {
     pub(crate) fn fetch(&mut self, slot: usize, addresses: &Table<Address>) -> Option<Request> {
         let range = self.storage_range(slot);
         let (storage, shape) = self.storage.get_mut(range).zip(self.shapes.get_mut(slot))?;
+        let storage = storage.get_mut(..self.max_sge)?;
         let wqe = self.consumer.read()?;
         let head: SendHead = wqe.load(0).unwrap_or_default();
         let mut request = Request {
@@ -260,6 +274,31 @@ impl SendQueue {
         };
         request.defect = decode().err();
         Some(request)
+    }
+
+    /// Puts the bytes of a request that has no WQE into `slot`.
+    pub(crate) fn load(&mut self, slot: usize, step: &Step<TaggedBuffer>) -> Option<()> {
+        let (bytes, shape) = match step {
+            Step::ReadInto(buffer) => {
+                let sges = buffer.sges();
+                (
+                    sges.as_bytes(),
+                    Shape::Tagged {
+                        sges: sges.len() as u16,
+                    },
+                )
+            }
+            Step::Send(bytes) => (
+                bytes.as_slice(),
+                Shape::Inline {
+                    bytes: bytes.len() as u16,
+                },
+            ),
+        };
+        let range = self.storage_range(slot);
+        SpanMut::from(self.storage.get_mut(range)?.as_mut_bytes()).copy_from(bytes.into());
+        *self.shapes.get_mut(slot)? = shape;
+        Some(())
     }
 
     /// Carries out the request fetched last, which is a local one.
@@ -377,6 +416,6 @@ fn copy_buffers(
         .ok_or(Status::LocalOperation)?;
     SpanMut::from(list.as_mut_bytes()).copy_from(source);
     // The provider's own sum is wrong when the entries differ in length.
-    request.target.len = list.iter().map(|sge| sge.len).fold(0, u32::saturating_add);
+    request.target.len = capacity(list);
     Ok(Shape::List { sges: sges as u16 })
 }

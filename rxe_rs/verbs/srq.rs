@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shared receive queues, basic and XRC.
+//! Shared receive queues, basic, XRC and tag-matching.
 
 use kernel::prelude::*;
 use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
@@ -11,10 +11,11 @@ use super::cq::CompletionQueue;
 use super::domain::Domain;
 use super::limits::MAX_WR;
 use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
-use super::ring::{Consumer, Migration, Producer};
+use super::ring::{Consumer, Home, Migration, Producer};
+use super::tags::Tags;
 use super::Link;
 use crate::os::c;
-use crate::os::ib::{Mapping, RecvWr, SrqHandle, SrqInit, SrqOps, Udata};
+use crate::os::ib::{Mapping, RecvWr, SrqHandle, SrqInit, SrqKind, SrqOps, Udata};
 use crate::os::loan::{Loan, Owner};
 use crate::os::table::Entry;
 use crate::os::tasklet::Tasklet;
@@ -41,6 +42,7 @@ pub(crate) struct SharedQueue {
     pub(crate) serial: u64,
     pub(crate) pd: Domain,
     pub(crate) xrc: Option<XrcPart>,
+    pub(crate) tags: Option<Pin<KBox<Tags>>>,
     pub(super) max_sge: u32,
     #[pin]
     state: SpinLockIrq<State>,
@@ -72,7 +74,7 @@ impl SrqOps<Link> for Srq {
     fn create(link: &Link, init: SrqInit<'_, Link>, udata: Option<Udata<'_>>) -> Result<Self> {
         let SrqInit {
             pd,
-            xrc,
+            kind,
             attr,
             handle,
         } = init;
@@ -84,7 +86,24 @@ impl SrqOps<Link> for Srq {
             return Err(EINVAL);
         }
         attr.max_sge = attr.max_sge.max(1);
-        let ring = receive_queue::new_ring(&mut attr.max_wr, attr.max_sge)?;
+        let (xrc, tags) = match kind {
+            SrqKind::Basic => (None, None),
+            SrqKind::Xrc(xrcd, cq) => (
+                Some(XrcPart {
+                    domain: xrcd.domain,
+                    cq: cq.queue.lend(),
+                }),
+                None,
+            ),
+            // The kernel's verbs have no way to list a tag.
+            SrqKind::TagMatching { .. } if udata.is_none() => return Err(EOPNOTSUPP),
+            SrqKind::TagMatching { max_tags, cq } => {
+                (None, Some(Tags::new(max_tags, cq.queue.lend())?))
+            }
+        };
+        let home = Home::requested(udata.as_ref(), |place| place)?;
+        let ring = receive_queue::new_ring(&mut attr.max_wr, attr.max_sge, home)?;
+        let is_mapped = udata.is_some();
         let mapping = ring.export(udata.as_ref())?;
         let entry = Entry::reserve(&link.device.srqs)?;
         if let Some(mut udata) = udata {
@@ -94,7 +113,6 @@ impl SrqOps<Link> for Srq {
                 reserved: 0,
             })?;
         }
-        let is_mapped = mapping.is_some();
         let mapping = KBox::pin_init(new_mutex!(mapping), GFP_KERNEL_ACCOUNT)?;
         let state = State {
             queue: ReceiveQueue {
@@ -108,7 +126,8 @@ impl SrqOps<Link> for Srq {
         let queue = Owner::new(pin_init!(SharedQueue {
             serial: link.device.serial(),
             pd: pd.domain,
-            xrc: xrc.map(|(xrcd, cq)| XrcPart { domain: xrcd.domain, cq: cq.queue.lend() }),
+            xrc,
+            tags,
             max_sge: attr.max_sge,
             state <- new_spinlock_irq!(state),
             notifier <- Tasklet::new(|queue: &SharedQueue| queue.handle.limit_reached()),
@@ -128,6 +147,17 @@ impl SrqOps<Link> for Srq {
     }
 
     fn modify(&self, attr: &c::ib_srq_attr, mask: u32, udata: Option<Udata<'_>>) -> Result {
+        let command: Option<ModifySrqCommand> = udata.as_ref().map(Udata::request).transpose()?;
+        match command.unwrap_or_default() {
+            ModifySrqCommand { reserved: 1.., .. } => return Err(EOPNOTSUPP),
+            ModifySrqCommand { operations: 0, .. } => {}
+            command => {
+                let tags = self.queue.tags.as_ref().filter(|_| mask == 0);
+                return tags
+                    .ok_or(EINVAL)?
+                    .operate(command.operations_address, command.operations);
+            }
+        }
         let mut mapping = self.mapping.lock();
         let current = self.query();
         let resizing = mask & c::IB_SRQ_MAX_WR != 0;
@@ -144,10 +174,9 @@ impl SrqOps<Link> for Srq {
             return Err(EINVAL);
         }
         if resizing {
-            let ring = receive_queue::new_ring(&mut max_wr, self.queue.max_sge)?;
+            let ring = receive_queue::new_ring(&mut max_wr, self.queue.max_sge, Home::Driver)?;
             let new_mapping = ring.export(udata.as_ref())?;
-            if let Some(udata) = udata {
-                let command: ModifySrqCommand = udata.request()?;
+            if let Some(command) = command {
                 let info = MapInfo::new(new_mapping.as_ref())?;
                 let address = UserPtr::from_addr(command.map_info_address as usize);
                 UserSlice::new(address, size_of_val(&info))

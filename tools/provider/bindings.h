@@ -2,9 +2,15 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <infiniband/driver.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 #include <rdma/rdma_user_rxe.h>
 #include <rdma/rdma_user_rxe_rs.h>
+
+/* bindgen does not evaluate this macro. */
+static const unsigned long RXE_RS_VERBS_IOCTL = RDMA_VERBS_IOCTL;

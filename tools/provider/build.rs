@@ -63,8 +63,9 @@ fn main() -> Result<()> {
         .args(["--no-prepend-enum-name", "--with-derive-default"])
         .args(["--no-derive-debug", "--allowlist-item"])
         .arg(concat!(
-            "_?(ibv|verbs|rxe|ib_uverbs)_.*|(IBV|VERBS|RXE_RS|IB_USER_VERBS)_.*|E[A-Z]+",
-            "|rdma_driver_id|mmap|munmap|MAP_SHARED|PROT_.*|write|dladdr|__errno_location"
+            "_?(ibv|verbs|rxe|(ib_)?uverbs)_.*|(IBV|U?VERBS|RXE_RS|IB_USER_VERBS)_.*|E[A-Z]+",
+            "|rdma_driver_id|mmap|munmap|MAP_SHARED|PROT_.*|write|dladdr|__errno_location",
+            "|ioctl|getpagesize|clock_gettime|CLOCK_MONOTONIC"
         ))
         .arg("--raw-line")
         .arg(format!(

@@ -8,6 +8,8 @@
 #define RDMA_USER_RXE_RS_H
 
 #include <linux/types.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/rdma_user_rxe.h>
 
 enum rxe_rs_feature {
 	/*
@@ -21,6 +23,14 @@ enum rxe_rs_feature {
 	 * Read it after storing the producer index and a full memory barrier.
 	 */
 	RXE_RS_FEATURE_POLLING = 1 << 1,
+	/* Tag-matching SRQs, struct rxe_rs_tag_op and struct rxe_rs_cqe_tag. */
+	RXE_RS_FEATURE_TAGS = 1 << 2,
+	/* CQs with IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION, and struct rxe_rs_cqe_time. */
+	RXE_RS_FEATURE_TIMESTAMPS = 1 << 3,
+	/* Device memory, and RXE_RS_METHOD_DM_QUERY. */
+	RXE_RS_FEATURE_DEVICE_MEMORY = 1 << 4,
+	/* Rings in the process's own memory: struct rxe_rs_ring_place. */
+	RXE_RS_FEATURE_USER_RINGS = 1 << 5,
 };
 
 /* A byte offset in struct rxe_queue_buf: the first word after consumer_index. */
@@ -36,6 +46,110 @@ struct rxe_rs_alloc_context_cmd {
 struct rxe_rs_alloc_context_resp {
 	__aligned_u64 features;	/* those of the command that the driver has */
 	__aligned_u64 reserved;
+};
+
+enum rxe_rs_query_context_attrs {
+	/* Output, __u64: the features that the context was opened with. */
+	RXE_RS_ATTR_QUERY_CONTEXT_FEATURES = 1 << UVERBS_ID_NS_SHIFT,
+};
+
+/*
+ * Page-aligned memory for a ring, or zeros for a ring that the driver allocates. This is the driver
+ * data of the commands that create a CQ or an SRQ.
+ */
+struct rxe_rs_ring_place {
+	__aligned_u64 addr;
+	__aligned_u64 length;
+};
+
+/* The low half of the resource_type that a parent domain's allocator is given for such memory. */
+enum rxe_rs_resource {
+	RXE_RS_RESOURCE_SQ = 1,
+	RXE_RS_RESOURCE_RQ,
+	RXE_RS_RESOURCE_SRQ,
+	RXE_RS_RESOURCE_CQ,
+};
+
+struct rxe_rs_create_qp_cmd {
+	struct rxe_rs_ring_place sq;
+	struct rxe_rs_ring_place rq;
+};
+
+/* Follows the struct ib_uverbs_wc of a completion with one of the opcodes below. */
+struct rxe_rs_cqe_tag {
+	__aligned_u64 tag;
+	__u32 app_ctx;
+	__u32 reserved;
+};
+
+/* At RXE_RS_CQE_TIME in each slot of a CQ with timestamps, in nanoseconds. */
+struct rxe_rs_cqe_time {
+	__aligned_u64 monotonic;
+	__aligned_u64 realtime;
+};
+
+#define RXE_RS_CQE_TIME 64
+
+/* The values of the next four enums are those of libibverbs. */
+enum rxe_rs_wc_opcode {
+	RXE_RS_WC_TM_ADD = 130,
+	RXE_RS_WC_TM_DEL,
+	RXE_RS_WC_TM_SYNC,
+	RXE_RS_WC_TM_RECV,
+	RXE_RS_WC_TM_NO_TAG,
+};
+
+enum rxe_rs_wc_flags {
+	RXE_RS_WC_TM_SYNC_REQ = 1 << 4,
+	RXE_RS_WC_TM_MATCH = 1 << 5,
+	RXE_RS_WC_TM_DATA_VALID = 1 << 6,
+};
+
+enum rxe_rs_tag_opcode {
+	RXE_RS_TAG_ADD,
+	RXE_RS_TAG_DEL,
+	RXE_RS_TAG_SYNC,
+};
+
+enum rxe_rs_tag_flags {
+	RXE_RS_TAG_SIGNALED = 1 << 0,
+	RXE_RS_TAG_COUNTED = 1 << 1,	/* unexpected_cnt is valid */
+};
+
+#define RXE_RS_TAG_MAX_SGE 4
+
+/* An operation on a tag list. */
+struct rxe_rs_tag_op {
+	__u32 handle;	/* input of a deletion, output of an addition */
+	__u32 done;	/* output: 1 once the operation has been carried out */
+	__aligned_u64 wr_id;
+	__u32 opcode;
+	__u32 flags;
+	__u32 unexpected_cnt;
+	/* The rest is for an addition. */
+	__u32 num_sge;
+	__aligned_u64 recv_wr_id;
+	__aligned_u64 tag;
+	__aligned_u64 mask;
+	struct rxe_sge sge[RXE_RS_TAG_MAX_SGE];
+};
+
+/* Extends struct rxe_modify_srq_cmd. With operations, the attribute mask must be zero. */
+struct rxe_rs_modify_srq_cmd {
+	__aligned_u64 mmap_info_addr;
+	__aligned_u64 ops_addr;
+	__u32 num_ops;
+	__u32 reserved;
+};
+
+enum rxe_rs_dm_methods {
+	RXE_RS_METHOD_DM_QUERY = 1 << UVERBS_ID_NS_SHIFT,
+};
+
+enum rxe_rs_dm_query_attrs {
+	RXE_RS_ATTR_DM_QUERY_HANDLE = 1 << UVERBS_ID_NS_SHIFT,
+	/* Output, struct mminfo: the offset to map, and the length that was allocated. */
+	RXE_RS_ATTR_DM_QUERY_INFO,
 };
 
 #endif /* RDMA_USER_RXE_RS_H */

@@ -53,6 +53,7 @@ pub(crate) trait CqOps<D: Driver>: Sized + Send + Sync {
     fn create(
         device: &D,
         entries: &mut u32,
+        flags: u32,
         handle: Loan<CqHandle>,
         udata: Option<Udata<'_>>,
     ) -> Result<Self>;
@@ -133,14 +134,17 @@ impl<D: Driver> Adapter<D> {
         // SAFETY: The core passes a new object of our size, with its device set.
         unsafe {
             CqObject::<D>::create(cq, || {
-                if (*attr).flags != 0 {
-                    return Err(EOPNOTSUPP);
-                }
                 // INVARIANT: The handle is destroyed before the queue is freed.
                 let handle = Owner::from_value(CqHandle(cq))?;
                 let udata = Udata::from_raw(bindings::rdma_rs_attrs_udata(attrs));
                 let mut entries = (*attr).cqe;
-                let data = D::Cq::create(driver((*cq).device), &mut entries, handle.lend(), udata)?;
+                let data = D::Cq::create(
+                    driver((*cq).device),
+                    &mut entries,
+                    (*attr).flags,
+                    handle.lend(),
+                    udata,
+                )?;
                 (*cq).cqe = entries as c_int;
                 Ok((data, handle))
             })

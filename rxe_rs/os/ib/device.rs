@@ -16,7 +16,7 @@ use kernel::sync::aref::ARef;
 use super::super::bindings::{self, ib_device};
 use super::super::net::NetDevice;
 use super::object::{errno, Object};
-use super::{address, cq, domain, mr, performance, qp, srq, user, Driver, PORT};
+use super::{address, cq, dm, domain, mr, performance, qp, srq, user, Driver, PORT};
 
 pub(super) struct DeviceData<D> {
     pub(super) driver: D,
@@ -66,6 +66,7 @@ pub(super) fn ops<D: Driver>(module: &'static ThisModule) -> bindings::ib_device
     };
     address::install::<D>(&mut ops);
     cq::install::<D>(&mut ops);
+    dm::install::<D>(&mut ops);
     domain::install::<D>(&mut ops);
     mr::install::<D>(&mut ops);
     performance::install::<D>(&mut ops);
@@ -91,14 +92,16 @@ impl<D: Driver> Adapter<D> {
     ) -> c_int {
         // SAFETY: The core passes a zeroed `attr`, and valid or no `udata`.
         unsafe {
-            driver::<D>(device).query_device(&mut *attr);
+            let udata = user::Udata::from_raw(udata);
+            let extensions = udata.as_ref().map_or(0, |udata| udata.extensions());
+            driver::<D>(device).query_device(&mut *attr, extensions);
             (*attr).sys_image_guid = (*device).attrs.sys_image_guid;
             if (*attr).sys_image_guid == 0 {
                 (*attr).sys_image_guid = (*device).node_guid;
             }
             (*attr).max_pkeys = 1;
             (*attr).kernel_cap_flags |= u64::from(bindings::IBK_ALLOW_USER_UNREG);
-            errno(user::Udata::from_raw(udata).map_or(Ok(()), |mut udata| udata.respond([0u8; 0])))
+            errno(udata.map_or(Ok(()), |mut udata| udata.respond([0u8; 0])))
         }
     }
 

@@ -144,6 +144,7 @@ impl<D: Driver> Link<D> {
             }
             (*device).node_type = bindings::RDMA_NODE_IB_CA as u8;
             (*device).node_guid = guid;
+            (*device).driver_def = bindings::rdma_rs_uapi_definitions();
             (*device).phys_port_cnt = 1;
             (*device).num_comp_vectors = kernel::cpu::nr_cpu_ids() as c_int;
             (*device).name_assign_type = bindings::RDMA_NAME_ASSIGN_TYPE_USER;

@@ -41,6 +41,10 @@ impl PageList {
         self.len
     }
 
+    pub(in super::super) fn addresses(&self) -> &[usize] {
+        &self.pages
+    }
+
     /// The bytes from `offset` to the end of their page or of the range; never an empty span.
     #[inline]
     pub(crate) fn span_at(&self, offset: usize) -> Option<SpanMut<'_>> {
@@ -135,9 +139,9 @@ pub(crate) struct ScatterList<'a> {
 /// `device` is valid during `'a`, and has no DMA device.
 pub(crate) struct UserRange<'a> {
     pub(super) device: *mut bindings::ib_device,
-    pub(super) start: usize,
-    pub(super) len: usize,
-    pub(super) access: c_int,
+    pub(crate) start: usize,
+    pub(crate) len: usize,
+    pub(crate) access: c_int,
     pub(super) call: PhantomData<&'a ()>,
 }
 

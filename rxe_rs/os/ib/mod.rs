@@ -14,6 +14,7 @@
 mod address;
 mod cq;
 mod device;
+mod dm;
 mod domain;
 mod link;
 mod memory;
@@ -29,6 +30,7 @@ mod user;
 pub(crate) use address::{AddressAttr, AhOps};
 pub(crate) use cq::{CqHandle, CqOps, WorkCompletion};
 pub(crate) use device::GidEntry;
+pub(crate) use dm::DmOps;
 pub(crate) use domain::DomainOps;
 pub(crate) use link::Registration;
 pub(crate) use memory::{KernelMemory, PageList, ScatterList, Umem, UserRange};
@@ -37,7 +39,7 @@ pub(crate) use on_demand::{OnDemand, Paging};
 pub(crate) use performance::PortCounters;
 pub(crate) use post::{RecvWr, SendDetail, SendWr, Sge, WrList};
 pub(crate) use qp::{transition_is_ok, udp_source_port, QpAttr, QpHandle, QpInit, QpOps, QpToken};
-pub(crate) use srq::{SrqHandle, SrqInit, SrqOps};
+pub(crate) use srq::{SrqHandle, SrqInit, SrqKind, SrqOps};
 pub(crate) use user::{Mapping, Udata};
 
 use kernel::prelude::*;
@@ -64,6 +66,7 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
     type Pd: DomainOps<Self>;
     type Xrcd: DomainOps<Self>;
     type Ah: AhOps<Self>;
+    type Dm: DmOps<Self>;
     type Mr: MrOps<Self>;
     type Mw: MwOps<Self>;
     type Cq: CqOps<Self>;
@@ -75,13 +78,14 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
     /// The node GUID, in network byte order.
     fn guid(&self) -> u64;
 
-    fn query_device(&self, attr: &mut bindings::ib_device_attr);
+    /// `extensions` are those of the context that asks, and none for the kernel.
+    fn query_device(&self, attr: &mut bindings::ib_device_attr, extensions: u64);
 
     /// Fills in all but the state, the speed and the table sizes.
     fn query_port(&self, attr: &mut bindings::ib_port_attr);
 
-    /// A process opens the device.
-    fn open(&self, udata: &mut Udata<'_>) -> Result;
+    /// A process opens the device. Returns the extensions that it may use, as bits.
+    fn open(&self, udata: &mut Udata<'_>) -> Result<u64>;
 
     fn add_gid(&self, entry: &GidEntry<'_>) -> Result;
 

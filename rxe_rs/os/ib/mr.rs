@@ -9,6 +9,7 @@ use kernel::prelude::*;
 
 use super::super::bindings::{self, ib_mr, ib_mw, ib_pd, ib_udata};
 use super::device::driver;
+use super::dm::DmObject;
 use super::domain::PdObject;
 use super::object::{errno, Object};
 use super::{Driver, KernelMemory, ScatterList, Sge, UserRange};
@@ -16,12 +17,18 @@ use super::{Driver, KernelMemory, ScatterList, Sge, UserRange};
 /// A memory region. The core has checked that access flags are consistent.
 pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
     /// Registers user memory, which keys then name by addresses from `iova` on.
-    fn register_user(
+    fn register_user(device: &D, pd: &D::Pd, range: UserRange<'_>, iova: u64) -> Result<Self>;
+
+    /// Changes a user region, keeping its key. `changes` has the `IB_MR_REREG_` bits of the
+    /// arguments that count; `pd` always does. A failure changes nothing.
+    fn reregister(&mut self, changes: u32, pd: &D::Pd, range: UserRange<'_>, iova: u64) -> Result;
+
+    /// Registers a part of `dm`, which the core has checked, for addresses from zero on.
+    fn register_device_memory(
         device: &D,
         pd: &D::Pd,
-        range: UserRange<'_>,
-        iova: u64,
-        access: u32,
+        dm: &D::Dm,
+        attr: &bindings::ib_dm_mr_attr,
     ) -> Result<Self>;
 
     fn register_dma(device: &D, pd: &D::Pd, memory: KernelMemory, access: u32) -> Result<Self>;
@@ -55,6 +62,8 @@ type MwObject<D> = Object<ib_mw, <D as Driver>::Mw>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.reg_user_mr = Some(Adapter::<D>::reg_user_mr);
+    ops.rereg_user_mr = Some(Adapter::<D>::rereg_user_mr);
+    ops.reg_dm_mr = Some(Adapter::<D>::reg_dm_mr);
     ops.get_dma_mr = Some(Adapter::<D>::get_dma_mr);
     ops.alloc_mr = Some(Adapter::<D>::alloc_mr);
     ops.map_mr_sg = Some(Adapter::<D>::map_mr_sg);
@@ -74,24 +83,20 @@ impl<D: Driver> Adapter<D> {
     /// `pd` must be a live PD of `D`.
     unsafe fn new_mr(
         pd: *mut ib_pd,
+        length: u64,
         create: impl FnOnce(&D, &D::Pd) -> Result<D::Mr>,
     ) -> *mut ib_mr {
         // SAFETY: By the requirement above.
         let (device, domain) = unsafe { (driver((*pd).device), PdObject::<D>::get(pd)) };
         let make = || -> Result<*mut ib_mr> {
             let data = create(device, domain)?;
-            let mr = KBox::into_raw(KBox::<MrObject<D>>::new_uninit(GFP_KERNEL_ACCOUNT)?)
-                .cast::<ib_mr>();
-            // SAFETY: The box is new, and starts with an `ib_mr`.
-            unsafe {
-                mr.write(ib_mr {
-                    lkey: data.key(),
-                    rkey: data.key(),
-                    ..Default::default()
-                });
-                MrObject::<D>::create(mr, || Ok(data));
-            }
-            Ok(mr)
+            let core = ib_mr {
+                lkey: data.key(),
+                rkey: data.key(),
+                length,
+                ..Default::default()
+            };
+            MrObject::<D>::leak(core, data)
         };
         make().unwrap_or_else(Error::to_ptr)
     }
@@ -118,8 +123,54 @@ impl<D: Driver> Adapter<D> {
                 access,
                 call: PhantomData,
             };
-            Self::new_mr(pd, |device, pd| {
-                D::Mr::register_user(device, pd, range, iova, access as u32)
+            Self::new_mr(pd, len, |device, pd| {
+                D::Mr::register_user(device, pd, range, iova)
+            })
+        }
+    }
+
+    unsafe extern "C" fn rereg_user_mr(
+        mr: *mut ib_mr,
+        changes: c_int,
+        start: u64,
+        len: u64,
+        iova: u64,
+        access: c_int,
+        pd: *mut ib_pd,
+        _: *mut ib_udata,
+    ) -> *mut ib_mr {
+        // SAFETY: The core passes a live PD, and a live region whose user object it has locked for
+        // writing, which keeps all other operations on it out.
+        let result = unsafe {
+            // INVARIANT: The device outlives the call, and was registered without a DMA device.
+            let range = UserRange {
+                device: (*pd).device,
+                start: start as usize,
+                len: len as usize,
+                access,
+                call: PhantomData,
+            };
+            MrObject::<D>::get_mut(mr).reregister(
+                changes as u32,
+                PdObject::<D>::get(pd),
+                range,
+                iova,
+            )
+        };
+        // Null says that the region was changed in place.
+        result.map_or_else(Error::to_ptr, |()| core::ptr::null_mut())
+    }
+
+    unsafe extern "C" fn reg_dm_mr(
+        pd: *mut ib_pd,
+        dm: *mut bindings::ib_dm,
+        attr: *mut bindings::ib_dm_mr_attr,
+        _: *mut bindings::uverbs_attr_bundle,
+    ) -> *mut ib_mr {
+        // SAFETY: The core passes a live PD, live device memory and valid attributes.
+        unsafe {
+            Self::new_mr(pd, (*attr).length, |device, pd| {
+                D::Mr::register_device_memory(device, pd, DmObject::<D>::get(dm.cast()), &*attr)
             })
         }
     }
@@ -127,7 +178,7 @@ impl<D: Driver> Adapter<D> {
     unsafe extern "C" fn get_dma_mr(pd: *mut ib_pd, access: c_int) -> *mut ib_mr {
         // SAFETY: The core passes a live PD.
         unsafe {
-            Self::new_mr(pd, |device, pd| {
+            Self::new_mr(pd, 0, |device, pd| {
                 D::Mr::register_dma(device, pd, KernelMemory(()), access as u32)
             })
         }
@@ -142,7 +193,7 @@ impl<D: Driver> Adapter<D> {
             return EINVAL.to_ptr();
         }
         // SAFETY: The core passes a live PD.
-        unsafe { Self::new_mr(pd, |device, pd| D::Mr::allocate(device, pd, pages)) }
+        unsafe { Self::new_mr(pd, 0, |device, pd| D::Mr::allocate(device, pd, pages)) }
     }
 
     unsafe extern "C" fn map_mr_sg(
@@ -187,10 +238,9 @@ impl<D: Driver> Adapter<D> {
     unsafe extern "C" fn dereg_mr(mr: *mut ib_mr, _: *mut ib_udata) -> c_int {
         // SAFETY: `new_mr` leaked this box, and on success the core does not use it again.
         errno(unsafe {
-            MrObject::<D>::get(mr).retire().map(|()| {
-                MrObject::<D>::destroy(mr);
-                drop(KBox::from_raw(mr.cast::<MrObject<D>>()));
-            })
+            MrObject::<D>::get(mr)
+                .retire()
+                .map(|()| MrObject::<D>::free(mr))
         })
     }
 

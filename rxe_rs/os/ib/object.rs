@@ -41,9 +41,35 @@ impl<C, T> Object<C, T> {
         errno(create().map(|data| unsafe { Self::data(core).write(data) }))
     }
 
+    /// Allocates an object of a kind that the core leaves to the driver.
+    pub(super) fn leak(core: C, data: T) -> Result<*mut C> {
+        let place = KBox::<Self>::new_uninit(GFP_KERNEL_ACCOUNT)?;
+        let data = MaybeUninit::new(data);
+        Ok(KBox::into_raw(KBox::write(place, Self { core, data })).cast())
+    }
+
     /// # Safety
     ///
-    /// `create` must have succeeded on `core`, and `destroy` must not be called during `'a`.
+    /// `core` must come from [`Self::leak`], and must not be used during or after this.
+    pub(super) unsafe fn free(core: *mut C) {
+        // SAFETY: By the requirements above.
+        unsafe {
+            Self::destroy(core);
+            drop(KBox::from_raw(core.cast::<Self>()));
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::get`], and nothing else may use the data during `'a`.
+    pub(super) unsafe fn get_mut<'a>(core: *mut C) -> &'a mut T {
+        // SAFETY: By the requirements above.
+        unsafe { &mut *Self::data(core) }
+    }
+
+    /// # Safety
+    ///
+    /// `create` or `leak` must have succeeded on `core`, and `destroy` must not be called during `'a`.
     pub(super) unsafe fn get<'a>(core: *const C) -> &'a T {
         // SAFETY: By the requirements above.
         unsafe { &*Self::data(core) }

@@ -14,11 +14,17 @@ use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, Object};
 use super::{Driver, RecvWr, Udata, WrList};
 
+/// The type of a shared receive queue, and what that needs.
+pub(crate) enum SrqKind<'a, D: Driver> {
+    Basic,
+    Xrc(&'a D::Xrcd, &'a D::Cq),
+    TagMatching { max_tags: u32, cq: &'a D::Cq },
+}
+
 /// What a shared receive queue is created from.
 pub(crate) struct SrqInit<'a, D: Driver> {
     pub(crate) pd: &'a D::Pd,
-    /// Present for an XRC queue.
-    pub(crate) xrc: Option<(&'a D::Xrcd, &'a D::Cq)>,
+    pub(crate) kind: SrqKind<'a, D>,
     /// The least sizes, which become the actual ones.
     pub(crate) attr: &'a mut ib_srq_attr,
     pub(crate) handle: Loan<SrqHandle>,
@@ -90,28 +96,32 @@ impl<D: Driver> Adapter<D> {
         udata: *mut ib_udata,
     ) -> c_int {
         // SAFETY: The core passes a new object of our size, with its device, PD and type set, and
-        // for XRC its queue and its domain or null.
+        // the completion queue if the type has one. For XRC it sets the domain, or null.
         unsafe {
             SrqObject::<D>::create(srq, || {
-                let xrc = match (*srq).srq_type {
-                    bindings::IB_SRQT_BASIC => None,
-                    bindings::IB_SRQT_XRC => Some((
+                let kind = match (*srq).srq_type {
+                    bindings::IB_SRQT_BASIC => SrqKind::Basic,
+                    bindings::IB_SRQT_XRC => SrqKind::Xrc(
                         XrcdObject::<D>::get_optional((*srq).ext.__bindgen_anon_1.xrc.xrcd)
                             .ok_or(EINVAL)?,
                         &CqObject::<D>::get((*srq).ext.cq).0,
-                    )),
+                    ),
+                    bindings::IB_SRQT_TM => SrqKind::TagMatching {
+                        max_tags: (*init).ext.__bindgen_anon_1.tag_matching.max_num_tags,
+                        cq: &CqObject::<D>::get((*srq).ext.cq).0,
+                    },
                     _ => return Err(EOPNOTSUPP),
                 };
                 // INVARIANT: The handle is destroyed before the queue is freed.
                 let handle = Owner::from_value(SrqHandle(srq))?;
                 let init = SrqInit {
                     pd: PdObject::<D>::get((*srq).pd),
-                    xrc,
+                    kind,
                     attr: &mut (*init).attr,
                     handle: handle.lend(),
                 };
                 let data = D::Srq::create(driver((*srq).device), init, Udata::from_raw(udata))?;
-                if xrc.is_some() {
+                if (*srq).srq_type == bindings::IB_SRQT_XRC {
                     (*srq).ext.__bindgen_anon_1.xrc.srq_num = data.number();
                 }
                 Ok((data, handle))

@@ -7,7 +7,7 @@ use core::mem::size_of;
 use core::ptr::NonNull;
 
 use kernel::error::to_result;
-use kernel::page::PAGE_SHIFT;
+use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use kernel::uaccess::{UserPtr, UserSlice};
@@ -18,10 +18,10 @@ use super::super::loan::{Loan, Owner};
 use super::super::shared::SharedMemory;
 use super::device::driver;
 use super::object::{errno, Object};
-use super::Driver;
+use super::{Driver, Umem, UserRange};
 
-/// Loans of the `Owner` keep the context from being freed.
-type ContextObject = Object<ib_ucontext, Owner<()>>;
+/// The data is the context's extensions. Its loans keep the context from being freed.
+type ContextObject = Object<ib_ucontext, Owner<u64>>;
 
 /// The driver's part of a command from user space.
 ///
@@ -86,14 +86,47 @@ impl Udata<'_> {
         Ok(())
     }
 
-    /// Lets this command's process map `memory`, until the result is dropped.
-    pub(crate) fn export(&self, memory: Arc<SharedMemory>) -> Result<Mapping> {
+    /// The command's context, which is not deallocated while the command lasts.
+    fn context(&self) -> Result<*mut ib_ucontext> {
         // SAFETY: By the invariant.
         let context = unsafe { bindings::rdma_rs_udata_context(self.udata.as_ptr()) };
-        if !self.has_context || context.is_null() {
+        (self.has_context && !context.is_null())
+            .then_some(context)
+            .ok_or(EINVAL)
+    }
+
+    /// What [`Driver::open`] returned for the command's context.
+    pub(crate) fn extensions(&self) -> u64 {
+        self.context().map_or(0, |context| {
+            // SAFETY: The context has been made, and outlasts the command.
+            **unsafe { ContextObject::get(context) }
+        })
+    }
+
+    /// Pins whole pages of the command's process. The result must be dropped before the device.
+    pub(crate) fn adopt(&self, start: usize, len: usize) -> Result<Arc<SharedMemory>> {
+        if (start | len) % PAGE_SIZE != 0 {
             return Err(EINVAL);
         }
-        // SAFETY: The context exists, and is not deallocated during a command.
+        // INVARIANT: The device outlives the command, and was registered without a DMA device.
+        let range = UserRange {
+            // SAFETY: The context outlasts the command.
+            device: unsafe { (*self.context()?).device },
+            start,
+            len,
+            access: bindings::IB_ACCESS_LOCAL_WRITE as c_int,
+            call: PhantomData,
+        };
+        SharedMemory::adopt(Umem::pin(range)?)
+    }
+
+    /// Lets this command's process map `memory`, until the result is dropped.
+    pub(crate) fn export(&self, memory: Arc<SharedMemory>) -> Result<Mapping> {
+        if memory.is_adopted() {
+            return Err(EINVAL);
+        }
+        let context = self.context()?;
+        // SAFETY: The context has been made, and outlasts the command.
         let loan = unsafe { ContextObject::get(context) }.lend();
         let len = memory.span().len();
         let export = KBox::new(
@@ -134,7 +167,7 @@ struct Export {
 /// `entry` is inserted in the context that `_context` keeps alive.
 pub(crate) struct Mapping {
     entry: NonNull<rdma_user_mmap_entry>,
-    _context: Loan<()>,
+    _context: Loan<u64>,
 }
 
 // SAFETY: The core locks the entry's context itself.
@@ -166,6 +199,7 @@ impl Drop for Mapping {
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_ucontext = ContextObject::SIZE;
     ops.alloc_ucontext = Some(Adapter::<D>::alloc_ucontext);
+    ops.query_ucontext = Some(Adapter::<D>::query_ucontext);
     ops.dealloc_ucontext = Some(Adapter::<D>::dealloc_ucontext);
     ops.disassociate_ucontext = Some(Adapter::<D>::disassociate_ucontext);
     ops.mmap = Some(Adapter::<D>::mmap);
@@ -187,10 +221,18 @@ impl<D: Driver> Adapter<D> {
                     has_context: false,
                     ..Udata::from_raw(udata).ok_or(EINVAL)?
                 };
-                driver::<D>((*context).device).open(&mut udata)?;
-                Owner::from_value(())
+                Owner::from_value(driver::<D>((*context).device).open(&mut udata)?)
             })
         }
+    }
+
+    /// Its presence lets another process import the context.
+    unsafe extern "C" fn query_ucontext(
+        context: *mut ib_ucontext,
+        attrs: *mut bindings::uverbs_attr_bundle,
+    ) -> c_int {
+        // SAFETY: The core passes a live context, and the attributes of this command.
+        unsafe { bindings::rdma_rs_report_extensions(attrs, **ContextObject::get(context)) }
     }
 
     unsafe extern "C" fn dealloc_ucontext(context: *mut ib_ucontext) {

@@ -44,7 +44,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         } else if len > receive.capacity {
             // Anyone may send a long datagram, so it costs one receive and not the queue pair.
             self.receive = None;
-            host.complete(&Received::failed(receive.id, Status::LocalLength));
+            host.complete(&Received::empty(receive.id, Status::LocalLength));
         } else if host
             .scatter_grh(payload)
             .and_then(|()| host.scatter(GRH_LEN as u32, payload))

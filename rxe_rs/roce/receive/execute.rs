@@ -33,10 +33,12 @@ pub(super) enum Refusal {
     Fatal(Syndrome, Status),
 }
 
-const INVALID: Refusal = Refusal::Fatal(Syndrome::InvalidRequest, Status::RemoteInvalidRequest);
+pub(super) const INVALID: Refusal =
+    Refusal::Fatal(Syndrome::InvalidRequest, Status::RemoteInvalidRequest);
 const TOO_LONG: Refusal = Refusal::Fatal(Syndrome::InvalidRequest, Status::LocalLength);
 const BAD_RECEIVE: Refusal = Refusal::Fatal(Syndrome::OperationError, Status::LocalOperation);
-const BAD_BUFFER: Refusal = Refusal::Fatal(Syndrome::OperationError, Status::LocalProtection);
+pub(super) const BAD_BUFFER: Refusal =
+    Refusal::Fatal(Syndrome::OperationError, Status::LocalProtection);
 
 impl From<Denied> for Refusal {
     fn from(Denied: Denied) -> Self {
@@ -74,14 +76,17 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             host.select_srq(header.srq).map_err(|Denied| INVALID)?;
         }
 
-        let mut packets = 1;
+        let (mut packets, mut stored) = (1, header.payload_len);
         match operation {
+            Operation::Send if self.matches_tags && position.starts() => {
+                stored = self.open_tagged(header, payload, host)?
+            }
             Operation::Send => self.execute_send(header, &message, payload, host)?,
             Operation::Write => self.execute_write(header, &message, payload, host)?,
             _ => packets = self.execute_with_reply(header, payload, host)?,
         }
         self.expected = header.psn.plus(packets);
-        message.received = message.received.wrapping_add(header.payload_len);
+        message.received = message.received.wrapping_add(stored);
         self.message = (!position.ends()).then_some(message);
         if position.ends() {
             self.msn = self.msn.wrapping_add(1);
@@ -102,22 +107,28 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
 
     /// Completes the receive in use with the message that `header` ends.
     pub(super) fn deliver(&mut self, header: &Header, len: u32, host: &mut impl ReceiveHost) {
-        let datagram = self.attributes.transport == Transport::Ud;
         if let Some(receive) = self.receive.take() {
             host.complete(&Received {
-                id: receive.id,
-                status: Status::Success,
-                operation: header.opcode.operation,
-                len,
-                extra_kind: header.opcode.extra,
-                extra: header.extra,
-                solicited: header.solicited,
-                source: if datagram {
-                    header.source
-                } else {
-                    self.attributes.peer
-                },
+                status: core::mem::replace(&mut self.success, Status::Success),
+                tagging: core::mem::take(&mut self.tagging),
+                ..self.completion(header, receive.id, len)
             });
+        }
+    }
+
+    /// What the last packet of a message has to say to the receive `id`.
+    pub(super) fn completion(&self, header: &Header, id: u64, len: u32) -> Received {
+        Received {
+            operation: header.opcode.operation,
+            len,
+            extra_kind: header.opcode.extra,
+            extra: header.extra,
+            solicited: header.solicited,
+            source: match self.attributes.transport {
+                Transport::Ud => header.source,
+                _ => self.attributes.peer,
+            },
+            ..Received::empty(id, Status::Success)
         }
     }
 
@@ -128,15 +139,31 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         payload: &mut P,
         host: &mut impl PayloadSink<P>,
     ) -> Result<(), Refusal> {
-        let receive = self.claim_receive(host).ok_or(Refusal::NotReady)?;
-        if receive.defective {
-            return Err(BAD_RECEIVE);
-        }
-        if message.received.saturating_add(header.payload_len) > receive.capacity.min(MAX_MESSAGE) {
-            return Err(TOO_LONG);
-        }
+        self.check_room(message.received.saturating_add(header.payload_len), host)?;
         host.scatter(message.received, payload)
             .map_err(|Denied| BAD_BUFFER)?;
+        self.invalidate_if_asked(header, host)
+    }
+
+    /// Checks that the receive in use, or else the next one posted, takes `len` bytes.
+    pub(super) fn check_room(
+        &mut self,
+        len: u32,
+        host: &mut impl ReceiveHost,
+    ) -> Result<(), Refusal> {
+        match self.claim_receive(host) {
+            None => Err(Refusal::NotReady),
+            Some(receive) if receive.defective => Err(BAD_RECEIVE),
+            Some(receive) if len > receive.capacity.min(MAX_MESSAGE) => Err(TOO_LONG),
+            Some(_) => Ok(()),
+        }
+    }
+
+    pub(super) fn invalidate_if_asked(
+        &self,
+        header: &Header,
+        host: &mut impl ReceiveHost,
+    ) -> Result<(), Refusal> {
         if header.opcode.extra == Extra::Invalidate {
             host.invalidate(Key(header.extra))?;
         }
@@ -211,8 +238,9 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             }
             Operation::AtomicWrite => {
                 require(is_word && header.payload_len == 8 && permitted(Access::REMOTE_WRITE))?;
-                let value = host.word(payload).ok_or(INVALID)?;
-                host.update(target, Access::REMOTE_WRITE, |_| value)?;
+                let mut word = [0; 8];
+                host.read(payload, &mut word).ok_or(INVALID)?;
+                host.update(target, Access::REMOTE_WRITE, |_| u64::from_ne_bytes(word))?;
             }
             Operation::Flush => {
                 let (placement, level) =

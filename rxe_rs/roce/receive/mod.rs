@@ -7,6 +7,7 @@
 mod datagram;
 mod execute;
 mod replies;
+mod tagged;
 
 use core::ops::DerefMut;
 
@@ -15,6 +16,7 @@ use super::header::{Header, Syndrome, Target};
 use super::number::{Key, Psn, SrqNumber};
 use super::opcode::{Extra, Opcode, Operation, Position, Transport};
 use super::qp::{Access, Attributes, Event, Host, Next, State, FLUSH_BUDGET};
+use super::tags::{Handle, TagList, TagSlot, Tagging, RENDEZVOUS_HEADER_LEN};
 use super::work::{Receive, Received, Status};
 use execute::{Message, Refusal};
 use replies::Replies;
@@ -26,6 +28,10 @@ pub(crate) struct Denied;
 
 /// The receive queue, local memory and the wire, as the responder sees them.
 pub(crate) trait ReceiveHost: Host {
+    /// Where the data for an entry of a tag list goes.
+    type TaggedBuffer: Copy;
+    type TagSlots: DerefMut<Target = [TagSlot<Self::TaggedBuffer>]>;
+
     /// XRC only: makes `srq` the source of receives and the protection domain for what follows.
     fn select_srq(&mut self, srq: SrqNumber) -> Result<(), Denied>;
 
@@ -33,6 +39,26 @@ pub(crate) trait ReceiveHost: Host {
     fn take_receive(&mut self) -> Option<Receive>;
 
     fn complete(&mut self, received: &Received);
+
+    /// Calls `action` with the queue's tag list, if it has one, which nobody else uses meanwhile.
+    fn with_tags<R>(
+        &mut self,
+        action: impl FnOnce(&mut Self, &mut TagList<Self::TagSlots>) -> R,
+    ) -> Option<R>;
+
+    /// Makes `buffer` that of the receive taken last.
+    fn use_buffer(&mut self, buffer: &Self::TaggedBuffer);
+
+    /// Hands a matched rendezvous to the sending half; see [`TagList::start_transfer`].
+    fn start_transfer(
+        &mut self,
+        list: &mut TagList<Self::TagSlots>,
+        handle: Handle,
+        headers: [u8; RENDEZVOUS_HEADER_LEN],
+    );
+
+    /// Stores `bytes` at the start of the buffers of the receive taken last.
+    fn scatter_bytes(&mut self, bytes: &[u8]) -> Result<(), Denied>;
 
     /// Checks that the peer may use all of `target` in this way.
     fn check(&mut self, target: Target, access: Access) -> Result<(), Denied>;
@@ -65,8 +91,8 @@ pub(crate) trait PayloadSink<P>: ReceiveHost {
     /// Stores `payload` at the start of `target`.
     fn write(&mut self, target: Target, payload: &mut P) -> Result<(), Denied>;
 
-    /// The value of an eight-byte payload, in memory order.
-    fn word(&mut self, payload: &mut P) -> Option<u64>;
+    /// Fills `to` from the front of `payload`, which then starts after those bytes.
+    fn read(&mut self, payload: &mut P, to: &mut [u8]) -> Option<()>;
 }
 
 /// The error that ends the queue pair as soon as its NAK is out.
@@ -83,11 +109,16 @@ pub(crate) struct Responder<S> {
     pub(crate) attributes: Attributes,
     /// Receives come from a shared queue, which this queue pair must not flush.
     shares_receives: bool,
+    /// That queue matches tags.
+    pub(crate) matches_tags: bool,
     expected: Psn,
     /// Counts the messages that were carried out.
     msn: u32,
     message: Option<Message>,
     receive: Option<Receive>,
+    /// What the completion of the receive in use will say, if its message arrives whole.
+    tagging: Tagging,
+    success: Status,
     replies: Replies<S>,
     /// The acknowledgement that follows the replies. One covers a whole burst.
     ack: Option<Syndrome>,
@@ -104,10 +135,13 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         Self {
             attributes: Attributes::default(),
             shares_receives,
+            matches_tags: false,
             expected: Psn::default(),
             msn: 0,
             message: None,
             receive: None,
+            tagging: Tagging::None,
+            success: Status::Success,
             replies: Replies::new(replies),
             ack: None,
             naked: false,
@@ -122,6 +156,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         (self.expected, self.msn) = (psn, 0);
         (self.message, self.receive, self.ack, self.doom) = (None, None, None, None);
         (self.naked, self.established, self.flushed) = (false, false, false);
+        (self.tagging, self.success) = (Tagging::None, Status::Success);
         self.replies.clear();
     }
 
@@ -304,17 +339,28 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     /// Ends the queue pair, and tells its owner by the receive in use or else by an event.
     fn fail(&mut self, status: Status, host: &mut impl ReceiveHost) {
         host.enter(State::Error);
-        match self.receive.take() {
-            Some(receive) => host.complete(&Received::failed(receive.id, status)),
+        match self.receive {
+            Some(_) => self.abandon_receive(status, host),
             None if status == Status::RemoteAccess => host.raise(Event::AccessViolation),
             None => host.raise(Event::InvalidRequest),
         }
     }
 
-    fn flush(&mut self, host: &mut impl ReceiveHost) -> Next {
-        if let Some(receive) = self.receive.take() {
-            host.complete(&Received::failed(receive.id, Status::Flushed));
+    /// Completes the receive in use, if there is one, with an error.
+    fn abandon_receive(&mut self, status: Status, host: &mut impl ReceiveHost) {
+        if matches!(self.tagging, Tagging::Unexpected { .. }) {
+            host.with_tags(|_, list| self.forget_unexpected(list));
         }
+        if let Some(receive) = self.receive.take() {
+            host.complete(&Received {
+                tagging: core::mem::take(&mut self.tagging),
+                ..Received::empty(receive.id, status)
+            });
+        }
+    }
+
+    fn flush(&mut self, host: &mut impl ReceiveHost) -> Next {
+        self.abandon_receive(Status::Flushed, host);
         if self.shares_receives {
             if !core::mem::replace(&mut self.flushed, true) {
                 host.raise(Event::LastReceiveReached);
@@ -325,7 +371,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             let Some(receive) = host.take_receive() else {
                 return Next::Idle;
             };
-            host.complete(&Received::failed(receive.id, Status::Flushed));
+            host.complete(&Received::empty(receive.id, Status::Flushed));
         }
         Next::Soon
     }

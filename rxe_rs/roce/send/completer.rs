@@ -81,7 +81,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     fn advance_acked(&mut self, now: Nanos, upto: u64, host: &mut impl SendHost) {
         let packets = upto.wrapping_sub(self.window.acked);
         self.recovery
-            .progress(now, packets, upto, upto == self.window.sent);
+            .progress(now, packets, upto, self.window.sent.wrapping_sub(upto));
         self.window.acknowledge(upto);
         self.retire_finished(host);
     }

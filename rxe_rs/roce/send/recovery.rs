@@ -110,14 +110,18 @@ impl Recovery {
         self.timed.get_or_insert((packet, now));
     }
 
-    /// Notes that `packets` more were acknowledged, up to `acked`; `all` if none is left.
-    pub(super) fn progress(&mut self, now: Nanos, packets: u64, acked: u64, all: bool) {
+    /// Notes that `packets` more were acknowledged, up to `acked`, and `left` have not been.
+    pub(super) fn progress(&mut self, now: Nanos, packets: u64, acked: u64, left: u64) {
         if let Some((_, left_at)) = self.timed.take_if(|(packet, _)| *packet < acked) {
             self.round_trip.add(now.saturating_sub(left_at));
             self.backoff = 0;
         }
+        // Only a long READ has this many. It offers no packet to time, however long it takes.
+        if left > MAX_WINDOW.into() {
+            self.backoff = 0;
+        }
         self.deficit = self.deficit.saturating_sub(packets as u32);
-        if core::mem::take(&mut self.probing) && !all {
+        if core::mem::take(&mut self.probing) && left > 0 {
             self.halve_window();
         }
         self.rewound = false;

@@ -16,6 +16,8 @@ struct Errno(std::ffi::c_int);
 
 type Result<T = ()> = std::result::Result<T, Errno>;
 
+const EBUSY: Errno = Errno(ffi::c::EBUSY as _);
+const EFAULT: Errno = Errno(ffi::c::EFAULT as _);
 const EINVAL: Errno = Errno(ffi::c::EINVAL as _);
 const ENOENT: Errno = Errno(ffi::c::ENOENT as _);
 const ENOMEM: Errno = Errno(ffi::c::ENOMEM as _);

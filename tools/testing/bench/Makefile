@@ -6,11 +6,13 @@ OUT := $(abspath ../../../build/bench)
 CFLAGS := -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -pthread -I../selftests/programs
 
 .PHONY: all
-all: $(OUT)/ping_pong $(OUT)/scale $(OUT)/floor/floor.ko
+all: $(OUT)/ping_pong $(OUT)/scale $(OUT)/tag_latency $(OUT)/floor/floor.ko
 
-$(OUT)/%: %.c ../selftests/programs/check.h Makefile
+$(OUT)/tag_latency: ../selftests/programs/endpoint.c
+
+$(OUT)/%: %.c $(wildcard ../selftests/programs/*.h) Makefile
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -o $@ $< -libverbs
+	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -libverbs
 
 $(OUT)/floor/floor.ko: $(wildcard floor/*) /opt/kernel/release
 	@mkdir -p $(@D)

@@ -28,7 +28,7 @@ def record(case: Case, contender: str, measurement: Callable[[], float]) -> None
     value = None
     try:
         value = measurement()
-        progress = f"{value:.1f} {case.metric.value}"
+        progress = f"{value:.2f} {case.metric.value}"
     except MeasurementFailed as error:
         progress = f"failed: {error}"
     print(f"  {contender:9} {case.name:17} {progress}", file=sys.stderr)

@@ -12,6 +12,7 @@ class Metric(Enum):
     RATE = "msg/s"
     BANDWIDTH = "MiB/s"
     INSTRUCTIONS = "insns"
+    LATENCY_RATIO = "times"
 
 
 class Stage(Enum):
@@ -46,10 +47,11 @@ class Case:
     stage: Stage = Stage.VETH
     one_device: bool = False
     c_guest: int | None = None  # This guest has rdma_rxe, whoever the contender is.
+    tags: tuple[int, int] | None = None  # The lengths of two tag lists; 0 is a plain SEND.
     curve: bool = False  # A point of the plot, not a row of the table.
 
     def includes(self, contender: str) -> bool:
-        plain = self.transport == "RC" and self.c_guest is None
+        plain = self.transport == "RC" and self.c_guest is None and self.tags is None
         timed = self.metric in (Metric.BANDWIDTH, Metric.LATENCY)
         if contender == "floor":
             return timed and self.stage is Stage.VETH and not (self.loss_percent or self.curve)
@@ -69,6 +71,8 @@ CURVE_SIZES = (64, 1024, 8192, 65536, 524288)
 
 CASES = [
     *(Case(f"{op}-lat", op, Metric.LATENCY, size=64) for op in ("send", "write", "read")),
+    Case("tag-eager", "send", Metric.LATENCY_RATIO, size=64, tags=(1, 0)),
+    Case("tag-among-1000", "send", Metric.LATENCY_RATIO, size=64, tags=(1000, 1)),
     Case("write-rate", "write", Metric.RATE, size=64),
     *(Case(f"{op}-bw", op) for op in ("write", "read", "send")),
     Case("write-bw-xrc", "write", transport="XRC"),

@@ -109,7 +109,16 @@ def perftest_result(case: Case, output: str) -> float:
     raise MeasurementFailed(f"no result in:\n{output}")
 
 
+def tag_latency_ratio(size: int, tags: tuple[int, int]) -> float:
+    gids = shell("rxe-gid rxe0 10.0.0.1; rxe-gid rxe1 10.0.0.2").split()
+    output = run_client([str(PROGRAMS / "tag_latency"), *gids, *map(str, (size, *tags))])
+    first, second = map(float, output.split())
+    return first / second
+
+
 def measure_rdma(case: Case, seconds: int) -> float:
+    if case.tags:
+        return tag_latency_ratio(case.size, case.tags)
     side = 0 if case.one_device else 1
     with serving(inside(side, cpu=1), perftest(case, seconds, side)):
         client = [*inside(0), *perftest(case, seconds, 0), f"10.0.0.{side + 1}"]

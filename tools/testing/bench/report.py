@@ -35,7 +35,7 @@ def row(case: Case, samples: Samples, medians: Medians) -> list[str]:
     cells = []
     for contender in CONTENDERS:
         value = own.get(contender)
-        cell = "-" if value is None else f"{value:,.{int(value < 1000)}f}"
+        cell = "-" if value is None else f"{value:,.{(value < 1000) + (value < 10)}f}"
         cells.append(cell + ("!" if None in samples[case.name].get(contender, []) else ""))
     peers = medians.get(case.baseline, {}) | own
     for ours, theirs in RATIOS:
@@ -59,7 +59,7 @@ def main() -> int:
     medians = medians_of(samples)
     (OUT / "bench.json").write_text(json.dumps({"samples": samples, "medians": medians}, indent=1))
     cases = [case for case in options.cases if case.name in samples]
-    print(f"\nMedians of {options.runs} runs, under emulation. Lower is better for µs and insns.")
+    print(f"\nMedians of {options.runs} runs, emulated. Lower is better for µs, insns and times.")
     print("rxe_rs has its own provider; stock is rxe_rs with that of rdma-core; C is rdma_rxe.\n")
     rows = [row(case, samples, medians) for case in cases]
     for name, unit, *cells in [["case", "unit", *CONTENDERS, *RATIO_TITLES], *rows]:

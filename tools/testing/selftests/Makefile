@@ -10,13 +10,16 @@ TRAFFIC := $(call objects,$(wildcard programs/*.c))
 SEMANTICS := $(call objects,programs/endpoint.c $(wildcard programs/semantics/*.c))
 FIXTURE := $(call objects,programs/endpoint.c programs/semantics/fixture.c programs/semantics/main.c)
 XRC := $(call objects,$(wildcard programs/xrc/*.c))
+TAGS := $(call objects,$(wildcard programs/tags/*.c))
+MEMORY := $(call objects,$(wildcard programs/memory/*.c))
 PROVIDER := $(call objects,$(wildcard programs/provider/*.c))
 CM := $(call objects,$(wildcard programs/cm/*.c))
 FAULTS := $(call objects,$(wildcard programs/faults/*.c))
 MULTICAST := $(call objects,$(wildcard programs/multicast/*.c))
 INTEROP := $(call objects,programs/endpoint.c programs/control.c $(wildcard programs/interop/*.c))
-PROGRAMS := $(addprefix $(OUT)/,traffic semantics xrc provider xrc_example connections faults \
-	multicast operations)
+EXAMPLES := $(addprefix $(OUT)/,xrc_example tags_example memory_example)
+PROGRAMS := $(addprefix $(OUT)/,traffic semantics xrc tags memory provider connections faults \
+	multicast operations) $(EXAMPLES)
 
 .PHONY: all
 all: $(PROGRAMS) $(OUT)/collectives $(OUT)/kernel_verbs/kernel_verbs.ko
@@ -25,7 +28,9 @@ $(OUT)/traffic: $(TRAFFIC)
 $(OUT)/semantics: $(SEMANTICS)
 $(OUT)/xrc: $(XRC) $(FIXTURE)
 $(OUT)/provider: $(PROVIDER) $(FIXTURE)
-$(OUT)/xrc_example: $(OUT)/objects/xrc_example.o
+$(OUT)/tags: $(TAGS) $(FIXTURE)
+$(OUT)/memory: $(MEMORY) $(FIXTURE)
+$(EXAMPLES): $(OUT)/%: $(OUT)/objects/%.o
 $(OUT)/connections: $(CM) $(FIXTURE)
 $(OUT)/connections: LDLIBS := -lrdmacm
 $(OUT)/faults: $(FAULTS) $(FIXTURE)
@@ -39,14 +44,14 @@ $(OUT)/collectives: programs/mpi/collectives.c programs/check.h Makefile
 	mpicc $(filter-out -MMD,$(CFLAGS)) -o $@ $<
 
 # The tests are listed in the order of their source.
-$(SEMANTICS) $(XRC) $(PROVIDER) $(CM): CFLAGS += -fno-toplevel-reorder
+$(SEMANTICS) $(XRC) $(TAGS) $(MEMORY) $(PROVIDER) $(CM): CFLAGS += -fno-toplevel-reorder
 
 $(OUT)/objects/%.o: programs/%.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -c -o $@ $<
 
 # The manual's C block, up to the next line that is not indented.
-$(OUT)/objects/xrc_example.o: ../../../Documentation/xrc.rst Makefile
+$(OUT)/objects/%_example.o: ../../../Documentation/%.rst Makefile
 	@mkdir -p $(@D)
 	sed -n '/^.. code-block:: c$$/,/^[^ ]/{/^ /p}' $< | $(CC) $(CFLAGS) -x c -c -o $@ -
 
@@ -56,5 +61,5 @@ $(OUT)/kernel_verbs/kernel_verbs.ko: $(wildcard kernel_verbs/*) /opt/kernel/rele
 		KERNELRELEASE=$(file </opt/kernel/release) modules
 	@touch $@
 
--include $(TRAFFIC:.o=.d) $(SEMANTICS:.o=.d) $(XRC:.o=.d) $(PROVIDER:.o=.d)
--include $(CM:.o=.d) $(FAULTS:.o=.d) $(MULTICAST:.o=.d) $(INTEROP:.o=.d)
+-include $(TRAFFIC:.o=.d) $(SEMANTICS:.o=.d) $(XRC:.o=.d) $(TAGS:.o=.d) $(MEMORY:.o=.d)
+-include $(PROVIDER:.o=.d) $(CM:.o=.d) $(FAULTS:.o=.d) $(MULTICAST:.o=.d) $(INTEROP:.o=.d)

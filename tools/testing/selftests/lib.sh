@@ -81,6 +81,11 @@ use_path() {
 	server_gid=$(rxe-gid "rxe$server" "$server_address")
 }
 
+# on_path PROGRAM TEST: one TEST() of a program, over the chosen path.
+on_path() {
+	inside ns0 "$PROGRAMS/$1" "$2" rxe0 "$client_gid" "rxe$server" "$server_gid"
+}
+
 # traffic [OPTION]... WORKLOAD...: checked traffic over the chosen path.
 traffic() {
 	start_inside "ns$server" "$PROGRAMS/traffic" -d "rxe$server" -g "$server_gid" "$@"
@@ -107,4 +112,20 @@ impair() {
 # packets_lost NAMESPACE: by impair. An empty name means the current namespace.
 packets_lost() {
 	tc ${1:+-n "$1"} -s qdisc show dev impaired | sed -n 's/.*(dropped \([0-9]*\),.*/\1/p'
+}
+
+# Impairs both directions of rxe-pair's link, one wire packet at a time.
+impair_pair() {
+	local side
+	for side in 0 1; do
+		inside ns$side rxe-no-offloads veth$side
+		impair veth$side ns$side
+	done
+}
+
+# losing COMMAND [ARG...]: fails unless that link loses packets meanwhile.
+losing() {
+	local before=$(($(packets_lost ns0) + $(packets_lost ns1)))
+	"$@"
+	(($(packets_lost ns0) + $(packets_lost ns1) > before))
 }

@@ -8,13 +8,9 @@
 CONFIGURATION=/etc/libibverbs.d
 LIBRARIES=/usr/lib/x86_64-linux-gnu
 
-provider_test() {
-	inside ns0 "$PROGRAMS/provider" "$1" rxe0 "$client_gid" rxe1 "$server_gid"
-}
-
 # driven_by rxe_rs|rxe
 driven_by() {
-	prints "/lib$1-rdmav[0-9]+\.so$" provider_test identify
+	prints "/lib$1-rdmav[0-9]+\.so$" on_path provider identify
 }
 
 # A tmpfs lists its files by age, so this tries the stock provider's file at each end.
@@ -74,7 +70,7 @@ test_on() {
 	check "$1 is driven by our provider" driven_by rxe_rs
 	check "$1 checked traffic" traffic_with_both_interfaces
 	for name in $("$PROGRAMS/provider" | grep -vE "^(identify|$2_)"); do
-		check "$1 ${name#"$1"_}" provider_test "$name"
+		check "$1 ${name#"$1"_}" on_path provider "$name"
 	done
 }
 

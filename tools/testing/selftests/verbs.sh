@@ -5,16 +5,12 @@
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
-semantics() {
-	inside ns0 "$PROGRAMS/semantics" "$1" rxe0 "$client_gid" "rxe$server" "$server_gid"
-}
-
 names=$("$PROGRAMS/semantics")
 rxe-pair up
 for path in namespaces one_device; do
 	use_path $path ipv4
 	for name in $names; do
-		check "$path $name" semantics "$name"
+		check "$path $name" on_path semantics "$name"
 		if [ ! -e /sys/class/infiniband/rxe0 ]; then
 			inside ns0 rdma link add rxe0 type rxe netdev veth0
 			use_path $path ipv4

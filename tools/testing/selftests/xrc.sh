@@ -5,10 +5,6 @@
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
-xrc_test() {
-	inside ns0 "$PROGRAMS/xrc" "$1" rxe0 "$client_gid" "rxe$server" "$server_gid"
-}
-
 example() {
 	equal "$(inside ns0 "$PROGRAMS/xrc_example" rxe0 "$client_gid")" \
 		$'SRQ 0 got "first"\nSRQ 1 got "second"'
@@ -17,7 +13,7 @@ example() {
 lossy() {
 	local lost0 lost1
 	lost0=$(packets_lost ns0) lost1=$(packets_lost ns1)
-	xrc_test "$1"
+	on_path xrc "$1"
 	[ "$(packets_lost ns0)" -gt "$lost0" ]
 	[ "$(packets_lost ns1)" -gt "$lost1" ]
 }
@@ -26,15 +22,12 @@ rxe-pair up
 for path in "namespaces ipv4" "one_device ipv6"; do
 	use_path "${path% *}" "${path#* }"
 	for name in $("$PROGRAMS/xrc"); do
-		check "$path $name" xrc_test "$name"
+		check "$path $name" on_path xrc "$name"
 	done
 done
 check "the example in the manual" example
 
-inside ns0 rxe-no-offloads veth0
-inside ns1 rxe-no-offloads veth1
-impair veth0 ns0
-impair veth1 ns1
+impair_pair
 for family in ipv4 ipv6; do
 	use_path namespaces $family
 	check "5 % loss $family four_processes_share_a_target" lossy four_processes_share_a_target

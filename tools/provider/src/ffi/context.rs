@@ -7,10 +7,18 @@ use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{c, check, cq, domain, fail, memory, post, qp, srq, Extended};
-use crate::{require, Result, EOPNOTSUPP};
+use super::{
+    c, check, cq, device_memory, domain, fail, memory, method, parent, post, qp, srq, tags,
+    Extended,
+};
+use crate::{require, Result, EINVAL, EOPNOTSUPP};
 
-const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC | c::RXE_RS_FEATURE_POLLING) as u64;
+const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC
+    | c::RXE_RS_FEATURE_POLLING
+    | c::RXE_RS_FEATURE_TAGS
+    | c::RXE_RS_FEATURE_TIMESTAMPS
+    | c::RXE_RS_FEATURE_DEVICE_MEMORY
+    | c::RXE_RS_FEATURE_USER_RINGS) as u64;
 
 extern "C" {
     fn free(memory: *mut c_void);
@@ -40,11 +48,8 @@ impl Shared {
         unsafe { &(*outer(context)).shared }
     }
 
-    pub(super) fn require_xrc(&self) -> Result {
-        require(
-            self.features & u64::from(c::RXE_RS_FEATURE_XRC) != 0,
-            EOPNOTSUPP,
-        )
+    pub(super) fn require(&self, feature: c::rxe_rs_feature) -> Result {
+        require(self.features & u64::from(feature) != 0, EOPNOTSUPP)
     }
 
     #[cold]
@@ -64,49 +69,75 @@ fn outer(context: *mut c::ibv_context) -> *mut Context {
         .cast()
 }
 
+/// Makes a context, whose features `negotiate` gets from the driver.
+///
+/// # Safety
+///
+/// `device` is one of ours, and `file` is its open file, which this takes over.
+unsafe fn create(
+    device: *mut c::ibv_device,
+    file: c_int,
+    negotiate: impl FnOnce(*mut c::verbs_context) -> Result<u64>,
+) -> *mut c::verbs_context {
+    // SAFETY: The null pointer is the offset of `verbs` in `Context`, which is ours alone so far.
+    unsafe {
+        let (size, offset) = (size_of::<Context>(), ptr::null_mut());
+        let verbs: *mut c::verbs_context =
+            c::_verbs_init_and_alloc_context(device, file, size, offset, c::RDMA_DRIVER_RXE).cast();
+        if verbs.is_null() {
+            return verbs;
+        }
+        match negotiate(verbs) {
+            Ok(features) => (*verbs.cast::<Context>()).shared.features = features & FEATURES,
+            Err(error) => {
+                close(&raw mut (*verbs).context);
+                return fail(error);
+            }
+        }
+        c::verbs_set_ops(verbs, &operations());
+        verbs
+    }
+}
+
 pub(super) unsafe extern "C" fn open(
     device: *mut c::ibv_device,
     file: c_int,
     _private: *mut c_void,
 ) -> *mut c::verbs_context {
-    // SAFETY: libibverbs passes one of our devices and its open file. The null pointer is the offset
-    // of `verbs` in `Context`.
-    let verbs: *mut c::verbs_context = unsafe {
-        let (size, offset) = (size_of::<Context>(), ptr::null_mut());
-        c::_verbs_init_and_alloc_context(device, file, size, offset, c::RDMA_DRIVER_RXE).cast()
-    };
-    if verbs.is_null() {
-        return verbs;
-    }
     type Command = Extended<c::ibv_get_context, c::rxe_rs_alloc_context_cmd>;
     type Response = Extended<c::ib_uverbs_get_context_resp, c::rxe_rs_alloc_context_resp>;
     let (mut command, mut response) = (Command::default(), Response::default());
     command.driver.features = FEATURES;
-    // SAFETY: The context is ours alone so far, and the buffers have the given sizes.
+    // SAFETY: libibverbs passes one of our devices and its file. The buffers have the given sizes.
     unsafe {
-        let mut ask = |command_size, response_size| {
-            let (command, response) = (command.as_core(), response.as_core());
-            check(c::ibv_cmd_get_context(
-                verbs,
-                command,
-                command_size,
-                response,
-                response_size,
-            ))
-        };
-        // Newer versions of rdma_rxe refuse driver data that they do not know.
-        let plain = (
-            size_of::<c::ibv_get_context>(),
-            size_of::<c::ib_uverbs_get_context_resp>(),
-        );
-        if let Err(error) = ask(Command::SIZE, Response::SIZE).or_else(|_| ask(plain.0, plain.1)) {
-            close(&raw mut (*verbs).context);
-            return fail(error);
-        }
-        (*verbs.cast::<Context>()).shared.features = response.driver.features & FEATURES;
-        c::verbs_set_ops(verbs, &operations());
+        create(device, file, |verbs| {
+            let mut ask = |extended| {
+                let sizes = (Command::size(extended), Response::size(extended));
+                let (command, response) = (command.as_core(), response.as_core());
+                check(c::ibv_cmd_get_context(
+                    verbs, command, sizes.0, response, sizes.1,
+                ))
+            };
+            ask(true).or_else(|_| ask(false))?;
+            Ok(response.driver.features)
+        })
     }
-    verbs
+}
+
+pub(super) unsafe extern "C" fn import(
+    device: *mut c::ibv_device,
+    file: c_int,
+) -> *mut c::verbs_context {
+    // SAFETY: libibverbs passes one of our devices and its file.
+    unsafe {
+        create(device, file, |verbs| {
+            check(c::ibv_cmd_query_context(
+                &raw mut (*verbs).context,
+                ptr::null_mut(),
+            ))?;
+            method::query_features(file)
+        })
+    }
 }
 
 unsafe extern "C" fn close(context: *mut c::ibv_context) {
@@ -156,6 +187,29 @@ unsafe extern "C" fn query_port(
     unsafe { c::ibv_cmd_query_port(context, port, attr, &mut command, size) }
 }
 
+/// As with hardware, the clock's ticks are all in `tv_nsec`.
+unsafe extern "C" fn query_clock(
+    context: *mut c::ibv_context,
+    values: *mut c::ibv_values_ex,
+) -> c_int {
+    // SAFETY: By the verbs contract.
+    let (shared, values) = unsafe { (Shared::of(context), &mut *values) };
+    super::code(shared.require(c::RXE_RS_FEATURE_TIMESTAMPS).and_then(|()| {
+        require(
+            values.comp_mask & !c::IBV_VALUES_MASK_RAW_CLOCK == 0,
+            EINVAL,
+        )?;
+        let clock = &mut values.raw_clock;
+        // SAFETY: `clock` is there to be written.
+        unsafe { c::clock_gettime(c::CLOCK_MONOTONIC as _, clock) };
+        let seconds = std::mem::take(&mut clock.tv_sec);
+        clock.tv_nsec = seconds
+            .wrapping_mul(1_000_000_000)
+            .wrapping_add(clock.tv_nsec);
+        Ok(())
+    }))
+}
+
 unsafe extern "C" fn note_event(context: *mut c::ibv_context, _: *mut c::ibv_async_event) {
     // SAFETY: By the verbs contract.
     unsafe { Shared::of(context) }.raise_alarm();
@@ -167,10 +221,16 @@ fn operations() -> c::verbs_context_ops {
         free_context: Some(close),
         query_device_ex: Some(query_device),
         query_port: Some(query_port),
+        query_rt_values: Some(query_clock),
         async_event: Some(note_event),
 
         alloc_pd: Some(domain::alloc_pd),
         dealloc_pd: Some(domain::dealloc_pd),
+        import_pd: Some(domain::import_pd),
+        unimport_pd: Some(domain::unimport_pd),
+        alloc_parent_domain: Some(parent::alloc_parent),
+        alloc_td: Some(parent::alloc_td),
+        dealloc_td: Some(parent::dealloc_td),
         open_xrcd: Some(domain::open_xrcd),
         close_xrcd: Some(domain::close_xrcd),
         create_ah: Some(domain::create_ah),
@@ -179,9 +239,17 @@ fn operations() -> c::verbs_context_ops {
         reg_mr: Some(memory::register),
         rereg_mr: Some(memory::reregister),
         dereg_mr: Some(memory::deregister),
+        import_mr: Some(memory::import),
+        unimport_mr: Some(memory::unimport),
         advise_mr: Some(c::ibv_cmd_advise_mr),
         alloc_mw: Some(memory::alloc_window),
         dealloc_mw: Some(memory::dealloc_window),
+
+        alloc_dm: Some(device_memory::allocate),
+        free_dm: Some(device_memory::free),
+        import_dm: Some(device_memory::import),
+        unimport_dm: Some(device_memory::unimport),
+        reg_dm_mr: Some(device_memory::register),
 
         create_cq: Some(cq::create_plain),
         create_cq_ex: Some(cq::create_extended),
@@ -210,6 +278,7 @@ fn operations() -> c::verbs_context_ops {
         bind_mw: Some(post::bind_window),
         post_recv: Some(post::receive),
         post_srq_recv: Some(post::shared_receive),
+        post_srq_ops: Some(tags::post),
         ..Default::default()
     }
 }

@@ -8,9 +8,10 @@ use std::mem::offset_of;
 
 use super::context::Shared;
 use super::lock::{Guard, Lock};
+use super::parent::{Allocation, Tenancy};
 use super::ring::Ring;
-use super::{c, check, code, create, release, Extended};
-use crate::queue::completion::CompletionQueue;
+use super::{c, check, code, create, fail, release, Extended};
+use crate::queue::completion::{CompletionQueue, Details};
 use crate::{require, Result, EINVAL, ENOENT, EOPNOTSUPP};
 
 // A completion is passed on as it is.
@@ -29,13 +30,16 @@ struct State {
     queue: Option<CompletionQueue>,
     /// What the extended interface's accessors read.
     current: c::ib_uverbs_wc,
+    details: Details,
 }
 
-#[derive(Default)]
 #[repr(C)]
 struct Cq {
     verbs: UnsafeCell<c::ibv_cq_ex>,
     state: Lock<State>,
+    /// The program has asked for tags or timestamps.
+    detailed: bool,
+    tenancy: Tenancy,
 }
 
 impl Cq {
@@ -52,6 +56,13 @@ impl Cq {
     /// Makes the next completion the current one.
     #[inline(always)]
     fn advance(&self, state: &mut Guard<'_, State>) -> Result {
+        if self.detailed {
+            state.details = state
+                .queue
+                .as_ref()
+                .and_then(CompletionQueue::details)
+                .ok_or(ENOENT)?;
+        }
         state.current = self.take(state).ok_or(ENOENT)?;
         let verbs = self.verbs.get();
         // SAFETY: Only the holder of the lock uses these fields.
@@ -76,15 +87,49 @@ pub(super) unsafe extern "C" fn create_plain(
     unsafe { create_extended(context, &mut attr).cast() }
 }
 
-fn check_attributes(attr: &c::ibv_cq_init_attr_ex) -> Result {
-    const FLAGS: u32 = c::IBV_CREATE_CQ_ATTR_SINGLE_THREADED | c::IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
-    let known = match attr.comp_mask {
-        0 => true,
-        c::IBV_CQ_INIT_ATTR_MASK_FLAGS => attr.flags & !FLAGS == 0,
-        _ => false,
-    };
-    let fields = attr.wc_flags & !u64::from(c::IBV_WC_STANDARD_FLAGS) == 0;
-    require(known && fields, EOPNOTSUPP)
+const TAGS: u64 = c::IBV_WC_EX_WITH_TM_INFO as u64;
+const TIMES: u64 = (c::IBV_WC_EX_WITH_COMPLETION_TIMESTAMP
+    | c::IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK) as u64;
+
+/// Checks the attributes, and makes a queue that has no ring yet.
+///
+/// # Safety
+///
+/// `attr` is as `ibv_create_cq_ex` requires. An older program's struct ends where its mask says.
+unsafe fn prepare(attr: *const c::ibv_cq_init_attr_ex, context: &Shared) -> Result<Cq> {
+    const MASKS: u32 = c::IBV_CQ_INIT_ATTR_MASK_FLAGS | c::IBV_CQ_INIT_ATTR_MASK_PD;
+    // SAFETY: The caller vouches for the fields, and the program for what it says of its threads.
+    unsafe {
+        let (has, fields) = (|mask| (*attr).comp_mask & mask != 0, (*attr).wc_flags);
+        let flags = if has(c::IBV_CQ_INIT_ATTR_MASK_FLAGS) {
+            (*attr).flags
+        } else {
+            0
+        };
+        let known = !has(!MASKS)
+            && flags & !c::IBV_CREATE_CQ_ATTR_SINGLE_THREADED == 0
+            && fields & !(u64::from(c::IBV_WC_STANDARD_FLAGS) | TAGS | TIMES) == 0;
+        require(known, EOPNOTSUPP)?;
+        for (wanted, feature) in [
+            (TAGS, c::RXE_RS_FEATURE_TAGS),
+            (TIMES, c::RXE_RS_FEATURE_TIMESTAMPS),
+        ] {
+            if fields & wanted != 0 {
+                context.require(feature)?;
+            }
+        }
+        let tenancy = if has(c::IBV_CQ_INIT_ATTR_MASK_PD) {
+            Tenancy::new((*attr).parent_domain)
+        } else {
+            Tenancy::default()
+        };
+        Ok(Cq {
+            verbs: UnsafeCell::new(polling_interface()),
+            state: Lock::new(flags != 0 || tenancy.is_single_threaded()),
+            detailed: fields & (TAGS | TIMES) != 0,
+            tenancy,
+        })
+    }
 }
 
 pub(super) unsafe extern "C" fn create_extended(
@@ -92,32 +137,37 @@ pub(super) unsafe extern "C" fn create_extended(
     attr: *mut c::ibv_cq_init_attr_ex,
 ) -> *mut c::ibv_cq_ex {
     const { assert!(size_of::<c::verbs_cq>() == size_of::<c::ibv_cq_ex>()) };
+    type Command = Extended<c::ibv_create_cq_ex, c::rxe_rs_ring_place>;
     type Response = Extended<c::ib_uverbs_ex_create_cq_resp, c::rxe_create_cq_resp>;
-    let cq = Cq {
-        verbs: UnsafeCell::new(polling_interface()),
-        ..Default::default()
-    };
-    create(cq, |cq| {
-        let (mut command, mut response) = (Default::default(), Response::default());
-        // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
-        unsafe {
-            check_attributes(&*attr)?;
-            check(c::ibv_cmd_create_cq_ex(
-                context,
-                attr,
-                cq.cast(),
-                &mut command,
-                size_of::<c::ibv_create_cq_ex>(),
-                response.as_core(),
-                Response::SIZE,
-                0,
-            ))?;
-            let ring = Ring::map((*context).cmd_fd, &response.driver.mi)
-                .inspect_err(|_| _ = c::ibv_cmd_destroy_cq(cq.cast()))?;
-            (*cq).state.lock().queue = Some(CompletionQueue { ring });
-        }
+    // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
+    let init = |cq: *mut Cq| unsafe {
+        let extra = size_of::<c::rxe_rs_cqe_tag>();
+        let times = if (*attr).wc_flags & TIMES != 0 {
+            size_of::<c::rxe_rs_cqe_time>()
+        } else {
+            0
+        };
+        let len = Ring::<c::ib_uverbs_wc>::len_for((*attr).cqe, extra.wrapping_add(times));
+        let memory = (*cq).tenancy.allocate(len, c::RXE_RS_RESOURCE_CQ)?;
+        let (mut command, mut response) = (Command::default(), Response::default());
+        command.driver = Allocation::place(&memory);
+        check(c::ibv_cmd_create_cq_ex(
+            context,
+            attr,
+            cq.cast(),
+            command.as_core(),
+            Command::size(memory.is_some()),
+            response.as_core(),
+            Response::SIZE,
+            0,
+        ))?;
+        let ring = Ring::open(memory, (*context).cmd_fd, &response.driver.mi)
+            .inspect_err(|_| _ = c::ibv_cmd_destroy_cq(cq.cast()))?;
+        (*cq).state.lock().queue = Some(CompletionQueue { ring });
         Ok(())
-    })
+    };
+    // SAFETY: By the verbs contract.
+    unsafe { prepare(attr, Shared::of(context)) }.map_or_else(fail, |cq| create(cq, init))
 }
 
 pub(super) unsafe extern "C" fn resize(cq: *mut c::ibv_cq, entries: c_int) -> c_int {
@@ -137,11 +187,27 @@ pub(super) unsafe extern "C" fn resize(cq: *mut c::ibv_cq, entries: c_int) -> c_
         .and_then(|()| {
             // The completions have moved, so the old ring is of no use even if mapping fails.
             state.queue = None;
-            let ring = Ring::map((*(*cq).context).cmd_fd, &response.driver.mi)?;
+            let ring = Ring::open(None, (*(*cq).context).cmd_fd, &response.driver.mi)?;
             state.queue = Some(CompletionQueue { ring });
             Ok(())
         })
     })
+}
+
+/// Removes the completions of the queue pair `number`, but for those that a tag list's owner counts on.
+///
+/// # Safety
+///
+/// `cq` is null or one of our completion queues.
+pub(super) unsafe fn purge(cq: *mut c::ibv_cq, number: u32) {
+    // SAFETY: The caller vouches for it.
+    if let Some(cq) = unsafe { cq.cast::<Cq>().as_ref() } {
+        if let Some(queue) = &mut cq.state.lock().queue {
+            queue
+                .ring
+                .retain(|entry| entry.qp_num != number || entry.opcode >= c::IBV_WC_TM_RECV);
+        }
+    }
 }
 
 pub(super) unsafe extern "C" fn destroy(cq: *mut c::ibv_cq) -> c_int {
@@ -206,12 +272,20 @@ unsafe extern "C" fn end_poll(cq: *mut c::ibv_cq_ex) {
     drop(unsafe { (*cq.cast::<Cq>()).state.resume() });
 }
 
+unsafe extern "C" fn read_label(cq: *mut c::ibv_cq_ex, info: *mut c::ibv_wc_tm_info) {
+    // SAFETY: By the verbs contract, a poll is in progress and `info` is there to be written.
+    unsafe {
+        let label = while_polling(cq, |_, state| state.details.label);
+        ((*info).tag, (*info).priv_) = (label.tag, label.app_ctx);
+    }
+}
+
 fn polling_interface() -> c::ibv_cq_ex {
     macro_rules! reader {
         ($type:ty, $($field:ident).+) => {{
             unsafe extern "C" fn read(cq: *mut c::ibv_cq_ex) -> $type {
                 // SAFETY: By the verbs contract, a poll is in progress. The one union holds integers.
-                unsafe { while_polling(cq, |_, state| state.current.$($field).+.into()) }
+                unsafe { while_polling(cq, |_, state| state.$($field).+.into()) }
             }
             Some(read)
         }};
@@ -220,16 +294,19 @@ fn polling_interface() -> c::ibv_cq_ex {
         start_poll: Some(start_poll),
         next_poll: Some(next_poll),
         end_poll: Some(end_poll),
-        read_opcode: reader!(u32, opcode),
-        read_vendor_err: reader!(u32, vendor_err),
-        read_byte_len: reader!(u32, byte_len),
-        read_imm_data: reader!(u32, ex.imm_data),
-        read_qp_num: reader!(u32, qp_num),
-        read_src_qp: reader!(u32, src_qp),
-        read_wc_flags: reader!(u32, wc_flags),
-        read_slid: reader!(u32, slid),
-        read_sl: reader!(u8, sl),
-        read_dlid_path_bits: reader!(u8, dlid_path_bits),
+        read_opcode: reader!(u32, current.opcode),
+        read_vendor_err: reader!(u32, current.vendor_err),
+        read_byte_len: reader!(u32, current.byte_len),
+        read_imm_data: reader!(u32, current.ex.imm_data),
+        read_qp_num: reader!(u32, current.qp_num),
+        read_src_qp: reader!(u32, current.src_qp),
+        read_wc_flags: reader!(u32, current.wc_flags),
+        read_slid: reader!(u32, current.slid),
+        read_sl: reader!(u8, current.sl),
+        read_dlid_path_bits: reader!(u8, current.dlid_path_bits),
+        read_completion_ts: reader!(u64, details.time.monotonic),
+        read_completion_wallclock_ns: reader!(u64, details.time.realtime),
+        read_tm_info: Some(read_label),
         ..Default::default()
     }
 }

@@ -5,23 +5,72 @@
 use std::ffi::c_int;
 
 use super::context::Shared;
-use super::{c, check, create, release, Extended};
+use super::parent::{Parent, Users};
+use super::{c, check, code, create, release, Extended};
 use crate::{Result, EINVAL, EOPNOTSUPP};
 
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Pd {
+    pub(super) verbs: c::ibv_pd,
+    /// The parent domains made of this one or, in a parent domain, its queues.
+    pub(super) users: Users,
+    /// A parent domain has its PD's handle, and is unknown to the kernel.
+    pub(super) parent: Option<Parent>,
+}
+
 pub(super) unsafe extern "C" fn alloc_pd(context: *mut c::ibv_context) -> *mut c::ibv_pd {
-    create(c::ibv_pd::default(), |pd| {
+    create(Pd::default(), |pd| {
         let (mut command, mut response) = Default::default();
         let sizes = (size_of_val(&command), size_of_val(&response));
         // SAFETY: By the verbs contract, and the buffers have the given sizes.
         check(unsafe {
-            c::ibv_cmd_alloc_pd(context, pd, &mut command, sizes.0, &mut response, sizes.1)
+            c::ibv_cmd_alloc_pd(
+                context,
+                pd.cast(),
+                &mut command,
+                sizes.0,
+                &mut response,
+                sizes.1,
+            )
         })
     })
 }
 
 pub(super) unsafe extern "C" fn dealloc_pd(pd: *mut c::ibv_pd) -> c_int {
+    let ours = pd.cast::<Pd>();
     // SAFETY: By the verbs contract.
-    unsafe { release(pd, c::ibv_cmd_dealloc_pd(pd)) }
+    unsafe {
+        let result = (*ours)
+            .users
+            .require_none()
+            .and_then(|()| match (*ours).parent {
+                Some(_) => Ok(()),
+                None => check(c::ibv_cmd_dealloc_pd(pd)),
+            });
+        release(ours, code(result))
+    }
+}
+
+/// The handle is checked when it is first used.
+pub(super) unsafe extern "C" fn import_pd(
+    context: *mut c::ibv_context,
+    handle: u32,
+) -> *mut c::ibv_pd {
+    let verbs = c::ibv_pd { context, handle };
+    create(
+        Pd {
+            verbs,
+            ..Pd::default()
+        },
+        |_| Ok(()),
+    )
+}
+
+pub(super) unsafe extern "C" fn unimport_pd(pd: *mut c::ibv_pd) {
+    let pd = pd.cast::<Pd>();
+    // SAFETY: By the verbs contract. This cannot fail, so a PD that is still in use is leaked.
+    unsafe { release(pd, code((*pd).users.require_none())) };
 }
 
 pub(super) unsafe extern "C" fn open_xrcd(
@@ -33,7 +82,7 @@ pub(super) unsafe extern "C" fn open_xrcd(
         let sizes = (size_of_val(&command), size_of_val(&response));
         // SAFETY: By the verbs contract, and the buffers have the given sizes.
         unsafe {
-            Shared::of(context).require_xrc()?;
+            Shared::of(context).require(c::RXE_RS_FEATURE_XRC)?;
             check(c::ibv_cmd_open_xrcd(
                 context,
                 xrcd,

@@ -11,15 +11,29 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[derive(Default)]
 pub(super) struct Lock<T> {
     held: AtomicBool,
+    /// The program uses the lock from one thread at a time, so taking it needs no atomic operation.
+    waived: bool,
     value: UnsafeCell<T>,
 }
 
 pub(super) struct Guard<'a, T>(&'a Lock<T>);
 
+impl<T: Default> Lock<T> {
+    /// # Safety
+    ///
+    /// If `waived`, no two threads use the lock at the same time.
+    pub(super) unsafe fn new(waived: bool) -> Self {
+        Self {
+            waived,
+            ..Self::default()
+        }
+    }
+}
+
 impl<T> Lock<T> {
     #[inline(always)]
     pub(super) fn lock(&self) -> Guard<'_, T> {
-        if self.held.swap(true, Acquire) {
+        if !self.waived && self.held.swap(true, Acquire) {
             self.wait();
         }
         Guard(self)

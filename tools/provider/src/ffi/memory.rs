@@ -67,6 +67,18 @@ pub(super) unsafe extern "C" fn deregister(mr: *mut c::verbs_mr) -> c_int {
     unsafe { release(mr, c::ibv_cmd_dereg_mr(mr)) }
 }
 
+pub(super) unsafe extern "C" fn import(pd: *mut c::ibv_pd, handle: u32) -> *mut c::ibv_mr {
+    create(c::verbs_mr::default(), |mr| {
+        // SAFETY: By the verbs contract and that of `create`.
+        check(unsafe { c::ibv_cmd_query_mr(pd, mr, handle) })
+    })
+}
+
+pub(super) unsafe extern "C" fn unimport(mr: *mut c::ibv_mr) {
+    // SAFETY: By the verbs contract.
+    unsafe { release(mr.cast::<c::verbs_mr>(), 0) };
+}
+
 pub(super) unsafe extern "C" fn alloc_window(
     pd: *mut c::ibv_pd,
     kind: c::ibv_mw_type,

@@ -11,16 +11,21 @@
 
 mod context;
 mod cq;
+mod device_memory;
 mod domain;
 mod doorbell;
 mod lock;
+mod mapping;
 mod memory;
+mod method;
+mod parent;
 mod post;
 mod post_ex;
 mod qp;
 mod register;
 pub(crate) mod ring;
 mod srq;
+mod tags;
 
 #[allow(warnings, clippy::all, clippy::restriction, unsafe_op_in_unsafe_fn)]
 pub(crate) mod c {
@@ -46,6 +51,15 @@ impl<Core, Driver> Extended<Core, Driver> {
         assert!(size_of::<Self>() == size_of::<Core>() + size_of::<Driver>());
         size_of::<Self>()
     };
+
+    /// The size of a command whose driver's part is left out unless `needed`: rdma_rxe refuses one.
+    fn size(needed: bool) -> usize {
+        if needed {
+            Self::SIZE
+        } else {
+            size_of::<Core>()
+        }
+    }
 
     /// A pointer to the core's part that is good for the whole.
     fn as_core(&mut self) -> *mut Core {

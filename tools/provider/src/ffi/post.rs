@@ -149,7 +149,7 @@ unsafe fn for_each<Wr>(
 ///
 /// `bad` is null or writable.
 #[inline(always)]
-unsafe fn report<Wr>(failure: Option<(*mut Wr, Errno)>, bad: *mut *mut Wr) -> c_int {
+pub(super) unsafe fn report<Wr>(failure: Option<(*mut Wr, Errno)>, bad: *mut *mut Wr) -> c_int {
     let Some((wr, error)) = failure else {
         return 0;
     };

@@ -10,8 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::context::Shared;
 use super::lock::Lock;
+use super::parent::{Allocation, Tenancy};
 use super::ring::Ring;
-use super::{c, check, create, post_ex, release, Extended};
+use super::{c, check, cq, create, post_ex, release, Extended};
+use crate::queue::list_len;
 use crate::queue::receive::ReceiveQueue;
 use crate::queue::send::{self, SendQueue};
 use crate::{require, Errno, Result, EINVAL, EOPNOTSUPP};
@@ -33,6 +35,7 @@ pub(super) struct Qp {
     pub(super) receives: Lock<Option<ReceiveQueue>>,
     /// The context's count of alarms when this queue pair was last found to be in order.
     alarms_seen: AtomicU32,
+    tenancy: Tenancy,
 }
 
 impl Qp {
@@ -70,8 +73,23 @@ impl Qp {
         failed
     }
 
-    fn map_rings(
+    /// The program's memory for the send ring and the receive ring.
+    fn allocate_rings(&self, attr: &c::ibv_qp_init_attr_ex) -> Result<[Option<Allocation>; 2]> {
+        let cap = &attr.cap;
+        let buffers = list_len(cap.max_send_sge.max(1))
+            .max((cap.max_inline_data as usize).next_multiple_of(list_len(1)));
+        let len = Ring::<c::rxe_send_wqe>::len_for(cap.max_send_wr, buffers);
+        let send = self.tenancy.allocate(len, c::RXE_RS_RESOURCE_SQ)?;
+        if !has_receive_ring(attr) {
+            return Ok([send, None]);
+        }
+        let len = Ring::<c::rxe_recv_wqe>::len_for(cap.max_recv_wr, list_len(cap.max_recv_sge));
+        Ok([send, self.tenancy.allocate(len, c::RXE_RS_RESOURCE_RQ)?])
+    }
+
+    fn open_rings(
         &self,
+        [send, receive]: [Option<Allocation>; 2],
         device: c_int,
         attr: &c::ibv_qp_init_attr_ex,
         rings: &c::rxe_create_qp_resp,
@@ -79,14 +97,21 @@ impl Qp {
         if attr.qp_type == c::IBV_QPT_XRC_RECV {
             return Ok(());
         }
-        let ring = Ring::map(device, &rings.sq_mi)?;
+        let ring = Ring::open(send, device, &rings.sq_mi)?;
         self.sender.lock().queue = Some(SendQueue::new(ring, attr.qp_type, &attr.cap));
-        if rings.rq_mi.size != 0 {
-            let (ring, max_sge) = (Ring::map(device, &rings.rq_mi)?, attr.cap.max_recv_sge);
+        if has_receive_ring(attr) {
+            let (ring, max_sge) = (
+                Ring::open(receive, device, &rings.rq_mi)?,
+                attr.cap.max_recv_sge,
+            );
             *self.receives.lock() = Some(ReceiveQueue { ring, max_sge });
         }
         Ok(())
     }
+}
+
+fn has_receive_ring(attr: &c::ibv_qp_init_attr_ex) -> bool {
+    attr.srq.is_null() && attr.qp_type != c::IBV_QPT_XRC_SEND
 }
 
 pub(super) unsafe extern "C" fn create_plain(
@@ -135,7 +160,7 @@ fn check_attributes(attr: &c::ibv_qp_init_attr_ex, context: &Shared) -> Result<b
     if matches!(attr.qp_type, c::IBV_QPT_XRC_SEND | c::IBV_QPT_XRC_RECV)
         || has(c::IBV_QP_INIT_ATTR_XRCD)
     {
-        context.require_xrc()?;
+        context.require(c::RXE_RS_FEATURE_XRC)?;
     }
     // libibverbs follows these pointers without looking at them.
     let can_send = !attr.pd.is_null() && !attr.send_cq.is_null();
@@ -156,9 +181,10 @@ pub(super) unsafe extern "C" fn create_extended(
     context: *mut c::ibv_context,
     attr: *mut c::ibv_qp_init_attr_ex,
 ) -> *mut c::ibv_qp {
+    type Command = Extended<c::ibv_create_qp_ex, c::rxe_rs_create_qp_cmd>;
     type Response = Extended<c::ib_uverbs_ex_create_qp_resp, c::rxe_create_qp_resp>;
     create(Qp::default(), |qp| {
-        let (mut command, mut response) = (Default::default(), Response::default());
+        let (mut command, mut response) = (Command::default(), Response::default());
         let verbs = qp.cast::<c::verbs_qp>();
         // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
         unsafe {
@@ -168,17 +194,24 @@ pub(super) unsafe extern "C" fn create_extended(
             if matches!(request.qp_type, c::IBV_QPT_XRC_SEND | c::IBV_QPT_XRC_RECV) {
                 request.srq = ptr::null_mut();
             }
+            if request.qp_type != c::IBV_QPT_XRC_RECV {
+                (*qp).tenancy = Tenancy::new(request.pd);
+            }
+            let waived = (*qp).tenancy.is_single_threaded();
+            ((*qp).sender, (*qp).receives) = (Lock::new(waived), Lock::new(waived));
+            let memory = (*qp).allocate_rings(&request)?;
+            [command.driver.sq, command.driver.rq] = memory.each_ref().map(Allocation::place);
             check(c::ibv_cmd_create_qp_ex2(
                 context,
                 verbs,
                 &mut request,
-                &mut command,
-                size_of::<c::ibv_create_qp_ex>(),
+                command.as_core(),
+                Command::size(memory.iter().any(Option::is_some)),
                 response.as_core(),
                 Response::SIZE,
             ))?;
             (*qp)
-                .map_rings((*context).cmd_fd, &request, &response.driver)
+                .open_rings(memory, (*context).cmd_fd, &request, &response.driver)
                 .inspect_err(|_| _ = c::ibv_cmd_destroy_qp(qp.cast()))?;
             (*attr).cap = request.cap;
             if extended {
@@ -200,7 +233,7 @@ pub(super) unsafe extern "C" fn open(
         let sizes = (size_of_val(&command), size_of_val(&response));
         // SAFETY: By the verbs contract, and the buffers have the given sizes.
         unsafe {
-            Shared::of(context).require_xrc()?;
+            Shared::of(context).require(c::RXE_RS_FEATURE_XRC)?;
             require(!(*attr).xrcd.is_null(), EINVAL)?;
             check(c::ibv_cmd_open_qp(
                 context,
@@ -223,7 +256,17 @@ pub(super) unsafe extern "C" fn modify(
 ) -> c_int {
     let mut command = Default::default();
     // SAFETY: By the verbs contract, and the buffer has the given size.
-    unsafe { c::ibv_cmd_modify_qp(qp, attr, mask, &mut command, size_of::<c::ibv_modify_qp>()) }
+    unsafe {
+        let status =
+            c::ibv_cmd_modify_qp(qp, attr, mask, &mut command, size_of::<c::ibv_modify_qp>());
+        // As on hardware, a reset takes the completions that have not been polled with it.
+        if status == 0 && mask as u32 & c::IBV_QP_STATE != 0 && (*attr).qp_state == c::IBV_QPS_RESET
+        {
+            cq::purge((*qp).send_cq, (*qp).qp_num);
+            cq::purge((*qp).recv_cq, (*qp).qp_num);
+        }
+        status
+    }
 }
 
 pub(super) unsafe extern "C" fn query(

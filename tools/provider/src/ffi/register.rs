@@ -44,7 +44,7 @@ static PROVIDER: Constant<c::verbs_device_ops> = Constant(c::verbs_device_ops {
     static_providers: ptr::null_mut(),
     match_device: None,
     alloc_context: Some(context::open),
-    import_context: None,
+    import_context: Some(context::import),
     alloc_device: Some(alloc_device),
     uninit_device: Some(free_device),
 });

@@ -1,23 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A ring that the driver has mapped into this process.
+//! A ring that this process shares with the driver.
 //!
 //! It has a power of two of slots, one of which stays empty. The slots from the consumer's index up
 //! to the producer's belong to the consumer, and the others to the producer.
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{fence, AtomicU32};
 
-use super::{c, last_error};
+use super::c;
+use super::mapping::Mapping;
+use super::parent::Allocation;
 use crate::{require, Result, EINVAL};
 
 const HEADER: usize = size_of::<c::rxe_queue_buf>();
 
-/// What a slot starts with.
+/// What a slot holds.
 ///
 /// # Safety
 ///
@@ -29,6 +31,10 @@ unsafe impl Entry for c::rxe_send_wqe {}
 unsafe impl Entry for c::rxe_recv_wqe {}
 // SAFETY: As above.
 unsafe impl Entry for c::ib_uverbs_wc {}
+// SAFETY: As above.
+unsafe impl Entry for c::rxe_rs_cqe_tag {}
+// SAFETY: As above.
+unsafe impl Entry for c::rxe_rs_cqe_time {}
 
 /// The rest of a slot, which is aligned to eight bytes.
 pub(crate) struct Space<'a>(&'a mut [u8]);
@@ -50,36 +56,44 @@ impl<'a> Space<'a> {
     }
 }
 
+enum Memory {
+    Mapped(Mapping),
+    Allocated(Allocation),
+}
+
 pub(crate) struct Ring<T> {
     header: NonNull<c::rxe_queue_buf>,
-    mapped_len: usize,
+    _memory: Memory,
     slot_size: usize,
     mask: u32,
     entries: PhantomData<T>,
 }
 
 impl<T: Entry> Ring<T> {
-    /// Maps the ring that a response of the driver describes.
-    pub(super) fn map(device: c_int, info: &c::mminfo) -> Result<Self> {
-        let mapped_len = info.size as usize;
-        require(mapped_len >= HEADER, EINVAL)?;
-        let offset = info.offset.try_into().or(Err(EINVAL))?;
-        let (access, flags) = (c::PROT_READ | c::PROT_WRITE, c::MAP_SHARED);
-        // SAFETY: A new mapping at an address of the kernel's choice disturbs nothing.
-        let start = unsafe {
-            c::mmap(
-                ptr::null_mut(),
-                mapped_len,
-                access as c_int,
-                flags as c_int,
-                device,
-                offset,
-            )
+    /// The bytes that the driver needs for `capacity` entries, each with `extra` bytes after it.
+    pub(super) fn len_for(capacity: u32, extra: usize) -> usize {
+        let power = |least: usize| least.checked_next_power_of_two().unwrap_or(usize::MAX);
+        let slots = power((capacity as usize).max(1).saturating_add(1));
+        let slot_size = power(size_of::<T>().saturating_add(extra));
+        slot_size.saturating_mul(slots).saturating_add(HEADER)
+    }
+
+    /// Takes up the ring that the driver has made: in `offered`, or else where its response says.
+    pub(super) fn open(
+        offered: Option<Allocation>,
+        device: c_int,
+        info: &c::mminfo,
+    ) -> Result<Self> {
+        let memory = match offered {
+            Some(allocation) => Memory::Allocated(allocation),
+            None => Memory::Mapped(Mapping::new(device, info)?),
         };
-        if start as isize == -1 {
-            return Err(last_error());
-        }
-        let header = NonNull::new(start.cast::<c::rxe_queue_buf>()).ok_or(EINVAL)?;
+        let bytes = match &memory {
+            Memory::Mapped(mapping) => mapping.bytes(),
+            Memory::Allocated(allocation) => allocation.bytes(),
+        };
+        require(bytes.len() >= HEADER, EINVAL)?;
+        let header = bytes.cast::<c::rxe_queue_buf>();
         // SAFETY: The header is mapped, and the driver does not change these fields.
         let (shift, mask) = unsafe {
             let header = header.as_ptr();
@@ -87,7 +101,7 @@ impl<T: Entry> Ring<T> {
         };
         let ring = Self {
             header,
-            mapped_len,
+            _memory: memory,
             slot_size: 1usize.checked_shl(shift).unwrap_or(0),
             mask,
             entries: PhantomData,
@@ -95,7 +109,7 @@ impl<T: Entry> Ring<T> {
         let slots = (mask as usize).saturating_add(1);
         let needed = ring.slot_size.saturating_mul(slots).saturating_add(HEADER);
         require(
-            ring.slot_size >= size_of::<T>() && needed <= mapped_len,
+            ring.slot_size >= size_of::<T>() && needed <= bytes.len(),
             EINVAL,
         )?;
         Ok(ring)
@@ -113,7 +127,7 @@ impl<T: Entry> Ring<T> {
 
     fn slot(&self, index: u32) -> NonNull<T> {
         let offset = self.slot_size.wrapping_mul((index & self.mask) as usize);
-        // SAFETY: `map` has checked that every slot up to `mask` is within the mapping.
+        // SAFETY: `open` has checked that every slot up to `mask` is within the mapping.
         unsafe { self.header.byte_add(HEADER).byte_add(offset).cast() }
     }
 
@@ -163,17 +177,38 @@ impl<T: Entry> Ring<T> {
         filled.then(|| unsafe { self.slot(index).as_ref() })
     }
 
+    /// What lies `offset` bytes into the oldest slot, if that is filled and has room for it.
+    #[inline(always)]
+    pub(crate) fn oldest_part<P: Entry>(&self, offset: usize) -> Option<&P> {
+        let fits = offset % 8 == 0 && offset.saturating_add(size_of::<P>()) <= self.slot_size;
+        let slot = self.slot(self.consumer().load(Relaxed));
+        // SAFETY: As in `oldest`, and the part is aligned and within the slot.
+        (fits && self.oldest().is_some()).then(|| unsafe { slot.byte_add(offset).cast().as_ref() })
+    }
+
+    /// Gives back the filled slots that are not `wanted`. The others close up, in order.
+    pub(crate) fn retain(&mut self, wanted: impl Fn(&T) -> bool) {
+        let (oldest, end) = (self.consumer().load(Relaxed), self.producer().load(Acquire));
+        let mut first_kept = end;
+        for age in 1..=end.wrapping_sub(oldest) & self.mask {
+            let slot = self.slot(end.wrapping_sub(age));
+            // SAFETY: Both slots are filled, so the driver leaves them alone.
+            unsafe {
+                if wanted(slot.as_ref()) {
+                    first_kept = first_kept.wrapping_sub(1);
+                    self.slot(first_kept)
+                        .cast::<u8>()
+                        .copy_from(slot.cast(), self.slot_size);
+                }
+            }
+        }
+        self.consumer().store(first_kept & self.mask, Release);
+    }
+
     /// Gives the oldest slot back.
     #[inline(always)]
     pub(crate) fn consume(&mut self) {
         let next = self.consumer().load(Relaxed).wrapping_add(1);
         self.consumer().store(next & self.mask, Release);
-    }
-}
-
-impl<T> Drop for Ring<T> {
-    fn drop(&mut self) {
-        // SAFETY: This is the mapping that `map` made, and no borrow of it is left.
-        unsafe { c::munmap(self.header.as_ptr().cast(), self.mapped_len) };
     }
 }

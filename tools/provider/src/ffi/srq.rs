@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shared receive queues, basic and XRC.
+//! Shared receive queues, basic, XRC and tag-matching.
 
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
 
 use super::context::Shared;
 use super::lock::Lock;
+use super::parent::{Allocation, Tenancy};
 use super::ring::Ring;
 use super::{c, check, code, create, release, Extended};
+use crate::queue::list_len;
 use crate::queue::receive::ReceiveQueue;
 use crate::{require, Result, EINVAL, EOPNOTSUPP};
 
@@ -17,6 +19,7 @@ use crate::{require, Result, EINVAL, EOPNOTSUPP};
 pub(super) struct Srq {
     verbs: UnsafeCell<c::verbs_srq>,
     pub(super) queue: Lock<Option<ReceiveQueue>>,
+    tenancy: Tenancy,
 }
 
 pub(super) unsafe extern "C" fn create_plain(
@@ -45,8 +48,12 @@ fn check_attributes(attr: &c::ibv_srq_init_attr_ex, context: &Shared) -> Result 
     match has(c::IBV_SRQ_INIT_ATTR_TYPE).then_some(attr.srq_type) {
         None | Some(c::IBV_SRQT_BASIC) => Ok(()),
         Some(c::IBV_SRQT_XRC) => {
-            context.require_xrc()?;
+            context.require(c::RXE_RS_FEATURE_XRC)?;
             require(!attr.xrcd.is_null() && !attr.cq.is_null(), EINVAL)
+        }
+        Some(c::IBV_SRQT_TM) => {
+            context.require(c::RXE_RS_FEATURE_TAGS)?;
+            require(!attr.cq.is_null(), EINVAL)
         }
         Some(_) => Err(EOPNOTSUPP),
     }
@@ -56,24 +63,32 @@ pub(super) unsafe extern "C" fn create_extended(
     context: *mut c::ibv_context,
     attr: *mut c::ibv_srq_init_attr_ex,
 ) -> *mut c::ibv_srq {
+    type Command = Extended<c::ibv_create_xsrq, c::rxe_rs_ring_place>;
     type Response = Extended<c::ib_uverbs_create_srq_resp, c::rxe_create_srq_resp>;
     create(Srq::default(), |srq| {
-        let (mut command, mut response) = (Default::default(), Response::default());
+        let (mut command, mut response) = (Command::default(), Response::default());
         let public = srq.cast::<c::ibv_srq>();
         // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
         unsafe {
             check_attributes(&*attr, Shared::of(context))?;
+            (*srq).tenancy = Tenancy::new((*attr).pd);
+            (*srq).queue = Lock::new((*srq).tenancy.is_single_threaded());
+            let sizes = &(*attr).attr;
+            let len =
+                Ring::<c::rxe_recv_wqe>::len_for(sizes.max_wr, list_len(sizes.max_sge.max(1)));
+            let memory = (*srq).tenancy.allocate(len, c::RXE_RS_RESOURCE_SRQ)?;
+            command.driver = Allocation::place(&memory);
             check(c::ibv_cmd_create_srq_ex(
                 context,
                 srq.cast(),
                 attr,
-                &mut command,
-                size_of::<c::ibv_create_xsrq>(),
+                command.as_core(),
+                Command::size(memory.is_some()),
                 response.as_core(),
                 Response::SIZE,
             ))?;
             ((*public).pd, (*public).srq_context) = ((*attr).pd, (*attr).srq_context);
-            let ring = Ring::map((*context).cmd_fd, &response.driver.mi)
+            let ring = Ring::open(memory, (*context).cmd_fd, &response.driver.mi)
                 .inspect_err(|_| _ = c::ibv_cmd_destroy_srq(public))?;
             let max_sge = (*attr).attr.max_sge;
             *(*srq).queue.lock() = Some(ReceiveQueue { ring, max_sge });
@@ -82,25 +97,43 @@ pub(super) unsafe extern "C" fn create_extended(
     })
 }
 
+/// # Safety
+///
+/// `srq` and `attr` are valid, and so are the addresses in `driver`.
+pub(super) unsafe fn send_modification(
+    srq: *mut c::ibv_srq,
+    attr: *mut c::ibv_srq_attr,
+    mask: c_int,
+    driver: c::rxe_rs_modify_srq_cmd,
+) -> c_int {
+    type Command = Extended<c::ibv_modify_srq, c::rxe_rs_modify_srq_cmd>;
+    let mut command = Command {
+        driver,
+        ..Default::default()
+    };
+    // SAFETY: The caller vouches for the pointers. rdma_rxe ignores zeros after what it knows.
+    unsafe { c::ibv_cmd_modify_srq(srq, attr, mask, command.as_core(), Command::SIZE) }
+}
+
 pub(super) unsafe extern "C" fn modify(
     srq: *mut c::ibv_srq,
     attr: *mut c::ibv_srq_attr,
     mask: c_int,
 ) -> c_int {
-    type Command = Extended<c::ibv_modify_srq, c::rxe_modify_srq_cmd>;
     // The command has no response, so the driver writes the place of a new ring here.
     let mut info = c::mminfo::default();
-    let mut command = Command::default();
-    command.driver.mmap_info_addr = &raw mut info as u64;
+    let command = c::rxe_rs_modify_srq_cmd {
+        mmap_info_addr: &raw mut info as u64,
+        ..Default::default()
+    };
     // SAFETY: By the verbs contract, and the buffers outlive the command.
     code(unsafe {
         let mut queue = (*srq.cast::<Srq>()).queue.lock();
-        let status = c::ibv_cmd_modify_srq(srq, attr, mask, command.as_core(), Command::SIZE);
-        check(status).and_then(|()| {
+        check(send_modification(srq, attr, mask, command)).and_then(|()| {
             if mask as u32 & c::IBV_SRQ_MAX_WR != 0 {
                 // The receives have moved, so the old ring is of no use even if mapping fails.
                 let max_sge = queue.take().ok_or(EINVAL)?.max_sge;
-                let ring = Ring::map((*(*srq).context).cmd_fd, &info)?;
+                let ring = Ring::open(None, (*(*srq).context).cmd_fd, &info)?;
                 *queue = Some(ReceiveQueue { ring, max_sge });
             }
             Ok(())

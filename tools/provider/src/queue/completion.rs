@@ -9,7 +9,25 @@ pub(crate) struct CompletionQueue {
     pub(crate) ring: Ring<c::ib_uverbs_wc>,
 }
 
+/// What some completions say beyond their `ib_uverbs_wc`. What one lacks is zero.
+#[derive(Default)]
+pub(crate) struct Details {
+    pub(crate) label: c::rxe_rs_cqe_tag,
+    pub(crate) time: c::rxe_rs_cqe_time,
+}
+
 impl CompletionQueue {
+    /// Those of the oldest completion, if there is one.
+    pub(crate) fn details(&self) -> Option<Details> {
+        let is_tagged = self.ring.oldest()?.opcode == c::IBV_WC_TM_RECV;
+        let label = self.ring.oldest_part(size_of::<c::ib_uverbs_wc>());
+        let time = self.ring.oldest_part(c::RXE_RS_CQE_TIME as usize);
+        Some(Details {
+            label: label.filter(|_| is_tagged).copied().unwrap_or_default(),
+            time: time.copied().unwrap_or_default(),
+        })
+    }
+
     /// Takes the oldest completion out of the ring.
     #[inline(always)]
     pub(crate) fn take(&mut self) -> Option<c::ib_uverbs_wc> {

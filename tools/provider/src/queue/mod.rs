@@ -9,6 +9,11 @@ pub(crate) mod send;
 use crate::ffi::c;
 use crate::{require, Result, EINVAL};
 
+/// The bytes that a list of `sges` buffers takes in a WQE.
+pub(crate) fn list_len(sges: u32) -> usize {
+    size_of::<c::rxe_sge>().saturating_mul(sges as usize)
+}
+
 /// Copies a list of at most `max` buffers into a WQE, and returns their total length.
 #[inline(always)]
 fn copy_list(space: &mut [c::ibv_sge], list: &[c::ibv_sge], max: u32) -> Result<u32> {

@@ -2,7 +2,7 @@
 
 //! Both halves of a queue pair, driven as the kernel's pipelines drive them.
 
-use crate::host::{Machine, Memory};
+use crate::host::{Machine, Memory, Tags};
 use crate::packet::Packet;
 use crate::roce::number::{Mtu, Psn, Qpn};
 use crate::roce::opcode::Transport;
@@ -72,6 +72,10 @@ impl Endpoint {
             responder,
             machine: Machine::new(memory),
         }
+    }
+
+    pub fn match_tags(&mut self, list: Tags) {
+        (self.responder.matches_tags, self.machine.tags) = (true, Some(list));
     }
 
     pub fn run_sender(&mut self, now: Nanos, responses: Vec<Packet>, budget: u32) -> Next {

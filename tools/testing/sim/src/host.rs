@@ -3,8 +3,10 @@
 //! What the kernel is to the core: queues, memory and keys. Everything that the core does to them
 //! is recorded as an [`Output`].
 
+use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
+use std::rc::Rc;
 
 use crate::packet::Packet;
 use crate::roce::counter::Counter;
@@ -13,6 +15,7 @@ use crate::roce::number::{Key, SrqNumber};
 use crate::roce::qp::{Access, Event, Host, State};
 use crate::roce::receive::{Denied, PayloadSink, ReceiveHost};
 use crate::roce::send::{ReadSink, SendHost};
+use crate::roce::tags::{Handle, Rendezvous, Step, TagList, TagSlot, Tagging, Transfers};
 use crate::roce::work::{Receive, Received, Request, Status};
 
 /// The number of the first receive queue, which is the only one unless the transport is XRC.
@@ -23,6 +26,10 @@ pub const KEY: Key = Key(1);
 /// Belongs to the protection domain of the first queue only.
 pub const PRIVATE_KEY: Key = Key(2);
 pub const READ_ONLY_KEY: Key = Key(3);
+
+/// A tagged buffer is its address.
+type TagSlots = Vec<TagSlot<u64>>;
+pub type Tags = Rc<RefCell<TagList<TagSlots>>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Output {
@@ -81,7 +88,12 @@ pub struct Machine {
     pub receives: [VecDeque<(Receive, u64)>; QUEUES],
     pub outputs: Vec<Output>,
     pub counters: Vec<u64>,
+    pub tags: Option<Tags>,
+    transfers: Transfers,
+    rendezvous: Rendezvous,
     send_buffers: HashMap<usize, u64>,
+    /// The payloads of the slots whose requests have no buffer.
+    inline: HashMap<usize, Vec<u8>>,
     selected: usize,
     /// The queue and the buffer of the receive in use.
     claimed: Option<(usize, u64)>,
@@ -97,13 +109,17 @@ impl Machine {
             receives: Default::default(),
             outputs: Vec::new(),
             counters: vec![0; Counter::NAMES.len()],
+            tags: None,
+            transfers: Transfers::default(),
+            rendezvous: Rendezvous::default(),
             send_buffers: HashMap::new(),
+            inline: HashMap::new(),
             selected: 0,
             claimed: None,
         }
     }
 
-    fn put(&mut self, address: u64, data: &[u8]) -> Result<(), Denied> {
+    pub fn put(&mut self, address: u64, data: &[u8]) -> Result<(), Denied> {
         let range = self.memory.range(address, data.len() as u32)?;
         if let Memory::Bytes(bytes) = &mut self.memory {
             bytes[range].copy_from_slice(data);
@@ -152,12 +168,32 @@ impl Host for Machine {
 
 impl SendHost for Machine {
     fn fetch(&mut self, slot: usize) -> Option<Request> {
-        let (request, address) = self.sends.pop_front()?;
+        self.inline.remove(&slot);
+        let take = || {
+            self.tags
+                .as_ref()?
+                .borrow_mut()
+                .take_transfer(&mut self.transfers)
+        };
+        let (request, address) = match self.rendezvous.next(take) {
+            Some((request, Step::ReadInto(address))) => (request, address),
+            Some((request, Step::Send(bytes))) => {
+                self.inline.insert(slot, bytes.to_vec());
+                (request, 0)
+            }
+            None => self.sends.pop_front()?,
+        };
         self.send_buffers.insert(slot, address);
         Some(request)
     }
 
     fn transmit(&mut self, header: &Header, slot: usize, offset: u32) -> Result<(), Status> {
+        if let Some(payload) = self.inline.get(&slot).cloned() {
+            let header = *header;
+            self.outputs
+                .push(Output::Packet(Packet { header, payload }));
+            return Ok(());
+        }
         self.emit(header, self.send_buffers[&slot] + u64::from(offset))
             .or(Err(Status::LocalProtection))
     }
@@ -176,6 +212,12 @@ impl SendHost for Machine {
     }
 
     fn retire(&mut self, request: &Request, status: Status) {
+        if request.rendezvous {
+            let received = Rendezvous::completion(request, status);
+            return self
+                .outputs
+                .extend(received.map(|received| Output::Received(0, received)));
+        }
         let (id, signaled) = (request.id, request.signaled);
         self.outputs.push(Output::Retired {
             id,
@@ -193,6 +235,9 @@ impl ReadSink<Vec<u8>> for Machine {
 }
 
 impl ReceiveHost for Machine {
+    type TaggedBuffer = u64;
+    type TagSlots = TagSlots;
+
     fn select_srq(&mut self, srq: SrqNumber) -> Result<(), Denied> {
         let index = srq.get().wrapping_sub(FIRST_SRQ) as usize;
         (index < QUEUES)
@@ -208,8 +253,38 @@ impl ReceiveHost for Machine {
     }
 
     fn complete(&mut self, received: &Received) {
-        let (queue, _) = self.claimed.take().expect("no receive is in use");
+        let queue = match received.tagging {
+            Tagging::Matched {
+                finished: false, ..
+            } => 0,
+            _ => self.claimed.take().expect("no receive is in use").0,
+        };
         self.outputs.push(Output::Received(queue, *received));
+    }
+
+    fn with_tags<R>(
+        &mut self,
+        action: impl FnOnce(&mut Self, &mut TagList<TagSlots>) -> R,
+    ) -> Option<R> {
+        let tags = self.tags.clone()?;
+        let mut list = tags.borrow_mut();
+        Some(action(self, &mut list))
+    }
+
+    fn use_buffer(&mut self, &address: &u64) {
+        assert_eq!(
+            self.claimed.replace((0, address)),
+            None,
+            "a receive was abandoned"
+        );
+    }
+
+    fn start_transfer(&mut self, list: &mut TagList<TagSlots>, handle: Handle, headers: [u8; 32]) {
+        list.start_transfer(&mut self.transfers, handle, headers);
+    }
+
+    fn scatter_bytes(&mut self, bytes: &[u8]) -> Result<(), Denied> {
+        self.put(self.receive_buffer(), bytes)
     }
 
     fn check(&mut self, target: Target, access: Access) -> Result<(), Denied> {
@@ -282,7 +357,9 @@ impl PayloadSink<Vec<u8>> for Machine {
         self.put(target.address, payload)
     }
 
-    fn word(&mut self, payload: &mut Vec<u8>) -> Option<u64> {
-        payload.first_chunk().copied().map(u64::from_le_bytes)
+    fn read(&mut self, payload: &mut Vec<u8>, to: &mut [u8]) -> Option<()> {
+        to.copy_from_slice(payload.get(..to.len())?);
+        payload.drain(..to.len());
+        Some(())
     }
 }

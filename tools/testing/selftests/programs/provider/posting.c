@@ -203,3 +203,26 @@ TEST(rdma_rxe_has_no_xrc)
 	CHECK(!ibv_create_qp(requester.pd, &qp) && errno == EOPNOTSUPP);
 	expect_working_pair();
 }
+
+TEST(reset_removes_only_that_qps_completions)
+{
+	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC, .cap = { 1, 8, 1, 1, 0 } };
+	struct endpoint other;
+
+	connect_pair();
+	other = responder;
+	attr.send_cq = attr.recv_cq = responder.receives.cq;
+	CHECK(other.qp = ibv_create_qp(responder.pd, &attr));
+	for (int id = 0; id < 3; id++) {
+		endpoint_advance(&other, IBV_QPS_INIT);
+		post_receive(&other, 100 + id, 10);
+		move_to(&other, IBV_QPS_ERR);
+		post_receive(&responder, id, 10);
+		post(id, IBV_WR_SEND, 10);
+		expect_completion(&requester.sends, id, IBV_WC_SUCCESS);
+		move_to(&other, IBV_QPS_RESET);
+	}
+	for (int id = 0; id < 3; id++)
+		expect_completion(&responder.receives, id, IBV_WC_SUCCESS);
+	expect_no_completion(&responder.receives);
+}

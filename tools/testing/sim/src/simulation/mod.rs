@@ -6,7 +6,9 @@
 //! `SIM_SEED=n` replays one. If that fails, it prints all that happened.
 
 mod model;
+mod mpi;
 mod network;
+mod tags;
 mod workload;
 mod world;
 
@@ -14,6 +16,7 @@ use std::{env, panic};
 
 use crate::roce::counter::Counter::{self, *};
 use crate::roce::opcode::Transport;
+use tags::{Race, Sight};
 use world::World;
 
 const DEFAULT_SEEDS: u64 = 200;
@@ -83,6 +86,34 @@ fn uc() {
 #[test]
 fn ud() {
     simulate(Transport::Ud, &[DropNoReceive, DropBadIcrc]);
+}
+
+#[test]
+fn tag_matching() {
+    use Sight::*;
+
+    let seeds = match setting("SIM_SEED") {
+        Some(seed) => seed..seed + 1,
+        None => 0..setting("SIM_SEEDS").unwrap_or(DEFAULT_SEEDS),
+    };
+    let mut missing = vec![
+        Eager,
+        LongEager,
+        Rendezvous,
+        Incomplete,
+        ListedTooLate,
+        DeletedTooLate,
+        SyncWanted,
+    ];
+    for seed in seeds.clone() {
+        let sights = panic::catch_unwind(|| Race::new(seed).run())
+            .unwrap_or_else(|_| panic!("tag matching failed; replay with: make sim SEED={seed}"));
+        missing.retain(|sight| !sights.contains(sight));
+    }
+    assert!(
+        seeds.count() < DEFAULT_SEEDS as usize || missing.is_empty(),
+        "no seed reached {missing:?}"
+    );
 }
 
 #[test]

@@ -180,6 +180,7 @@ impl Model {
                 let queue = (request.srq.get() - FIRST_SRQ) as usize;
                 self.receives_wanted[queue] += 1;
                 let received = Received {
+                    tagging: Default::default(),
                     id: 0,
                     status: Status::Success,
                     operation,

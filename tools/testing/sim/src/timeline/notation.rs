@@ -126,6 +126,7 @@ impl<'a> Line<'a> {
             other => panic!("'{other}' is no verb"),
         };
         let request = Request {
+            rendezvous: false,
             id: self.number(1),
             verb,
             signaled: !self.has("unsignaled"),

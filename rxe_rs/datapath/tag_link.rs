@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A queue pair's tie to a tag-matching queue, which both of its halves hold.
+
+use kernel::prelude::*;
+use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
+
+use crate::os::loan::Loan;
+use crate::roce::tags::{Handle, TagList, Transfer, Transfers, RENDEZVOUS_HEADER_LEN};
+use crate::verbs::srq::SharedQueue;
+use crate::verbs::tags::{TagSlots, TaggedBuffer};
+
+#[pin_data]
+pub(crate) struct TagLink {
+    pub(super) queue: Loan<SharedQueue>,
+    /// The rendezvous that the responder has matched and the requester has not started.
+    #[pin]
+    transfers: SpinLockIrq<Transfers>,
+}
+
+impl TagLink {
+    pub(crate) fn new(queue: Loan<SharedQueue>) -> Result<Arc<Self>> {
+        let transfers = new_spinlock_irq!(Transfers::default());
+        Arc::pin_init(
+            pin_init!(Self { queue, transfers <- transfers }),
+            GFP_KERNEL_ACCOUNT,
+        )
+    }
+
+    pub(super) fn start_transfer(
+        &self,
+        list: &mut TagList<TagSlots>,
+        handle: Handle,
+        headers: [u8; RENDEZVOUS_HEADER_LEN],
+    ) {
+        list.start_transfer(&mut self.transfers.lock(), handle, headers);
+    }
+
+    pub(super) fn take_transfer(&self) -> Option<Transfer<TaggedBuffer>> {
+        // Most looks find nothing, and those leave the list, which all queue pairs share, alone.
+        if self.transfers.lock().is_empty() {
+            return None;
+        }
+        let mut list = self.queue.tags.as_ref()?.list.lock();
+        list.take_transfer(&mut self.transfers.lock())
+    }
+
+    /// Gives the room of the waiting transfers back to the list.
+    pub(super) fn clear(&self) {
+        while self.take_transfer().is_some() {}
+    }
+}

@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The list of tagged buffers, and the count that keeps it in step with the program.
+//!
+//! Entries are hashed by mask and tag, so a match costs one look-up for each distinct mask.
+
+use core::iter::successors;
+use core::ops::DerefMut;
+
+use super::super::work::Receive;
+use super::{Transfer, RENDEZVOUS_HEADER_LEN};
+
+/// Names an entry. Handles count upwards, so one recurs only after 2^31 or more additions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Handle(pub(crate) u32);
+
+/// A tagged buffer. It takes a message whose tag, under `mask`, is `tag`.
+#[derive(Clone, Copy)]
+pub(crate) struct Posting<B> {
+    pub(crate) tag: u64,
+    pub(crate) mask: u64,
+    pub(crate) receive: Receive,
+    pub(crate) buffer: B,
+}
+
+#[derive(Clone, Copy)]
+struct Entry<B> {
+    posting: Posting<B>,
+    handle: Handle,
+    /// Its place among all additions.
+    rank: u64,
+    /// Set once a rendezvous has taken it. It is then in a [`Transfers`], and not in a bucket.
+    headers: Option<[u8; RENDEZVOUS_HEADER_LEN]>,
+    next: Option<Handle>,
+}
+
+/// The first and the last of a queue of entries.
+type Chain = Option<(Handle, Handle)>;
+
+/// One queue pair's matched rendezvous, oldest first. They keep their room in the list.
+#[derive(Default)]
+pub(crate) struct Transfers(Chain);
+
+impl Transfers {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+/// One element of each of the list's three tables.
+#[derive(Clone, Copy)]
+pub(crate) struct TagSlot<B> {
+    entry: Option<Entry<B>>,
+    bucket: Chain,
+    /// A mask in use, and how many listed entries have it.
+    mask: (u64, u32),
+}
+
+impl<B> TagSlot<B> {
+    pub(crate) const EMPTY: Self = Self {
+        entry: None,
+        bucket: None,
+        mask: (0, 0),
+    };
+
+    /// How many a list of `capacity` entries needs. Half stay empty, so that one is soon found.
+    pub(crate) fn needed_for(capacity: u16) -> usize {
+        usize::from(capacity).saturating_mul(2).next_power_of_two()
+    }
+}
+
+/// # Invariants
+///
+/// An entry is in the slot that its handle names, and in exactly one chain. `len` counts them.
+pub(crate) struct TagList<S> {
+    slots: S,
+    capacity: u16,
+    len: u16,
+    masks: usize,
+    /// Keeps a program from choosing tags that all collide.
+    secret: [u64; 2],
+    next_handle: u32,
+    added: u64,
+    /// Entries from this rank on wait for the program to catch up, and match nothing.
+    held_from: u64,
+    /// The unexpected messages that have begun, and those that the program says it has handled.
+    unexpected: u32,
+    handled: u32,
+}
+
+impl<B: Copy, S: DerefMut<Target = [TagSlot<B>]>> TagList<S> {
+    /// `slots` has [`TagSlot::needed_for`] empty elements, and `secret` is random.
+    pub(crate) fn new(slots: S, capacity: u16, secret: [u64; 2]) -> Self {
+        Self {
+            slots,
+            capacity,
+            len: 0,
+            masks: 0,
+            secret: secret.map(|factor| factor | 1),
+            next_handle: 0,
+            added: 0,
+            held_from: 0,
+            unexpected: 0,
+            handled: 0,
+        }
+    }
+
+    /// Appends an entry, unless the list is full.
+    pub(crate) fn add(&mut self, posting: Posting<B>) -> Option<Handle> {
+        if self.len >= self.capacity {
+            return None;
+        }
+        let handle = (0..self.slots.len() as u32)
+            .map(|skipped| Handle(self.next_handle.wrapping_add(skipped)))
+            .find(|&handle| self.slot(handle).is_some_and(|slot| slot.entry.is_none()))?;
+        let entry = Entry {
+            posting,
+            handle,
+            rank: self.added,
+            headers: None,
+            next: None,
+        };
+        self.slot_mut(handle)?.entry = Some(entry);
+        let bucket = self.bucket(posting.tag, posting.mask);
+        let chain = self.appended(self.slots.get(bucket)?.bucket, handle);
+        self.slots.get_mut(bucket)?.bucket = chain;
+        self.count_mask(posting.mask, 1);
+        self.next_handle = handle.0.wrapping_add(1);
+        self.added = self.added.wrapping_add(1);
+        self.len = self.len.saturating_add(1);
+        self.release_held();
+        Some(handle)
+    }
+
+    /// Removes a listed entry. Fails if a message has taken it, or if there never was one.
+    pub(crate) fn remove(&mut self, handle: Handle) -> Option<Posting<B>> {
+        self.unlist(handle)?;
+        self.free(handle).map(|entry| entry.posting)
+    }
+
+    /// The program has handled this many unexpected messages.
+    pub(crate) fn sync(&mut self, handled: u32) {
+        self.handled = handled;
+        self.release_held();
+    }
+
+    pub(crate) fn wants_sync(&self) -> bool {
+        self.handled != self.unexpected
+    }
+
+    /// The first entry that takes `tag`, unless that is held.
+    pub(crate) fn find(&self, tag: u64) -> Option<(Handle, Posting<B>)> {
+        let first_under = |mask| {
+            let key = (tag & mask, mask);
+            self.entries(self.slots.get(self.bucket(key.0, mask))?.bucket)
+                .find(|entry| (entry.posting.tag, entry.posting.mask) == key)
+        };
+        let masks = self.slots.iter().take(self.masks);
+        masks
+            .filter_map(|slot| first_under(slot.mask.0))
+            .min_by_key(|entry| entry.rank)
+            .filter(|entry| entry.rank < self.held_from)
+            .map(|entry| (entry.handle, entry.posting))
+    }
+
+    /// Notes that a message has found no entry.
+    pub(crate) fn count_unexpected(&mut self) {
+        self.unexpected = self.unexpected.wrapping_add(1);
+    }
+
+    /// Notes that such a message was cut short, so that the program will never count it.
+    pub(crate) fn retract_unexpected(&mut self) {
+        self.unexpected = self.unexpected.wrapping_sub(1);
+        self.release_held();
+    }
+
+    /// Moves a listed entry to the end of `transfers`, with the headers of its rendezvous.
+    pub(crate) fn start_transfer(
+        &mut self,
+        transfers: &mut Transfers,
+        handle: Handle,
+        headers: [u8; RENDEZVOUS_HEADER_LEN],
+    ) {
+        if let Some(entry) = self.unlist(handle) {
+            entry.headers = Some(headers);
+            transfers.0 = self.appended(transfers.0, handle);
+        }
+    }
+
+    /// Takes the oldest of `transfers`, and frees its room.
+    pub(crate) fn take_transfer(&mut self, transfers: &mut Transfers) -> Option<Transfer<B>> {
+        let (first, last) = transfers.0.take()?;
+        let entry = self.free(first)?;
+        transfers.0 = entry.next.map(|next| (next, last));
+        Some(Transfer {
+            id: entry.posting.receive.id,
+            buffer: entry.posting.buffer,
+            headers: entry.headers?,
+        })
+    }
+
+    fn release_held(&mut self) {
+        if !self.wants_sync() {
+            self.held_from = self.added;
+        }
+    }
+
+    fn index(&self, number: u32) -> usize {
+        number as usize & self.slots.len().wrapping_sub(1)
+    }
+
+    fn bucket(&self, tag: u64, mask: u64) -> usize {
+        let [a, b] = self.secret;
+        let hash = tag.wrapping_mul(a).wrapping_add(mask.wrapping_mul(b));
+        // Only the highest bits of a product depend on all of its factors' bits.
+        self.index(hash.rotate_left(self.slots.len().trailing_zeros()) as u32)
+    }
+
+    fn slot(&self, handle: Handle) -> Option<&TagSlot<B>> {
+        self.slots.get(self.index(handle.0))
+    }
+
+    fn slot_mut(&mut self, handle: Handle) -> Option<&mut TagSlot<B>> {
+        let index = self.index(handle.0);
+        self.slots.get_mut(index)
+    }
+
+    fn entry(&self, handle: Handle) -> Option<&Entry<B>> {
+        self.slot(handle)?.entry.as_ref()
+    }
+
+    fn entry_mut(&mut self, handle: Handle) -> Option<&mut Entry<B>> {
+        self.slot_mut(handle)?.entry.as_mut()
+    }
+
+    fn entries<'a>(&'a self, chain: Chain) -> impl Iterator<Item = &'a Entry<B>>
+    where
+        B: 'a,
+    {
+        let first = chain.and_then(|(first, _)| self.entry(first));
+        successors(first, |entry| self.entry(entry.next?))
+    }
+
+    fn appended(&mut self, chain: Chain, handle: Handle) -> Chain {
+        if let Some(last) = chain.and_then(|(_, last)| self.entry_mut(last)) {
+            last.next = Some(handle);
+        }
+        Some((chain.map_or(handle, |(first, _)| first), handle))
+    }
+
+    /// Takes a listed entry out of its bucket.
+    fn unlist(&mut self, handle: Handle) -> Option<&mut Entry<B>> {
+        let entry = self
+            .entry_mut(handle)
+            .filter(|entry| entry.handle == handle && entry.headers.is_none())?;
+        let (Posting { tag, mask, .. }, next) = (entry.posting, entry.next.take());
+        let bucket = self.bucket(tag, mask);
+        let chain = self.slots.get(bucket)?.bucket;
+        let (first, last) = chain?;
+        let rest = if first == handle {
+            next.map(|next| (next, last))
+        } else {
+            let mut entries = self.entries(chain);
+            let before = entries.find(|entry| entry.next == Some(handle))?.handle;
+            drop(entries);
+            self.entry_mut(before)?.next = next;
+            Some((first, if last == handle { before } else { last }))
+        };
+        self.slots.get_mut(bucket)?.bucket = rest;
+        self.count_mask(mask, -1);
+        self.entry_mut(handle)
+    }
+
+    fn free(&mut self, handle: Handle) -> Option<Entry<B>> {
+        let entry = self.slot_mut(handle)?.entry.take()?;
+        self.len = self.len.saturating_sub(1);
+        Some(entry)
+    }
+
+    /// Keeps the masks in use in the first `self.masks` slots.
+    fn count_mask(&mut self, mask: u64, change: i32) -> Option<()> {
+        let mut known = self.slots.iter().take(self.masks);
+        let index = known.position(|slot| slot.mask.0 == mask);
+        let index = index.unwrap_or(self.masks);
+        let slot = self.slots.get_mut(index)?;
+        slot.mask = (mask, slot.mask.1.saturating_add_signed(change));
+        if slot.mask.1 > 0 {
+            self.masks = self.masks.max(index.saturating_add(1));
+            return Some(());
+        }
+        self.masks = self.masks.saturating_sub(1);
+        let last = core::mem::take(&mut self.slots.get_mut(self.masks)?.mask);
+        self.slots.get_mut(index)?.mask = last;
+        Some(())
+    }
+}

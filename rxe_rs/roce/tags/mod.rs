@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tag matching, as rdma-core's `Documentation/tag_matching.md` defines it.
+//!
+//! It is an application of SEND and READ, and adds nothing to the transport. This file has the
+//! formats; [`TagList`] decides what matches, and the responder's `tagged` module delivers.
+
+mod list;
+mod rendezvous;
+
+use super::header::Target;
+use super::number::Key;
+pub(crate) use list::{Handle, Posting, TagList, TagSlot, Transfers};
+pub(crate) use rendezvous::{Rendezvous, Step, Transfer};
+
+/// The tag-matching header (TMH).
+pub(crate) const TAG_HEADER_LEN: usize = 16;
+/// A TMH and a rendezvous header (RVH).
+pub(crate) const RENDEZVOUS_HEADER_LEN: usize = 32;
+/// The longest rendezvous request: both headers, and then whatever the sender adds.
+pub(crate) const MAX_RENDEZVOUS_LEN: usize = 64;
+
+const NO_TAG: u8 = 0;
+const RENDEZVOUS: u8 = 1;
+const FIN: u8 = 2;
+const EAGER: u8 = 3;
+
+/// What a TMH says of its message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Label {
+    pub(crate) tag: u64,
+    pub(crate) context: u32,
+}
+
+/// How a message to a tag-matching queue starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Opening {
+    Untagged,
+    Eager(Label),
+    /// With where the data waits.
+    Rendezvous(Label, Target),
+}
+
+impl Opening {
+    /// How many of a first packet's `len` bytes [`Self::parse`] needs, given the first of them.
+    pub(crate) fn wanted(operation: u8, len: usize) -> Option<usize> {
+        match (operation, len) {
+            (NO_TAG | FIN, 1..) => Some(1),
+            (EAGER, TAG_HEADER_LEN..) => Some(TAG_HEADER_LEN),
+            (RENDEZVOUS, RENDEZVOUS_HEADER_LEN..=MAX_RENDEZVOUS_LEN) => Some(len),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
+        let word = |at| Some(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?));
+        let long = |at| Some(u64::from_be_bytes(*bytes.get(at..)?.first_chunk()?));
+        let label = || {
+            Some(Label {
+                context: word(4)?,
+                tag: long(8)?,
+            })
+        };
+        match *bytes.first()? {
+            NO_TAG | FIN => Some(Self::Untagged),
+            EAGER => label().map(Self::Eager),
+            RENDEZVOUS => {
+                let source = Target {
+                    address: long(16)?,
+                    key: Key(word(24)?),
+                    len: word(28)?,
+                };
+                Some(Self::Rendezvous(label()?, source))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// What a receive completion has to do with tags.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Tagging {
+    /// Nothing: the queue does not match tags, or this is a WRITE with immediate data.
+    #[default]
+    None,
+    /// A message without a tag is in an ordinary receive.
+    Untagged,
+    /// A message that matched nothing is in an ordinary receive.
+    Unexpected { sync_wanted: bool },
+    /// A message has taken an entry. Unless it is `finished`, another completion follows.
+    Matched {
+        label: Label,
+        finished: bool,
+        sync_wanted: bool,
+    },
+    /// That other completion.
+    Finished,
+}

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Device memory: zeroed kernel pages, which their process maps.
+
+use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
+use kernel::prelude::*;
+use kernel::sync::Arc;
+
+use super::device::Share;
+use super::limits::MAX_DEVICE_MEMORY;
+use super::Link;
+use crate::os::ib::{DmOps, Mapping, Udata};
+use crate::os::shared::SharedMemory;
+
+pub(crate) struct Dm {
+    pub(super) memory: Arc<SharedMemory>,
+    mapping: Mapping,
+    _share: Share,
+}
+
+impl DmOps<Link> for Dm {
+    fn allocate(link: &Link, len: u64, log2_alignment: u32, udata: Udata<'_>) -> Result<Self> {
+        if !(1..=MAX_DEVICE_MEMORY.into()).contains(&len) || log2_alignment > PAGE_SHIFT as u32 {
+            return Err(EINVAL);
+        }
+        let len = (len as usize).next_multiple_of(PAGE_SIZE);
+        let share = link.device_memory.take_many(len as u32)?;
+        let memory = SharedMemory::new(len)?;
+        Ok(Self {
+            mapping: udata.export(memory.clone())?,
+            memory,
+            _share: share,
+        })
+    }
+
+    fn mapping(&self) -> &Mapping {
+        &self.mapping
+    }
+}

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What makes a shared receive queue match tags: its list, and the operations on it.
+
+use core::mem::size_of;
+
+use kernel::prelude::*;
+use kernel::uaccess::{UserPtr, UserSlice};
+
+use super::abi::TagOperation;
+use super::cq::{CompletionQueue, Overflow};
+use super::limits::{MAX_TAGS, MAX_TAG_OPERATIONS, MAX_TAG_SGE};
+use super::receive_queue::capacity;
+use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
+use crate::os::ib::Sge;
+use crate::os::loan::Loan;
+use crate::os::{c, random};
+use crate::roce::tags::{Handle, Posting, TagList, TagSlot};
+use crate::roce::work::{Receive, Status};
+
+/// The private copy of an entry's list of buffers.
+#[derive(Clone, Copy)]
+pub(crate) struct TaggedBuffer {
+    storage: [Sge; MAX_TAG_SGE],
+    count: u32,
+}
+
+impl TaggedBuffer {
+    pub(crate) fn sges(&self) -> &[Sge] {
+        self.storage.get(..self.count as usize).unwrap_or_default()
+    }
+}
+
+pub(crate) type TagSlots = KVVec<TagSlot<TaggedBuffer>>;
+
+#[pin_data]
+pub(crate) struct Tags {
+    #[pin]
+    pub(crate) list: SpinLockBh<TagList<TagSlots>>,
+    /// Takes the completions of list operations, and of all receives.
+    pub(crate) cq: Loan<CompletionQueue>,
+}
+
+impl Tags {
+    pub(super) fn new(capacity: u32, cq: Loan<CompletionQueue>) -> Result<Pin<KBox<Self>>> {
+        let capacity = u16::try_from(capacity)
+            .ok()
+            .filter(|capacity| (1..=MAX_TAGS).contains(capacity))
+            .ok_or(EINVAL)?;
+        let count = TagSlot::<TaggedBuffer>::needed_for(capacity);
+        let slots = KVVec::from_elem(TagSlot::EMPTY, count, GFP_KERNEL_ACCOUNT)?;
+        let list = new_spinlock_bh!(TagList::new(slots, capacity, random()));
+        KBox::pin_init(pin_init!(Self { list <- list, cq }), GFP_KERNEL_ACCOUNT)
+    }
+
+    /// Carries out the current process's array of operations, up to the first that is refused.
+    pub(super) fn operate(&self, address: u64, count: u32) -> Result {
+        if count > MAX_TAG_OPERATIONS {
+            return Err(EINVAL);
+        }
+        let len = size_of::<TagOperation>().saturating_mul(count as usize);
+        let (mut reader, mut writer) =
+            UserSlice::new(UserPtr::from_addr(address as usize), len).reader_writer();
+        let mut operation = TagOperation::default();
+        for _ in 0..count {
+            reader.read_slice(operation.as_mut_bytes())?;
+            self.apply(&mut operation)?;
+            operation.done = 1;
+            writer.write_slice(operation.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn apply(&self, operation: &mut TagOperation) -> Result {
+        let has = |flag| operation.flags & flag != 0;
+        if has(!(c::RXE_RS_TAG_SIGNALED | c::RXE_RS_TAG_COUNTED)) {
+            return Err(EINVAL);
+        }
+        let (signaled, counted) = (has(c::RXE_RS_TAG_SIGNALED), has(c::RXE_RS_TAG_COUNTED));
+        let mut list = self.list.lock();
+        let (opcode, status) = match operation.opcode {
+            c::RXE_RS_TAG_ADD => {
+                operation.handle = list.add(posting(operation)?).ok_or(ENOMEM)?.0;
+                (c::RXE_RS_WC_TM_ADD, Status::Success)
+            }
+            c::RXE_RS_TAG_DEL => {
+                let removed = list.remove(Handle(operation.handle));
+                (
+                    c::RXE_RS_WC_TM_DEL,
+                    removed.map_or(Status::TagError, |_| Status::Success),
+                )
+            }
+            c::RXE_RS_TAG_SYNC => (c::RXE_RS_WC_TM_SYNC, Status::Success),
+            _ => return Err(EINVAL),
+        };
+        if counted || opcode == c::RXE_RS_WC_TM_SYNC {
+            list.sync(operation.handled);
+        }
+        if signaled || status != Status::Success {
+            // There is no queue pair to end, and the CQ raises its own event.
+            let _: Result<(), Overflow> =
+                self.cq
+                    .complete_list_operation(operation.id, opcode, status, list.wants_sync());
+        }
+        Ok(())
+    }
+}
+
+fn posting(operation: &TagOperation) -> Result<Posting<TaggedBuffer>> {
+    let sges = operation.sges.get(..operation.sge_count as usize);
+    Ok(Posting {
+        tag: operation.tag,
+        mask: operation.mask,
+        receive: Receive {
+            id: operation.receive_id,
+            capacity: capacity(sges.ok_or(EINVAL)?),
+            defective: false,
+        },
+        buffer: TaggedBuffer {
+            storage: operation.sges,
+            count: operation.sge_count,
+        },
+    })
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The driver's own queries, through the ioctl interface.
+
+use std::ffi::c_int;
+use std::ptr;
+
+use super::{c, last_error};
+use crate::Result;
+
+#[repr(C)]
+struct Command<const N: usize> {
+    header: c::ib_uverbs_ioctl_hdr,
+    attrs: [c::ib_uverbs_attr; N],
+}
+
+fn attribute(id: u32, len: usize, data: u64) -> c::ib_uverbs_attr {
+    let mut attr = c::ib_uverbs_attr {
+        attr_id: id as u16,
+        len: len as u16,
+        flags: c::UVERBS_ATTR_F_MANDATORY as u16,
+        ..Default::default()
+    };
+    attr.__bindgen_anon_1.data = data;
+    attr
+}
+
+fn output<T>(id: u32, place: &mut T) -> c::ib_uverbs_attr {
+    attribute(id, size_of::<T>(), ptr::from_mut(place) as u64)
+}
+
+/// # Safety
+///
+/// Each output among `attrs` is valid for writes, and takes any bytes.
+unsafe fn invoke<const N: usize>(
+    device: c_int,
+    (object, method): (u32, u32),
+    attrs: [c::ib_uverbs_attr; N],
+) -> Result {
+    let header = c::ib_uverbs_ioctl_hdr {
+        length: size_of::<Command<N>>() as u16,
+        object_id: object as u16,
+        method_id: method as u16,
+        num_attrs: N as u16,
+        driver_id: c::RDMA_DRIVER_RXE,
+        ..Default::default()
+    };
+    // SAFETY: The command has the length that it states, and the caller vouches for the outputs.
+    match unsafe {
+        c::ioctl(
+            device,
+            c::RXE_RS_VERBS_IOCTL,
+            &mut Command { header, attrs },
+        )
+    } {
+        0 => Ok(()),
+        _ => Err(last_error()),
+    }
+}
+
+/// The features that the context behind `device` was opened with.
+pub(super) fn query_features(device: c_int) -> Result<u64> {
+    let mut features = 0;
+    let method = (c::UVERBS_OBJECT_DEVICE, c::UVERBS_METHOD_QUERY_CONTEXT);
+    let attrs = [output(c::RXE_RS_ATTR_QUERY_CONTEXT_FEATURES, &mut features)];
+    // SAFETY: The output is an integer that outlives the call.
+    unsafe { invoke(device, method, attrs) }.map(|()| features)
+}
+
+pub(super) fn query_device_memory(device: c_int, handle: u32) -> Result<c::mminfo> {
+    let mut info = c::mminfo::default();
+    let attrs = [
+        attribute(c::RXE_RS_ATTR_DM_QUERY_HANDLE, 0, handle.into()),
+        output(c::RXE_RS_ATTR_DM_QUERY_INFO, &mut info),
+    ];
+    // SAFETY: The output is a struct of integers that outlives the call.
+    unsafe {
+        invoke(
+            device,
+            (c::UVERBS_OBJECT_DM, c::RXE_RS_METHOD_DM_QUERY),
+            attrs,
+        )
+    }
+    .map(|()| info)
+}

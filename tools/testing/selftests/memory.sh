@@ -1,0 +1,28 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# The memory verbs and timestamps of our provider. The tests are in programs/memory.
+# shellcheck source=tools/testing/selftests/lib.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+
+example() {
+	equal "$(inside ns0 "$PROGRAMS/memory_example" rxe0 "$client_gid")" \
+		$'counter: 42\nread back: 42'
+}
+
+# A program must not be told of what its provider cannot do.
+advertised_only_to_our_provider() {
+	local news='max_num_tags|device memory|hca_core_clock'
+	equal "$(inside ns0 ibv_devinfo -v -d rxe0 | grep -cE "$news")" 3
+	RDMAV_DRIVERS=rxe inside ns0 ibv_devinfo -v -d rxe0 >/tmp/stock
+	refused grep -E "$news" /tmp/stock
+}
+
+rxe-pair up
+use_path namespaces ipv4
+for name in $("$PROGRAMS/memory"); do
+	check "$name" on_path memory "$name"
+done
+check advertised_only_to_our_provider advertised_only_to_our_provider
+check "the example in the manual" example
+finish

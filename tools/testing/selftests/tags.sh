@@ -1,0 +1,28 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Tag matching through our provider. The tests are in programs/tags.
+# shellcheck source=tools/testing/selftests/lib.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+
+example() {
+	equal "$(inside ns0 "$PROGRAMS/tags_example" rxe0 "$client_gid")" \
+		$'buffer 1 got "for the second" with tag 0x2a7\nbuffer 0 got "for the first" with tag 0x100'
+}
+
+rxe-pair up
+for path in "one_device ipv6" "namespaces ipv4"; do
+	use_path "${path% *}" "${path#* }"
+	for name in $("$PROGRAMS/tags"); do
+		check "$path $name" on_path tags "$name"
+	done
+done
+check "the example in the manual" example
+
+impair_pair
+for name in long_eager_message_completes_twice many_rendezvous_finish_in_order; do
+	check "5 % loss $name" on_path tags $name
+done
+check "5 % loss rendezvous_of_16_mib_needs_no_help" \
+	losing on_path tags rendezvous_of_16_mib_needs_no_help
+finish
