@@ -114,7 +114,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let index = self.window.oldest_index();
         // A READ may be answered in several attempts, so only its end is in a known place.
         let ends = self.window.acked.wrapping_add(1) == slot.end;
-        if header.opcode.position.ends() != ends {
+        if header.opcode.position.ends() != ends && (ends || !slot.is_long_read()) {
             return Err(Status::BadResponse);
         }
         match (slot.request.verb, header.opcode.operation) {

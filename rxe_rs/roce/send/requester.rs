@@ -47,7 +47,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 break;
             }
             let in_flight = self.window.next.wrapping_sub(self.window.acked);
-            if in_flight >= self.recovery.window().into() {
+            // A request for the next part of a READ would cut off the part that is being sent.
+            let within_read = slot.is_long_read() && slot.first < self.window.next;
+            if in_flight >= self.recovery.window().into() || (within_read && in_flight > 0) {
                 break;
             }
             let Some(left) = budget.checked_sub(1) else {
@@ -116,14 +118,18 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let packet = self.window.next;
         let offset = (packet.wrapping_sub(slot.first) as u32).wrapping_mul(attributes.mtu.bytes());
         let needs_reply = operation.needs_reply();
-        // One READ request stands for all the responses that are still missing.
-        let upto = if needs_reply {
+        // One READ request stands for all the responses that are still missing. It may ask for
+        // fewer only once a response has shown that the responder knows the whole.
+        let upto = if slot.is_long_read() && packet > slot.first {
+            slot.end
+                .min(packet.wrapping_add(self.recovery.window().into()))
+        } else if needs_reply {
             slot.end
         } else {
             packet.wrapping_add(1)
         };
         let ends = upto == slot.end;
-        let position = Position::new(needs_reply || packet == slot.first, ends);
+        let position = Position::new(needs_reply || packet == slot.first, needs_reply || ends);
         let extra = if ends {
             request.extra_kind
         } else {
@@ -134,6 +140,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
         let mut header = Header::new(opcode, attributes.peer, self.window.psn(packet));
         header.target = request.target.skip(offset);
+        if needs_reply && !ends {
+            header.target.len =
+                (upto.wrapping_sub(packet) as u32).wrapping_mul(attributes.mtu.bytes());
+        }
         if operation.has_payload() {
             header.payload_len = header.target.len.min(attributes.mtu.bytes());
         }

@@ -18,6 +18,16 @@ pub(crate) struct Slot {
     pub(super) outcome: Option<Status>,
 }
 
+impl Slot {
+    /// Whether this is a READ that, after a loss, is asked for again one window at a time.
+    ///
+    /// Nothing else holds a responder back, and it would send all the rest for each lost packet.
+    pub(super) fn is_long_read(&self) -> bool {
+        const PACKETS: u64 = 32;
+        self.request.needs_reply() && self.end.wrapping_sub(self.first) > PACKETS
+    }
+}
+
 /// What the peer still owes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Flight {

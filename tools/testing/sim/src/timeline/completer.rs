@@ -113,6 +113,24 @@ fn an_ack_does_not_complete_an_atomic() {
 }
 
 #[test]
+fn a_long_read_is_asked_for_again_one_window_at_a_time() {
+    play(
+        RELIABLE,
+        "post 1 read len=9000
+         > READ 0 at=0 len=9000
+         wait 10000000
+         > READ 0 at=0 len=9000
+         < RESPONSE_FIRST 0 data=0+256
+         = store 0 data=0+256
+         wait 40000000
+         > READ 1 at=256 len=256
+         < RESPONSE_ONLY 1 data=256+256
+         = store 256 data=256+256
+         > READ 2 at=512 len=8488",
+    );
+}
+
+#[test]
 fn a_gap_in_a_read_asks_once_for_the_rest() {
     play(
         RELIABLE,
