@@ -23,7 +23,7 @@ use crate::roce::counter::Counter;
 use crate::roce::header::{Header, Target};
 use crate::roce::number::{Key, Psn, SrqNumber};
 use crate::roce::opcode::Operation;
-use crate::roce::qp::{Access, Next};
+use crate::roce::qp::{Access, Event, Next};
 use crate::roce::receive::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
 use crate::roce::tags::{Handle, TagList, RENDEZVOUS_HEADER_LEN};
 use crate::roce::work::{Receive, Received, Status};
@@ -33,6 +33,9 @@ use crate::verbs::receive_queue::{ReceiveBuffers, ReceiveQueue};
 use crate::verbs::region::Keys;
 use crate::verbs::srq::SharedQueue;
 use crate::verbs::tags::{TagSlots, TaggedBuffer};
+
+/// One run matches at most this many tags, since each may have thousands of masks to try.
+const MATCH_BUDGET: u32 = 64;
 
 /// Where receives come from and their completions go.
 pub(crate) enum ReceiveSource {
@@ -139,7 +142,12 @@ impl Side for ReceiveSide {
         // A long READ is a short request, so only now does it show that the work should move.
         let elsewhere = || qp.placement.away_from_arrivals(qp.number);
         let mut cpu = self.reading_bulk.then(elsewhere).flatten();
+        let mut matches_left = Some(MATCH_BUDGET);
         inbox.for_each(device, peer, |header, payload| {
+            if self.responder.matches_tags && header.opcode.position.starts() {
+                matches_left = matches_left.and_then(|left| left.checked_sub(1));
+                matches_left.map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))?;
+            }
             // A reply that waits for memory holds back the next packet, not the one it answers.
             unless_stalled(&host)?;
             self.responder.handle(header, payload, &mut host);
@@ -159,7 +167,7 @@ impl Side for ReceiveSide {
             .poll(if cpu.is_some() { 0 } else { budget }, &mut host);
         self.reading_bulk &= next == Next::Soon;
         Wish {
-            next,
+            next: matches_left.map_or(Next::Soon, |_| next),
             cpu,
             fault: host.keys.fault.take(),
         }
@@ -273,6 +281,14 @@ impl ReceiveHost for ReceiveRun<'_> {
             );
             self.run.completed(result);
         }
+    }
+
+    fn announce_flushed(&mut self) {
+        let Some(link) = self.tags else {
+            return self.run.qp.raise(Event::LastReceiveReached);
+        };
+        link.responder_flushed.store(true);
+        self.run.qp.schedule_send();
     }
 
     fn with_tags<R>(

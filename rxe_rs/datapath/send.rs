@@ -22,7 +22,7 @@ use crate::roce::counter::Counter;
 use crate::roce::header::Header;
 use crate::roce::number::Psn;
 use crate::roce::opcode::{Operation, Transport};
-use crate::roce::qp::{Access, Attributes, Next, State};
+use crate::roce::qp::{Access, Attributes, Event, Next, State};
 use crate::roce::send::{ReadSink, SendHost, Sender, Slot};
 use crate::roce::tags::Rendezvous;
 use crate::roce::work::{Request, Status, Verb};
@@ -84,6 +84,10 @@ impl Side for SendSide {
             self.sender.attributes.mtu = device.active_mtu();
         }
         let (now, peer) = (now(), self.path.peer(qp.transport));
+        let responder_flushed = self
+            .tags
+            .as_ref()
+            .is_some_and(|(link, _)| link.responder_flushed.load());
         let mut host = SendRun {
             run: Run::new(qp),
             attributes: self.sender.attributes,
@@ -100,6 +104,14 @@ impl Side for SendSide {
         });
         let ahead = self.sender.is_busy() || self.cq.is_polled_late();
         let mut next = self.sender.poll(now, budget, &mut host);
+        if let Some((link, _)) = host
+            .tags
+            .as_ref()
+            .filter(|_| responder_flushed && next == Next::Idle)
+        {
+            link.responder_flushed.store(false);
+            qp.raise(Event::LastReceiveReached);
+        }
         let was_polling = self.habit.is_polling();
         if let Some(len) = host.fetched {
             qp.placement.set_bulk(len as usize >= BULK);

@@ -6,6 +6,7 @@ use kernel::prelude::*;
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
 
 use crate::os::loan::Loan;
+use crate::os::racy::Racy;
 use crate::roce::tags::{Handle, TagList, Transfer, Transfers, RENDEZVOUS_HEADER_LEN};
 use crate::verbs::srq::SharedQueue;
 use crate::verbs::tags::{TagSlots, TaggedBuffer};
@@ -16,13 +17,15 @@ pub(crate) struct TagLink {
     /// The rendezvous that the responder has matched and the requester has not started.
     #[pin]
     transfers: SpinLockIrq<Transfers>,
+    /// The responder has flushed, and has left it to the sending half to raise the event for that.
+    pub(super) responder_flushed: Racy<bool>,
 }
 
 impl TagLink {
     pub(crate) fn new(queue: Loan<SharedQueue>) -> Result<Arc<Self>> {
         let transfers = new_spinlock_irq!(Transfers::default());
         Arc::pin_init(
-            pin_init!(Self { queue, transfers <- transfers }),
+            pin_init!(Self { queue, transfers <- transfers, responder_flushed: Racy::new(false) }),
             GFP_KERNEL_ACCOUNT,
         )
     }
@@ -42,11 +45,14 @@ impl TagLink {
             return None;
         }
         let mut list = self.queue.tags.as_ref()?.list.lock();
-        list.take_transfer(&mut self.transfers.lock())
+        // Named, because a temporary of the last expression would be unlocked after the list.
+        let mut transfers = self.transfers.lock();
+        list.take_transfer(&mut transfers)
     }
 
     /// Gives the room of the waiting transfers back to the list.
     pub(super) fn clear(&self) {
         while self.take_transfer().is_some() {}
+        self.responder_flushed.store(false);
     }
 }

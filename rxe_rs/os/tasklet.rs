@@ -31,7 +31,7 @@ struct Status {
 ///
 /// # Invariants
 ///
-/// The tasklet, the timer and the call are set off only under the lock, in `Phase::Started`.
+/// The tasklet, the timer and `calling` are set only under the lock, in `Phase::Started`.
 /// `subject` is written only when entering that phase, and after all were stopped for good.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Tasklet<T> {
@@ -101,14 +101,15 @@ impl<T> Tasklet<T> {
         if status.phase != Phase::Started || status.calling {
             return;
         }
+        status.calling = true;
+        // The callback starts by taking the lock, and would spin while the interrupt is being sent.
+        drop(status);
         let this = core::ptr::from_ref(self).cast_mut().cast();
-        // SAFETY: The call is not in use, and `stop` waits for it. The helper refuses this CPU, so
-        // the callback cannot run under our own lock. The tasklet is as in `schedule`.
+        // SAFETY: Whoever has set the flag has the call to itself, and `stop` waits for the flag.
         unsafe {
-            status.calling =
-                bindings::rdma_rs_call_other_cpu(cpu.0, self.call.get(), Some(Self::on_call), this);
-            if !status.calling {
-                bindings::rdma_rs_tasklet_schedule(self.tasklet.get());
+            if !bindings::rdma_rs_call_other_cpu(cpu.0, self.call.get(), Some(Self::on_call), this)
+            {
+                Self::on_call(this);
             }
         }
     }

@@ -26,10 +26,11 @@ void rdma_rs_tasklet_schedule(struct tasklet_struct *tasklet)
 	tasklet_schedule(tasklet);
 }
 
-/* Needs preemption off. Returns false, having done nothing, if @cpu is this one or is offline. */
+/* Returns false, having done nothing, if @cpu is this one or is offline. */
 bool rdma_rs_call_other_cpu(unsigned int cpu, call_single_data_t *call, smp_call_func_t function,
 			    void *argument)
 {
+	guard(preempt)();
 	if (cpu == smp_processor_id())
 		return false;
 	call->func = function;

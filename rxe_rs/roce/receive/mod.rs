@@ -40,6 +40,11 @@ pub(crate) trait ReceiveHost: Host {
 
     fn complete(&mut self, received: &Received);
 
+    /// Says that the queue pair will complete no more of a shared queue's receives.
+    fn announce_flushed(&mut self) {
+        self.raise(Event::LastReceiveReached);
+    }
+
     /// Calls `action` with the queue's tag list, if it has one, which nobody else uses meanwhile.
     fn with_tags<R>(
         &mut self,
@@ -363,7 +368,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         self.abandon_receive(Status::Flushed, host);
         if self.shares_receives {
             if !core::mem::replace(&mut self.flushed, true) {
-                host.raise(Event::LastReceiveReached);
+                host.announce_flushed();
             }
             return Next::Idle;
         }

@@ -76,7 +76,8 @@ impl Reply {
         self.rest = self.rest.skip(len);
         self.opening = false;
         self.due = !position.ends();
-        self.answered |= position.ends();
+        // A duplicate may have asked for a part only.
+        self.answered |= self.next == self.first.plus(self.packets);
         Ok(())
     }
 }

@@ -55,6 +55,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 host.count(Counter::ReceivedSequenceError);
                 self.recover(host);
             }
+            // What lies beyond the part of a READ that was asked for says nothing about that part.
+            _ if !in_turn && packet >= self.window.next && self.window.is_within_long_read() => {}
             // The response passed a request whose own reply is missing.
             _ if !in_turn => self.recover(host),
             _ if is_ack => {}

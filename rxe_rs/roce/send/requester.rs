@@ -48,7 +48,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
             let in_flight = self.window.next.wrapping_sub(self.window.acked);
             // A request for the next part of a READ would cut off the part that is being sent.
-            let within_read = slot.is_long_read() && slot.first < self.window.next;
+            let within_read = self.window.is_within_long_read();
             if in_flight >= self.recovery.window().into() || (within_read && in_flight > 0) {
                 break;
             }

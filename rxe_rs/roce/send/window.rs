@@ -146,6 +146,12 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
             .filter(|_| self.cursor != self.tail)
     }
 
+    /// Whether the requester has stopped in the middle of a long READ.
+    pub(super) fn is_within_long_read(&self) -> bool {
+        self.current()
+            .is_some_and(|slot| slot.is_long_read() && slot.first < self.next)
+    }
+
     pub(super) fn current_is_oldest(&self) -> bool {
         self.cursor == self.head
     }

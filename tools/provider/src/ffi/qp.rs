@@ -262,8 +262,15 @@ pub(super) unsafe extern "C" fn modify(
         // As on hardware, a reset takes the completions that have not been polled with it.
         if status == 0 && mask as u32 & c::IBV_QP_STATE != 0 && (*attr).qp_state == c::IBV_QPS_RESET
         {
-            cq::purge((*qp).send_cq, (*qp).qp_num);
-            cq::purge((*qp).recv_cq, (*qp).qp_num);
+            // An XRC queue pair does not keep the CQs that it has no use for.
+            let used = match (*qp).qp_type {
+                c::IBV_QPT_XRC_RECV => 0,
+                c::IBV_QPT_XRC_SEND => 1,
+                _ => 2,
+            };
+            for cq in [(*qp).send_cq, (*qp).recv_cq].into_iter().take(used) {
+                cq::purge(cq, (*qp).qp_num);
+            }
         }
         status
     }

@@ -20,6 +20,24 @@ TEST(first_listed_entry_takes_the_message)
 	expect_room(8);
 }
 
+TEST(burst_beyond_one_run_is_matched_in_order)
+{
+	struct work burst[200];
+
+	settings.depth = 200;
+	settings.cq_size = 200;
+	connect_tagged(200);
+	*(struct ibv_tmh *)requester.buffer = (struct ibv_tmh){ IBV_TMH_EAGER, {}, htobe32(CONTEXT_WORD), 0 };
+	for (int i = 0; i < 200; i++) {
+		add(i / 2, 0, i, SLOT);
+		prepare(&burst[i], i, IBV_WR_SEND, 26);
+		burst[i].wr.next = i < 199 ? &burst[i + 1].wr : NULL;
+	}
+	submit(burst);
+	for (int i = 0; i < 200; i++)
+		expect_eager(i / 2, 0, 10, 0);
+}
+
 TEST(long_eager_message_completes_twice)
 {
 	struct ibv_sge pieces[4];

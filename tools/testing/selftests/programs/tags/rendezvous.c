@@ -76,11 +76,15 @@ TEST(many_rendezvous_finish_in_order)
 
 TEST(waiting_rendezvous_are_flushed)
 {
+	struct ibv_wc flushed[8];
+
 	connect_tagged(8);
 	start_many(8);
 	move_to(&responder, IBV_QPS_ERR);
-	for (int id = 1; id < 8; id++)
-		expect(id, IBV_WC_WR_FLUSH_ERR, IBV_WC_TM_RECV, 0, 0);
+	expect_event(&responder, IBV_EVENT_QP_LAST_WQE_REACHED);
+	CHECK_EQ(ibv_poll_cq(responder.receives.cq, 8, flushed), 7);
+	for (uint64_t id = 1; id < 8; id++)
+		CHECK(flushed[id - 1].wr_id == id && flushed[id - 1].status == IBV_WC_WR_FLUSH_ERR);
 	expect_room(8);
 }
 
