@@ -20,6 +20,9 @@ const GROWTH_DIVISOR: u32 = 4;
 /// The silence before a probe: while the round trip is unknown, and at least.
 const FIRST_PROBE: Nanos = 10_000_000;
 const MIN_PROBE: Nanos = 1_000_000;
+/// After this many packets without a loss, the least silence is longer, and the timer rests.
+const CALM_PACKETS: u32 = 2048;
+const CALM_PROBE: Nanos = 10_000_000;
 const MAX_BACKOFF: u32 = 16;
 
 /// A timeout may take up to four times its nominal value (9.7.6.1.3). Probes do the recovering,
@@ -75,6 +78,8 @@ pub(super) struct Recovery {
     retries_spent: u8,
     rnr_retries_spent: u8,
     backoff: u32,
+    /// The packets acknowledged since the last sign of loss.
+    calm: u32,
     round_trip: RoundTrip,
     /// The packet being timed, and when it left.
     timed: Option<(u64, Nanos)>,
@@ -121,6 +126,7 @@ impl Recovery {
             self.backoff = 0;
         }
         self.deficit = self.deficit.saturating_sub(packets as u32);
+        self.calm = self.calm.saturating_add(packets as u32);
         if core::mem::take(&mut self.probing) && left > 0 {
             self.halve_window();
         }
@@ -135,8 +141,7 @@ impl Recovery {
             return false;
         }
         self.halve_window();
-        self.rewound = true;
-        self.timed = None;
+        (self.rewound, self.timed, self.calm) = (true, None, 0);
         true
     }
 
@@ -159,7 +164,7 @@ impl Recovery {
 
     fn begin_probing(&mut self) {
         (self.probing, self.rewound) = (true, true);
-        (self.timed, self.probe_at) = (None, None);
+        (self.timed, self.probe_at, self.calm) = (None, None, 0);
     }
 
     /// Takes the timer that has run out by `now`. The caller then sends the oldest packet again.
@@ -197,6 +202,11 @@ impl Recovery {
             let patience = self
                 .round_trip
                 .patience()
+                .max(if self.calm < CALM_PACKETS {
+                    0
+                } else {
+                    CALM_PROBE
+                })
                 .saturating_mul(1u64.wrapping_shl(self.backoff));
             // Packets that asked for nothing are answered only to a probe, so one always goes out.
             let wanted = patience < timeout || !self.probing || flight == Flight::Unasked;
