@@ -38,6 +38,8 @@ pub(crate) struct SendSide {
     cq: Loan<CompletionQueue>,
     pd: Domain,
     habit: Habit,
+    /// The latest requests were long ones.
+    bulk: bool,
     tags: Option<(Arc<TagLink>, Rendezvous)>,
 }
 
@@ -56,6 +58,7 @@ impl SendSide {
             cq,
             pd,
             habit: Habit::default(),
+            bulk: false,
             tags: tags.map(|link| (link, Rendezvous::default())),
         })
     }
@@ -114,9 +117,11 @@ impl Side for SendSide {
         }
         let was_polling = self.habit.is_polling();
         if let Some(len) = host.fetched {
-            qp.placement.set_bulk(len as usize >= BULK);
+            self.bulk = len as usize >= BULK;
             self.habit.note_posts(&qp.placement, now, len, ahead);
         }
+        qp.placement
+            .set_bulk(self.bulk && self.sender.expects_work());
         let polling = self
             .habit
             .settle(&qp.placement, now, host.run.state == State::ReadyToSend);

@@ -90,6 +90,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             .is_some_and(|slot| self.window.has_started(slot))
     }
 
+    /// Whether a response will bring more work than a completion: data, or leave to send more.
+    pub(crate) fn expects_work(&self) -> bool {
+        self.window.awaiting_reply > 0 || self.window.current().is_some()
+    }
+
     /// Acts on the timers, then sends up to `budget` packets.
     pub(crate) fn poll(&mut self, now: Nanos, budget: u32, host: &mut impl SendHost) -> Next {
         if host.state().sends() {
