@@ -21,7 +21,7 @@ use super::span::SpanMut;
 pub(crate) struct SharedMemory {
     start: NonNull<u8>,
     len: usize,
-    pinned: Option<Umem>,
+    pinned: Option<KBox<Umem>>,
 }
 
 // SAFETY: The memory may be freed or unmapped by any task.
@@ -52,6 +52,7 @@ impl SharedMemory {
 
     /// Shares a process's own pages, which were pinned for writing. Dropping the result sleeps.
     pub(super) fn adopt(umem: Umem) -> Result<Arc<Self>> {
+        let umem = KBox::new(umem, GFP_KERNEL_ACCOUNT)?;
         let pages = umem.pages().addresses();
         // SAFETY: These are the kernel addresses of that many pinned pages.
         let start = unsafe { bindings::rdma_rs_vmap_addresses(pages.as_ptr(), pages.len()) };
