@@ -17,6 +17,8 @@ pub(crate) struct TagLink {
     /// The rendezvous that the responder has matched and the requester has not started.
     #[pin]
     transfers: SpinLockIrq<Transfers>,
+    /// Follows `transfers` under the list's lock, so that a look that finds nothing takes none.
+    has_transfers: Racy<bool>,
     /// The responder has flushed, and has left it to the sending half to raise the event for that.
     pub(super) responder_flushed: Racy<bool>,
 }
@@ -25,7 +27,7 @@ impl TagLink {
     pub(crate) fn new(queue: Loan<SharedQueue>) -> Result<Arc<Self>> {
         let transfers = new_spinlock_irq!(Transfers::default());
         Arc::pin_init(
-            pin_init!(Self { queue, transfers <- transfers, responder_flushed: Racy::new(false) }),
+            pin_init!(Self { queue, transfers <- transfers, has_transfers: Racy::new(false), responder_flushed: Racy::new(false) }),
             GFP_KERNEL_ACCOUNT,
         )
     }
@@ -37,17 +39,18 @@ impl TagLink {
         headers: [u8; RENDEZVOUS_HEADER_LEN],
     ) {
         list.start_transfer(&mut self.transfers.lock(), handle, headers);
+        self.has_transfers.store(true);
     }
 
     pub(super) fn take_transfer(&self) -> Option<Transfer<TaggedBuffer>> {
-        // Most looks find nothing, and those leave the list, which all queue pairs share, alone.
-        if self.transfers.lock().is_empty() {
+        if !self.has_transfers.load() {
             return None;
         }
         let mut list = self.queue.tags.as_ref()?.list.lock();
-        // Named, because a temporary of the last expression would be unlocked after the list.
         let mut transfers = self.transfers.lock();
-        list.take_transfer(&mut transfers)
+        let transfer = list.take_transfer(&mut transfers);
+        self.has_transfers.store(!transfers.is_empty());
+        transfer
     }
 
     /// Gives the room of the waiting transfers back to the list.

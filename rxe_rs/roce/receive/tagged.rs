@@ -6,7 +6,7 @@ use core::ops::DerefMut;
 
 use super::super::header::Header;
 use super::super::number::MAX_MESSAGE;
-use super::super::tags::{Opening, TagList, TagSlot, Tagging, MAX_RENDEZVOUS_LEN};
+use super::super::tags::{Opening, TagList, TagSlot, Tagging, MAX_RENDEZVOUS_LEN, TAG_HEADER_LEN};
 use super::super::work::{Received, Status};
 use super::execute::{Refusal, BAD_BUFFER, INVALID};
 use super::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
@@ -106,7 +106,9 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         let rest = header.payload_len.saturating_sub(start.len() as u32);
         let len = rest.saturating_add(kept.len() as u32);
         self.check_room(len, host)?;
-        host.scatter_bytes(kept).map_err(|Denied| BAD_BUFFER)?;
+        if !kept.is_empty() {
+            host.scatter_bytes(kept).map_err(|Denied| BAD_BUFFER)?;
+        }
         host.scatter(kept.len() as u32, payload)
             .map_err(|Denied| BAD_BUFFER)?;
         self.invalidate_if_asked(header, host).map(|()| len)
@@ -154,15 +156,19 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     }
 }
 
-/// Takes the headers off the front of `payload`.
+/// Takes the headers off the front of `payload`. Fails for a rendezvous request that is too long.
 fn read_start<'a, P>(
     header: &Header,
     payload: &mut P,
     bytes: &'a mut [u8; MAX_RENDEZVOUS_LEN],
     host: &mut impl PayloadSink<P>,
 ) -> Option<&'a [u8]> {
-    host.read(payload, bytes.get_mut(..1)?)?;
-    let wanted = Opening::wanted(bytes[0], header.payload_len as usize)?;
-    host.read(payload, bytes.get_mut(1..wanted)?)?;
+    let len = header.payload_len as usize;
+    let common = len.min(TAG_HEADER_LEN);
+    host.read(payload, bytes.get_mut(..common)?)?;
+    let wanted = Opening::header_len(bytes[0], len);
+    if wanted > common {
+        host.read(payload, bytes.get_mut(common..wanted)?)?;
+    }
     bytes.get(..wanted)
 }

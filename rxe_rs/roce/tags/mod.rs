@@ -42,13 +42,11 @@ pub(crate) enum Opening {
 }
 
 impl Opening {
-    /// How many of a first packet's `len` bytes [`Self::parse`] needs, given the first of them.
-    pub(crate) fn wanted(operation: u8, len: usize) -> Option<usize> {
-        match (operation, len) {
-            (NO_TAG | FIN, 1..) => Some(1),
-            (EAGER, TAG_HEADER_LEN..) => Some(TAG_HEADER_LEN),
-            (RENDEZVOUS, RENDEZVOUS_HEADER_LEN..=MAX_RENDEZVOUS_LEN) => Some(len),
-            _ => None,
+    /// How many of a first packet's `len` bytes are headers, or as good as, given the first byte.
+    pub(crate) fn header_len(operation: u8, len: usize) -> usize {
+        match operation {
+            RENDEZVOUS => len,
+            _ => len.min(TAG_HEADER_LEN),
         }
     }
 

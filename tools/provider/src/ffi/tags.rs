@@ -5,7 +5,7 @@
 use std::ffi::c_int;
 
 use super::post::report;
-use super::{array, c, check, srq};
+use super::{array, c, doorbell};
 use crate::{Errno, Result, EINVAL};
 
 /// How many operations of a list share a command.
@@ -78,12 +78,7 @@ unsafe fn run_batch(srq: *mut c::ibv_srq, next: &mut *mut c::ibv_ops_wr) -> Resu
             num_ops: count,
             ..Default::default()
         };
-        let result = check(srq::send_modification(
-            srq,
-            &mut Default::default(),
-            0,
-            command,
-        ));
+        let result = doorbell::operate(srq, command);
         let operations = array(batch.as_ptr().cast::<c::rxe_rs_tag_op>(), count)?;
         for operation in operations
             .iter()
