@@ -22,7 +22,7 @@ use crate::roce::number::Qpn;
 use crate::roce::time::Nanos;
 
 /// From this many bytes on, the work outweighs the interrupt that moves it.
-pub(super) const BULK: usize = 8000;
+pub(super) const BULK: usize = 24_000;
 /// A stream is this many runs in a row that found new requests, each of at most this length, and
 /// each at most this long after the one before.
 const STREAM_RUNS: u8 = 8;

@@ -190,33 +190,6 @@ static void measure_traffic(void)
 	       read_total("/proc/softirqs", "TASKLET:") - tasklets);
 }
 
-/* An XRC target is the same object as any other QP, less the rings and the copies of their WQEs. */
-static void measure_qp_without_rings(void)
-{
-	struct ibv_xrcd_init_attr domain = {
-		IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1, O_CREAT,
-	};
-	struct ibv_qp_init_attr_ex init = {
-		.qp_type = IBV_QPT_XRC_RECV,
-		.comp_mask = IBV_QP_INIT_ATTR_XRCD,
-		.xrcd = ibv_open_xrcd(sides[0].pd->context, &domain),
-	};
-	long slab = read_total("/proc/meminfo", "SUnreclaim:");
-
-	if (!init.xrcd) {
-		puts("A QP without rings: not measured, for lack of XRC");
-		return;
-	}
-	for (int i = 0; i < 2 * MOST_BUSY_QPS; i++) {
-		struct ibv_qp *qp = ibv_create_qp_ex(sides[0].pd->context, &init);
-
-		CHECK(qp);
-		connect_qp(qp, 0, qp->qp_num);
-	}
-	slab = read_total("/proc/meminfo", "SUnreclaim:") - slab;
-	printf("A QP without rings: %ld bytes of slab\n", slab * 1024 / (2 * MOST_BUSY_QPS));
-}
-
 static void create_one_qp(void)
 {
 	create_qp(&sides[0]);
@@ -246,7 +219,6 @@ int main(int argc, char **argv)
 	setlinebuf(stdout);
 	for (int number = 0; number < 2; number++)
 		open_side(number, atoi(argv[number + 1]));
-	measure_qp_without_rings();
 	measure_traffic();
 	measure_creation("Creating QPs", create_one_qp, MOST_QPS);
 	measure_creation("Registering regions", create_one_region, MOST_REGIONS);
