@@ -14,7 +14,6 @@ use super::placement::{Habit, BULK};
 use super::run::{impl_host, unless_stalled, Run};
 use super::transmit::Transmitter;
 use super::{Pipelines, TagLink};
-use crate::os::ib::Sge;
 use crate::os::loan::Loan;
 use crate::os::now;
 use crate::os::span::Span;
@@ -155,14 +154,6 @@ struct SendRun<'a> {
 
 impl_host!(SendRun<'_>);
 
-/// The buffers that a READ or an atomic request fills.
-fn list(queue: &SendQueue, slot: usize) -> Result<&[Sge], Status> {
-    match queue.buffers(slot) {
-        Some(Buffers::List(sges) | Buffers::Tagged(sges)) => Ok(sges),
-        _ => Err(Status::LocalOperation),
-    }
-}
-
 impl SendRun<'_> {
     fn fetch_rendezvous(&mut self, slot: usize) -> Option<Request> {
         let (link, rendezvous) = self.tags.as_mut()?;
@@ -229,13 +220,11 @@ impl SendHost for SendRun<'_> {
     }
 
     fn store(&mut self, slot: usize, value: u64) -> Result<(), Status> {
-        scatter_bytes(
-            &mut self.keys,
-            list(self.queue, slot)?,
-            0,
-            &value.to_ne_bytes(),
-        )
-        .or(Err(Status::LocalProtection))
+        let Some(Buffers::List(sges)) = self.queue.buffers(slot) else {
+            return Err(Status::LocalOperation);
+        };
+        scatter_bytes(&mut self.keys, sges, 0, &value.to_ne_bytes())
+            .or(Err(Status::LocalProtection))
     }
 
     fn retire(&mut self, request: &Request, status: Status) {
@@ -261,12 +250,15 @@ impl ReadSink<Payload<'_>> for SendRun<'_> {
         offset: u32,
         payload: &mut Payload<'_>,
     ) -> Result<(), Status> {
-        let (sges, own_pd) = (list(self.queue, slot)?, self.keys.pd);
-        if let Some((link, _)) = &self.tags {
-            if matches!(self.queue.buffers(slot), Some(Buffers::Tagged(_))) {
+        let own_pd = self.keys.pd;
+        let sges = match (self.queue.buffers(slot), &self.tags) {
+            (Some(Buffers::List(sges)), _) => sges,
+            (Some(Buffers::Tagged(sges)), Some((link, _))) => {
                 self.keys.pd = Some(link.queue.pd);
+                sges
             }
-        }
+            _ => return Err(Status::LocalOperation),
+        };
         let range = (offset, payload.len);
         let result = visit_list(&mut self.keys, sges, range, Access::LOCAL_WRITE, |piece| {
             payload.read(piece)

@@ -138,11 +138,32 @@ pub(crate) struct ScatterList<'a> {
 ///
 /// `device` is valid during `'a`, and has no DMA device.
 pub(crate) struct UserRange<'a> {
-    pub(super) device: *mut bindings::ib_device,
+    device: *mut bindings::ib_device,
     pub(crate) start: usize,
     pub(crate) len: usize,
     pub(crate) access: c_int,
-    pub(super) call: PhantomData<&'a ()>,
+    call: PhantomData<&'a ()>,
+}
+
+impl UserRange<'_> {
+    /// # Safety
+    ///
+    /// `device` must be one of ours, and must outlive the result.
+    pub(super) unsafe fn new(
+        device: *mut bindings::ib_device,
+        start: usize,
+        len: usize,
+        access: c_int,
+    ) -> Self {
+        // INVARIANT: By the requirement above; our devices are registered without a DMA device.
+        Self {
+            device,
+            start,
+            len,
+            access,
+            call: PhantomData,
+        }
+    }
 }
 
 /// Pinned user memory. Dropping it sleeps, and must happen before its device goes.

@@ -115,14 +115,7 @@ impl<D: Driver> Adapter<D> {
         }
         // SAFETY: The core passes a live PD.
         unsafe {
-            // INVARIANT: The device outlives the call, and was registered without a DMA device.
-            let range = UserRange {
-                device: (*pd).device,
-                start: start as usize,
-                len: len as usize,
-                access,
-                call: PhantomData,
-            };
+            let range = UserRange::new((*pd).device, start as usize, len as usize, access);
             Self::new_mr(pd, len, |device, pd| {
                 D::Mr::register_user(device, pd, range, iova)
             })
@@ -142,14 +135,7 @@ impl<D: Driver> Adapter<D> {
         // SAFETY: The core passes a live PD, and a live region whose user object it has locked for
         // writing, which keeps all other operations on it out.
         let result = unsafe {
-            // INVARIANT: The device outlives the call, and was registered without a DMA device.
-            let range = UserRange {
-                device: (*pd).device,
-                start: start as usize,
-                len: len as usize,
-                access,
-                call: PhantomData,
-            };
+            let range = UserRange::new((*pd).device, start as usize, len as usize, access);
             MrObject::<D>::get_mut(mr).reregister(
                 changes as u32,
                 PdObject::<D>::get(pd),

@@ -108,15 +108,9 @@ impl Udata<'_> {
         if (start | len) % PAGE_SIZE != 0 {
             return Err(EINVAL);
         }
-        // INVARIANT: The device outlives the command, and was registered without a DMA device.
-        let range = UserRange {
-            // SAFETY: The context outlasts the command.
-            device: unsafe { (*self.context()?).device },
-            start,
-            len,
-            access: bindings::IB_ACCESS_LOCAL_WRITE as c_int,
-            call: PhantomData,
-        };
+        let access = bindings::IB_ACCESS_LOCAL_WRITE as c_int;
+        // SAFETY: The context, and so its device, outlasts the command.
+        let range = unsafe { UserRange::new((*self.context()?).device, start, len, access) };
         SharedMemory::adopt(Umem::pin(range)?)
     }
 
