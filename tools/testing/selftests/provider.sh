@@ -36,6 +36,7 @@ removal_restores_the_system() {
 	rxe-provider stock
 	equal "$(cat "$CONFIGURATION"/rxe.driver)" "driver rxe"
 	refused compgen -G "$LIBRARIES/libibverbs/librxe_rs*"
+	refused compgen -G "$LIBRARIES/librxedv*"
 	driven_by rxe
 }
 
@@ -54,7 +55,7 @@ other_release() {
 
 # As if it had been built for an interface version that this libibverbs does not have.
 other_interface() {
-	sed -i -E 's/IBVERBS_PRIVATE_[0-9]{2}/IBVERBS_PRIVATE_00/g' "$LIBRARIES"/libibverbs/librxe_rs-*.so
+	sed -i -E 's/IBVERBS_PRIVATE_[0-9]{2}/IBVERBS_PRIVATE_00/g' "$LIBRARIES"/librxedv.so.1
 	driven_by rxe 2>/tmp/message
 	grep "couldn't load driver 'librxe_rs" /tmp/message
 }
