@@ -6,7 +6,7 @@ use crate::host::{Machine, Memory, Tags};
 use crate::packet::Packet;
 use crate::roce::number::{Mtu, Psn, Qpn};
 use crate::roce::opcode::Transport;
-use crate::roce::qp::{Access, Attributes, Next, RETRY_FOREVER};
+use crate::roce::qp::{Access, Attributes, Next, State, RETRY_FOREVER};
 use crate::roce::receive::{Reply, Responder};
 use crate::roce::send::{Sender, Slot};
 use crate::roce::time::Nanos;
@@ -57,6 +57,7 @@ pub struct Endpoint {
     pub sender: Sender<Vec<Slot>>,
     pub responder: Responder<Vec<Reply>>,
     pub machine: Machine,
+    shares_receives: bool,
 }
 
 impl Endpoint {
@@ -71,7 +72,24 @@ impl Endpoint {
             sender,
             responder,
             machine: Machine::new(memory),
+            shares_receives: config.shares_receives,
         }
+    }
+
+    pub fn reset(&mut self) {
+        if let Some(tags) = &self.machine.tags {
+            self.responder.forget_unexpected(&mut tags.borrow_mut());
+        }
+        self.sender.restart(Psn::default());
+        self.responder.restart(Psn::default());
+        self.machine.reset(self.shares_receives);
+    }
+
+    /// Takes a queue pair that was reset to RTS.
+    pub fn connect(&mut self, psn: Psn) {
+        self.sender.restart(psn);
+        self.responder.restart(psn);
+        self.machine.state = State::ReadyToSend;
     }
 
     pub fn match_tags(&mut self, list: Tags) {

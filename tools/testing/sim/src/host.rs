@@ -119,6 +119,20 @@ impl Machine {
         }
     }
 
+    /// Drops all work, as a reset does. Receives that are shared stay posted.
+    pub fn reset(&mut self, shares_receives: bool) {
+        (self.state, self.claimed) = (State::Reset, None);
+        self.sends.clear();
+        if !shares_receives {
+            self.receives = Default::default();
+        }
+        if let Some(tags) = &self.tags {
+            let mut list = tags.borrow_mut();
+            while list.take_transfer(&mut self.transfers).is_some() {}
+        }
+        self.rendezvous = Rendezvous::default();
+    }
+
     pub fn put(&mut self, address: u64, data: &[u8]) -> Result<(), Denied> {
         let range = self.memory.range(address, data.len() as u32)?;
         if let Memory::Bytes(bytes) = &mut self.memory {

@@ -42,14 +42,23 @@ pub fn bitwise_crc32(seed: u32, bytes: &[u8]) -> u32 {
     })
 }
 
-/// Stands in for the kernel's CRC-32.
+/// Stands in for the kernel's CRC-32. A simulation spends much of its time here.
 pub fn crc32(seed: u32, bytes: &[u8]) -> u32 {
-    static TABLE: LazyLock<[u32; 256]> =
-        LazyLock::new(|| array::from_fn(|byte| bitwise_crc32(0, &[byte as u8])));
-    let table = &*TABLE;
-    bytes.iter().fold(seed, |crc, &byte| {
-        (crc >> 8) ^ table[usize::from(crc as u8 ^ byte)]
-    })
+    const STRIDE: usize = 16;
+    /// What each byte contributes from each place in a stride.
+    static TABLES: LazyLock<[[u32; 256]; STRIDE]> = LazyLock::new(|| {
+        array::from_fn(|place| {
+            array::from_fn(|byte| bitwise_crc32(byte as u32, &[0; STRIDE][place..]))
+        })
+    });
+    let (tables, strides) = (&*TABLES, bytes.chunks_exact(STRIDE));
+    let rest = strides.remainder();
+    let crc = strides.fold(seed, |crc, stride| {
+        let mixed = u128::from_le_bytes(stride.try_into().unwrap()) ^ u128::from(crc);
+        let places = tables.iter().zip(mixed.to_le_bytes());
+        places.fold(0, |crc, (table, byte)| crc ^ table[usize::from(byte)])
+    });
+    bitwise_crc32(crc, rest)
 }
 
 impl Packet {
@@ -76,7 +85,10 @@ impl Packet {
         let envelope = Envelope::parse(outer).ok_or(Counter::DropMalformed)?;
         let header = Header::parse(packet, packet.len())?;
         let (covered, trailer) = packet.split_last_chunk().unwrap();
-        if Icrc::new(&envelope, covered).finish() != *trailer {
+        let (headers, rest) = covered.split_at(header.len());
+        let mut icrc = Icrc::new(&envelope, headers);
+        icrc.extend(|crc| crc32(crc, rest));
+        if icrc.finish() != *trailer {
             return Err(Counter::DropBadIcrc);
         }
         let payload = packet[header.len()..][..header.payload_len as usize].to_vec();

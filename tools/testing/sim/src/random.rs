@@ -29,6 +29,11 @@ impl Random {
     }
 
     pub fn bytes(&mut self, len: usize) -> Vec<u8> {
-        (0..len).map(|_| self.long() as u8).collect()
+        let mut bytes = vec![0; len.next_multiple_of(8)];
+        for word in bytes.chunks_exact_mut(8) {
+            word.copy_from_slice(&self.long().to_le_bytes());
+        }
+        bytes.truncate(len);
+        bytes
     }
 }

@@ -12,6 +12,7 @@ mod tags;
 mod workload;
 mod world;
 
+use std::fmt::Debug;
 use std::{env, panic};
 
 use crate::roce::counter::Counter::{self, *};
@@ -30,23 +31,36 @@ fn setting(name: &str) -> Option<u64> {
     )
 }
 
-/// Runs the seeds, which between them must raise each of the counters in `exercised`.
-fn simulate(transport: Transport, exercised: &[Counter]) {
+/// Runs the seeds, which between them must come across all that is `wanted`.
+///
+/// `run` takes a seed and whether to trace it, and returns what it came across.
+fn sweep<T: Clone + Debug + PartialEq>(
+    wanted: &[T],
+    run: impl Fn(u64, bool) -> Vec<T> + panic::RefUnwindSafe,
+) {
     if let Some(seed) = setting("SIM_SEED") {
-        World::new(transport, seed, true).run();
+        run(seed, true);
         return;
     }
     let seeds = setting("SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
-    let mut missing = exercised.to_vec();
+    let mut missing = wanted.to_vec();
     for seed in 0..seeds {
-        let counters = panic::catch_unwind(|| World::new(transport, seed, false).run())
-            .unwrap_or_else(|_| panic!("{transport:?} failed; replay with: make sim SEED={seed}"));
-        missing.retain(|&counter| counters[counter as usize] == 0);
+        let seen = panic::catch_unwind(|| run(seed, false))
+            .unwrap_or_else(|_| panic!("replay with: make sim SEED={seed}"));
+        missing.retain(|item| !seen.contains(item));
     }
     assert!(
         seeds < DEFAULT_SEEDS || missing.is_empty(),
         "no seed reached {missing:?}"
     );
+}
+
+fn simulate(transport: Transport, exercised: &[Counter]) {
+    sweep(exercised, |seed, trace| {
+        let counters = World::new(transport, seed, trace).run();
+        let raised = |counter: &Counter| counters[*counter as usize] > 0;
+        exercised.iter().copied().filter(raised).collect()
+    });
 }
 
 const RELIABLE: &[Counter] = &[
@@ -58,6 +72,8 @@ const RELIABLE: &[Counter] = &[
     Probe,
     DropBadIcrc,
     DropStaleResponse,
+    DropQpState,
+    RetryExceeded,
 ];
 
 #[test]
@@ -79,41 +95,19 @@ fn uc() {
             DropRefused,
             DropNoReceive,
             DropBadIcrc,
+            DropQpState,
         ],
     );
 }
 
 #[test]
 fn ud() {
-    simulate(Transport::Ud, &[DropNoReceive, DropBadIcrc]);
+    simulate(Transport::Ud, &[DropNoReceive, DropBadIcrc, DropQpState]);
 }
 
 #[test]
 fn tag_matching() {
-    use Sight::*;
-
-    let seeds = match setting("SIM_SEED") {
-        Some(seed) => seed..seed + 1,
-        None => 0..setting("SIM_SEEDS").unwrap_or(DEFAULT_SEEDS),
-    };
-    let mut missing = vec![
-        Eager,
-        LongEager,
-        Rendezvous,
-        Incomplete,
-        ListedTooLate,
-        DeletedTooLate,
-        SyncWanted,
-    ];
-    for seed in seeds.clone() {
-        let sights = panic::catch_unwind(|| Race::new(seed).run())
-            .unwrap_or_else(|_| panic!("tag matching failed; replay with: make sim SEED={seed}"));
-        missing.retain(|sight| !sights.contains(sight));
-    }
-    assert!(
-        seeds.count() < DEFAULT_SEEDS as usize || missing.is_empty(),
-        "no seed reached {missing:?}"
-    );
+    sweep(Sight::ALL, |seed, _| Race::new(seed).run());
 }
 
 #[test]

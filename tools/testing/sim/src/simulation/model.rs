@@ -8,11 +8,13 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::workload::INBOX;
+use super::workload::{INBOX, WHOLE_REGION};
 use crate::endpoint::Config;
 use crate::host::{Output, FIRST_SRQ, QUEUES};
 use crate::packet::Packet;
+use crate::roce::number::Key;
 use crate::roce::opcode::{Extra, Operation, Transport};
+use crate::roce::qp::Event;
 use crate::roce::work::{Received, Request, Status, Verb};
 
 /// A request packet, and what the responder does on taking it.
@@ -30,8 +32,21 @@ struct Pending {
     reads: Range<usize>,
 }
 
+/// What has become of one end of the connection.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Alive,
+    /// It only flushes. Its oldest request ends with this status.
+    Failed(Status),
+    /// It does nothing at all.
+    Reset,
+}
+
 pub struct Model {
     config: Config,
+    pub requester: Fate,
+    pub responder: Fate,
+    last_receive_reached: bool,
     requester_memory: Vec<u8>,
     /// As it will be when all requests so far are carried out.
     responder_memory: Vec<u8>,
@@ -53,6 +68,9 @@ impl Model {
     pub fn new(config: Config, requester_memory: &[u8], responder_memory: &[u8]) -> Self {
         Self {
             config,
+            requester: Fate::Alive,
+            responder: Fate::Alive,
+            last_receive_reached: false,
             requester_memory: requester_memory.to_vec(),
             responder_memory: responder_memory.to_vec(),
             pending: VecDeque::new(),
@@ -73,10 +91,7 @@ impl Model {
     }
 
     fn is_reliable(&self) -> bool {
-        matches!(
-            self.config.attributes.transport,
-            Transport::Rc | Transport::Xrc
-        )
+        self.config.attributes.transport.is_reliable()
     }
 
     /// Predicts `request`, after adding what a correct application would: a fence if it changes
@@ -98,7 +113,7 @@ impl Model {
             }
             Verb::Remote(Operation::Flush) => self.at_responder.push_back(Output::Flushed {
                 target: request.target,
-                whole_region: false,
+                whole_region: request.flush & WHOLE_REGION != 0,
             }),
             Verb::Remote(operation) => {
                 let overlaps = |p: &Pending| p.reads.start < range.end && start < p.reads.end;
@@ -177,6 +192,9 @@ impl Model {
             }
             let delivers = index + 1 == packets && (is_send || request.extra_kind != Extra::None);
             if delivers {
+                if request.extra_kind == Extra::Invalidate {
+                    effects.push(Output::Invalidated(Key(request.extra)));
+                }
                 let queue = (request.srq.get() - FIRST_SRQ) as usize;
                 self.receives_wanted[queue] += 1;
                 let received = Received {
@@ -206,7 +224,7 @@ impl Model {
 
     /// An unreliable responder takes exactly the unbroken messages for which it has a receive.
     pub fn arrive(&mut self, burst: &[Packet]) {
-        if self.is_reliable() {
+        if self.is_reliable() || self.responder != Fate::Alive {
             return;
         }
         let mut receives = self.receives_posted[0] - self.receives_ended[0];
@@ -224,6 +242,15 @@ impl Model {
     }
 
     pub fn check_requester(&mut self, output: Output) {
+        match (self.requester, &output) {
+            (Fate::Alive, _) => {}
+            (Fate::Failed(due), &Output::Retired { id, status, .. }) => {
+                let oldest = self.pending.pop_front().map(|oldest| oldest.id);
+                self.requester = Fate::Failed(Status::Flushed);
+                return assert_eq!((Some(id), status), (oldest, due));
+            }
+            (fate, _) => panic!("{output:?} from a requester that is {fate:?}"),
+        }
         if let Output::Executed(id) = output {
             return assert_eq!(Some(id), self.local_verbs.pop_front());
         }
@@ -246,8 +273,31 @@ impl Model {
             );
             self.receives_ended[*queue] += 1;
         }
-        assert_eq!(Some(output), self.at_responder.pop_front());
-        self.effects_seen += 1;
+        match (self.responder, output) {
+            (Fate::Alive, output) => {
+                assert_eq!(Some(output), self.at_responder.pop_front());
+                self.effects_seen += 1;
+            }
+            (Fate::Failed(_), Output::Received(_, received)) if !self.last_receive_reached => {
+                assert_eq!(received.status, Status::Flushed)
+            }
+            (Fate::Failed(_), Output::Raised(Event::LastReceiveReached)) => {
+                assert!(!std::mem::replace(&mut self.last_receive_reached, true))
+            }
+            (fate, output) => panic!("{output:?} from a responder that is {fate:?}"),
+        }
+    }
+
+    pub fn check_requests_flushed(&self) {
+        assert_eq!(self.outstanding(), 0, "requests were not flushed");
+    }
+
+    pub fn check_receives_flushed(&self) {
+        assert_eq!(self.last_receive_reached, self.config.shares_receives);
+        assert!(
+            self.config.shares_receives || self.receives_ended == self.receives_posted,
+            "receives were not flushed"
+        );
     }
 
     pub fn check_end(&self) {

@@ -85,6 +85,10 @@ impl Link {
         }
     }
 
+    pub fn clear(&mut self) {
+        self.in_flight.clear();
+    }
+
     pub fn next_arrival(&self) -> Option<Nanos> {
         self.in_flight.keys().next().map(|&(time, _)| time)
     }

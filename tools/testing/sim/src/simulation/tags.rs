@@ -31,9 +31,21 @@ const ORDINARY: u64 = 1 << 40;
 const TICK: Nanos = 20_000;
 const MASKS: [u64; 6] = [!0, !0, !0, 0xff, 0xff << 56, 0];
 
-/// What a run may come across. The seeds must reach each.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sight {
+macro_rules! sights {
+    ($($name:ident,)*) => {
+        /// What a run may come across. The seeds must reach each.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Sight {
+            $($name,)*
+        }
+
+        impl Sight {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+
+sights! {
     Eager,
     LongEager,
     Rendezvous,

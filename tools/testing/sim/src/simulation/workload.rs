@@ -6,7 +6,7 @@ use crate::endpoint::QKEY;
 use crate::host::{FIRST_SRQ, KEY, PRIVATE_KEY, QUEUES};
 use crate::random::Random;
 use crate::roce::header::Target;
-use crate::roce::number::SrqNumber;
+use crate::roce::number::{Key, SrqNumber};
 use crate::roce::opcode::{Extra, Operation, Transport};
 use crate::roce::qp::Attributes;
 use crate::roce::work::{LocalVerb, Request, Verb};
@@ -22,6 +22,8 @@ const LANDING: u64 = 2 * AREA;
 /// Where received messages go.
 pub const INBOX: u64 = 3 * AREA;
 pub const MEMORY_LEN: usize = 4 * AREA as usize;
+/// The selectivity level of a FLUSH.
+pub const WHOLE_REGION: u8 = 0x10;
 
 /// Returns a request and the address of its buffer.
 pub fn request(id: u64, attributes: &Attributes, random: &mut Random) -> (Request, u64) {
@@ -72,7 +74,7 @@ pub fn request(id: u64, attributes: &Attributes, random: &mut Random) -> (Reques
         },
         operand: random.long(),
         compare: random.long(),
-        flush: 1,
+        flush: random.pick(&[1, 2, 3]) | random.pick(&[0, WHOLE_REGION]),
         srq: SrqNumber::new(FIRST_SRQ + queue),
         peer: attributes.peer,
         qkey: QKEY,
@@ -86,6 +88,9 @@ pub fn request(id: u64, attributes: &Attributes, random: &mut Random) -> (Reques
         ]));
     } else if matches!(operation, Send | Write) && random.percent(40) {
         (request.extra_kind, request.extra) = (Extra::Immediate, random.word());
+    } else if operation == Send && attributes.transport.is_reliable() && random.percent(20) {
+        let key = Key::new(1 + id as u32, 0);
+        (request.extra_kind, request.extra) = (Extra::Invalidate, key.0);
     }
     let area = match operation {
         Send | Write | AtomicWrite => SOURCE,

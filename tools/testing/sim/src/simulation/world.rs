@@ -4,7 +4,7 @@
 
 use std::mem::take;
 
-use super::model::Model;
+use super::model::{Fate, Model};
 use super::network::{Faults, Link};
 use super::workload::{self, INBOX, MAX_LEN, MEMORY_LEN};
 use crate::endpoint::{Config, Endpoint};
@@ -14,11 +14,11 @@ use crate::random::Random;
 use crate::roce::counter::Counter;
 use crate::roce::envelope::Flow;
 use crate::roce::header::Header;
-use crate::roce::number::Mtu;
-use crate::roce::opcode::Transport;
+use crate::roce::number::{Key, Mtu};
+use crate::roce::opcode::{Extra, Transport};
 use crate::roce::qp::{Event, Next, State};
 use crate::roce::time::{ack_timeout, Nanos};
-use crate::roce::work::Receive;
+use crate::roce::work::{Receive, Status};
 
 /// Faults pause after this many ACK timeouts without a completion, before the retries are used up.
 const PATIENCE: Nanos = 4;
@@ -50,6 +50,9 @@ struct Scenario {
     max_budget: u64,
     /// The chance in percent that a receive is posted in good time.
     punctuality: u64,
+    /// How many more times a node breaks the connection, and the mean number of steps before it does.
+    breaks: u32,
+    steps_to_break: u64,
 }
 
 impl Scenario {
@@ -57,6 +60,7 @@ impl Scenario {
         let psns = [random.word(), 0xff_ffff - random.below(200) as u32];
         let mut config = Config::new(transport, random.pick(&psns));
         config.slots = 1 << random.below(8);
+        config.shares_receives |= transport != Transport::Uc && random.percent(20);
         config.attributes.mtu = random.pick(&Mtu::ALL);
         config.attributes.timeout = random.pick(&[0, 10, 12, 14, 14, 18]);
         config.attributes.min_rnr_timer = random.pick(&[1, 5, 12, 16]);
@@ -82,6 +86,8 @@ impl Scenario {
             depth: random.pick(&[1, 4, 32, 128]),
             max_budget: random.pick(&[1, 4, 64, 500]),
             punctuality: random.pick(&[10, 70, 100]),
+            breaks: random.pick(&[0, 0, 1, 3]),
+            steps_to_break: random.pick(&[10, 100, 1000]),
         }
     }
 }
@@ -91,6 +97,8 @@ pub struct World {
     nodes: [Node; 2],
     random: Random,
     now: Nanos,
+    /// Set while the connection is broken.
+    reconnect_at: Option<Nanos>,
     trace: bool,
 }
 
@@ -118,6 +126,7 @@ impl World {
             nodes,
             random,
             now: 0,
+            reconnect_at: None,
             trace,
         }
     }
@@ -130,8 +139,13 @@ impl World {
             assert!(steps < MAX_STEPS, "the run does not end");
             // Running late gathers packets into bursts.
             self.now = self.now.max(next) + self.random.below(self.scenario.latency / 4);
+            if self.reconnect_at.take_if(|at| *at <= self.now).is_some() {
+                self.reconnect();
+            }
             for me in 0..2 {
+                self.perhaps_break(me);
                 self.step(me);
+                self.check_flushed(me);
             }
         }
         for node in &self.nodes {
@@ -151,14 +165,82 @@ impl World {
                 n.inbound.next_arrival(),
             ]
         };
-        self.nodes.iter().flat_map(times).flatten().min()
+        let times = self.nodes.iter().flat_map(times);
+        times.chain([self.reconnect_at]).flatten().min()
+    }
+
+    /// Resets a node, or moves it to the error state. Its peer is not told, and carries on.
+    fn perhaps_break(&mut self, me: usize) {
+        let scenario = &mut self.scenario;
+        if scenario.breaks == 0 || self.random.below(scenario.steps_to_break) != 0 {
+            return;
+        }
+        scenario.breaks -= 1;
+        // The longest is time enough for the peer to use up its retries.
+        let timeout = ack_timeout(scenario.config.attributes.timeout).unwrap_or(1);
+        let longest = self.random.pick(&[1, 10 * scenario.latency, 50 * timeout]);
+        self.reconnect_at = Some(self.now + self.random.below(longest));
+        if self.is_alive(me) && self.random.percent(50) {
+            self.nodes[me].endpoint.machine.state = State::Error;
+            self.befall(me, Fate::Failed(Status::Flushed));
+        } else {
+            self.nodes[me].endpoint.reset();
+            self.befall(me, Fate::Reset);
+        }
+    }
+
+    fn befall(&mut self, me: usize, fate: Fate) {
+        self.log(me, "!", || format!("{fate:?}"));
+        self.nodes[1 - me].model.responder = fate;
+        let node = &mut self.nodes[me];
+        node.model.requester = fate;
+        (node.sender_at, node.responder_at) = (Some(self.now), Some(self.now));
+    }
+
+    fn is_alive(&self, me: usize) -> bool {
+        self.nodes[me].model.requester == Fate::Alive
+    }
+
+    fn check_flushed(&self, me: usize) {
+        let node = &self.nodes[me];
+        let idle = node.sender_at.or(node.responder_at).is_none();
+        if idle && node.endpoint.machine.state == State::Error {
+            node.model.check_requests_flushed();
+            self.nodes[1 - me].model.check_receives_flushed();
+        }
+    }
+
+    /// Resets both nodes and starts afresh, among the packets of the old connection.
+    fn reconnect(&mut self) {
+        let config = &mut self.scenario.config;
+        config.psn = config
+            .psn
+            .plus((1 << 20) + self.random.below(1 << 20) as u32);
+        let configs = [*config, config.mirrored()];
+        let memories = self.nodes.each_ref().map(|node| {
+            let memory = &node.endpoint.machine.memory;
+            memory.read(0, MEMORY_LEN as u32).unwrap()
+        });
+        for (me, config) in configs.into_iter().enumerate() {
+            let node = &mut self.nodes[me];
+            node.endpoint.reset();
+            node.endpoint.machine.receives = Default::default();
+            node.endpoint.connect(config.psn);
+            node.model = Model::new(config, &memories[me], &memories[1 - me]);
+            node.application_at = Some(self.now);
+            // An unreliable responder takes any PSN, so its owner has to wait for old packets to die.
+            if !config.attributes.transport.is_reliable() {
+                node.inbound.clear();
+            }
+            self.log(me, "!", || format!("connected at {:?}", config.psn));
+        }
     }
 
     /// A half runs only when the kernel would run it, so a wrong [`Next`] shows as a hang.
     fn step(&mut self, me: usize) {
         let now = self.now;
         let due = |at: &mut Option<Nanos>| at.take_if(|at| *at <= now).is_some();
-        if due(&mut self.nodes[me].application_at) {
+        if due(&mut self.nodes[me].application_at) && self.is_alive(me) {
             self.post_receives(me);
             self.post_sends(me);
         }
@@ -219,6 +301,9 @@ impl World {
             assert_eq!(node.endpoint.machine.state, State::SendDrain);
             node.endpoint.machine.state = State::ReadyToSend;
             node.sender_at = Some(self.now);
+        } else if output == Output::Entered(State::Error) {
+            assert!(!self.is_alive(1 - me), "gave up on a peer that is alive");
+            self.befall(me, Fate::Failed(Status::RetryExceeded));
         } else {
             node.model.check_requester(output);
             node.last_completion = self.now;
@@ -227,7 +312,9 @@ impl World {
     }
 
     fn post_sends(&mut self, me: usize) {
-        let (node, scenario) = (&mut self.nodes[me], &self.scenario);
+        let [a, b] = &mut self.nodes;
+        let (node, peer) = if me == 0 { (a, b) } else { (b, a) };
+        let scenario = &self.scenario;
         let attributes = node.endpoint.sender.attributes;
         let mut batch = 1 + self.random.below(scenario.depth as u64);
         while batch > 0
@@ -240,6 +327,9 @@ impl World {
             let (mut request, buffer) =
                 workload::request(node.posted, &attributes, &mut self.random);
             node.model.post(&mut request, buffer);
+            if request.extra_kind == Extra::Invalidate {
+                peer.endpoint.machine.keys.push(Key(request.extra));
+            }
             if self.trace {
                 println!("{:>12} {me} post {request:?}", self.now);
             }
@@ -306,6 +396,7 @@ impl World {
                 return true;
             };
             self.log(me, ">", || describe(&packet.header));
+            assert!(self.is_alive(me), "a packet from a queue pair that is down");
             let endpoint = &mut self.nodes[me].endpoint;
             assert_eq!(packet.header.destination, endpoint.sender.attributes.peer);
             endpoint.machine.counters[Counter::SentPackets as usize] += 1;
