@@ -57,6 +57,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
             // What lies beyond the part of a READ that was asked for says nothing about that part.
             _ if !in_turn && packet >= self.window.next && self.window.is_within_long_read() => {}
+            // Between two parts the responder goes on to what follows, so nothing need be lost.
+            _ if !in_turn && self.window.acked < self.window.sent_at_split => {
+                if self.recovery.loss() {
+                    self.go_back(host);
+                }
+            }
             // The response passed a request whose own reply is missing.
             _ if !in_turn => self.recover(host),
             _ if is_ack => {}
@@ -156,10 +162,14 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
     }
 
+    fn go_back(&mut self, host: &mut impl SendHost) {
+        host.count(Counter::Retry);
+        self.window.rewind();
+    }
+
     fn retry(&mut self, host: &mut impl SendHost) {
         if self.recovery.spend_retry(&self.attributes) {
-            host.count(Counter::Retry);
-            self.window.rewind();
+            self.go_back(host);
         } else {
             host.count(Counter::RetryExceeded);
             self.fail(Status::RetryExceeded, host);

@@ -181,6 +181,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                     .saturating_add(needs_reply.into());
             }
         }
+        if needs_reply && !ends {
+            self.window.sent_at_split = self.window.sent;
+        }
         self.window.advance(upto);
         if !reliable {
             self.window.acknowledge(upto);

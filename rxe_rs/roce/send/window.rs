@@ -59,6 +59,8 @@ pub(super) struct Window<S> {
     assigned: u64,
     /// One past the latest packet that asked for a response.
     pub(super) asked: u64,
+    /// What `sent` was when a READ was last asked for in part.
+    pub(super) sent_at_split: u64,
     /// Started requests that wait for a reply of their own.
     pub(super) awaiting_reply: u8,
 }
@@ -76,6 +78,7 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
             sent: 0,
             assigned: 0,
             asked: 0,
+            sent_at_split: 0,
             awaiting_reply: 0,
         }
     }
@@ -84,7 +87,7 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
         (self.head, self.cursor, self.tail) = (0, 0, 0);
         (self.acked, self.next, self.sent, self.assigned, self.asked) = (0, 0, 0, 0, 0);
         self.base = psn;
-        self.awaiting_reply = 0;
+        (self.sent_at_split, self.awaiting_reply) = (0, 0);
     }
 
     pub(super) fn psn(&self, packet: u64) -> Psn {

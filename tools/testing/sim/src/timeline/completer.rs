@@ -131,6 +131,25 @@ fn a_long_read_is_asked_for_again_one_window_at_a_time() {
 }
 
 #[test]
+fn an_ack_between_the_parts_of_a_read_costs_no_retry() {
+    play_with(
+        RELIABLE,
+        |config| config.attributes.retry_count = 0,
+        "post 1 read len=9000
+         > READ 0 at=0 len=9000
+         < RESPONSE_FIRST 0 data=0+256
+         = store 0 data=0+256
+         wait 40000000
+         > READ 1 at=256 len=256
+         < RESPONSE_ONLY 1 data=256+256
+         = store 256 data=256+256
+         > READ 2 at=512 len=8488
+         < ACK 35
+         > READ 2 at=512 len=8488",
+    );
+}
+
+#[test]
 fn a_gap_in_a_read_asks_once_for_the_rest() {
     play(
         RELIABLE,
