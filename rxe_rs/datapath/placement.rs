@@ -83,7 +83,7 @@ impl Placement {
         here.other(qp.get()).map_or(Doorbell::Here, Doorbell::On)
     }
 
-    pub(super) fn set_polling(&self, polling: bool) {
+    fn set_polling(&self, polling: bool) {
         self.polling.store(polling);
         smp_mb(Full);
     }
@@ -152,16 +152,26 @@ impl Habit {
         placement.streaming.store(self.runs >= STREAM_RUNS);
     }
 
-    pub(super) fn is_polling(&self) -> bool {
-        self.polling
-    }
-
-    /// Decides whether to look at the ring again unasked.
-    pub(super) fn settle(&mut self, placement: &Placement, now: Nanos, ready: bool) -> bool {
-        self.polling = ready
+    /// Decides whether to go on polling, and tells the doorbell and `announce` of a change.
+    ///
+    /// Returns whether to look at the ring again unasked.
+    pub(super) fn settle(
+        &mut self,
+        placement: &Placement,
+        now: Nanos,
+        ready: bool,
+        announce: impl FnOnce(bool),
+    ) -> bool {
+        let polling = ready
             && self.runs >= STREAM_RUNS
             && now.saturating_sub(self.last_post) <= POLL_TIME
             && placement.is_off_posting_cpu();
-        self.polling
+        let was_polling = core::mem::replace(&mut self.polling, polling);
+        if polling != was_polling {
+            announce(polling);
+            placement.set_polling(polling);
+        }
+        // The run after the last that polls finds what was posted without a doorbell meanwhile.
+        polling || was_polling
     }
 }

@@ -114,22 +114,15 @@ impl Side for SendSide {
             link.responder_flushed.store(false);
             qp.raise(Event::LastReceiveReached);
         }
-        let was_polling = self.habit.is_polling();
         if let Some(len) = host.fetched {
             self.bulk = len as usize >= BULK;
             self.habit.note_posts(&qp.placement, now, len, ahead);
         }
         qp.placement
             .set_bulk(self.bulk && self.sender.expects_work());
-        let polling = self
-            .habit
-            .settle(&qp.placement, now, host.run.state == State::ReadyToSend);
-        if polling != was_polling {
-            host.queue.announce_polling(polling);
-            qp.placement.set_polling(polling);
-        }
-        // The run after the last that polls finds what was posted without a doorbell meanwhile.
-        if polling || was_polling {
+        let ready = host.run.state == State::ReadyToSend;
+        let announce = |polling| host.queue.announce_polling(polling);
+        if self.habit.settle(&qp.placement, now, ready, announce) {
             next = Next::Soon;
         }
         Wish {

@@ -34,6 +34,8 @@ pub(crate) mod c {
 
 use std::alloc::{alloc, Layout};
 use std::ffi::c_int;
+// The model checks build `ring` with other atomics.
+use std::sync::atomic;
 use std::{io, ptr, slice};
 
 use crate::{require, Errno, Result, EINVAL, ENOMEM};

@@ -9,9 +9,9 @@ use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::slice;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{fence, AtomicU32};
 
+use super::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use super::atomic::{fence, AtomicU32};
 use super::c;
 use super::mapping::Mapping;
 use super::parent::Allocation;
