@@ -15,6 +15,17 @@
     clippy::unwrap_used
 )]
 
+// On Linux 7.2, `kernel::` leads here, to the real crate with its gaps filled.
+#[cfg(linux_7_2)]
+extern crate kernel as stock_kernel;
+#[cfg(linux_7_2)]
+extern crate self as kernel;
+#[cfg(linux_7_2)]
+use {
+    os::backports::{prelude, sync},
+    stock_kernel::*,
+};
+
 mod datapath;
 mod os;
 mod roce;

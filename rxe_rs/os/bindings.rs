@@ -28,5 +28,7 @@
 type __kernel_size_t = usize;
 type __kernel_ssize_t = isize;
 type __kernel_ptrdiff_t = isize;
+#[cfg(linux_7_2)]
+pub(crate) type kvfree_rcu_head = callback_head;
 
 include!(env!("RXE_RS_BINDINGS"));

@@ -19,6 +19,7 @@
 #include <linux/rtnetlink.h>
 #include <linux/sched/isolation.h>
 #include <linux/sched/mm.h>
+#include <linux/version.h>
 #include <linux/vmalloc.h>
 #include <net/addrconf.h>
 #include <net/ip6_checksum.h>
@@ -35,6 +36,7 @@
 #include <uapi/rdma/rdma_user_rxe.h>
 #include <uapi/rdma/rdma_user_rxe_rs.h>
 
+#include "helpers/backports.c"
 #include "helpers/memory.c"
 #include "helpers/module.c"
 #include "helpers/netdev.c"

@@ -4,6 +4,8 @@
 //!
 //! All of the module's `unsafe` code is here. Nothing here knows the driver above it.
 
+#[cfg(linux_7_2)]
+pub(crate) mod backports;
 mod bindings;
 pub(crate) mod bottom_half;
 pub(crate) mod cpu;

@@ -114,6 +114,7 @@ impl Driver for Link {
     }
 
     fn query_device(&self, attr: &mut c::ib_device_attr, extensions: u64) {
+        let (objects, sges) = (reported(MAX_OBJECTS), reported(limits::MAX_SGE));
         let rd_atomic = limits::MAX_RD_ATOMIC.into();
         attr.vendor_id = VENDOR_ID;
         attr.device_cap_flags = CAPABILITIES as u64;
@@ -122,13 +123,12 @@ impl Driver for Link {
         attr.max_mr_size = u64::MAX;
         attr.page_size_cap = 0xffff_f000;
         attr.max_fast_reg_page_list_len = limits::MAX_FAST_REG_PAGES;
-        (attr.max_pd, attr.max_ah, attr.max_mr, attr.max_mw) =
-            (MAX_OBJECTS, MAX_OBJECTS, MAX_OBJECTS, MAX_OBJECTS);
-        (attr.max_cq, attr.max_cqe) = (MAX_OBJECTS, limits::MAX_CQE);
-        (attr.max_qp, attr.max_qp_wr) = (MAX_OBJECTS, limits::MAX_WR);
-        (attr.max_srq, attr.max_srq_wr) = (MAX_OBJECTS, limits::MAX_WR);
-        (attr.max_send_sge, attr.max_recv_sge) = (limits::MAX_SGE, limits::MAX_SGE);
-        (attr.max_sge_rd, attr.max_srq_sge) = (limits::MAX_SGE, limits::MAX_SGE);
+        (attr.max_pd, attr.max_ah, attr.max_mr, attr.max_mw) = (objects, objects, objects, objects);
+        (attr.max_cq, attr.max_cqe) = (objects, reported(limits::MAX_CQE));
+        (attr.max_qp, attr.max_qp_wr) = (objects, reported(limits::MAX_WR));
+        (attr.max_srq, attr.max_srq_wr) = (objects, reported(limits::MAX_WR));
+        (attr.max_send_sge, attr.max_recv_sge) = (sges, sges);
+        (attr.max_sge_rd, attr.max_srq_sge) = (sges, sges);
         (attr.max_qp_rd_atom, attr.max_qp_init_rd_atom) = (rd_atomic, rd_atomic);
         attr.kernel_cap_flags = c::IBK_ON_DEMAND_PAGING.into();
         attr.odp_caps.general_caps = (c::IB_ODP_SUPPORT | c::IB_ODP_SUPPORT_IMPLICIT).into();
@@ -136,10 +136,10 @@ impl Driver for Link {
         odp.rc_odp_caps = ODP_RELIABLE | c::IB_ODP_SUPPORT_FLUSH | c::IB_ODP_SUPPORT_ATOMIC_WRITE;
         odp.xrc_odp_caps = ODP_RELIABLE & !c::IB_ODP_SUPPORT_RECV;
         (odp.uc_odp_caps, odp.ud_odp_caps) = (ODP_UNRELIABLE, ODP_MESSAGES);
-        attr.max_mcast_grp = limits::MAX_GROUP_ATTACHMENTS;
-        attr.max_total_mcast_qp_attach = limits::MAX_GROUP_ATTACHMENTS;
-        attr.max_mcast_qp_attach = limits::MAX_QPS_PER_GROUP;
-        attr.max_res_rd_atom = MAX_OBJECTS.saturating_mul(rd_atomic);
+        attr.max_mcast_grp = reported(limits::MAX_GROUP_ATTACHMENTS);
+        attr.max_total_mcast_qp_attach = reported(limits::MAX_GROUP_ATTACHMENTS);
+        attr.max_mcast_qp_attach = reported(limits::MAX_QPS_PER_GROUP);
+        attr.max_res_rd_atom = reported(MAX_OBJECTS.saturating_mul(limits::MAX_RD_ATOMIC.into()));
 
         // The stock provider would pass these on to programs, and then refuse their verbs.
         let agreed = |feature| extensions & u64::from(feature) != 0;
@@ -236,6 +236,11 @@ impl Link {
         self.device.set_active_mtu(mtu);
         mtu
     }
+}
+
+/// A limit as `ib_device_attr` holds it, which is signed before Linux 7.3.
+fn reported<T: TryFrom<u32> + Default>(limit: u32) -> T {
+    limit.try_into().unwrap_or_default()
 }
 
 impl Drop for Link {

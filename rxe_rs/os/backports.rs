@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the `kernel` crate of Linux 7.3 has and that of 7.2 lacks, under the same paths.
+//!
+//! On 7.2 the crate root puts these modules in place of the real ones, so the rest of the module is
+//! written for 7.3 alone.
+
+pub(crate) mod prelude {
+    pub(crate) use stock_kernel::prelude::*;
+
+    macro_rules! declare_errors {
+        ($($name:ident),*) => {$(
+            // SAFETY: `Error` wraps a `NonZeroI32` of the same size, which holds a negated errno.
+            pub(crate) const $name: Error =
+                unsafe { core::mem::transmute(-(stock_kernel::bindings::$name as i32)) };
+        )*};
+    }
+    declare_errors!(EAFNOSUPPORT, ENETDOWN, ENETUNREACH, EOPNOTSUPP);
+}
+
+pub(crate) mod sync {
+    pub(crate) use stock_kernel::sync::*;
+
+    use crate::os::bindings;
+    use lock::{spinlock::SpinLockBackend, Backend, Lock};
+
+    pub(crate) mod barrier {
+        pub(crate) fn smp_mb(_: stock_kernel::sync::atomic::Full) {
+            stock_kernel::sync::barrier::smp_mb();
+        }
+    }
+
+    pub(crate) mod rcu {
+        pub(crate) use stock_kernel::sync::rcu::*;
+
+        pub(crate) fn synchronize_rcu() {
+            // SAFETY: It has no requirement but that the caller may sleep.
+            unsafe { stock_kernel::bindings::synchronize_rcu() };
+        }
+    }
+
+    /// A spinlock that keeps interrupts off until the last such lock is released, in any order.
+    pub(crate) type SpinLockIrq<T> = Lock<T, SpinLockIrqBackend>;
+
+    macro_rules! new_spinlock_irq {
+        ($inner:expr) => {
+            kernel::sync::SpinLockIrq::new(
+                $inner,
+                kernel::optional_name!(),
+                kernel::static_lock_class!(),
+            )
+        };
+    }
+    pub(crate) use new_spinlock_irq;
+
+    pub(crate) struct SpinLockIrqBackend;
+
+    // SAFETY: Locking is left to `SpinLockBackend`, and the default `relock` calls `lock`.
+    unsafe impl Backend for SpinLockIrqBackend {
+        type State = <SpinLockBackend as Backend>::State;
+        type GuardState = ();
+
+        unsafe fn init(
+            lock: *mut Self::State,
+            name: *const stock_kernel::ffi::c_char,
+            key: *mut stock_kernel::bindings::lock_class_key,
+        ) {
+            // SAFETY: The requirements are the same as this function's.
+            unsafe { SpinLockBackend::init(lock, name, key) }
+        }
+
+        unsafe fn lock(lock: *mut Self::State) {
+            // SAFETY: The caller has initialised `lock`, and `unlock` lets interrupts in again.
+            unsafe {
+                bindings::rdma_rs_hold_interrupts();
+                SpinLockBackend::lock(lock)
+            }
+        }
+
+        unsafe fn try_lock(lock: *mut Self::State) -> Option<()> {
+            // SAFETY: As in `lock`. Without a guard, the hold is given up here.
+            unsafe {
+                bindings::rdma_rs_hold_interrupts();
+                let taken = SpinLockBackend::try_lock(lock);
+                if taken.is_none() {
+                    bindings::rdma_rs_release_interrupts();
+                }
+                taken
+            }
+        }
+
+        unsafe fn unlock(lock: *mut Self::State, (): &()) {
+            // SAFETY: The caller owns `lock`, and with it one hold on this CPU.
+            unsafe {
+                SpinLockBackend::unlock(lock, &());
+                bindings::rdma_rs_release_interrupts();
+            }
+        }
+
+        unsafe fn assert_is_held(lock: *mut Self::State) {
+            // SAFETY: The requirements are the same as this function's.
+            unsafe { SpinLockBackend::assert_is_held(lock) }
+        }
+    }
+}
