@@ -19,6 +19,7 @@ VM = tools/testing/vm $(TARGET)
 DRIVER := rxe_rs
 
 .PHONY: module provider lab demo shell test lint sim bench bench-scale bench-programs test-programs clean help
+.PHONY: test-debug debug-modules
 
 ifdef KDIR
 KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR) MO=$(BUILD)/module \
@@ -47,6 +48,14 @@ shell:
 
 test:
 	@tools/testing/run-tests $(TARGET) $(foreach suite,$(SUITES),'$(suite)')
+
+test-debug:
+	@tools/testing/run-tests $(TARGET) --debug $(foreach suite,$(SUITES),'$(suite)')
+
+debug-modules:
+	@$(LAB)/setup --debug
+	@$(LAB)/enter make -s BUILD=$(BUILD)/debug KDIR=/opt/debug-kernel/source CC=clang module
+	@$(LAB)/enter make -s -C tools/testing/selftests debug-modules
 
 lint:
 	@tools/testing/run-tests lint
@@ -80,6 +89,7 @@ help:
 	@echo 'make demo       Boot a guest, add devices, run rping and perftest on RC and XRC'
 	@echo 'make shell      A guest prompt with devices ready'
 	@echo 'make test       All that CI runs; SUITES="verbs loss:ipv6" selects'
+	@echo 'make test-debug The guest suites under KASAN, lockdep and kmemleak; compiles a kernel once'
 	@echo 'make lint       Formatters and linters only'
 	@echo 'make sim        A long simulation of the protocol; SEEDS=n sets its length, SEED=n replays'
 	@echo 'make bench      rxe_rs against rdma_rxe and TCP; BENCH="--runs 1 write-bw" selects'

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from profiler import Profiler
 
@@ -36,7 +36,19 @@ KERNEL_TROUBLE = re.compile(
     r"WARNING:|\bBUG:|kernel BUG|Oops|Kernel panic|general protection fault|UBSAN:|cut here"
     r"|(soft|hard) lockup|detected (expedited )?stall|blocked for more than"
     r"|waiting for \S+ to become free|rust_kernel: panicked|vm: kernel tainted"
+    r"|vm: debug check failed"
 )
+
+
+class Kernel(NamedTuple):
+    name: str
+    directory: Path
+    build: Path  # Holds what is built for this kernel.
+    memory: str
+
+
+STOCK = Kernel("stock", Path("/opt/kernel"), BUILD, "2G")
+DEBUG = Kernel("debug", Path("/opt/debug-kernel"), BUILD / "debug", "3G")
 
 
 class Output:
@@ -69,6 +81,8 @@ class Guest:
         self.name = f"{'peer' if index else 'guest'} ({options.driver[index]})"
         self.directory = run / str(index)
         self.directory.mkdir()
+        self.kernel = DEBUG if options.debug and not index else STOCK
+        initramfs = self.prepare_files()
         self.write_job(index, options)
         prefix = b"# peer: " if index else b""
         self.outputs = [
@@ -84,8 +98,8 @@ class Guest:
         # TCG copies byte by byte when the guest believes that string instructions are fast.
         command = shlex.split(f"""
             setpriv --pdeathsig KILL qemu-system-x86_64 -nodefaults -no-reboot -display none
-            {processors} -cpu max,-erms,-fsrm -m 2G -nic none
-            -kernel /opt/kernel/vmlinuz -initrd initramfs.cpio
+            {processors} -cpu max,-erms,-fsrm -m {self.kernel.memory} -nic none
+            -kernel {self.kernel.directory}/vmlinuz -initrd {initramfs.relative_to(BUILD)}
             -append '{KERNEL_ARGUMENTS} job={relative}'
             -virtfs local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap
             -virtfs local,path=vm,mount_tag=vm,security_model=none
@@ -107,12 +121,24 @@ class Guest:
         )
         monitor.close()
 
+    def prepare_files(self) -> Path:
+        """Provides the guest with its module, and returns its initramfs."""
+        # A private copy, so that a rebuild does not change the module under a running guest.
+        # Without debug information, it loads faster.
+        module = self.kernel.build / "rxe_rs.ko"
+        if module.exists():
+            subprocess.run(["strip", "-g", "-o", self.directory / module.name, module], check=True)
+        image = self.kernel.build / "initramfs.cpio"
+        subprocess.run([LAB_SCRIPTS / "make-initramfs", image, self.kernel.directory], check=True)
+        return image
+
     def write_job(self, index: int, options: argparse.Namespace) -> None:
         size = shutil.get_terminal_size()
         settings = {
             "RXE_CHECKOUT": str(CHECKOUT),
             "RXE_DRIVER": options.driver[index],
             "RXE_PROVIDER": options.provider or DEFAULT_PROVIDERS[options.driver[index]],
+            "RXE_KERNEL": self.kernel.name,
             "RXE_GUEST": str(index),
         }
         lines = [f"export {name}={shlex.quote(value)}" for name, value in settings.items()]
@@ -192,10 +218,6 @@ def supervise(guests: list[Guest], timeout: int) -> int:
 
 def run_guests(run: Path, options: argparse.Namespace) -> int:
     (run / "shared").mkdir()
-    # A private copy, so that a rebuild does not change the module under a running guest.
-    # Without debug information, it loads faster.
-    if (BUILD / "rxe_rs.ko").exists():
-        subprocess.run(["strip", "-g", "-o", run / "rxe_rs.ko", BUILD / "rxe_rs.ko"], check=True)
     links = socket.socketpair() if len(options.driver) == 2 else (None,)
     guests: list[Guest] = []
     try:
@@ -227,14 +249,15 @@ def main() -> int:
     parser.add_argument("--timeout", type=int)
     parser.add_argument("--interactive", action="store_true")
     parser.add_argument("--count-instructions", action="store_true")
+    parser.add_argument("--debug", action="store_true")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
     options.command = options.command[1:]  # Less the "--".
-    options.timeout = options.timeout or (8 * 3600 if options.interactive else 900)
+    usual_timeout = 9000 if options.debug else 900
+    options.timeout = options.timeout or (8 * 3600 if options.interactive else usual_timeout)
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _frame: sys.exit(128 + received))
 
-    subprocess.run([LAB_SCRIPTS / "make-initramfs", BUILD / "initramfs.cpio"], check=True)
     (BUILD / "vm/out").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="run-", dir=BUILD / "vm") as run:
         return run_guests(Path(run), options)

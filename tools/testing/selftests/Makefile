@@ -61,5 +61,14 @@ $(OUT)/kernel_verbs/kernel_verbs.ko: $(wildcard kernel_verbs/*) /opt/kernel/rele
 		KERNELRELEASE=$(file </opt/kernel/release) modules
 	@touch $@
 
+.PHONY: debug-modules
+debug-modules: $(patsubst %,$(OUT)/debug/%.ko,kernel_verbs staged_faults)
+
+.SECONDEXPANSION:
+$(OUT)/debug/%.ko: $$(wildcard $$*/*) /opt/debug-kernel/release
+	@mkdir -p $(@D)/$*
+	$(MAKE) -C /opt/debug-kernel/source CC=clang M=$(CURDIR)/$* MO=$(@D)/$* modules
+	@cp $(@D)/$*/$*.ko $@
+
 -include $(TRAFFIC:.o=.d) $(SEMANTICS:.o=.d) $(XRC:.o=.d) $(TAGS:.o=.d) $(MEMORY:.o=.d)
 -include $(PROVIDER:.o=.d) $(CM:.o=.d) $(FAULTS:.o=.d) $(MULTICAST:.o=.d) $(INTEROP:.o=.d)

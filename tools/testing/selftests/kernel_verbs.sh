@@ -5,8 +5,11 @@
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
+module=$PROGRAMS/kernel_verbs/kernel_verbs.ko
+[ "$RXE_KERNEL" = stock ] || module=$PROGRAMS/debug/kernel_verbs.ko
+
 kernel_test() {
-	insmod "$PROGRAMS/kernel_verbs/kernel_verbs.ko" test="$1" kind="${2:-rc}" \
+	insmod "$module" test="$1" kind="${2:-rc}" \
 		devices="rxe0,rxe$server" gids="$client_gid,$server_gid"
 	rmmod kernel_verbs
 }
