@@ -16,6 +16,7 @@ mod path;
 mod pipeline;
 mod pipelines;
 mod placement;
+pub(crate) mod raw;
 mod receive;
 mod run;
 mod send;

@@ -22,7 +22,7 @@ use crate::verbs::device::Device;
 use crate::verbs::paging::Fault;
 
 /// One run sends at most this many packets.
-const PACKET_BUDGET: u32 = 64;
+pub(super) const PACKET_BUDGET: u32 = 64;
 
 /// The memory that may wait in one backlog, a few full windows, and in all of a device's.
 const MAX_BACKLOG: usize = 4 << 20;
@@ -33,9 +33,9 @@ const MAX_PASSED_ON: usize = 2 << 20;
 /// While a namespace has this much memory on its way out, its pipelines slow to a trickle. They do
 /// not stop, because the memory may be waiting for somebody else's unreachable neighbour.
 const MAX_IN_FLIGHT: usize = 4 << 20;
-const CONGESTED_BUDGET: u32 = 4;
+pub(super) const CONGESTED_BUDGET: u32 = 4;
 /// The pause after such a run, or after one that was short of memory.
-const BACK_OFF: Nanos = 100_000;
+pub(super) const BACK_OFF: Nanos = 100_000;
 
 const IDLE: u32 = u32::MAX;
 

@@ -7,6 +7,7 @@
 #include <linux/crc32.h>
 #include <linux/etherdevice.h>
 #include <linux/hrtimer.h>
+#include <linux/if_arp.h>
 #include <linux/if_vlan.h>
 #include <linux/igmp.h>
 #include <linux/inetdevice.h>
@@ -22,6 +23,7 @@
 #include <linux/version.h>
 #include <linux/vmalloc.h>
 #include <net/addrconf.h>
+#include <net/gso.h>
 #include <net/ip6_checksum.h>
 #include <net/ip6_route.h>
 #include <net/netns/generic.h>
@@ -37,6 +39,7 @@
 #include <uapi/rdma/rdma_user_rxe_rs.h>
 
 #include "helpers/backports.c"
+#include "helpers/frame.c"
 #include "helpers/memory.c"
 #include "helpers/module.c"
 #include "helpers/netdev.c"

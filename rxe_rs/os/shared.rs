@@ -65,7 +65,7 @@ impl SharedMemory {
         Ok(Arc::new(this, GFP_KERNEL_ACCOUNT)?)
     }
 
-    pub(super) fn is_adopted(&self) -> bool {
+    pub(crate) fn is_adopted(&self) -> bool {
         self.pinned.is_some()
     }
 

@@ -127,6 +127,10 @@ impl<'a> SpanMut<'a> {
         Self(unsafe { Span::from_raw(start, len) })
     }
 
+    pub(super) fn as_ptr(self) -> *mut u8 {
+        self.0.start.cast_mut()
+    }
+
     pub(crate) fn read_only(self) -> Span<'a> {
         self.0
     }

@@ -49,4 +49,6 @@ counters! {
     DropBacklog = c"drop_backlog",
     DropStaleResponse = c"drop_stale_response",
     DropRefused = c"drop_refused",
+    SentFrames = c"sent_frames",
+    ReceivedFrames = c"rcvd_frames",
 }

@@ -12,12 +12,14 @@
 
 pub(crate) mod counter;
 pub(crate) mod envelope;
+pub(crate) mod frame;
 pub(crate) mod header;
 pub(crate) mod icrc;
 pub(crate) mod number;
 pub(crate) mod opcode;
 pub(crate) mod qp;
 pub(crate) mod receive;
+pub(crate) mod rss;
 pub(crate) mod send;
 pub(crate) mod tags;
 pub(crate) mod time;

@@ -136,4 +136,4 @@ pub(crate) enum Next {
 }
 
 /// How many work requests one poll flushes.
-pub(super) const FLUSH_BUDGET: u32 = 256;
+pub(crate) const FLUSH_BUDGET: u32 = 256;

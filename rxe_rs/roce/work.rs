@@ -106,7 +106,7 @@ pub(crate) struct Received {
 }
 
 impl Received {
-    pub(super) fn empty(id: u64, status: Status) -> Self {
+    pub(crate) fn empty(id: u64, status: Status) -> Self {
         Self {
             id,
             status,

@@ -67,6 +67,21 @@ mirror! {
     }
 }
 
+mirror! {
+    /// A send WQE of a direct ring, up to its buffers.
+    DirectHead = c::rxe_rs_wqe {
+        id: u64 = wr_id,
+        opcode: u8 = opcode,
+        flags: u8 = flags,
+        count: u16 = count,
+        extra: u32 = ex,
+        operands: Operands = wr,
+    }
+}
+
+static_assert!(size_of::<c::rxe_rs_wqe>() == 64 && ring::SLOTS % 64 == 0);
+static_assert!(size_of::<DirectHead>() == offset_of!(c::rxe_rs_wqe, data));
+
 /// One of the structs below, by opcode.
 pub(crate) type Operands = [u64; 4];
 
@@ -75,6 +90,7 @@ pub(crate) fn recast<T: FromBytes + Default>(from: impl IntoBytes + zerocopy::Im
     T::read_from_bytes(from.as_bytes()).unwrap_or_default()
 }
 
+/// Declares members of the union of operands, which both formats of WQE have.
 macro_rules! operands {
     ($($(#[$doc:meta])* $name:ident = $member:ident { $($field:ident: $type:ty $(= $c_field:ident)?,)* })*) => {$(
         $(#[$doc])*
@@ -88,6 +104,8 @@ macro_rules! operands {
         $($(static_assert!(
             offset_of!(SendHead, operands).wrapping_add(offset_of!($name, $field))
                 == offset_of!(c::rxe_send_wr, wr.$member.$c_field)
+                && offset_of!(DirectHead, operands).wrapping_add(offset_of!($name, $field))
+                    == offset_of!(c::rxe_rs_wqe, wr.$member.$c_field)
         );)?)*
     )*};
 }
@@ -107,7 +125,7 @@ operands! {
     }
     FlushOperands = flush {
         address: u64 = remote_addr,
-        unset_len: u32,
+        len: u32 = length,
         key: u32 = rkey,
         placement: u8 = type_,
         level: u8 = level,
@@ -130,6 +148,12 @@ operands! {
         access: u32 = access,
     }
 }
+
+/// The operands of a direct WQE as words, of which the last names an XRC initiator's remote SRQ.
+pub(crate) type XrcOperands = [u32; 8];
+static_assert!(
+    offset_of!(c::rxe_rs_wqe, wr.xrc.remote_srqn) == size_of::<DirectHead>().wrapping_sub(4)
+);
 
 mirror_all! {
     /// Where a datagram goes, if its WQE names no address handle.
@@ -267,9 +291,26 @@ mirror_all! {
 }
 
 mirror_all! {
+    CreateQueueCommand = c::rxe_rs_create_queue_cmd {
+        ring: RingPlace = ring,
+        flags: u64 = flags,
+    }
+}
+
+mirror_all! {
+    ReceiveHash = c::rxe_rs_rx_hash {
+        function: u32 = function,
+        fields: u32 = fields,
+        key: [[u8; 4]; 10] = key,
+    }
+}
+
+mirror_all! {
     CreateQpCommand = c::rxe_rs_create_qp_cmd {
         send: RingPlace = sq,
         receive: RingPlace = rq,
+        flags: u64 = flags,
+        hash: ReceiveHash = rx_hash,
     }
 }
 

@@ -10,7 +10,7 @@ use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
 use super::abi::{Cqe, CqeTag, CqeTime, MapInfo, CQE_TIME, USER_WC_WITH_INVALIDATE};
 use super::device::Share;
 use super::limits::MAX_CQE;
-use super::ring::{Consumer, Home, Migration, Producer, Ring};
+use super::ring::{Consumer, Migration, Producer, Ring, RingOptions};
 use super::Link;
 use crate::os::ib::{CqHandle, CqOps, Mapping, QpToken, Udata, WorkCompletion, PORT};
 use crate::os::loan::{Loan, Owner};
@@ -354,11 +354,11 @@ fn new_ring(
     {
         return Err(EINVAL);
     }
-    let home = Home::requested(udata.as_ref(), |place| place)?;
+    let options = RingOptions::requested(udata.as_ref())?;
     let ring = Ring::new(
         *entries,
         if timed { TIMED_SLOT_SIZE } else { SLOT_SIZE },
-        home,
+        options,
     )?;
     let mapping = ring.export(udata.as_ref())?;
     if let Some(mut udata) = udata {

@@ -32,3 +32,7 @@ pub(crate) const MAX_GROUP_ATTACHMENTS: u32 = 1 << 19;
 pub(crate) const MAX_PREFETCHES: u32 = 32;
 /// An address vector has eight bits for the index.
 pub(crate) const GID_TABLE_LEN: i32 = 256;
+/// Each frame may be compared with all of a device's rules.
+pub(crate) const MAX_FLOWS: u32 = 1024;
+/// Of an indirection table. The core takes no more.
+pub(crate) const MAX_TABLE_LEN: u32 = 1 << 13;

@@ -10,7 +10,7 @@ use kernel::sync::Arc;
 use super::abi::{self, OpenCommand, OpenResponse};
 use super::device::{Device, Quota};
 use super::limits::{self, MAX_OBJECTS};
-use super::{ah, cq, device_memory, domain, mr, qp, srq, window};
+use super::{ah, cq, device_memory, domain, flow, mr, qp_kind, srq, window, work_queue};
 use crate::datapath::Namespace;
 use crate::os::c;
 use crate::os::ib::{Driver, GidEntry, PortCounters, Udata};
@@ -51,7 +51,9 @@ const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC
     | c::RXE_RS_FEATURE_TAGS
     | c::RXE_RS_FEATURE_TIMESTAMPS
     | c::RXE_RS_FEATURE_DEVICE_MEMORY
-    | c::RXE_RS_FEATURE_USER_RINGS) as u64;
+    | c::RXE_RS_FEATURE_USER_RINGS
+    | c::RXE_RS_FEATURE_DIRECT
+    | c::RXE_RS_FEATURE_RAW) as u64;
 /// Timestamps count nanoseconds.
 const CLOCK_KHZ: u64 = 1_000_000;
 
@@ -62,6 +64,8 @@ pub(crate) struct Link {
     pub(super) cqs: Quota,
     pub(super) prefetches: Quota,
     pub(super) device_memory: Quota,
+    pub(super) tables: Quota,
+    pub(super) flows: Arc<flow::Flows>,
     guid: u64,
     active: Atomic<bool>,
     _membership: Membership<Namespace>,
@@ -85,7 +89,10 @@ impl Driver for Link {
     type Mw = window::Mw;
     type Cq = cq::Cq;
     type Srq = srq::Srq;
-    type Qp = qp::Qp;
+    type Qp = qp_kind::Qp;
+    type Wq = work_queue::Wq;
+    type IndirectionTable = work_queue::IndirectionTable;
+    type Flow = flow::Flow;
 
     fn new(tunnels: &Self::Shared, netdev: &NetDevice) -> Result<Self> {
         if netdev.is_vlan() {
@@ -93,8 +100,11 @@ impl Driver for Link {
             return Err(EPERM);
         }
         let (membership, sockets) = tunnels.join(netdev)?;
+        let device = Device::new(membership.receiver().clone(), sockets)?;
         let link = Self {
-            device: Device::new(membership.receiver().clone(), sockets)?,
+            flows: flow::Flows::new(&device, netdev)?,
+            device,
+            tables: Quota::new(MAX_OBJECTS)?,
             pds: Quota::new(MAX_OBJECTS)?,
             xrcds: Quota::new(MAX_OBJECTS)?,
             cqs: Quota::new(MAX_OBJECTS)?,
@@ -158,6 +168,15 @@ impl Driver for Link {
         if agreed(c::RXE_RS_FEATURE_DEVICE_MEMORY) {
             attr.max_dm_size = limits::MAX_DEVICE_MEMORY.into();
         }
+        if agreed(c::RXE_RS_FEATURE_RAW) {
+            attr.device_cap_flags |= c::IB_DEVICE_MANAGED_FLOW_STEERING as u64;
+            attr.max_wq_type_rq = MAX_OBJECTS;
+            attr.rss_caps = c::ib_rss_caps {
+                supported_qpts: 1 << c::IB_QPT_RAW_PACKET,
+                max_rwq_indirection_tables: MAX_OBJECTS,
+                max_rwq_indirection_table_size: limits::MAX_TABLE_LEN,
+            };
+        }
     }
 
     fn query_port(&self, attr: &mut c::ib_port_attr) {
@@ -181,7 +200,10 @@ impl Driver for Link {
         if command.reserved != 0 {
             return Err(EOPNOTSUPP);
         }
-        let features = command.features & FEATURES;
+        let mut features = command.features & FEATURES;
+        if !self.netdev.is_ethernet() {
+            features &= !u64::from(c::RXE_RS_FEATURE_RAW);
+        }
         udata.respond(OpenResponse {
             features,
             reserved: 0,

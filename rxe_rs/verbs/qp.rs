@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Queue pairs: creation, posting and destruction.
+//! RoCE queue pairs: creation, posting and destruction.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::Full;
@@ -12,12 +12,12 @@ use super::cq::CompletionQueue;
 use super::limits::{MAX_SGE, MAX_TAG_SGE};
 use super::multicast::Attachment;
 use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
-use super::ring::{Consumer, Home, Producer, Ring};
+use super::ring::{Producer, Ring, RingOptions};
 use super::send_queue::{self, SendQueue};
 use super::Link;
 use crate::datapath::{Pipelines, ReceiveSide, ReceiveSource, SendSide, TagLink};
 use crate::os::c;
-use crate::os::ib::{Mapping, QpAttr, QpInit, QpOps, QpToken, RecvWr, SendWr, Udata};
+use crate::os::ib::{Mapping, QpAttr, QpInit, QpToken, RecvWr, SendWr, Udata};
 use crate::os::loan::{Loan, Owner};
 use crate::os::table::Entry;
 use crate::roce::envelope::Gid;
@@ -41,15 +41,15 @@ pub(super) struct Control {
 }
 
 /// The fields are dropped in this order: no more lookups, then the wait for running pipelines.
-pub(crate) struct Qp {
+pub(crate) struct RoceQp {
     entry: Entry<Pipelines>,
     pub(super) pipelines: Owner<Pipelines>,
     _leftovers: Leftovers,
     _mappings: [Option<Mapping>; 2],
     pub(super) control: Pin<KBox<Control>>,
     pub(super) kind: c::ib_qp_type,
-    cap: c::ib_qp_cap,
-    signal_all: bool,
+    pub(super) cap: c::ib_qp_cap,
+    pub(super) signal_all: bool,
 }
 
 /// Voids a destroyed queue pair's completions.
@@ -65,7 +65,7 @@ fn new_send_side(
     init: &mut QpInit<'_, Link>,
     transport: Transport,
     tags: Option<Arc<TagLink>>,
-    home: Home<'_>,
+    options: RingOptions<'_>,
 ) -> Result<(Option<SendSide>, Option<Ring>)> {
     if init.kind == c::IB_QPT_XRC_TGT {
         (
@@ -76,7 +76,7 @@ fn new_send_side(
         return Ok((None, None));
     }
     let (pd, cq) = init.pd.zip(init.send_cq).ok_or(EINVAL)?;
-    let ring = send_queue::new_ring(init.cap, home)?;
+    let ring = send_queue::new_ring(init.cap, options)?;
     let queue = SendQueue::new(
         ring.clone(),
         init.cap,
@@ -94,7 +94,7 @@ fn new_send_side(
 fn new_receive_side(
     init: &mut QpInit<'_, Link>,
     tags: Option<Arc<TagLink>>,
-    home: Home<'_>,
+    options: RingOptions<'_>,
 ) -> Result<(Option<ReceiveSide>, Option<Ring>)> {
     let cq = || init.recv_cq.map(|cq| cq.queue.lend()).ok_or(EINVAL);
     let pd = || init.pd.map(|pd| pd.domain).ok_or(EINVAL);
@@ -121,15 +121,8 @@ fn new_receive_side(
         )),
         (_, None) => {
             let max_sge = init.cap.max_recv_sge;
-            let own = ring.insert(receive_queue::new_ring(
-                &mut init.cap.max_recv_wr,
-                max_sge,
-                home,
-            )?);
-            let queue = ReceiveQueue {
-                consumer: Consumer::new(own.clone()),
-                max_sge,
-            };
+            let (queue, own) = ReceiveQueue::new(&mut init.cap.max_recv_wr, max_sge, options)?;
+            ring = Some(own);
             Some((
                 ReceiveSource::Own {
                     queue,
@@ -149,8 +142,32 @@ fn new_receive_side(
     Ok((side.transpose()?, ring))
 }
 
-impl QpOps<Link> for Qp {
-    fn create(link: &Link, mut init: QpInit<'_, Link>, udata: Option<Udata<'_>>) -> Result<Self> {
+/// Tells the process behind `udata`, if there is one, where the send and the receive ring are.
+pub(super) fn export_rings(
+    [send, receive]: [&Option<Ring>; 2],
+    udata: Option<Udata<'_>>,
+) -> Result<[Option<Mapping>; 2]> {
+    let export = |ring: &Option<Ring>| {
+        ring.as_ref()
+            .map_or(Ok(None), |ring| ring.export(udata.as_ref()))
+    };
+    let (send, receive) = (export(send)?, export(receive)?);
+    if let Some(mut udata) = udata {
+        udata.respond(CreateQpResponse {
+            send: MapInfo::new(send.as_ref())?,
+            receive: MapInfo::new(receive.as_ref())?,
+        })?;
+    }
+    Ok([send, receive])
+}
+
+impl RoceQp {
+    pub(super) fn create(
+        link: &Link,
+        mut init: QpInit<'_, Link>,
+        command: &CreateQpCommand,
+        udata: Option<Udata<'_>>,
+    ) -> Result<Self> {
         let transport = match init.kind {
             c::IB_QPT_RC => Transport::Rc,
             c::IB_QPT_UC => Transport::Uc,
@@ -158,34 +175,25 @@ impl QpOps<Link> for Qp {
             c::IB_QPT_XRC_INI | c::IB_QPT_XRC_TGT => Transport::Xrc,
             _ => return Err(EOPNOTSUPP),
         };
-        if init.flags != 0 {
+        if init.table.is_some() {
             return Err(EOPNOTSUPP);
-        }
-        if udata
-            .as_ref()
-            .is_some_and(|udata| !udata.expects::<CreateQpResponse>())
-        {
-            return Err(EINVAL);
         }
         let tags = match init.srq.filter(|srq| srq.queue.tags.is_some()) {
             Some(_) if transport != Transport::Rc => return Err(EINVAL),
             srq => srq.map(|srq| TagLink::new(srq.queue.lend())).transpose()?,
         };
-        let home = Home::requested(udata.as_ref(), |command: CreateQpCommand| command.send)?;
-        let (send, send_ring) = new_send_side(&mut init, transport, tags.clone(), home)?;
-        let home = Home::requested(udata.as_ref(), |command: CreateQpCommand| command.receive)?;
-        let (receive, receive_ring) = new_receive_side(&mut init, tags, home)?;
+        let options = RingOptions::new(udata.as_ref(), command.send, command.flags)?;
+        let (send, send_ring) = new_send_side(&mut init, transport, tags.clone(), options)?;
+        let options = RingOptions::new(udata.as_ref(), command.receive, command.flags)?;
+        let (receive, receive_ring) = new_receive_side(&mut init, tags, options)?;
         let entry = match init.kind {
             c::IB_QPT_GSI => Entry::reserve_exact(&link.device.qps, Qpn::GSI.get())?,
             _ => Entry::reserve(&link.device.qps)?,
         };
 
-        let export = |ring: &Option<Ring>| {
-            ring.as_ref()
-                .map_or(Ok(None), |ring| ring.export(udata.as_ref()))
-        };
-        let mappings = [export(&send_ring)?, export(&receive_ring)?];
-        let producer = |ring: Option<Ring>| ring.filter(|_| udata.is_none()).map(Producer::new);
+        let is_kernel = udata.is_none();
+        let mappings = export_rings([&send_ring, &receive_ring], udata)?;
+        let producer = |ring: Option<Ring>| ring.filter(|_| is_kernel).map(Producer::new);
         let control = pin_init!(Control {
             attr <- new_mutex!(QpAttr::default()),
             attachments <- new_mutex!(KVVec::new()),
@@ -193,15 +201,6 @@ impl QpOps<Link> for Qp {
             receives <- new_spinlock_irq!(producer(receive_ring)),
         });
         let control = KBox::pin_init(control, GFP_KERNEL_ACCOUNT)?;
-        if let Some(mut udata) = udata {
-            let [send, receive] = mappings
-                .each_ref()
-                .map(|mapping| MapInfo::new(mapping.as_ref()));
-            udata.respond(CreateQpResponse {
-                send: send?,
-                receive: receive?,
-            })?;
-        }
 
         let cqs = [
             init.send_cq.filter(|_| send.is_some()),
@@ -231,19 +230,11 @@ impl QpOps<Link> for Qp {
         })
     }
 
-    fn number(&self) -> u32 {
+    pub(super) fn number(&self) -> u32 {
         self.entry.number()
     }
 
-    fn modify(&self, changes: &QpAttr, mask: u32) -> Result {
-        self.modify_attributes(changes, mask)
-    }
-
-    fn query(&self) -> (QpAttr, c::ib_qp_cap, bool) {
-        (self.query_attributes(), self.cap, self.signal_all)
-    }
-
-    fn attach(&self, link: &Link, group: [u8; 16]) -> Result {
+    pub(super) fn attach(&self, link: &Link, group: [u8; 16]) -> Result {
         let group = Gid::new(group);
         let mut attachments = self.control.attachments.lock();
         if attachments
@@ -258,7 +249,7 @@ impl QpOps<Link> for Qp {
         Ok(())
     }
 
-    fn detach(&self, group: [u8; 16]) -> Result {
+    pub(super) fn detach(&self, group: [u8; 16]) -> Result {
         let mut attachments = self.control.attachments.lock();
         let index = attachments
             .iter()
@@ -269,11 +260,10 @@ impl QpOps<Link> for Qp {
             .ok_or(EINVAL)
     }
 
-    fn ring_doorbell(&self) -> Result {
-        self.pipelines.ring_doorbell()
-    }
-
-    fn post_send<'a>(&self, mut requests: impl Iterator<Item = SendWr<'a, Link>>) -> Result {
+    pub(super) fn post_send<'a>(
+        &self,
+        mut requests: impl Iterator<Item = SendWr<'a, Link>>,
+    ) -> Result {
         if !self.pipelines.state().accepts_sends() {
             return Err(EINVAL);
         }
@@ -288,7 +278,7 @@ impl QpOps<Link> for Qp {
         result
     }
 
-    fn post_recv<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
+    pub(super) fn post_recv<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
         if self.pipelines.state() == State::Reset {
             return Err(EINVAL);
         }
@@ -309,7 +299,7 @@ impl QpOps<Link> for Qp {
     }
 }
 
-impl Drop for Qp {
+impl Drop for RoceQp {
     fn drop(&mut self) {
         self.pipelines.stop();
     }

@@ -6,7 +6,7 @@ use kernel::prelude::*;
 
 use super::abi::GlobalRoute;
 use super::limits::MAX_RD_ATOMIC;
-use super::qp::Qp;
+use super::qp::RoceQp;
 use crate::datapath::Halves;
 use crate::os::c;
 use crate::os::ib::{transition_is_ok, QpAttr, PORT};
@@ -19,7 +19,7 @@ use crate::roce::time::MAX_TIMER_CODE;
 const MAX_RETRIES: u8 = 7;
 
 /// Checks each value that `mask` names by itself.
-fn check(changes: &QpAttr, mask: u32) -> Result {
+pub(super) fn check(changes: &QpAttr, mask: u32) -> Result {
     let rules = [
         (c::IB_QP_PORT, changes.port_num == PORT),
         (c::IB_QP_PKEY_INDEX, changes.pkey_index == 0),
@@ -62,7 +62,25 @@ fn check(changes: &QpAttr, mask: u32) -> Result {
         .ok_or(EINVAL)
 }
 
-impl Qp {
+/// Checks a modification of a queue pair in the state `from`, and returns the state after it.
+pub(super) fn next_state(
+    kind: c::ib_qp_type,
+    from: State,
+    changes: &QpAttr,
+    mask: u32,
+) -> Result<State> {
+    let to = if mask & c::IB_QP_STATE != 0 {
+        State::from_code(changes.qp_state).ok_or(EINVAL)?
+    } else {
+        from
+    };
+    let is_current = mask & c::IB_QP_CUR_STATE == 0 || changes.cur_qp_state == from as u32;
+    (is_current && transition_is_ok(from as u32, to as u32, kind, mask))
+        .then_some(to)
+        .ok_or(EINVAL)
+}
+
+impl RoceQp {
     /// Changes all that `mask` names, or nothing.
     pub(super) fn modify_attributes(&self, changes: &QpAttr, mask: u32) -> Result {
         let names = |bit: u32| mask & bit != 0;
@@ -79,16 +97,8 @@ impl Qp {
 
         let mut attr = self.control.attr.lock();
         self.pipelines.reconfigure(|from, halves| {
-            let to = if names(c::IB_QP_STATE) {
-                State::from_code(changes.qp_state).ok_or(EINVAL)?
-            } else {
-                from
-            };
-            let cuts_drain_short = from == State::SendDrain && to.sends() && halves.is_sending();
-            if !transition_is_ok(from as u32, to as u32, self.kind, mask)
-                || (names(c::IB_QP_CUR_STATE) && changes.cur_qp_state != from as u32)
-                || cuts_drain_short
-            {
+            let to = next_state(self.kind, from, changes, mask)?;
+            if from == State::SendDrain && to.sends() && halves.is_sending() {
                 return Err(EINVAL);
             }
 

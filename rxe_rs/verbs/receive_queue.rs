@@ -8,18 +8,18 @@ use kernel::prelude::*;
 
 use super::abi::{BufferHead, RECEIVE_BUFFERS, RECEIVE_BUFFER_HEAD, RECEIVE_ID};
 use super::limits::{MAX_SGE, MAX_WR};
-use super::ring::{Consumer, Home, Producer, Ring};
+use super::ring::{Consumer, Producer, Ring, RingOptions};
 use crate::os::ib::{RecvWr, Sge};
 use crate::os::span::SpanMut;
 use crate::roce::work::Receive;
 
 /// Makes a ring for at least `max_wr` receives, and sets `max_wr` to its capacity.
-pub(super) fn new_ring(max_wr: &mut u32, max_sge: u32, home: Home<'_>) -> Result<Ring> {
+pub(super) fn new_ring(max_wr: &mut u32, max_sge: u32, options: RingOptions<'_>) -> Result<Ring> {
     if *max_wr > MAX_WR || max_sge > MAX_SGE {
         return Err(EINVAL);
     }
     let buffers = size_of::<Sge>().saturating_mul(max_sge as usize);
-    let ring = Ring::new(*max_wr, RECEIVE_BUFFERS.saturating_add(buffers), home)?;
+    let ring = Ring::new(*max_wr, RECEIVE_BUFFERS.saturating_add(buffers), options)?;
     *max_wr = ring.capacity().min(MAX_WR);
     Ok(ring)
 }
@@ -55,7 +55,7 @@ pub(crate) struct ReceiveBuffers {
 }
 
 impl ReceiveBuffers {
-    pub(super) fn new(max_sge: u32) -> Result<Self> {
+    pub(crate) fn new(max_sge: u32) -> Result<Self> {
         Ok(Self {
             storage: KVec::from_elem(Sge::default(), max_sge as usize, GFP_KERNEL_ACCOUNT)?,
             count: 0,
@@ -78,22 +78,29 @@ impl ReceiveBuffers {
 /// The responder's end of a ring of receives.
 pub(crate) struct ReceiveQueue {
     pub(super) consumer: Consumer,
-    pub(super) max_sge: u32,
+    pub(crate) max_sge: u32,
 }
 
 impl ReceiveQueue {
+    /// Makes a queue in a [`new_ring`], and returns that too.
+    pub(super) fn new(
+        max_wr: &mut u32,
+        max_sge: u32,
+        options: RingOptions<'_>,
+    ) -> Result<(Self, Ring)> {
+        let ring = new_ring(max_wr, max_sge, options)?;
+        let consumer = Consumer::new(ring.clone());
+        Ok((Self { consumer, max_sge }, ring))
+    }
+
     /// Takes the next receive out of the ring, and copies its list into `buffers`.
     pub(crate) fn take(&mut self, buffers: &mut ReceiveBuffers) -> Option<Receive> {
         let wqe = self.consumer.read()?;
         let id = wqe.load(RECEIVE_ID).unwrap_or_default();
-        let count = wqe
+        let list = wqe
             .load::<BufferHead>(RECEIVE_BUFFER_HEAD)
-            .unwrap_or_default()
-            .sges;
-        let list = buffers
-            .storage
-            .get_mut(..count as usize)
-            .filter(|_| count <= self.max_sge);
+            .filter(|head| head.sges <= self.max_sge)
+            .and_then(|head| buffers.storage.get_mut(..head.sges as usize));
         let defective = list.is_none();
         let list = list.unwrap_or_default();
         SpanMut::from(list.as_mut_bytes()).copy_from(wqe.skip(RECEIVE_BUFFERS));

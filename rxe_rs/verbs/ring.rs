@@ -10,36 +10,44 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::abi::ring::{CONSUMER, INDEX_MASK, LOG2_SLOT_SIZE, POLLING, PRODUCER, SLOTS};
-use super::abi::RingPlace;
+use super::abi::{CreateQueueCommand, RingPlace};
+use crate::os::c;
 use crate::os::ib::{Mapping, Udata};
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Span, SpanMut};
 
-/// Whose memory a new ring is in.
-#[derive(Clone, Copy)]
-pub(crate) enum Home<'a> {
-    Driver,
-    Process(&'a Udata<'a>, RingPlace),
+/// Where free-running indices start: soon before their wrap, so that every program meets it.
+const FIRST_FREE_INDEX: u32 = 0u32.wrapping_sub(256);
+
+/// What a command asks of a new ring, beyond its size.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct RingOptions<'a> {
+    /// Memory of the process, in place of the driver's.
+    offered: Option<(&'a Udata<'a>, RingPlace)>,
+    pub(crate) direct: bool,
 }
 
-impl<'a> Home<'a> {
-    /// Where `select` of a command says, if there is a command.
-    pub(crate) fn requested<T: FromBytes + IntoBytes>(
-        udata: Option<&'a Udata<'a>>,
-        select: impl FnOnce(T) -> RingPlace,
-    ) -> Result<Self> {
-        let Some(udata) = udata else {
-            return Ok(Self::Driver);
-        };
-        Ok(match select(udata.request()?) {
-            RingPlace { address: 0, len: 0 } => Self::Driver,
-            place => Self::Process(udata, place),
+impl<'a> RingOptions<'a> {
+    pub(crate) fn new(udata: Option<&'a Udata<'a>>, place: RingPlace, flags: u64) -> Result<Self> {
+        if flags & !u64::from(c::RXE_RS_QUEUE_DIRECT) != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        let is_offered = (place.address, place.len) != (0, 0);
+        Ok(Self {
+            offered: udata.zip(is_offered.then_some(place)),
+            direct: flags != 0,
         })
+    }
+
+    /// Those of a command for a queue with one ring, if there is a command.
+    pub(crate) fn requested(udata: Option<&'a Udata<'a>>) -> Result<Self> {
+        let command: CreateQueueCommand = udata.map_or(Ok(Default::default()), Udata::request)?;
+        Self::new(udata, command.ring, command.flags)
     }
 
     /// At least `len` bytes, which start with an empty header.
     fn memory(self, len: usize) -> Result<Arc<SharedMemory>> {
-        let Self::Process(udata, place) = self else {
+        let Some((udata, place)) = self.offered else {
             return SharedMemory::new(len);
         };
         let len = len.checked_next_multiple_of(PAGE_SIZE);
@@ -50,18 +58,18 @@ impl<'a> Home<'a> {
     }
 }
 
-/// A power of two of slots, one of which stays empty. Indices in the ring are already masked.
+/// A power of two of slots, one of which stays empty.
 #[derive(Clone)]
 pub(crate) struct Ring {
     memory: Arc<SharedMemory>,
     slot_shift: u32,
     mask: u32,
-    /// The process has the memory already, and need not map it.
-    in_process: bool,
+    /// The indices in the ring run freely. Otherwise they are stored masked.
+    direct: bool,
 }
 
 impl Ring {
-    pub(crate) fn new(capacity: u32, slot_size: usize, home: Home<'_>) -> Result<Self> {
+    pub(crate) fn new(capacity: u32, slot_size: usize, options: RingOptions<'_>) -> Result<Self> {
         let slots = capacity
             .max(1)
             .checked_add(1)
@@ -72,24 +80,47 @@ impl Ring {
             .checked_mul(slots as usize)
             .and_then(|len| len.checked_add(SLOTS));
         let ring = Self {
-            memory: home.memory(len.ok_or(EINVAL)?)?,
+            memory: options.memory(len.ok_or(EINVAL)?)?,
             slot_shift: slot_size.trailing_zeros(),
             mask: slots.wrapping_sub(1),
-            in_process: matches!(home, Home::Process(..)),
+            direct: options.direct,
         };
         ring.memory.span().store(LOG2_SLOT_SIZE, ring.slot_shift);
         ring.memory.span().store(INDEX_MASK, ring.mask);
+        ring.publish(PRODUCER, ring.first_index());
+        ring.publish(CONSUMER, ring.first_index());
         Ok(ring)
+    }
+
+    pub(crate) fn is_direct(&self) -> bool {
+        self.direct
+    }
+
+    fn first_index(&self) -> u32 {
+        if self.direct {
+            FIRST_FREE_INDEX
+        } else {
+            0
+        }
+    }
+
+    /// The bits of an index that are stored in the ring.
+    fn index_bits(&self) -> u32 {
+        if self.direct {
+            u32::MAX
+        } else {
+            self.mask
+        }
     }
 
     pub(crate) fn capacity(&self) -> u32 {
         self.mask
     }
 
-    /// Offers the ring to the process behind `udata`, if there is one.
+    /// Offers the ring to the process behind `udata`, if there is one and it lacks the memory.
     pub(crate) fn export(&self, udata: Option<&Udata<'_>>) -> Result<Option<Mapping>> {
         udata
-            .filter(|_| !self.in_process)
+            .filter(|_| !self.memory.is_adopted())
             .map(|udata| udata.export(self.memory.clone()))
             .transpose()
     }
@@ -107,11 +138,13 @@ impl Ring {
     }
 
     fn publish(&self, index: usize, value: u32) {
-        self.memory.span().store_release(index, value & self.mask);
+        self.memory
+            .span()
+            .store_release(index, value & self.index_bits());
     }
 
     fn distance(&self, from: u32, to: u32) -> u32 {
-        to.wrapping_sub(from) & self.mask
+        to.wrapping_sub(from) & self.index_bits()
     }
 }
 
@@ -154,6 +187,7 @@ impl Migration {
         }
         self.copied = Some(first.wrapping_add(upto));
         if upto == count {
+            self.ring.direct = old.direct;
             self.ring.publish(CONSUMER, first);
             self.ring.publish(PRODUCER, first.wrapping_add(count));
             core::mem::swap(old, &mut self.ring);
@@ -170,11 +204,16 @@ pub(crate) struct Producer {
 
 impl Producer {
     pub(crate) fn new(ring: Ring) -> Self {
-        Self { ring, next: 0 }
+        Self {
+            next: ring.first_index(),
+            ring,
+        }
     }
 
+    /// A ring whose other index is out of range counts as full.
     pub(crate) fn len(&self) -> u32 {
-        self.ring.distance(self.ring.load(CONSUMER), self.next)
+        let len = self.ring.distance(self.ring.load(CONSUMER), self.next);
+        len.min(self.ring.capacity())
     }
 
     /// Adds the entry that `fill` writes, unless that fails. A full ring gives `ENOMEM`.
@@ -212,8 +251,8 @@ pub(crate) struct Consumer {
 impl Consumer {
     pub(crate) fn new(ring: Ring) -> Self {
         Self {
+            released: ring.first_index(),
             ring,
-            released: 0,
             held: 0,
         }
     }
@@ -222,21 +261,35 @@ impl Consumer {
         self.ring.capacity()
     }
 
+    /// The entries before `end` that have not been read, unless no producer could be at `end`.
+    fn unread(&self, end: u32) -> Option<u32> {
+        Some(self.ring.distance(self.released, end))
+            .filter(|&len| len <= self.ring.capacity())?
+            .checked_sub(self.held)
+    }
+
     /// Entries that have not been read.
     pub(crate) fn len(&self) -> u32 {
-        self.ring
-            .distance(self.released, self.ring.load(PRODUCER))
-            .saturating_sub(self.held)
+        self.unread(self.ring.load(PRODUCER)).unwrap_or(0)
     }
 
     /// The next entry, which stays in the ring until [`Self::release`].
+    ///
+    /// An index that is out of range yields one entry without bytes, which fails like any other
+    /// that makes no sense. The ring goes on from that index.
     #[inline]
     pub(crate) fn read(&mut self) -> Option<Span<'_>> {
-        if self.len() == 0 {
+        let end = self.ring.load(PRODUCER);
+        let unread = self.unread(end);
+        if unread == Some(0) {
             return None;
         }
         let index = self.released.wrapping_add(self.held);
         self.held = self.held.wrapping_add(1);
+        if unread.is_none() {
+            self.released = end.wrapping_sub(self.held);
+            return Some([].as_slice().into());
+        }
         Some(self.ring.slot(index).read_only())
     }
 

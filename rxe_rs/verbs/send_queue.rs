@@ -1,30 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Send WQEs: posting them for kernel callers, and copying and decoding them for the requester.
+//! Send WQEs: posting them for kernel callers, and fetching them for the requester.
 
 use core::mem::size_of;
 
 use kernel::prelude::*;
 
 use super::abi::{
-    self, recast, AtomicOperands, BufferHead, DatagramOperands, FlushOperands, GlobalRoute,
+    self, recast, AtomicOperands, BufferHead, DatagramOperands, DirectHead, GlobalRoute,
     KeyOperands, RdmaOperands, SendHead,
 };
 use super::ah::Address;
 use super::domain::Domain;
 use super::limits::{MAX_INLINE, MAX_SGE, MAX_TAG_SGE, MAX_WR};
-use super::receive_queue::capacity;
 use super::region::Keys;
-use super::ring::{Consumer, Home, Producer, Ring};
+use super::ring::{Consumer, Producer, Ring, RingOptions};
+use super::send_wqe::{Shape, Wqe};
 use super::tags::TaggedBuffer;
 use super::Link;
 use crate::datapath::Destination;
 use crate::os::c;
 use crate::os::ib::{SendDetail, SendWr, Sge};
-use crate::os::span::{Span, SpanMut};
+use crate::os::span::SpanMut;
 use crate::os::table::Table;
 use crate::roce::number::{Key, Qpn, SrqNumber};
-use crate::roce::opcode::{Extra, Operation, Transport};
+use crate::roce::opcode::Transport;
 use crate::roce::tags::Step;
 use crate::roce::work::{LocalVerb, Request, Status, Verb};
 
@@ -33,7 +33,7 @@ const MAX_IN_PROGRESS: u32 = 128;
 const SGE_SIZE: u32 = size_of::<Sge>() as u32;
 
 /// Makes a ring of at least the sizes in `cap`, and sets them to the actual ones.
-pub(super) fn new_ring(cap: &mut c::ib_qp_cap, home: Home<'_>) -> Result<Ring> {
+pub(super) fn new_ring(cap: &mut c::ib_qp_cap, options: RingOptions<'_>) -> Result<Ring> {
     if cap.max_send_wr > MAX_WR || cap.max_send_sge > MAX_SGE || cap.max_inline_data > MAX_INLINE {
         return Err(EINVAL);
     }
@@ -43,10 +43,15 @@ pub(super) fn new_ring(cap: &mut c::ib_qp_cap, home: Home<'_>) -> Result<Ring> {
         .max(cap.max_inline_data.div_ceil(SGE_SIZE))
         .max(1);
     cap.max_inline_data = cap.max_send_sge.saturating_mul(SGE_SIZE);
+    let head = if options.direct {
+        size_of::<DirectHead>()
+    } else {
+        abi::SEND_BUFFERS
+    };
     let ring = Ring::new(
         cap.max_send_wr,
-        abi::SEND_BUFFERS.saturating_add(cap.max_inline_data as usize),
-        home,
+        head.saturating_add(cap.max_inline_data as usize),
+        options,
     )?;
     cap.max_send_wr = ring.capacity().min(MAX_WR);
     Ok(ring)
@@ -148,17 +153,10 @@ pub(crate) enum Buffers<'a> {
     Tagged(&'a [Sge]),
 }
 
-/// How much of a slot's storage is in use.
-#[derive(Clone, Copy)]
-enum Shape {
-    Inline { bytes: u16 },
-    List { sges: u16 },
-    Tagged { sges: u16 },
-}
-
 /// The requester's end of the ring, and the private copies of the requests in progress.
 pub(crate) struct SendQueue {
     consumer: Consumer,
+    direct: bool,
     transport: Transport,
     pd: Domain,
     signal_all: bool,
@@ -192,6 +190,7 @@ impl SendQueue {
         let max_sge = cap.max_send_sge as usize;
         let stride = max_sge.max(if matches_tags { MAX_TAG_SGE } else { 0 });
         Ok(Self {
+            direct: ring.is_direct(),
             consumer: Consumer::new(ring),
             transport,
             pd,
@@ -228,24 +227,23 @@ impl SendQueue {
         }
     }
 
-    /// Copies the next WQE into `slot`. No byte of it is read twice.
+    /// Copies the next WQE into `slot`.
     #[inline]
     pub(crate) fn fetch(&mut self, slot: usize, addresses: &Table<Address>) -> Option<Request> {
         let range = self.storage_range(slot);
         let (storage, shape) = self.storage.get_mut(range).zip(self.shapes.get_mut(slot))?;
         let storage = storage.get_mut(..self.max_sge)?;
-        let wqe = self.consumer.read()?;
-        let head: SendHead = wqe.load(0).unwrap_or_default();
-        let mut request = Request {
-            id: head.id,
-            signaled: self.signal_all || head.flags & c::IB_SEND_SIGNALED as u32 != 0,
-            solicited: head.flags & c::IB_SEND_SOLICITED as u32 != 0,
-            fenced: head.flags & c::IB_SEND_FENCE as u32 != 0,
-            ..Request::default()
-        };
+        let entry = self.consumer.read()?;
+        let mut request = Request::default();
         let mut decode = || {
-            decode_verb(&head, &mut request)?;
-            *shape = copy_buffers(wqe, &head, &mut request, storage)?;
+            let wqe = if self.direct {
+                Wqe::direct(entry)
+            } else {
+                Wqe::classic(entry)
+            };
+            let wqe = wqe.ok_or(Status::LocalOperation)?;
+            let head = &wqe.head;
+            *shape = wqe.decode(&mut request, storage)?;
             match (request.verb, self.transport) {
                 (Verb::Local(_), _) => self.key_operands = recast(head.operands),
                 (_, Transport::Xrc) => {
@@ -255,9 +253,7 @@ impl SendQueue {
                 (_, Transport::Ud) => {
                     let operands: DatagramOperands = recast(head.operands);
                     let destination = match operands.ah {
-                        0 => wqe
-                            .load::<GlobalRoute>(abi::SEND_ROUTE)
-                            .map(Destination::from),
+                        0 => wqe.route().map(Destination::from),
                         number => addresses
                             .get(number)
                             .filter(|ah| ah.pd == self.pd)
@@ -273,6 +269,7 @@ impl SendQueue {
             Ok(())
         };
         request.defect = decode().err();
+        request.signaled |= self.signal_all;
         Some(request)
     }
 
@@ -329,93 +326,4 @@ impl SendQueue {
     pub(crate) fn clear(&mut self) {
         self.consumer.clear();
     }
-}
-
-#[inline]
-fn decode_verb(head: &SendHead, request: &mut Request) -> Result<(), Status> {
-    use Operation::*;
-
-    (request.verb, request.extra_kind) = match head.opcode {
-        c::IB_WR_SEND => (Verb::Remote(Send), Extra::None),
-        c::IB_WR_SEND_WITH_IMM => (Verb::Remote(Send), Extra::Immediate),
-        c::IB_WR_SEND_WITH_INV => (Verb::Remote(Send), Extra::Invalidate),
-        c::IB_WR_RDMA_WRITE => (Verb::Remote(Write), Extra::None),
-        c::IB_WR_RDMA_WRITE_WITH_IMM => (Verb::Remote(Write), Extra::Immediate),
-        c::IB_WR_RDMA_READ => (Verb::Remote(Read), Extra::None),
-        c::IB_WR_ATOMIC_CMP_AND_SWP => (Verb::Remote(CompareSwap), Extra::None),
-        c::IB_WR_ATOMIC_FETCH_AND_ADD => (Verb::Remote(FetchAdd), Extra::None),
-        c::IB_WR_FLUSH => (Verb::Remote(Flush), Extra::None),
-        c::IB_WR_ATOMIC_WRITE => (Verb::Remote(AtomicWrite), Extra::None),
-        c::IB_WR_LOCAL_INV => (Verb::Local(LocalVerb::Invalidate), Extra::None),
-        c::IB_WR_REG_MR => (Verb::Local(LocalVerb::Register), Extra::None),
-        c::IB_WR_BIND_MW => (Verb::Local(LocalVerb::Bind), Extra::None),
-        _ => return Err(Status::LocalOperation),
-    };
-    request.extra = if request.extra_kind == Extra::Immediate {
-        u32::from_be(head.extra)
-    } else {
-        head.extra
-    };
-    let (address, key) = match request.verb {
-        Verb::Remote(Write | Read | AtomicWrite) => {
-            let operands: RdmaOperands = recast(head.operands);
-            (operands.address, operands.key)
-        }
-        Verb::Remote(operation @ (CompareSwap | FetchAdd)) => {
-            let operands: AtomicOperands = recast(head.operands);
-            (request.operand, request.compare) = match operation {
-                FetchAdd => (operands.compare_add, 0),
-                _ => (operands.swap, operands.compare_add),
-            };
-            (operands.address, operands.key)
-        }
-        Verb::Remote(Flush) => {
-            let operands: FlushOperands = recast(head.operands);
-            request.flush = ((operands.level & 0x03) << 4) | (operands.placement & 0x0f);
-            (operands.address, operands.key)
-        }
-        _ => (0, 0),
-    };
-    (request.target.address, request.target.key) = (address, Key(key));
-    Ok(())
-}
-
-/// Copies a WQE's list or inline data into `storage`, and sets the request's length.
-#[inline]
-fn copy_buffers(
-    wqe: Span<'_>,
-    head: &SendHead,
-    request: &mut Request,
-    storage: &mut [Sge],
-) -> Result<Shape, Status> {
-    let BufferHead { len, sges, .. } = wqe.load(abi::SEND_BUFFER_HEAD).unwrap_or_default();
-    let source = wqe.skip(abi::SEND_BUFFERS);
-    let operation = match request.verb {
-        Verb::Remote(Operation::Flush) => {
-            request.target.len = len;
-            return Ok(Shape::List { sges: 0 });
-        }
-        Verb::Local(_) => return Ok(Shape::List { sges: 0 }),
-        Verb::Remote(operation) => operation,
-    };
-    // The provider's extended interface marks inline data only by a length without a list.
-    if head.flags & c::IB_SEND_INLINE as u32 != 0 || (sges == 0 && len > 0) {
-        let bytes = storage
-            .as_mut_bytes()
-            .get_mut(..len as usize)
-            .ok_or(Status::LocalLength)?;
-        SpanMut::from(bytes).copy_from(source);
-        request.target.len = len;
-        return operation
-            .has_payload()
-            .then_some(Shape::Inline { bytes: len as u16 })
-            .ok_or(Status::LocalOperation);
-    }
-    let list = storage
-        .get_mut(..sges as usize)
-        .ok_or(Status::LocalOperation)?;
-    SpanMut::from(list.as_mut_bytes()).copy_from(source);
-    // The provider's own sum is wrong when the entries differ in length.
-    request.target.len = capacity(list);
-    Ok(Shape::List { sges: sges as u16 })
 }

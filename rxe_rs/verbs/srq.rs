@@ -11,7 +11,7 @@ use super::cq::CompletionQueue;
 use super::domain::Domain;
 use super::limits::MAX_WR;
 use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
-use super::ring::{Consumer, Home, Migration, Producer};
+use super::ring::{Migration, Producer, RingOptions};
 use super::tags::Tags;
 use super::Link;
 use crate::os::c;
@@ -101,8 +101,8 @@ impl SrqOps<Link> for Srq {
                 (None, Some(Tags::new(max_tags, cq.queue.lend())?))
             }
         };
-        let home = Home::requested(udata.as_ref(), |place| place)?;
-        let ring = receive_queue::new_ring(&mut attr.max_wr, attr.max_sge, home)?;
+        let options = RingOptions::requested(udata.as_ref())?;
+        let (queue, ring) = ReceiveQueue::new(&mut attr.max_wr, attr.max_sge, options)?;
         let is_mapped = udata.is_some();
         let mapping = ring.export(udata.as_ref())?;
         let entry = Entry::reserve(&link.device.srqs)?;
@@ -115,10 +115,7 @@ impl SrqOps<Link> for Srq {
         }
         let mapping = KBox::pin_init(new_mutex!(mapping), GFP_KERNEL_ACCOUNT)?;
         let state = State {
-            queue: ReceiveQueue {
-                consumer: Consumer::new(ring.clone()),
-                max_sge: attr.max_sge,
-            },
+            queue,
             producer: Producer::new(ring),
             // The limit is armed only by a modification.
             limit: 0,
@@ -174,7 +171,8 @@ impl SrqOps<Link> for Srq {
             return Err(EINVAL);
         }
         if resizing {
-            let ring = receive_queue::new_ring(&mut max_wr, self.queue.max_sge, Home::Driver)?;
+            let ring =
+                receive_queue::new_ring(&mut max_wr, self.queue.max_sge, RingOptions::default())?;
             let new_mapping = ring.export(udata.as_ref())?;
             if let Some(command) = command {
                 let info = MapInfo::new(new_mapping.as_ref())?;

@@ -17,3 +17,4 @@ all:
 	cargo build --offline --release --quiet
 	install -C -D -m 644 $(CARGO_TARGET_DIR)/release/librxe_rs.so \
 		$(BUILD)/provider/librxe_rs-rdmav$(INTERFACE).so
+	ln -sf librxe_rs-rdmav$(INTERFACE).so $(BUILD)/provider/librxedv.so

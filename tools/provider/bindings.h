@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -11,6 +12,8 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <rdma/rdma_user_rxe.h>
 #include <rdma/rdma_user_rxe_rs.h>
+
+#include "../../include/infiniband/rxedv.h"
 
 /* bindgen does not evaluate this macro. */
 static const unsigned long RXE_RS_VERBS_IOCTL = RDMA_VERBS_IOCTL;

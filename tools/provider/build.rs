@@ -12,7 +12,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// Where the lab keeps the source.
 const DEFAULT_SOURCE: &str = "/opt/rdma-core";
-const OWN_HEADERS: &str = "../../include/uapi";
+const OWN_HEADERS: &str = "../../include";
 
 fn run(command: &mut Command) -> Result<()> {
     match command.status() {
@@ -63,8 +63,8 @@ fn main() -> Result<()> {
         .args(["--no-prepend-enum-name", "--with-derive-default"])
         .args(["--no-derive-debug", "--allowlist-item"])
         .arg(concat!(
-            "_?(ibv|verbs|rxe|(ib_)?uverbs)_.*|(IBV|U?VERBS|RXE_RS|IB_USER_VERBS)_.*|E[A-Z]+",
-            "|rdma_driver_id|mmap|munmap|MAP_SHARED|PROT_.*|write|dladdr|__errno_location",
+            "_?(ibv|verbs|rxe(dv)?|(ib_)?uverbs)_.*|(IBV|U?VERBS|RXE(DV|_RS)|IB_USER_VERBS)_.*",
+            "|E[A-Z]+|rdma_driver_id|mmap|munmap|MAP_SHARED|PROT_.*|write|dladdr|__errno_location",
             "|ioctl|getpagesize|clock_gettime|CLOCK_MONOTONIC"
         ))
         .arg("--raw-line")
@@ -73,13 +73,14 @@ fn main() -> Result<()> {
         ))
         .arg("--output")
         .arg(out.join("bindings.rs"))
-        .args(["--", "-I", OWN_HEADERS, "-I"])
+        .args(["--", &format!("-I{OWN_HEADERS}/uapi"), "-I"])
         .arg(&include)
         .arg("-I")
         .arg(&source))?;
 
     println!("cargo::rustc-env=RDMA_CORE_RELEASE={release}");
     println!("cargo::rustc-link-lib=ibverbs");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,librxedv.so.1");
     println!("cargo::rerun-if-env-changed=RDMA_CORE_SOURCE");
     for input in [Path::new("bindings.h"), Path::new(OWN_HEADERS), &cmake_path] {
         println!("cargo::rerun-if-changed={}", input.display());

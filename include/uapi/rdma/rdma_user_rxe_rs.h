@@ -31,6 +31,10 @@ enum rxe_rs_feature {
 	RXE_RS_FEATURE_DEVICE_MEMORY = 1 << 4,
 	/* Rings in the process's own memory: struct rxe_rs_ring_place. */
 	RXE_RS_FEATURE_USER_RINGS = 1 << 5,
+	/* RXE_RS_QUEUE_DIRECT, and struct rxe_rs_wqe. */
+	RXE_RS_FEATURE_DIRECT = 1 << 6,
+	/* Raw packet QPs, flow rules, work queues and RSS. */
+	RXE_RS_FEATURE_RAW = 1 << 7,
 };
 
 /* A byte offset in struct rxe_queue_buf: the first word after consumer_index. */
@@ -51,12 +55,11 @@ struct rxe_rs_alloc_context_resp {
 enum rxe_rs_query_context_attrs {
 	/* Output, __u64: the features that the context was opened with. */
 	RXE_RS_ATTR_QUERY_CONTEXT_FEATURES = 1 << UVERBS_ID_NS_SHIFT,
+	/* Output, __u32: the longest frame that a raw packet QP can send at present. */
+	RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME,
 };
 
-/*
- * Page-aligned memory for a ring, or zeros for a ring that the driver allocates. This is the driver
- * data of the commands that create a CQ or an SRQ.
- */
+/* Page-aligned memory for a ring, or zeros for a ring that the driver allocates. */
 struct rxe_rs_ring_place {
 	__aligned_u64 addr;
 	__aligned_u64 length;
@@ -70,9 +73,107 @@ enum rxe_rs_resource {
 	RXE_RS_RESOURCE_CQ,
 };
 
+enum rxe_rs_queue_flags {
+	/*
+	 * The indices of the queue's rings run freely, and start at the value
+	 * that the driver has stored. A send ring holds struct rxe_rs_wqe.
+	 */
+	RXE_RS_QUEUE_DIRECT = 1 << 0,
+};
+
+/* Driver data of the commands that create a CQ, an SRQ or a work queue. */
+struct rxe_rs_create_queue_cmd {
+	struct rxe_rs_ring_place ring;
+	__aligned_u64 flags;
+};
+
+/* The values of the next two enums are those of libibverbs. */
+enum rxe_rs_hash_function {
+	RXE_RS_HASH_TOEPLITZ = 1 << 0,
+};
+
+enum rxe_rs_hash_fields {
+	RXE_RS_HASH_SRC_IPV4 = 1 << 0,
+	RXE_RS_HASH_DST_IPV4 = 1 << 1,
+	RXE_RS_HASH_SRC_IPV6 = 1 << 2,
+	RXE_RS_HASH_DST_IPV6 = 1 << 3,
+	RXE_RS_HASH_SRC_PORT_TCP = 1 << 4,
+	RXE_RS_HASH_DST_PORT_TCP = 1 << 5,
+	RXE_RS_HASH_SRC_PORT_UDP = 1 << 6,
+	RXE_RS_HASH_DST_PORT_UDP = 1 << 7,
+};
+
+/* All zeros, unless the QP has an indirection table. */
+struct rxe_rs_rx_hash {
+	__u32 function;
+	__u32 fields;
+	__u8 key[40];
+};
+
 struct rxe_rs_create_qp_cmd {
 	struct rxe_rs_ring_place sq;
 	struct rxe_rs_ring_place rq;
+	__aligned_u64 flags;
+	struct rxe_rs_rx_hash rx_hash;
+};
+
+union rxe_rs_operands {
+	struct {
+		__aligned_u64 remote_addr;
+		__u32 rkey;
+	} rdma;
+	struct {
+		__aligned_u64 remote_addr;
+		__aligned_u64 compare_add;
+		__aligned_u64 swap;
+		__u32 rkey;
+	} atomic;
+	struct {
+		__aligned_u64 remote_addr;
+		__u32 length;
+		__u32 rkey;
+		__u8 type;
+		__u8 level;
+	} flush;
+	struct {
+		__u32 remote_qpn;
+		__u32 remote_qkey;
+		__u32 unused;
+		__u32 ah_num;
+	} ud;
+	struct {
+		__aligned_u64 addr;
+		__aligned_u64 length;
+		__u32 mr_lkey;
+		__u32 mw_rkey;
+		__u32 rkey;
+		__u32 access;
+	} mw;
+	/* On an XRC initiator, beside rdma or atomic. */
+	struct {
+		__u32 unused[7];
+		__u32 remote_srqn;
+	} xrc;
+};
+
+/*
+ * A send request in a direct ring. It is 64 bytes long with one buffer, or with up to 16 bytes of
+ * inline data. Further buffers or bytes follow it in its slot.
+ */
+struct rxe_rs_wqe {
+	__aligned_u64 wr_id;
+	__u8 opcode;	/* enum ibv_wr_opcode */
+	__u8 flags;	/* IBV_SEND_FENCE, _SIGNALED, _SOLICITED and _INLINE */
+	__u16 count;	/* of the buffers or, with IBV_SEND_INLINE, of the bytes */
+	union {
+		__be32 imm_data;
+		__u32 invalidate_rkey;
+	} ex;
+	union rxe_rs_operands wr;
+	union {
+		struct rxe_sge sge;
+		__u8 inline_data[16];
+	} data;
 };
 
 /* Follows the struct ib_uverbs_wc of a completion with one of the opcodes below. */

@@ -5,7 +5,7 @@ struct rdma_rs_netdev_info {
 	struct net *net;
 	int ifindex;
 	unsigned int mtu;
-	bool registered, up, has_carrier, vlan;
+	bool registered, up, has_carrier, vlan, ethernet;
 };
 
 struct rdma_rs_netdev_info rdma_rs_netdev_info(struct net_device *dev)
@@ -18,6 +18,7 @@ struct rdma_rs_netdev_info rdma_rs_netdev_info(struct net_device *dev)
 		.up = netif_running(dev),
 		.has_carrier = netif_carrier_ok(dev),
 		.vlan = is_vlan_dev(dev),
+		.ethernet = dev->type == ARPHRD_ETHER,
 	};
 }
 

@@ -6,11 +6,14 @@ struct rdma_rs_dm {
 	u64 mmap_offset;
 };
 
-int rdma_rs_report_extensions(struct uverbs_attr_bundle *attrs, u64 extensions)
+int rdma_rs_describe_context(struct uverbs_attr_bundle *attrs, u64 extensions, u32 max_frame)
 {
 	int error = uverbs_copy_to(attrs, RXE_RS_ATTR_QUERY_CONTEXT_FEATURES, &extensions,
 				   sizeof(extensions));
 
+	if (!IS_UVERBS_COPY_ERR(error))
+		error = uverbs_copy_to(attrs, RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME, &max_frame,
+				       sizeof(max_frame));
 	return IS_UVERBS_COPY_ERR(error) ? error : 0;
 }
 
@@ -42,7 +45,9 @@ DECLARE_UVERBS_GLOBAL_METHODS(UVERBS_OBJECT_DM, &UVERBS_METHOD(RXE_RS_METHOD_DM_
 ADD_UVERBS_ATTRIBUTES_SIMPLE(rdma_rs_query_context, UVERBS_OBJECT_DEVICE,
 			     UVERBS_METHOD_QUERY_CONTEXT,
 			     UVERBS_ATTR_PTR_OUT(RXE_RS_ATTR_QUERY_CONTEXT_FEATURES,
-						 UVERBS_ATTR_TYPE(u64), UA_OPTIONAL));
+						 UVERBS_ATTR_TYPE(u64), UA_OPTIONAL),
+			     UVERBS_ATTR_PTR_OUT(RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME,
+						 UVERBS_ATTR_TYPE(u32), UA_OPTIONAL));
 
 const struct uapi_definition *rdma_rs_uapi_definitions(void)
 {

@@ -16,7 +16,7 @@ use kernel::sync::aref::ARef;
 use super::super::bindings::{self, ib_device};
 use super::super::net::NetDevice;
 use super::object::{errno, Object};
-use super::{address, cq, dm, domain, mr, performance, qp, srq, user, Driver, PORT};
+use super::{address, cq, dm, domain, flow, mr, performance, qp, srq, user, wq, Driver, PORT};
 
 pub(super) struct DeviceData<D> {
     pub(super) driver: D,
@@ -68,11 +68,13 @@ pub(super) fn ops<D: Driver>(module: &'static ThisModule) -> bindings::ib_device
     cq::install::<D>(&mut ops);
     dm::install::<D>(&mut ops);
     domain::install::<D>(&mut ops);
+    flow::install::<D>(&mut ops);
     mr::install::<D>(&mut ops);
     performance::install::<D>(&mut ops);
     qp::install::<D>(&mut ops);
     srq::install::<D>(&mut ops);
     user::install::<D>(&mut ops);
+    wq::install::<D>(&mut ops);
     ops
 }
 

@@ -16,6 +16,7 @@ mod cq;
 mod device;
 mod dm;
 mod domain;
+mod flow;
 mod link;
 mod memory;
 mod mr;
@@ -26,12 +27,14 @@ mod post;
 mod qp;
 mod srq;
 mod user;
+mod wq;
 
 pub(crate) use address::{AddressAttr, AhOps};
 pub(crate) use cq::{CqHandle, CqOps, WorkCompletion};
 pub(crate) use device::GidEntry;
 pub(crate) use dm::DmOps;
 pub(crate) use domain::DomainOps;
+pub(crate) use flow::{FlowInit, FlowOps, FlowSpec};
 pub(crate) use link::Registration;
 pub(crate) use memory::{KernelMemory, PageList, ScatterList, Umem, UserRange};
 pub(crate) use mr::{MrOps, MwOps};
@@ -41,6 +44,7 @@ pub(crate) use post::{RecvWr, SendDetail, SendWr, Sge, WrList};
 pub(crate) use qp::{transition_is_ok, udp_source_port, QpAttr, QpHandle, QpInit, QpOps, QpToken};
 pub(crate) use srq::{SrqHandle, SrqInit, SrqKind, SrqOps};
 pub(crate) use user::{Mapping, Udata};
+pub(crate) use wq::{IndirectionTableOps, WqHandle, WqInit, WqOps};
 
 use kernel::prelude::*;
 
@@ -72,6 +76,9 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
     type Cq: CqOps<Self>;
     type Srq: SrqOps<Self>;
     type Qp: QpOps<Self>;
+    type Wq: WqOps<Self>;
+    type IndirectionTable: IndirectionTableOps<Self>;
+    type Flow: FlowOps<Self>;
 
     fn new(shared: &Self::Shared, netdev: &NetDevice) -> Result<Self>;
 

@@ -43,9 +43,21 @@ impl<C, T> Object<C, T> {
 
     /// Allocates an object of a kind that the core leaves to the driver.
     pub(super) fn leak(core: C, data: T) -> Result<*mut C> {
+        Self::leak_with(core, |_| Ok(data))
+    }
+
+    /// Like [`Self::leak`], for data that `create` makes once the object has its address.
+    pub(super) fn leak_with(core: C, create: impl FnOnce(*mut C) -> Result<T>) -> Result<*mut C> {
         let place = KBox::<Self>::new_uninit(GFP_KERNEL_ACCOUNT)?;
-        let data = MaybeUninit::new(data);
-        Ok(KBox::into_raw(KBox::write(place, Self { core, data })).cast())
+        let data = MaybeUninit::uninit();
+        let this = KBox::into_raw(KBox::write(place, Self { core, data }));
+        let created = create(this.cast());
+        // SAFETY: The box was leaked above. Dropping it does not touch the data.
+        unsafe {
+            let data = created.inspect_err(|_| drop(KBox::from_raw(this)))?;
+            Self::data(this.cast()).write(data);
+        }
+        Ok(this.cast())
     }
 
     /// # Safety

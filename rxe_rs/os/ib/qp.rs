@@ -15,6 +15,7 @@ use super::device::driver;
 use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, Object};
 use super::srq::SrqObject;
+use super::wq::TableObject;
 use super::{AddressAttr, Driver, RecvWr, SendWr, Udata, WrList};
 
 /// What a queue pair is created from. Which objects are present depends on its type.
@@ -29,6 +30,7 @@ pub(crate) struct QpInit<'a, D: Driver> {
     pub(crate) send_cq: Option<&'a D::Cq>,
     pub(crate) recv_cq: Option<&'a D::Cq>,
     pub(crate) srq: Option<&'a D::Srq>,
+    pub(crate) table: Option<&'a D::IndirectionTable>,
     pub(crate) handle: Loan<QpHandle>,
 }
 
@@ -184,7 +186,7 @@ impl QpHandle {
 }
 
 /// The data is dropped first; the handle then waits for any loan that has outlived it.
-type QpObject<D> = Object<ib_qp, (<D as Driver>::Qp, Owner<QpHandle>)>;
+pub(super) type QpObject<D> = Object<ib_qp, (<D as Driver>::Qp, Owner<QpHandle>)>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_qp = QpObject::<D>::SIZE;
@@ -212,9 +214,6 @@ impl<D: Driver> Adapter<D> {
         unsafe {
             QpObject::<D>::create(qp, || {
                 let attr = &mut *attr;
-                if !attr.rwq_ind_tbl.is_null() {
-                    return Err(EOPNOTSUPP);
-                }
                 // INVARIANT: The handle is destroyed before the queue pair is freed.
                 let handle = Owner::from_value(QpHandle(qp))?;
                 let is_target = attr.qp_type == bindings::IB_QPT_XRC_TGT;
@@ -231,6 +230,7 @@ impl<D: Driver> Adapter<D> {
                     send_cq: CqObject::<D>::get_optional(attr.send_cq).map(|(cq, _)| cq),
                     recv_cq: CqObject::<D>::get_optional(attr.recv_cq).map(|(cq, _)| cq),
                     srq: SrqObject::<D>::get_optional(attr.srq).map(|(srq, _)| srq),
+                    table: TableObject::<D>::get_optional(attr.rwq_ind_tbl),
                     cap: &mut attr.cap,
                     handle: handle.lend(),
                 };

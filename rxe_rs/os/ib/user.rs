@@ -16,7 +16,7 @@ use zerocopy::Immutable;
 use super::super::bindings::{self, ib_ucontext, rdma_user_mmap_entry};
 use super::super::loan::{Loan, Owner};
 use super::super::shared::SharedMemory;
-use super::device::driver;
+use super::device::{driver, DeviceObject};
 use super::object::{errno, Object};
 use super::{Driver, Umem, UserRange};
 
@@ -226,7 +226,10 @@ impl<D: Driver> Adapter<D> {
         attrs: *mut bindings::uverbs_attr_bundle,
     ) -> c_int {
         // SAFETY: The core passes a live context, and the attributes of this command.
-        unsafe { bindings::rdma_rs_report_extensions(attrs, **ContextObject::get(context)) }
+        unsafe {
+            let max_frame = DeviceObject::<D>::get((*context).device).netdev.max_frame();
+            bindings::rdma_rs_describe_context(attrs, **ContextObject::get(context), max_frame)
+        }
     }
 
     unsafe extern "C" fn dealloc_ucontext(context: *mut ib_ucontext) {

@@ -63,6 +63,15 @@ impl NetDevice {
         self.info().vlan
     }
 
+    pub(crate) fn is_ethernet(&self) -> bool {
+        self.info().ethernet
+    }
+
+    /// The longest Ethernet frame: the MTU, the header and one VLAN tag.
+    pub(crate) fn max_frame(&self) -> u32 {
+        self.mtu().saturating_add(bindings::VLAN_ETH_HLEN)
+    }
+
     /// Whether the device is up and has a carrier.
     pub(crate) fn is_active(&self) -> bool {
         let info = self.info();

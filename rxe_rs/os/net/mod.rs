@@ -1,21 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! UDP tunnels that send and receive batches of datagrams.
+//! UDP tunnels that send and receive batches of datagrams, and whole Ethernet frames.
 
 mod batch;
 mod datagram;
 mod device;
+mod frame;
 mod group;
 mod lease;
 mod pages;
 mod socket;
+mod tap;
 mod tunnel;
 
 pub(crate) use batch::{AppendError, Batch, Outgoing};
 pub(crate) use datagram::{DatagramQueue, Datagrams, Reader};
 pub(crate) use device::NetDevice;
 pub(super) use device::{rtnl_lock, NetdevListener, Netdevs};
+pub(crate) use frame::{Frame, OutgoingFrame};
 pub(crate) use group::GroupMembership;
 pub(crate) use pages::PagePool;
 pub(crate) use socket::{Route, RouteKey, Sockets};
+pub(crate) use tap::{Tap, Tapper};
 pub(crate) use tunnel::{Membership, Receiver, Tunnels};

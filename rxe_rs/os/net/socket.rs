@@ -10,7 +10,7 @@ use kernel::sync::rcu;
 
 use super::super::bindings;
 use super::lease::Lease;
-use super::Outgoing;
+use super::{NetDevice, Outgoing};
 
 /// A counted reference to a tunnel socket, which may have been closed.
 ///
@@ -75,6 +75,12 @@ impl Sockets {
             .map_or(core::ptr::null_mut(), Socket::as_ptr);
         // SAFETY: The sockets are counted, and the second may be null.
         unsafe { bindings::rdma_rs_sk_wmem_alloc_get(self.ipv4.0, ipv6) as usize }
+    }
+
+    /// Whether `device` is in the tunnel's namespace.
+    pub(crate) fn is_beside(&self, device: &NetDevice) -> bool {
+        // SAFETY: Both are counted. The helper only compares their namespaces' addresses.
+        unsafe { bindings::rdma_rs_same_net(self.ipv4.0, device.as_ptr()) }
     }
 
     pub(crate) fn route(&self, ipv4: bool, key: &RouteKey) -> Result<Route> {

@@ -19,6 +19,7 @@ type Result<T = ()> = std::result::Result<T, Errno>;
 const EBUSY: Errno = Errno(ffi::c::EBUSY as _);
 const EFAULT: Errno = Errno(ffi::c::EFAULT as _);
 const EINVAL: Errno = Errno(ffi::c::EINVAL as _);
+const EMSGSIZE: Errno = Errno(ffi::c::EMSGSIZE as _);
 const ENOENT: Errno = Errno(ffi::c::ENOENT as _);
 const ENOMEM: Errno = Errno(ffi::c::ENOMEM as _);
 const EOPNOTSUPP: Errno = Errno(ffi::c::EOPNOTSUPP as _);

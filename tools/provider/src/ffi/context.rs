@@ -7,9 +7,10 @@ use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::parent::Allocation;
 use super::{
-    c, check, cq, device_memory, domain, fail, memory, method, parent, post, qp, srq, tags,
-    Extended,
+    c, check, cq, device_memory, domain, fail, flow, memory, method, parent, post, qp, srq, tags,
+    work_queue, Extended,
 };
 use crate::{require, Result, EINVAL, EOPNOTSUPP};
 
@@ -18,7 +19,9 @@ const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC
     | c::RXE_RS_FEATURE_TAGS
     | c::RXE_RS_FEATURE_TIMESTAMPS
     | c::RXE_RS_FEATURE_DEVICE_MEMORY
-    | c::RXE_RS_FEATURE_USER_RINGS) as u64;
+    | c::RXE_RS_FEATURE_USER_RINGS
+    | c::RXE_RS_FEATURE_DIRECT
+    | c::RXE_RS_FEATURE_RAW) as u64;
 
 extern "C" {
     fn free(memory: *mut c_void);
@@ -50,6 +53,28 @@ impl Shared {
 
     pub(super) fn require(&self, feature: c::rxe_rs_feature) -> Result {
         require(self.features & u64::from(feature) != 0, EOPNOTSUPP)
+    }
+
+    /// Where the driver has direct rings, all are.
+    #[inline(always)]
+    pub(super) fn is_direct(&self) -> bool {
+        self.require(c::RXE_RS_FEATURE_DIRECT).is_ok()
+    }
+
+    pub(super) fn queue_flags(&self) -> u64 {
+        if self.is_direct() {
+            c::RXE_RS_QUEUE_DIRECT.into()
+        } else {
+            0
+        }
+    }
+
+    /// The driver's part of the command for a queue with one ring.
+    pub(super) fn queue_command(&self, memory: &Option<Allocation>) -> c::rxe_rs_create_queue_cmd {
+        c::rxe_rs_create_queue_cmd {
+            ring: Allocation::place(memory),
+            flags: self.queue_flags(),
+        }
     }
 
     #[cold]
@@ -171,12 +196,18 @@ unsafe extern "C" fn query_device(
             {
                 *to = byte as _;
             }
+            // The core's response has no place for these two.
+            let has_rss = size >= std::mem::offset_of!(c::ibv_device_attr_ex, max_wq_type_rq);
+            if has_rss && Shared::of(context).require(c::RXE_RS_FEATURE_RAW).is_ok() {
+                (*attr).rss_caps.rx_hash_function = c::RXE_RS_HASH_TOEPLITZ as u8;
+                (*attr).rss_caps.rx_hash_fields_mask = flow::HASH_FIELDS;
+            }
         }
         status
     }
 }
 
-unsafe extern "C" fn query_port(
+pub(super) unsafe extern "C" fn query_port(
     context: *mut c::ibv_context,
     port: u8,
     attr: *mut c::ibv_port_attr,
@@ -273,6 +304,14 @@ fn operations() -> c::verbs_context_ops {
         destroy_qp: Some(qp::destroy),
         attach_mcast: Some(c::ibv_cmd_attach_mcast),
         detach_mcast: Some(c::ibv_cmd_detach_mcast),
+
+        create_wq: Some(work_queue::create_queue),
+        modify_wq: Some(work_queue::modify),
+        destroy_wq: Some(work_queue::destroy_queue),
+        create_rwq_ind_table: Some(work_queue::create_table),
+        destroy_rwq_ind_table: Some(work_queue::destroy_table),
+        create_flow: Some(flow::create_rule),
+        destroy_flow: Some(flow::destroy_rule),
 
         post_send: Some(post::send),
         bind_mw: Some(post::bind_window),

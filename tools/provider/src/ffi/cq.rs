@@ -8,7 +8,7 @@ use std::mem::offset_of;
 
 use super::context::Shared;
 use super::lock::{Guard, Lock};
-use super::parent::{Allocation, Tenancy};
+use super::parent::Tenancy;
 use super::ring::Ring;
 use super::{c, check, code, create, fail, release, Extended};
 use crate::queue::completion::{CompletionQueue, Details};
@@ -137,7 +137,7 @@ pub(super) unsafe extern "C" fn create_extended(
     attr: *mut c::ibv_cq_init_attr_ex,
 ) -> *mut c::ibv_cq_ex {
     const { assert!(size_of::<c::verbs_cq>() == size_of::<c::ibv_cq_ex>()) };
-    type Command = Extended<c::ibv_create_cq_ex, c::rxe_rs_ring_place>;
+    type Command = Extended<c::ibv_create_cq_ex, c::rxe_rs_create_queue_cmd>;
     type Response = Extended<c::ib_uverbs_ex_create_cq_resp, c::rxe_create_cq_resp>;
     // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
     let init = |cq: *mut Cq| unsafe {
@@ -150,18 +150,18 @@ pub(super) unsafe extern "C" fn create_extended(
         let len = Ring::<c::ib_uverbs_wc>::len_for((*attr).cqe, extra.wrapping_add(times));
         let memory = (*cq).tenancy.allocate(len, c::RXE_RS_RESOURCE_CQ)?;
         let (mut command, mut response) = (Command::default(), Response::default());
-        command.driver = Allocation::place(&memory);
+        command.driver = Shared::of(context).queue_command(&memory);
         check(c::ibv_cmd_create_cq_ex(
             context,
             attr,
             cq.cast(),
             command.as_core(),
-            Command::size(memory.is_some()),
+            Command::size(memory.is_some() || command.driver.flags != 0),
             response.as_core(),
             Response::SIZE,
             0,
         ))?;
-        let ring = Ring::open(memory, (*context).cmd_fd, &response.driver.mi)
+        let ring = Ring::open(memory, context, &response.driver.mi)
             .inspect_err(|_| _ = c::ibv_cmd_destroy_cq(cq.cast()))?;
         (*cq).state.lock().queue = Some(CompletionQueue { ring });
         Ok(())
@@ -187,11 +187,24 @@ pub(super) unsafe extern "C" fn resize(cq: *mut c::ibv_cq, entries: c_int) -> c_
         .and_then(|()| {
             // The completions have moved, so the old ring is of no use even if mapping fails.
             state.queue = None;
-            let ring = Ring::open(None, (*(*cq).context).cmd_fd, &response.driver.mi)?;
+            let ring = Ring::open(None, (*cq).context, &response.driver.mi)?;
             state.queue = Some(CompletionQueue { ring });
             Ok(())
         })
     })
+}
+
+/// # Safety
+///
+/// `cq` is one of our completion queues.
+pub(super) unsafe fn ring_of(cq: *mut c::ibv_cq) -> Result<c::rxedv_ring> {
+    // SAFETY: The caller vouches for it.
+    let state = unsafe { &*cq.cast::<Cq>() }.state.lock();
+    state
+        .queue
+        .as_ref()
+        .map(|queue| queue.ring.describe())
+        .ok_or(EINVAL)
 }
 
 /// Removes the completions of the queue pair `number`, but for those that a tag list's owner counts on.

@@ -58,13 +58,20 @@ unsafe fn invoke<const N: usize>(
     }
 }
 
+fn query_context<T: Default + Into<u64>>(device: c_int, attribute: u32) -> Result<T> {
+    let mut value = T::default();
+    let method = (c::UVERBS_OBJECT_DEVICE, c::UVERBS_METHOD_QUERY_CONTEXT);
+    // SAFETY: The output is an integer that outlives the call.
+    unsafe { invoke(device, method, [output(attribute, &mut value)]) }.map(|()| value)
+}
+
 /// The features that the context behind `device` was opened with.
 pub(super) fn query_features(device: c_int) -> Result<u64> {
-    let mut features = 0;
-    let method = (c::UVERBS_OBJECT_DEVICE, c::UVERBS_METHOD_QUERY_CONTEXT);
-    let attrs = [output(c::RXE_RS_ATTR_QUERY_CONTEXT_FEATURES, &mut features)];
-    // SAFETY: The output is an integer that outlives the call.
-    unsafe { invoke(device, method, attrs) }.map(|()| features)
+    query_context(device, c::RXE_RS_ATTR_QUERY_CONTEXT_FEATURES)
+}
+
+pub(super) fn query_max_frame(device: c_int) -> Result<u32> {
+    query_context(device, c::RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME)
 }
 
 pub(super) fn query_device_memory(device: c_int, handle: u32) -> Result<c::mminfo> {

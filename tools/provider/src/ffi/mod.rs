@@ -12,8 +12,10 @@
 mod context;
 mod cq;
 mod device_memory;
+mod direct;
 mod domain;
 mod doorbell;
+mod flow;
 mod lock;
 mod mapping;
 mod memory;
@@ -26,6 +28,7 @@ mod register;
 pub(crate) mod ring;
 mod srq;
 mod tags;
+mod work_queue;
 
 #[allow(warnings, clippy::all, clippy::restriction, unsafe_op_in_unsafe_fn)]
 pub(crate) mod c {

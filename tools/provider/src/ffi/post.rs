@@ -216,7 +216,7 @@ pub(super) unsafe extern "C" fn bind_window(
 ///
 /// `first` is as `ibv_post_recv` requires.
 #[inline(always)]
-unsafe fn post_receives(
+pub(super) unsafe fn post_receives(
     queue: Option<&mut ReceiveQueue>,
     first: *mut c::ibv_recv_wr,
 ) -> Option<(*mut c::ibv_recv_wr, Errno)> {

@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::context::Shared;
 use super::lock::Lock;
 use super::parent::{Allocation, Tenancy};
-use super::ring::Ring;
-use super::{c, check, cq, create, post_ex, release, Extended};
+use super::ring::{DirectHead, Ring};
+use super::{c, check, cq, create, flow, post_ex, release, Extended};
 use crate::queue::list_len;
 use crate::queue::receive::ReceiveQueue;
 use crate::queue::send::{self, SendQueue};
@@ -20,7 +20,7 @@ use crate::{require, Errno, Result, EINVAL, EOPNOTSUPP};
 
 #[derive(Default)]
 pub(super) struct Sender {
-    /// An XRC target has none.
+    /// An XRC target has none, and a queue pair with an indirection table need not.
     pub(super) queue: Option<SendQueue>,
     /// The first failure since `ibv_wr_start`.
     pub(super) failure: Option<Errno>,
@@ -31,7 +31,7 @@ pub(super) struct Sender {
 pub(super) struct Qp {
     verbs: UnsafeCell<c::verbs_qp>,
     pub(super) sender: Lock<Sender>,
-    /// Absent with XRC or a shared receive queue.
+    /// Absent with XRC, a shared receive queue or an indirection table.
     pub(super) receives: Lock<Option<ReceiveQueue>>,
     /// The context's count of alarms when this queue pair was last found to be in order.
     alarms_seen: AtomicU32,
@@ -74,44 +74,70 @@ impl Qp {
     }
 
     /// The program's memory for the send ring and the receive ring.
-    fn allocate_rings(&self, attr: &c::ibv_qp_init_attr_ex) -> Result<[Option<Allocation>; 2]> {
+    fn allocate_rings(
+        &self,
+        attr: &c::ibv_qp_init_attr_ex,
+        direct: bool,
+    ) -> Result<[Option<Allocation>; 2]> {
         let cap = &attr.cap;
         let buffers = list_len(cap.max_send_sge.max(1))
             .max((cap.max_inline_data as usize).next_multiple_of(list_len(1)));
-        let len = Ring::<c::rxe_send_wqe>::len_for(cap.max_send_wr, buffers);
-        let send = self.tenancy.allocate(len, c::RXE_RS_RESOURCE_SQ)?;
-        if !has_receive_ring(attr) {
-            return Ok([send, None]);
-        }
-        let len = Ring::<c::rxe_recv_wqe>::len_for(cap.max_recv_wr, list_len(cap.max_recv_sge));
-        Ok([send, self.tenancy.allocate(len, c::RXE_RS_RESOURCE_RQ)?])
+        let send_len = if direct {
+            Ring::<DirectHead>::len_for(cap.max_send_wr, buffers)
+        } else {
+            Ring::<c::rxe_send_wqe>::len_for(cap.max_send_wr, buffers)
+        };
+        let receive_len =
+            Ring::<c::rxe_recv_wqe>::len_for(cap.max_recv_wr, list_len(cap.max_recv_sge));
+        let allocate = |wanted, len, kind| {
+            if wanted {
+                self.tenancy.allocate(len, kind)
+            } else {
+                Ok(None)
+            }
+        };
+        Ok([
+            allocate(has_send_ring(attr), send_len, c::RXE_RS_RESOURCE_SQ)?,
+            allocate(has_receive_ring(attr), receive_len, c::RXE_RS_RESOURCE_RQ)?,
+        ])
     }
 
-    fn open_rings(
+    /// # Safety
+    ///
+    /// `context` is one of ours, and open.
+    unsafe fn open_rings(
         &self,
         [send, receive]: [Option<Allocation>; 2],
-        device: c_int,
+        context: *mut c::ibv_context,
         attr: &c::ibv_qp_init_attr_ex,
         rings: &c::rxe_create_qp_resp,
     ) -> Result {
-        if attr.qp_type == c::IBV_QPT_XRC_RECV {
-            return Ok(());
+        if has_send_ring(attr) {
+            // SAFETY: The caller vouches for the context.
+            let ring = unsafe { Ring::open(send, context, &rings.sq_mi) }?;
+            self.sender.lock().queue = Some(SendQueue::new(ring, attr.qp_type, &attr.cap));
         }
-        let ring = Ring::open(send, device, &rings.sq_mi)?;
-        self.sender.lock().queue = Some(SendQueue::new(ring, attr.qp_type, &attr.cap));
         if has_receive_ring(attr) {
-            let (ring, max_sge) = (
-                Ring::open(receive, device, &rings.rq_mi)?,
-                attr.cap.max_recv_sge,
-            );
+            // SAFETY: The caller vouches for the context.
+            let ring = unsafe { Ring::open(receive, context, &rings.rq_mi) }?;
+            let max_sge = attr.cap.max_recv_sge;
             *self.receives.lock() = Some(ReceiveQueue { ring, max_sge });
         }
         Ok(())
     }
 }
 
+fn has_table(attr: &c::ibv_qp_init_attr_ex) -> bool {
+    attr.comp_mask & c::IBV_QP_INIT_ATTR_IND_TABLE != 0
+}
+
+fn has_send_ring(attr: &c::ibv_qp_init_attr_ex) -> bool {
+    attr.qp_type != c::IBV_QPT_XRC_RECV && !(has_table(attr) && attr.cap.max_send_wr == 0)
+}
+
 fn has_receive_ring(attr: &c::ibv_qp_init_attr_ex) -> bool {
-    attr.srq.is_null() && attr.qp_type != c::IBV_QPT_XRC_SEND
+    let is_xrc = matches!(attr.qp_type, c::IBV_QPT_XRC_SEND | c::IBV_QPT_XRC_RECV);
+    attr.srq.is_null() && !is_xrc && !has_table(attr)
 }
 
 pub(super) unsafe extern "C" fn create_plain(
@@ -151,12 +177,19 @@ fn send_operations(kind: c::ibv_qp_type) -> u64 {
 
 /// Returns whether the extended posting interface is wanted.
 fn check_attributes(attr: &c::ibv_qp_init_attr_ex, context: &Shared) -> Result<bool> {
-    const KNOWN: u32 = c::IBV_QP_INIT_ATTR_PD
+    const RSS: u32 = c::IBV_QP_INIT_ATTR_IND_TABLE | c::IBV_QP_INIT_ATTR_RX_HASH;
+    const KNOWN: u32 = RSS
+        | c::IBV_QP_INIT_ATTR_PD
         | c::IBV_QP_INIT_ATTR_XRCD
         | c::IBV_QP_INIT_ATTR_CREATE_FLAGS
         | c::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     let has = |field| attr.comp_mask & field != 0;
     require(!has(!KNOWN), EOPNOTSUPP)?;
+    if attr.qp_type == c::IBV_QPT_RAW_PACKET {
+        context.require(c::RXE_RS_FEATURE_RAW)?;
+    } else {
+        require(!has(RSS), EOPNOTSUPP)?;
+    }
     if matches!(attr.qp_type, c::IBV_QPT_XRC_SEND | c::IBV_QPT_XRC_RECV)
         || has(c::IBV_QP_INIT_ATTR_XRCD)
     {
@@ -167,7 +200,12 @@ fn check_attributes(attr: &c::ibv_qp_init_attr_ex, context: &Shared) -> Result<b
     match attr.qp_type {
         c::IBV_QPT_XRC_RECV => return require(!attr.xrcd.is_null(), EINVAL).map(|()| false),
         c::IBV_QPT_XRC_SEND => require(can_send, EINVAL)?,
-        c::IBV_QPT_RC | c::IBV_QPT_UC | c::IBV_QPT_UD => {
+        c::IBV_QPT_RAW_PACKET if has(RSS) => {
+            let spreads = attr.comp_mask & RSS == RSS && !attr.rwq_ind_tbl.is_null();
+            let is_whole = !attr.pd.is_null() && (can_send || !has_send_ring(attr));
+            require(spreads && is_whole, EINVAL)?
+        }
+        c::IBV_QPT_RC | c::IBV_QPT_UC | c::IBV_QPT_UD | c::IBV_QPT_RAW_PACKET => {
             require(can_send && !attr.recv_cq.is_null(), EINVAL)?
         }
         _ => return Err(EOPNOTSUPP),
@@ -188,30 +226,38 @@ pub(super) unsafe extern "C" fn create_extended(
         let verbs = qp.cast::<c::verbs_qp>();
         // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
         unsafe {
-            let extended = check_attributes(&*attr, Shared::of(context))?;
+            let shared = Shared::of(context);
+            let extended = check_attributes(&*attr, shared)?;
             // The kernel refuses what does not apply to XRC, but programs fill it in all the same.
             let mut request = *attr;
             if matches!(request.qp_type, c::IBV_QPT_XRC_SEND | c::IBV_QPT_XRC_RECV) {
                 request.srq = ptr::null_mut();
+            }
+            if has_table(&request) {
+                command.driver.rx_hash = flow::receive_hash(&request.rx_hash_conf)?;
+                if !has_send_ring(&request) {
+                    request.send_cq = ptr::null_mut();
+                }
             }
             if request.qp_type != c::IBV_QPT_XRC_RECV {
                 (*qp).tenancy = Tenancy::new(request.pd);
             }
             let waived = (*qp).tenancy.is_single_threaded();
             ((*qp).sender, (*qp).receives) = (Lock::new(waived), Lock::new(waived));
-            let memory = (*qp).allocate_rings(&request)?;
+            let memory = (*qp).allocate_rings(&request, shared.is_direct())?;
+            command.driver.flags = shared.queue_flags();
             [command.driver.sq, command.driver.rq] = memory.each_ref().map(Allocation::place);
             check(c::ibv_cmd_create_qp_ex2(
                 context,
                 verbs,
                 &mut request,
                 command.as_core(),
-                Command::size(memory.iter().any(Option::is_some)),
+                Command::size(memory.iter().any(Option::is_some) || shared.is_direct()),
                 response.as_core(),
                 Response::SIZE,
             ))?;
             (*qp)
-                .open_rings(memory, (*context).cmd_fd, &request, &response.driver)
+                .open_rings(memory, context, &request, &response.driver)
                 .inspect_err(|_| _ = c::ibv_cmd_destroy_qp(qp.cast()))?;
             (*attr).cap = request.cap;
             if extended {

@@ -49,6 +49,16 @@ static PROVIDER: Constant<c::verbs_device_ops> = Constant(c::verbs_device_ops {
     uninit_device: Some(free_device),
 });
 
+/// # Safety
+///
+/// `device` is a device of any provider.
+#[inline(always)]
+pub(super) unsafe fn is_ours(device: *mut c::ibv_device) -> bool {
+    // SAFETY: Each `ibv_device` is the start of a `verbs_device`.
+    let operations = unsafe { (*device.cast::<c::verbs_device>()).ops };
+    ptr::eq(operations, &PROVIDER.0)
+}
+
 extern "C" fn alloc_device(_: *mut c::verbs_sysfs_dev) -> *mut c::verbs_device {
     create(c::verbs_device::default(), |_| Ok(()))
 }

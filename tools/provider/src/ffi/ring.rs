@@ -5,19 +5,39 @@
 //! It has a power of two of slots, one of which stays empty. The slots from the consumer's index up
 //! to the producer's belong to the consumer, and the others to the producer.
 
-use std::ffi::c_int;
 use std::marker::PhantomData;
-use std::ptr::NonNull;
+use std::mem::offset_of;
 use std::slice;
 
 use super::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use super::atomic::{fence, AtomicU32};
 use super::c;
+use super::context::Shared;
 use super::mapping::Mapping;
 use super::parent::Allocation;
 use crate::{require, Result, EINVAL};
 
 const HEADER: usize = size_of::<c::rxe_queue_buf>();
+
+/// A `struct rxe_rs_wqe` up to its buffers, which may go on beyond it.
+#[repr(C)]
+pub(crate) struct DirectHead {
+    pub(crate) wr_id: u64,
+    pub(crate) opcode: u8,
+    pub(crate) flags: u8,
+    pub(crate) count: u16,
+    pub(crate) extra: u32,
+    pub(crate) wr: c::rxe_rs_operands,
+}
+
+const _: () = {
+    assert!(offset_of!(DirectHead, opcode) == offset_of!(c::rxe_rs_wqe, opcode));
+    assert!(offset_of!(DirectHead, flags) == offset_of!(c::rxe_rs_wqe, flags));
+    assert!(offset_of!(DirectHead, count) == offset_of!(c::rxe_rs_wqe, count));
+    assert!(offset_of!(DirectHead, extra) == offset_of!(c::rxe_rs_wqe, ex));
+    assert!(offset_of!(DirectHead, wr) == offset_of!(c::rxe_rs_wqe, wr));
+    assert!(size_of::<DirectHead>() == offset_of!(c::rxe_rs_wqe, data));
+};
 
 /// What a slot holds.
 ///
@@ -28,6 +48,8 @@ pub(crate) unsafe trait Entry {}
 // SAFETY: These are C structs of integers, the widest of which has 64 bits.
 unsafe impl Entry for c::rxe_send_wqe {}
 // SAFETY: As above.
+unsafe impl Entry for DirectHead {}
+// SAFETY: As above.
 unsafe impl Entry for c::rxe_recv_wqe {}
 // SAFETY: As above.
 unsafe impl Entry for c::ib_uverbs_wc {}
@@ -36,12 +58,20 @@ unsafe impl Entry for c::rxe_rs_cqe_tag {}
 // SAFETY: As above.
 unsafe impl Entry for c::rxe_rs_cqe_time {}
 
-/// The rest of a slot, which is aligned to eight bytes.
+/// A vacant slot or the rest of one, which is aligned to eight bytes.
 pub(crate) struct Space<'a>(&'a mut [u8]);
 
 impl<'a> Space<'a> {
     pub(crate) fn reborrow(&mut self) -> Space<'_> {
         Space(self.0)
+    }
+
+    /// The `T` at the start, and what follows it.
+    #[inline(always)]
+    pub(crate) fn split<T: Entry>(self) -> Option<(&'a mut T, Self)> {
+        let (head, rest) = self.0.split_at_mut_checked(size_of::<T>())?;
+        // SAFETY: The bytes are aligned and ours, and any bytes are a valid `T`.
+        Some((unsafe { &mut *head.as_mut_ptr().cast() }, Self(rest)))
     }
 
     pub(crate) fn bytes(self) -> &'a mut [u8] {
@@ -61,11 +91,78 @@ enum Memory {
     Allocated(Allocation),
 }
 
+/// The indices of a ring. The provider and the direct verbs move them by the same code.
+///
+/// # Invariants
+///
+/// `ring` describes a ring that is mapped as long as this exists.
+pub(super) struct View {
+    ring: c::rxedv_ring,
+    /// The bits of an index that are stored: all in a direct ring, and else those of the mask.
+    index_bits: u32,
+}
+
+impl View {
+    /// # Safety
+    ///
+    /// `ring` is all zeros, or is a direct ring that satisfies the invariant.
+    #[inline(always)]
+    pub(super) unsafe fn direct(ring: c::rxedv_ring) -> Option<Self> {
+        let index_bits = u32::MAX;
+        (!ring.slots.is_null()).then_some(Self { ring, index_bits })
+    }
+
+    #[inline(always)]
+    fn mask(&self) -> u32 {
+        self.ring.slot_count.wrapping_sub(1)
+    }
+
+    #[inline(always)]
+    fn producer(&self) -> &AtomicU32 {
+        // SAFETY: By the invariant, and both sides access the indices atomically.
+        unsafe { AtomicU32::from_ptr(self.ring.producer) }
+    }
+
+    #[inline(always)]
+    fn consumer(&self) -> &AtomicU32 {
+        // SAFETY: By the invariant, and both sides access the indices atomically.
+        unsafe { AtomicU32::from_ptr(self.ring.consumer) }
+    }
+
+    #[inline(always)]
+    pub(super) fn filled(&self) -> u32 {
+        let consumer = self.consumer().load(Acquire);
+        self.producer().load(Acquire).wrapping_sub(consumer) & self.mask()
+    }
+
+    #[inline(always)]
+    pub(super) fn room(&self) -> u32 {
+        self.mask().wrapping_sub(self.filled())
+    }
+
+    #[inline(always)]
+    fn advance(&self, index: &AtomicU32, count: u32) {
+        index.store(
+            index.load(Relaxed).wrapping_add(count) & self.index_bits,
+            Release,
+        );
+    }
+
+    #[inline(always)]
+    pub(super) fn produce(&self, count: u32) {
+        self.advance(self.producer(), count);
+    }
+
+    #[inline(always)]
+    pub(super) fn consume(&self, count: u32) {
+        self.advance(self.consumer(), count);
+    }
+}
+
+/// A ring whose slots have room for a `T` at least.
 pub(crate) struct Ring<T> {
-    header: NonNull<c::rxe_queue_buf>,
+    view: View,
     _memory: Memory,
-    slot_size: usize,
-    mask: u32,
     entries: PhantomData<T>,
 }
 
@@ -79,11 +176,17 @@ impl<T: Entry> Ring<T> {
     }
 
     /// Takes up the ring that the driver has made: in `offered`, or else where its response says.
-    pub(super) fn open(
+    ///
+    /// # Safety
+    ///
+    /// `context` is one of ours, and open.
+    pub(super) unsafe fn open(
         offered: Option<Allocation>,
-        device: c_int,
+        context: *mut c::ibv_context,
         info: &c::mminfo,
     ) -> Result<Self> {
+        // SAFETY: The caller vouches for it.
+        let (device, direct) = unsafe { ((*context).cmd_fd, Shared::of(context).is_direct()) };
         let memory = match offered {
             Some(allocation) => Memory::Allocated(allocation),
             None => Memory::Mapped(Mapping::new(device, info)?),
@@ -93,122 +196,142 @@ impl<T: Entry> Ring<T> {
             Memory::Allocated(allocation) => allocation.bytes(),
         };
         require(bytes.len() >= HEADER, EINVAL)?;
-        let header = bytes.cast::<c::rxe_queue_buf>();
-        // SAFETY: The header is mapped, and the driver does not change these fields.
-        let (shift, mask) = unsafe {
-            let header = header.as_ptr();
-            ((*header).log2_elem_size, (*header).index_mask)
+        let header = bytes.cast::<c::rxe_queue_buf>().as_ptr();
+        // SAFETY: The header is mapped, and the driver does not change the geometry.
+        let ring = unsafe {
+            c::rxedv_ring {
+                slots: header.add(1).cast(),
+                producer: &raw mut (*header).producer_index,
+                consumer: &raw mut (*header).consumer_index,
+                slot_count: (*header).index_mask.wrapping_add(1),
+                slot_size: 1u32.checked_shl((*header).log2_elem_size).unwrap_or(0),
+            }
         };
-        let ring = Self {
-            header,
+        let slot_size = ring.slot_size as usize;
+        let needed = slot_size
+            .saturating_mul(ring.slot_count as usize)
+            .saturating_add(HEADER);
+        let fits = slot_size >= size_of::<T>() && needed <= bytes.len();
+        require(fits && ring.slot_count.is_power_of_two(), EINVAL)?;
+        let index_bits = if direct {
+            u32::MAX
+        } else {
+            ring.slot_count.wrapping_sub(1)
+        };
+        // INVARIANT: The memory stays with the view.
+        Ok(Self {
+            view: View { ring, index_bits },
             _memory: memory,
-            slot_size: 1usize.checked_shl(shift).unwrap_or(0),
-            mask,
             entries: PhantomData,
-        };
-        let slots = (mask as usize).saturating_add(1);
-        let needed = ring.slot_size.saturating_mul(slots).saturating_add(HEADER);
-        require(
-            ring.slot_size >= size_of::<T>() && needed <= bytes.len(),
-            EINVAL,
-        )?;
-        Ok(ring)
+        })
     }
 
-    fn producer(&self) -> &AtomicU32 {
-        // SAFETY: The header is mapped, and both sides access the indices atomically.
-        unsafe { AtomicU32::from_ptr(&raw mut (*self.header.as_ptr()).producer_index) }
+    #[inline(always)]
+    pub(crate) fn is_direct(&self) -> bool {
+        self.view.index_bits == u32::MAX
     }
 
-    fn consumer(&self) -> &AtomicU32 {
-        // SAFETY: The header is mapped, and both sides access the indices atomically.
-        unsafe { AtomicU32::from_ptr(&raw mut (*self.header.as_ptr()).consumer_index) }
+    pub(super) fn describe(&self) -> c::rxedv_ring {
+        self.view.ring
     }
 
-    fn slot(&self, index: u32) -> NonNull<T> {
-        let offset = self.slot_size.wrapping_mul((index & self.mask) as usize);
-        // SAFETY: `open` has checked that every slot up to `mask` is within the mapping.
-        unsafe { self.header.byte_add(HEADER).byte_add(offset).cast() }
+    #[inline(always)]
+    fn slot_size(&self) -> usize {
+        self.view.ring.slot_size as usize
+    }
+
+    #[inline(always)]
+    fn slot(&self, index: u32) -> *mut T {
+        let offset = self
+            .slot_size()
+            .wrapping_mul((index & self.view.mask()) as usize);
+        // SAFETY: `open` has checked that every slot is within the mapping.
+        unsafe { self.view.ring.slots.byte_add(offset).cast() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn room(&self) -> u32 {
+        self.view.room()
     }
 
     /// The vacant slot that follows `skipped` others, if there is one.
     #[inline(always)]
-    pub(crate) fn vacant(&mut self, skipped: u32) -> Option<(&mut T, Space<'_>)> {
-        let next = self.producer().load(Relaxed);
-        let used = next.wrapping_sub(self.consumer().load(Acquire)) & self.mask;
-        if used.saturating_add(skipped) >= self.mask {
+    pub(crate) fn vacant(&mut self, skipped: u32) -> Option<Space<'_>> {
+        let slot = self.slot(self.view.producer().load(Relaxed).wrapping_add(skipped));
+        if skipped >= self.room() {
             return None;
         }
-        let mut slot = self.slot(next.wrapping_add(skipped));
-        let rest = self.slot_size.wrapping_sub(size_of::<T>());
-        // SAFETY: The driver leaves a vacant slot alone, and it holds a `T` and `rest` bytes.
-        unsafe {
-            let space = slice::from_raw_parts_mut(slot.add(1).cast().as_ptr(), rest);
-            Some((slot.as_mut(), Space(space)))
-        }
+        // SAFETY: The driver leaves a vacant slot alone.
+        let bytes = unsafe { slice::from_raw_parts_mut(slot.cast(), self.slot_size()) };
+        Some(Space(bytes))
     }
 
     /// Hands over the first `count` vacant slots.
     #[inline(always)]
     pub(crate) fn produce(&mut self, count: u32) {
-        let next = self.producer().load(Relaxed).wrapping_add(count);
-        self.producer().store(next & self.mask, Release);
+        self.view.produce(count);
+    }
+
+    /// A driver without `RXE_RS_FEATURE_POLLING` leaves this flag zero.
+    #[inline(always)]
+    pub(super) fn polling(&self) -> &AtomicU32 {
+        const {
+            let consumer = offset_of!(c::rxe_queue_buf, consumer_index);
+            assert!(c::RXE_RS_RING_POLLING as usize == consumer + size_of::<u32>());
+        }
+        // SAFETY: The flag is an aligned word of the mapped header, which only the driver writes.
+        unsafe { AtomicU32::from_ptr(self.view.ring.consumer.add(1)) }
     }
 
     /// Whether the driver will see what has been produced even without a doorbell.
-    ///
-    /// A driver without `RXE_RS_FEATURE_POLLING` leaves the flag zero.
     #[inline(always)]
     pub(crate) fn is_polled(&self) -> bool {
-        const FLAG: usize = c::RXE_RS_RING_POLLING as usize;
-        const { assert!(FLAG == std::mem::offset_of!(c::rxe_queue_buf, pad_3)) };
         // Either this sees the polling end, or the driver's last look sees the new index.
         fence(SeqCst);
-        // SAFETY: The flag is an aligned word of the mapped header, which only the driver writes.
-        unsafe { AtomicU32::from_ptr(self.header.byte_add(FLAG).cast().as_ptr()) }.load(Relaxed)
-            != 0
+        self.polling().load(Relaxed) != 0
     }
 
     #[inline(always)]
     pub(crate) fn oldest(&self) -> Option<&T> {
-        let index = self.consumer().load(Relaxed);
-        let filled = self.producer().load(Acquire).wrapping_sub(index) & self.mask != 0;
-        // SAFETY: The driver leaves a filled slot alone until `consume`, which ends the borrow.
-        filled.then(|| unsafe { self.slot(index).as_ref() })
+        self.oldest_part(0)
     }
 
     /// What lies `offset` bytes into the oldest slot, if that is filled and has room for it.
     #[inline(always)]
     pub(crate) fn oldest_part<P: Entry>(&self, offset: usize) -> Option<&P> {
-        let fits = offset % 8 == 0 && offset.saturating_add(size_of::<P>()) <= self.slot_size;
-        let slot = self.slot(self.consumer().load(Relaxed));
-        // SAFETY: As in `oldest`, and the part is aligned and within the slot.
-        (fits && self.oldest().is_some()).then(|| unsafe { slot.byte_add(offset).cast().as_ref() })
+        let fits = offset % 8 == 0 && offset.saturating_add(size_of::<P>()) <= self.slot_size();
+        (self.view.filled() > 0 && fits).then(|| {
+            let slot = self.slot(self.view.consumer().load(Relaxed));
+            // SAFETY: The part is aligned and within the slot. The driver leaves a filled slot
+            // alone until `consume`, which ends the borrow.
+            unsafe { &*slot.byte_add(offset).cast() }
+        })
     }
 
     /// Gives back the filled slots that are not `wanted`. The others close up, in order.
     pub(crate) fn retain(&mut self, wanted: impl Fn(&T) -> bool) {
-        let (oldest, end) = (self.consumer().load(Relaxed), self.producer().load(Acquire));
-        let mut first_kept = end;
-        for age in 1..=end.wrapping_sub(oldest) & self.mask {
-            let slot = self.slot(end.wrapping_sub(age));
+        let (oldest, filled) = (self.view.consumer().load(Relaxed), self.view.filled());
+        let mut dropped = filled;
+        for slot in (0..filled)
+            .rev()
+            .map(|age| self.slot(oldest.wrapping_add(age)))
+        {
             // SAFETY: Both slots are filled, so the driver leaves them alone.
             unsafe {
-                if wanted(slot.as_ref()) {
-                    first_kept = first_kept.wrapping_sub(1);
-                    self.slot(first_kept)
+                if wanted(&*slot) {
+                    dropped = dropped.wrapping_sub(1);
+                    self.slot(oldest.wrapping_add(dropped))
                         .cast::<u8>()
-                        .copy_from(slot.cast(), self.slot_size);
+                        .copy_from(slot.cast(), self.slot_size());
                 }
             }
         }
-        self.consumer().store(first_kept & self.mask, Release);
+        self.view.consume(dropped);
     }
 
     /// Gives the oldest slot back.
     #[inline(always)]
     pub(crate) fn consume(&mut self) {
-        let next = self.consumer().load(Relaxed).wrapping_add(1);
-        self.consumer().store(next & self.mask, Release);
+        self.view.consume(1);
     }
 }

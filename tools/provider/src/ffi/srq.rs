@@ -7,7 +7,7 @@ use std::ffi::c_int;
 
 use super::context::Shared;
 use super::lock::Lock;
-use super::parent::{Allocation, Tenancy};
+use super::parent::Tenancy;
 use super::ring::Ring;
 use super::{c, check, code, create, release, Extended};
 use crate::queue::list_len;
@@ -63,7 +63,7 @@ pub(super) unsafe extern "C" fn create_extended(
     context: *mut c::ibv_context,
     attr: *mut c::ibv_srq_init_attr_ex,
 ) -> *mut c::ibv_srq {
-    type Command = Extended<c::ibv_create_xsrq, c::rxe_rs_ring_place>;
+    type Command = Extended<c::ibv_create_xsrq, c::rxe_rs_create_queue_cmd>;
     type Response = Extended<c::ib_uverbs_create_srq_resp, c::rxe_create_srq_resp>;
     create(Srq::default(), |srq| {
         let (mut command, mut response) = (Command::default(), Response::default());
@@ -77,18 +77,18 @@ pub(super) unsafe extern "C" fn create_extended(
             let len =
                 Ring::<c::rxe_recv_wqe>::len_for(sizes.max_wr, list_len(sizes.max_sge.max(1)));
             let memory = (*srq).tenancy.allocate(len, c::RXE_RS_RESOURCE_SRQ)?;
-            command.driver = Allocation::place(&memory);
+            command.driver = Shared::of(context).queue_command(&memory);
             check(c::ibv_cmd_create_srq_ex(
                 context,
                 srq.cast(),
                 attr,
                 command.as_core(),
-                Command::size(memory.is_some()),
+                Command::size(memory.is_some() || command.driver.flags != 0),
                 response.as_core(),
                 Response::SIZE,
             ))?;
             ((*public).pd, (*public).srq_context) = ((*attr).pd, (*attr).srq_context);
-            let ring = Ring::open(memory, (*context).cmd_fd, &response.driver.mi)
+            let ring = Ring::open(memory, context, &response.driver.mi)
                 .inspect_err(|_| _ = c::ibv_cmd_destroy_srq(public))?;
             let max_sge = (*attr).attr.max_sge;
             *(*srq).queue.lock() = Some(ReceiveQueue { ring, max_sge });
@@ -133,7 +133,7 @@ pub(super) unsafe extern "C" fn modify(
             if mask as u32 & c::IBV_SRQ_MAX_WR != 0 {
                 // The receives have moved, so the old ring is of no use even if mapping fails.
                 let max_sge = queue.take().ok_or(EINVAL)?.max_sge;
-                let ring = Ring::open(None, (*(*srq).context).cmd_fd, &info)?;
+                let ring = Ring::open(None, (*srq).context, &info)?;
                 *queue = Some(ReceiveQueue { ring, max_sge });
             }
             Ok(())

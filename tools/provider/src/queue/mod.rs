@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The three kinds of queue, in the formats of `rdma_user_rxe.h`.
+//! The three kinds of queue.
 
 pub(crate) mod completion;
 pub(crate) mod receive;
 pub(crate) mod send;
+mod wqe;
 
 use crate::ffi::c;
 use crate::{require, Result, EINVAL};

@@ -5,7 +5,7 @@
 use super::{copy_list, describe};
 use crate::ffi::c;
 use crate::ffi::ring::Ring;
-use crate::{Result, ENOMEM};
+use crate::{Result, EINVAL, ENOMEM};
 
 pub(crate) struct ReceiveQueue {
     pub(crate) ring: Ring<c::rxe_recv_wqe>,
@@ -15,7 +15,8 @@ pub(crate) struct ReceiveQueue {
 impl ReceiveQueue {
     #[inline(always)]
     pub(crate) fn post(&mut self, id: u64, list: &[c::ibv_sge]) -> Result {
-        let (wqe, space) = self.ring.vacant(0).ok_or(ENOMEM)?;
+        let slot = self.ring.vacant(0).ok_or(ENOMEM)?;
+        let (wqe, space): (&mut c::rxe_recv_wqe, _) = slot.split().ok_or(EINVAL)?;
         let len = copy_list(space.list(), list, self.max_sge)?;
         wqe.wr_id = id;
         describe(&mut wqe.dma, len, list.len());

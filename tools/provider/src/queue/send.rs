@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The send queue, behind both posting interfaces.
+//! The send queue, behind both posting interfaces and the direct verbs.
 //!
 //! Requests are staged in vacant slots, where the driver does not look, and then published together.
 //! So a request that turns out to be wrong leaves no trace.
 
-use super::{copy_list, describe};
+use super::copy_list;
+use super::wqe::Head;
 use crate::ffi::c;
-use crate::ffi::ring::{Ring, Space};
-use crate::{require, Result, EINVAL, ENOMEM};
+use crate::ffi::ring::{DirectHead, Ring, Space};
+use crate::{require, Result, EINVAL, EMSGSIZE, ENOMEM};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Remote {
@@ -62,6 +63,7 @@ pub(crate) fn opcodes(kind: c::ibv_qp_type) -> u32 {
     const XRC: u32 = UC | WITH_RESPONSE;
     const RC: u32 = XRC | (1 << c::IBV_WR_FLUSH) | (1 << c::IBV_WR_ATOMIC_WRITE);
     match kind {
+        c::IBV_QPT_RAW_PACKET => 1 << c::IBV_WR_SEND,
         c::IBV_QPT_UD => UD,
         c::IBV_QPT_UC => UC,
         c::IBV_QPT_XRC_SEND => XRC,
@@ -86,9 +88,11 @@ fn is_among(opcode: c::ibv_wr_opcode, set: u32) -> bool {
 }
 
 pub(crate) struct SendQueue {
-    ring: Ring<c::rxe_send_wqe>,
+    pub(crate) ring: Ring<DirectHead>,
     kind: c::ibv_qp_type,
     opcodes: u32,
+    /// What the program was last told. It holds for the WQEs that the program writes itself.
+    pub(crate) max_message: u32,
     max_sge: u32,
     max_inline: u32,
     staged: u32,
@@ -98,7 +102,7 @@ pub(crate) struct SendQueue {
 
 /// A staged request.
 pub(crate) struct Wqe<'a> {
-    head: &'a mut c::rxe_send_wqe,
+    head: Head<'a>,
     space: Space<'a>,
     kind: c::ibv_qp_type,
     max_sge: u32,
@@ -107,15 +111,12 @@ pub(crate) struct Wqe<'a> {
 }
 
 impl SendQueue {
-    pub(crate) fn new(
-        ring: Ring<c::rxe_send_wqe>,
-        kind: c::ibv_qp_type,
-        cap: &c::ibv_qp_cap,
-    ) -> Self {
+    pub(crate) fn new(ring: Ring<DirectHead>, kind: c::ibv_qp_type, cap: &c::ibv_qp_cap) -> Self {
         Self {
             ring,
             kind,
             opcodes: opcodes(kind),
+            max_message: u32::MAX,
             max_sge: cap.max_send_sge,
             max_inline: cap.max_inline_data,
             staged: 0,
@@ -125,7 +126,8 @@ impl SendQueue {
 
     #[inline(always)]
     fn wqe(&mut self, position: u32) -> Option<Wqe<'_>> {
-        let (head, space) = self.ring.vacant(position)?;
+        let direct = self.ring.is_direct();
+        let (head, space) = Head::split(self.ring.vacant(position)?, direct)?;
         Some(Wqe {
             head,
             space,
@@ -154,6 +156,19 @@ impl SendQueue {
         Ok(())
     }
 
+    /// Stages `count` WQEs that the program has written itself, or none of them.
+    #[inline(always)]
+    pub(crate) fn stage_written(&mut self, count: u32) -> Result {
+        require(count <= self.ring.room(), ENOMEM)?;
+        let max = u64::from(self.max_message);
+        for position in 0..count {
+            let wqe = self.wqe(position).ok_or(ENOMEM)?;
+            require(wqe.head.message_len(wqe.space.list()) <= max, EMSGSIZE)?;
+        }
+        self.staged = count;
+        Ok(())
+    }
+
     /// The request that was staged last.
     #[inline(always)]
     pub(crate) fn newest(&mut self) -> Result<Wqe<'_>> {
@@ -179,51 +194,9 @@ impl SendQueue {
 }
 
 impl Wqe<'_> {
-    /// Writes only the fields that a driver reads before it writes them: a WQE has 200 bytes.
     #[inline(always)]
     fn start(&mut self, request: Request) {
-        let head = &mut *self.head;
-        (head.status, head.state, head.has_rd_atomic) = (0, 0, 0);
-        let wr = &mut head.wr;
-        (wr.wr_id, wr.opcode) = (request.id, request.opcode);
-        wr.send_flags = request.flags & !c::IBV_SEND_INLINE;
-        wr.ex.imm_data = request.extra;
-        let mut len = 0;
-        let remote = match request.operands {
-            Operands::None => Remote::default(),
-            Operands::Rdma(remote) => {
-                (wr.wr.rdma.remote_addr, wr.wr.rdma.rkey) = (remote.address, remote.key);
-                remote
-            }
-            Operands::Atomic {
-                remote,
-                compare_add,
-                swap,
-            } => {
-                (wr.wr.atomic.remote_addr, wr.wr.atomic.rkey) = (remote.address, remote.key);
-                (wr.wr.atomic.compare_add, wr.wr.atomic.swap) = (compare_add, swap);
-                remote
-            }
-            Operands::Flush {
-                remote,
-                len: range,
-                placement,
-                level,
-            } => {
-                (wr.wr.flush.remote_addr, wr.wr.flush.rkey) = (remote.address, remote.key);
-                (wr.wr.flush.type_, wr.wr.flush.level) = (placement, level);
-                (wr.wr.flush.length, len) = (range, range);
-                remote
-            }
-            Operands::Bind(bind) => {
-                (wr.wr.mw.addr, wr.wr.mw.length) = (bind.address, bind.len);
-                (wr.wr.mw.mr_lkey, wr.wr.mw.mw_rkey) = (bind.region, bind.window);
-                (wr.wr.mw.rkey, wr.wr.mw.access) = (bind.new_key, bind.access);
-                Remote::default()
-            }
-        };
-        head.iova = remote.address;
-        describe(&mut head.dma, len, 0);
+        self.head.start(request);
         *self.unaddressed = matches!(self.kind, c::IBV_QPT_UD | c::IBV_QPT_XRC_SEND)
             && !is_among(request.opcode, LOCAL);
     }
@@ -231,10 +204,9 @@ impl Wqe<'_> {
     /// Sets the buffers. An operation that has none ignores them.
     #[inline(always)]
     pub(crate) fn set_list(&mut self, list: &[c::ibv_sge]) -> Result {
-        if is_among(self.head.wr.opcode, WITH_PAYLOAD | WITH_RESPONSE) {
+        if is_among(self.head.opcode(), WITH_PAYLOAD | WITH_RESPONSE) {
             let len = copy_list(self.space.reborrow().list(), list, self.max_sge)?;
-            self.head.wr.send_flags &= !c::IBV_SEND_INLINE;
-            describe(&mut self.head.dma, len, list.len());
+            self.head.set_list(list.len(), len);
         }
         Ok(())
     }
@@ -242,8 +214,7 @@ impl Wqe<'_> {
     /// Copies the payload into the WQE. Only sends and writes have one.
     #[inline(always)]
     pub(crate) fn set_inline<'a>(&mut self, pieces: impl Iterator<Item = &'a [u8]>) -> Result {
-        require(is_among(self.head.wr.opcode, WITH_PAYLOAD), EINVAL)?;
-        self.head.wr.send_flags |= c::IBV_SEND_INLINE;
+        require(is_among(self.head.opcode(), WITH_PAYLOAD), EINVAL)?;
         self.copy_in(pieces, self.max_inline as usize).map(drop)
     }
 
@@ -263,15 +234,14 @@ impl Wqe<'_> {
             to.ok_or(EINVAL)?.copy_from_slice(piece);
             len = end;
         }
-        describe(&mut self.head.dma, len as u32, 0);
+        self.head.set_inline(len);
         Ok(len)
     }
 
     #[inline(always)]
     pub(crate) fn set_destination(&mut self, ah: u32, qpn: u32, qkey: u32) -> Result {
         require(self.kind == c::IBV_QPT_UD, EINVAL)?;
-        let wr = &mut self.head.wr.wr;
-        (wr.ud.ah_num, wr.ud.remote_qpn, wr.ud.remote_qkey) = (ah, qpn, qkey);
+        self.head.set_destination(ah, qpn, qkey);
         *self.unaddressed = false;
         Ok(())
     }
@@ -279,7 +249,7 @@ impl Wqe<'_> {
     #[inline(always)]
     pub(crate) fn set_srq(&mut self, number: u32) -> Result {
         require(self.kind == c::IBV_QPT_XRC_SEND, EINVAL)?;
-        self.head.wr.reserved = number;
+        self.head.set_srq(number);
         *self.unaddressed = false;
         Ok(())
     }

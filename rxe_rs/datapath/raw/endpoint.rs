@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A raw packet queue pair or a work queue, as frames see it.
+
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Full};
+use kernel::sync::Arc;
+
+use super::{FrameReceiver, FrameSender, Port};
+use crate::os::bottom_half::{new_spinlock_bh, raise_promptly, SpinLockBh};
+use crate::os::c;
+use crate::os::ib::{QpHandle, WqHandle};
+use crate::os::loan::{Loan, Owner};
+use crate::os::net::Frame;
+use crate::os::racy::peek;
+use crate::os::tasklet::Tasklet;
+use crate::roce::counter::Counter;
+use crate::roce::frame::Fields;
+use crate::roce::number::Qpn;
+use crate::roce::qp::{Next, State};
+use crate::roce::rss::Toeplitz;
+use crate::verbs::cq::{Origin, Overflow};
+
+/// Who hears of an endpoint's events.
+pub(crate) enum Client {
+    Qp(Loan<QpHandle>),
+    Wq(Loan<WqHandle>),
+}
+
+/// Shares frames out among work queues.
+pub(crate) struct Spread {
+    pub(crate) hash: Toeplitz,
+    /// A power of two of them.
+    pub(crate) queues: Loan<KVVec<Loan<Endpoint>>>,
+}
+
+/// Where an endpoint's frames go.
+pub(crate) enum Intake {
+    Own(FrameReceiver),
+    Spread(Spread),
+}
+
+#[pin_data]
+pub(crate) struct Endpoint {
+    pub(super) port: Arc<Port>,
+    pub(super) number: Qpn,
+    /// A [`State`]. A half may change it to an error; any other change holds both their locks.
+    state: Atomic<u32>,
+    #[pin]
+    sender: SpinLockBh<Option<FrameSender>>,
+    #[pin]
+    receiver: SpinLockBh<Option<FrameReceiver>>,
+    spread: Option<Spread>,
+    fatal_due: Atomic<bool>,
+    drained_due: Atomic<bool>,
+    /// Sends what a doorbell has left, flushes, and calls the event handler.
+    #[pin]
+    tasklet: Tasklet<Endpoint>,
+    client: Client,
+}
+
+impl Endpoint {
+    /// The result must be stopped before it is dropped.
+    pub(crate) fn start(
+        port: &Arc<Port>,
+        number: Qpn,
+        client: Client,
+        sender: Option<FrameSender>,
+        intake: Intake,
+    ) -> Result<Owner<Self>> {
+        let (receiver, spread) = match intake {
+            Intake::Own(receiver) => (Some(receiver), None),
+            Intake::Spread(spread) => (None, Some(spread)),
+        };
+        let this = Owner::new(pin_init!(Self {
+            port: port.clone(),
+            number,
+            state: Atomic::new(State::Reset as u32),
+            sender <- new_spinlock_bh!(sender),
+            receiver <- new_spinlock_bh!(receiver),
+            spread,
+            fatal_due: Atomic::new(false),
+            drained_due: Atomic::new(false),
+            tasklet <- Tasklet::new(Self::run_deferred),
+            client,
+        }))?;
+        this.tasklet.start(this.lend());
+        Ok(this)
+    }
+
+    /// Ends all deferred work. Sleeps.
+    pub(crate) fn stop(&self) {
+        self.tasklet.stop();
+    }
+
+    pub(crate) fn state(&self) -> State {
+        State::from_code(peek(&self.state)).unwrap_or(State::Error)
+    }
+
+    /// Enters the state that `change` returns. With `announce`, draining raises its event.
+    pub(crate) fn reconfigure(
+        &self,
+        announce: bool,
+        change: impl FnOnce(State) -> Result<State>,
+    ) -> Result {
+        let mut sender = self.sender.lock();
+        let mut receiver = self.receiver.lock();
+        let from = self.state();
+        let to = change(from)?;
+        self.state.xchg(to as u32, Full);
+        if to == State::Reset {
+            sender.iter_mut().for_each(FrameSender::clear);
+            receiver.iter_mut().for_each(FrameReceiver::clear);
+        }
+        // A request is finished as soon as it has started.
+        if announce && (from, to) == (State::ReadyToSend, State::SendDrain) {
+            self.drained_due.xchg(true, Full);
+        }
+        self.tasklet.schedule();
+        Ok(())
+    }
+
+    /// A process has posted sends, or receives that are to be flushed.
+    pub(crate) fn ring_doorbell(&self) -> Result {
+        let mut sender = self.sender.lock();
+        if !self.state().accepts_sends() {
+            // The process is told that the post failed, so its requests must not run later.
+            sender.iter_mut().for_each(FrameSender::clear);
+            return Err(EINVAL);
+        }
+        self.send(&mut sender);
+        drop(sender);
+        if self.state() == State::Error {
+            raise_promptly(|| self.tasklet.schedule());
+        }
+        Ok(())
+    }
+
+    fn send(&self, sender: &mut Option<FrameSender>) {
+        match sender
+            .as_mut()
+            .map_or(Next::Idle, |sender| sender.run(self))
+        {
+            Next::Idle => {}
+            Next::Soon => self.tasklet.schedule(),
+            Next::At(time) => self.tasklet.schedule_at(time),
+        }
+    }
+
+    fn run_deferred(&self) {
+        self.send(&mut self.sender.lock());
+        if let Some(receiver) = &mut *self.receiver.lock() {
+            if self.state() == State::Error && receiver.flush(self) == Next::Soon {
+                self.tasklet.schedule();
+            }
+        }
+        let (drained, fatal) = (
+            self.drained_due.xchg(false, Full),
+            self.fatal_due.xchg(false, Full),
+        );
+        match &self.client {
+            Client::Qp(handle) => [
+                (drained, c::IB_EVENT_SQ_DRAINED),
+                (fatal, c::IB_EVENT_QP_FATAL),
+            ]
+            .into_iter()
+            .filter(|&(due, _)| due)
+            .for_each(|(_, event)| handle.raise(event)),
+            Client::Wq(handle) if fatal => handle.failed(),
+            Client::Wq(_) => {}
+        }
+    }
+
+    /// The endpoint that stores a frame with these fields.
+    pub(super) fn select(&self, fields: &Fields) -> &Self {
+        let queue = self.spread.as_ref().and_then(|Spread { hash, queues }| {
+            queues.get(hash.hash(fields) as usize & queues.len().wrapping_sub(1))
+        });
+        queue.map_or(self, |queue| queue)
+    }
+
+    pub(super) fn store(&self, frame: &Frame<'_>) {
+        let outcome = match &mut *self.receiver.lock() {
+            Some(receiver) if self.state().receives() => receiver.store(self, frame),
+            _ => Counter::DropQpState,
+        };
+        self.port.device.count(outcome, 1);
+    }
+
+    pub(super) fn origin(&self) -> Origin {
+        Origin {
+            number: self.number,
+            ..Origin::default()
+        }
+    }
+
+    /// The send queue stops, and frames are still received.
+    pub(super) fn fail_sends(&self) {
+        // It must not replace the error that the other half has just entered.
+        let _ = self
+            .state
+            .cmpxchg(State::ReadyToSend as u32, State::SendError as u32, Full);
+    }
+
+    pub(super) fn fail(&self) {
+        self.state.xchg(State::Error as u32, Full);
+        self.tasklet.schedule();
+    }
+
+    /// A completion that finds no room ends its queue.
+    pub(super) fn completed(&self, result: Result<(), Overflow>) {
+        if result.is_err() && self.state() != State::Error {
+            self.fatal_due.xchg(true, Full);
+            self.fail();
+        }
+    }
+}

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turns send requests into frames.
+
+use kernel::prelude::*;
+
+use super::super::buffers::visit_list;
+use super::super::pipeline::{BACK_OFF, CONGESTED_BUDGET, PACKET_BUDGET};
+use super::{Endpoint, Port};
+use crate::os::loan::Loan;
+use crate::os::net::OutgoingFrame;
+use crate::os::now;
+use crate::roce::counter::Counter;
+use crate::roce::opcode::{Extra, Operation};
+use crate::roce::qp::{Access, Next, State};
+use crate::roce::work::{Request, Status, Verb};
+use crate::verbs::cq::CompletionQueue;
+use crate::verbs::domain::Domain;
+use crate::verbs::region::Keys;
+use crate::verbs::send_queue::{Buffers, SendQueue};
+
+/// Nothing sends a frame again, so the device's queue must not overflow. This is about what a
+/// packet socket may have waiting there.
+const MAX_IN_FLIGHT: usize = 256 << 10;
+/// The queue's only slot for a request in progress.
+const SLOT: usize = 0;
+
+pub(crate) struct FrameSender {
+    pub(crate) queue: SendQueue,
+    pub(crate) cq: Loan<CompletionQueue>,
+    pub(crate) pd: Domain,
+}
+
+impl FrameSender {
+    pub(super) fn clear(&mut self) {
+        self.queue.clear();
+    }
+
+    /// Sends or flushes as many requests as one run may.
+    pub(super) fn run(&mut self, endpoint: &Endpoint) -> Next {
+        let device = &*endpoint.port.device;
+        let congested = device.sockets.bytes_in_flight() >= MAX_IN_FLIGHT;
+        let budget = if congested {
+            CONGESTED_BUDGET
+        } else {
+            PACKET_BUDGET
+        };
+        let mut keys = Keys::new(&device.regions, endpoint.number, Some(self.pd), 0);
+        for _ in 0..budget {
+            let flushing = match endpoint.state() {
+                State::ReadyToSend => false,
+                State::SendError | State::Error => true,
+                _ => return Next::Idle,
+            };
+            let Some(request) = self.queue.fetch(SLOT, &device.addresses) else {
+                return Next::Idle;
+            };
+            let status = if flushing {
+                Status::Flushed
+            } else {
+                self.send(&endpoint.port, &request, &mut keys)
+                    .inspect_err(|_| endpoint.fail_sends())
+                    .err()
+                    .unwrap_or(Status::Success)
+            };
+            // First, so that whoever sees the completion finds room for another request.
+            self.queue.release();
+            if request.signaled || status != Status::Success {
+                endpoint.completed(self.cq.complete_send(endpoint.origin(), &request, status));
+            }
+        }
+        if congested {
+            Next::At(now().saturating_add(BACK_OFF))
+        } else {
+            Next::Soon
+        }
+    }
+
+    /// A frame that cannot leave counts as lost; only a fault in the request is an error.
+    fn send(&self, port: &Port, request: &Request, keys: &mut Keys<'_>) -> Result<(), Status> {
+        request.defect.map_or(Ok(()), Err)?;
+        if (request.verb, request.extra_kind) != (Verb::Remote(Operation::Send), Extra::None) {
+            return Err(Status::LocalOperation);
+        }
+        let len = Some(request.target.len)
+            .filter(|len| (OutgoingFrame::MIN_LEN..=port.netdev.max_frame()).contains(len))
+            .ok_or(Status::LocalLength)?;
+        let Some(mut frame) = OutgoingFrame::new(&port.netdev, len) else {
+            port.device.count(Counter::SendError, 1);
+            return Ok(());
+        };
+        match self.queue.buffers(SLOT) {
+            Some(Buffers::Inline(bytes)) => {
+                frame.append(bytes.into()).ok_or(Status::LocalLength)?
+            }
+            Some(Buffers::List(sges)) => {
+                visit_list(keys, sges, (0, len), Access::LOCAL_READ, |piece| {
+                    frame.append(piece.read_only())
+                })
+                .or(Err(Status::LocalProtection))?
+            }
+            _ => return Err(Status::LocalOperation),
+        }
+        let outcome = if port.send(frame) {
+            Counter::SentFrames
+        } else {
+            Counter::SendError
+        };
+        port.device.count(outcome, 1);
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Flow rules: which frames a raw packet queue pair gets.
+
+use kernel::prelude::*;
+use kernel::rbtree::RBTreeNode;
+use kernel::sync::{new_mutex, Arc, Mutex};
+
+use super::device::{Device, Quota, Share};
+use super::limits::MAX_FLOWS;
+use super::qp_kind::Qp;
+use super::Link;
+use crate::datapath::raw::{Port, Rank, Rule};
+use crate::os::c;
+use crate::os::ib::{FlowInit, FlowOps, FlowSpec};
+use crate::os::net::{NetDevice, Tap};
+use crate::roce::frame::{Field, Layer, Pattern};
+
+/// The default rules come after those of any priority that a program can name.
+const DEFAULT_PRIORITY: u32 = 1 << 16;
+
+/// The rules of one device.
+#[pin_data]
+pub(super) struct Flows {
+    pub(super) port: Arc<Port>,
+    quota: Quota,
+    /// Present while there is a rule. Without it, frames do not come near the driver.
+    #[pin]
+    tap: Mutex<Option<Tap<Port>>>,
+}
+
+impl Flows {
+    pub(super) fn new(device: &Arc<Device>, netdev: &NetDevice) -> Result<Arc<Self>> {
+        let flows = try_pin_init!(Self {
+            port: Port::new(device, netdev)?,
+            quota: Quota::new(MAX_FLOWS)?,
+            tap <- new_mutex!(None),
+        });
+        Arc::pin_init(flows, GFP_KERNEL)
+    }
+}
+
+/// Adds a specification to `pattern`.
+fn narrow(pattern: &mut Pattern, spec: FlowSpec) -> Result {
+    macro_rules! require {
+        ($layer:ident, $spec:ident, $($field:ident = $member:ident),*) => {
+            pattern.require(Layer::$layer, &[$((
+                Field::$field,
+                { $spec.val.$member }.as_bytes(),
+                { $spec.mask.$member }.as_bytes(),
+            )),*])
+        };
+    }
+    match spec {
+        FlowSpec::Ethernet(spec) => require!(
+            Ethernet,
+            spec,
+            DestinationMac = dst_mac,
+            SourceMac = src_mac,
+            EtherType = ether_type
+        )
+        .and_then(|()| match spec.mask.vlan_tag {
+            0 => Some(()),
+            _ => require!(Vlan, spec, VlanTci = vlan_tag),
+        }),
+        FlowSpec::Ipv4(spec) => require!(
+            Ipv4,
+            spec,
+            SourceIp = src_ip,
+            DestinationIp = dst_ip,
+            Protocol = proto,
+            TrafficClass = tos,
+            HopLimit = ttl,
+            IpFlags = flags
+        ),
+        FlowSpec::Ipv6(spec) => require!(
+            Ipv6,
+            spec,
+            SourceIp = src_ip,
+            DestinationIp = dst_ip,
+            FlowLabel = flow_label,
+            Protocol = next_hdr,
+            TrafficClass = traffic_class,
+            HopLimit = hop_limit
+        ),
+        FlowSpec::Tcp(spec) => {
+            require!(Tcp, spec, SourcePort = src_port, DestinationPort = dst_port)
+        }
+        FlowSpec::Udp(spec) => {
+            require!(Udp, spec, SourcePort = src_port, DestinationPort = dst_port)
+        }
+        FlowSpec::Other => return Err(EOPNOTSUPP),
+    }
+    .ok_or(EINVAL)
+}
+
+/// A rule's priority, its pattern, and whether it traps.
+fn decode(mut init: FlowInit<'_>) -> Result<(u32, Pattern, bool)> {
+    if init.flags & !c::IB_FLOW_ATTR_FLAGS_DONT_TRAP != 0 {
+        return Err(EOPNOTSUPP);
+    }
+    let mut pattern = Pattern::ANY;
+    match init.kind {
+        c::IB_FLOW_ATTR_NORMAL => {
+            init.try_for_each(|spec| narrow(&mut pattern, spec))?;
+            return Ok((init.priority.into(), pattern, init.flags == 0));
+        }
+        c::IB_FLOW_ATTR_ALL_DEFAULT => {}
+        c::IB_FLOW_ATTR_MC_DEFAULT => {
+            let group_bit = (Field::DestinationMac, [1].as_slice(), [1].as_slice());
+            pattern
+                .require(Layer::Ethernet, &[group_bit])
+                .ok_or(EINVAL)?;
+        }
+        _ => return Err(EOPNOTSUPP),
+    }
+    // On hardware the stack has a queue of its own, from which these rules take nothing.
+    Ok((DEFAULT_PRIORITY, pattern, false))
+}
+
+pub(crate) struct Flow {
+    flows: Arc<Flows>,
+    rank: Rank,
+    _share: Share,
+}
+
+impl FlowOps<Link> for Flow {
+    fn create(link: &Link, qp: &Qp, init: FlowInit<'_>) -> Result<Self> {
+        let Qp::Raw(qp) = qp else {
+            return Err(EOPNOTSUPP);
+        };
+        let (priority, pattern, traps) = decode(init)?;
+        let flows = &link.flows;
+        let share = flows.quota.take()?;
+        let rank = Rank {
+            priority,
+            serial: link.device.serial(),
+        };
+        let rule = Rule {
+            pattern,
+            traps,
+            endpoint: qp.queues.endpoint.lend(),
+        };
+        let node = RBTreeNode::new(rank, rule, GFP_KERNEL_ACCOUNT)?;
+        let mut tap = flows.tap.lock();
+        if tap.is_none() {
+            *tap = Some(Tap::open(&link.netdev, flows.port.clone())?);
+        }
+        flows.port.add(node);
+        Ok(Self {
+            flows: flows.clone(),
+            rank,
+            _share: share,
+        })
+    }
+}
+
+impl Drop for Flow {
+    fn drop(&mut self) {
+        let mut tap = self.flows.tap.lock();
+        if !self.flows.port.remove(self.rank) {
+            *tap = None;
+        }
+    }
+}

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Hands each verb on a queue pair to the code for its kind.
+
+use kernel::prelude::*;
+
+use super::abi::{CreateQpCommand, CreateQpResponse};
+use super::qp::RoceQp;
+use super::raw_qp::RawQp;
+use super::Link;
+use crate::os::c;
+use crate::os::ib::{QpAttr, QpInit, QpOps, RecvWr, SendWr, Udata};
+
+pub(crate) enum Qp {
+    Roce(RoceQp),
+    Raw(RawQp),
+}
+
+impl Qp {
+    /// A raw packet queue pair has no kernel caller, and joins groups by its flow rules.
+    fn roce(&self) -> Result<&RoceQp> {
+        match self {
+            Self::Roce(qp) => Ok(qp),
+            Self::Raw(_) => Err(EINVAL),
+        }
+    }
+}
+
+impl QpOps<Link> for Qp {
+    fn create(link: &Link, init: QpInit<'_, Link>, udata: Option<Udata<'_>>) -> Result<Self> {
+        if init.flags != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        let command: CreateQpCommand = match &udata {
+            Some(udata) if !udata.expects::<CreateQpResponse>() => return Err(EINVAL),
+            Some(udata) => udata.request()?,
+            None => Default::default(),
+        };
+        if init.table.is_none() && command.hash.as_bytes().iter().any(|&byte| byte != 0) {
+            return Err(EOPNOTSUPP);
+        }
+        if init.kind == c::IB_QPT_RAW_PACKET {
+            RawQp::create(link, init, &command, udata.ok_or(EOPNOTSUPP)?).map(Self::Raw)
+        } else {
+            RoceQp::create(link, init, &command, udata).map(Self::Roce)
+        }
+    }
+
+    fn number(&self) -> u32 {
+        match self {
+            Self::Roce(qp) => qp.number(),
+            Self::Raw(qp) => qp.queues.number(),
+        }
+    }
+
+    fn modify(&self, changes: &QpAttr, mask: u32) -> Result {
+        match self {
+            Self::Roce(qp) => qp.modify_attributes(changes, mask),
+            Self::Raw(qp) => qp.modify_attributes(changes, mask),
+        }
+    }
+
+    fn query(&self) -> (QpAttr, c::ib_qp_cap, bool) {
+        match self {
+            Self::Roce(qp) => (qp.query_attributes(), qp.cap, qp.signal_all),
+            Self::Raw(qp) => (qp.query_attributes(), qp.cap, qp.signal_all),
+        }
+    }
+
+    fn attach(&self, link: &Link, group: [u8; 16]) -> Result {
+        self.roce()?.attach(link, group)
+    }
+
+    fn detach(&self, group: [u8; 16]) -> Result {
+        self.roce()?.detach(group)
+    }
+
+    fn ring_doorbell(&self) -> Result {
+        match self {
+            Self::Roce(qp) => qp.pipelines.ring_doorbell(),
+            Self::Raw(qp) => qp.queues.endpoint.ring_doorbell(),
+        }
+    }
+
+    fn post_send<'a>(&self, requests: impl Iterator<Item = SendWr<'a, Link>>) -> Result {
+        self.roce()?.post_send(requests)
+    }
+
+    fn post_recv<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
+        self.roce()?.post_recv(requests)
+    }
+}

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Raw packet queue pairs. The core has checked `CAP_NET_RAW`.
+
+use kernel::prelude::*;
+
+use super::abi::{CreateQpCommand, ReceiveHash};
+use super::qp::export_rings;
+use super::qp_attr::{check, next_state};
+use super::receive_queue::ReceiveQueue;
+use super::ring::RingOptions;
+use super::send_queue::{self, SendQueue};
+use super::Link;
+use crate::datapath::raw::{Client, Endpoint, FrameReceiver, FrameSender, Intake, Spread};
+use crate::datapath::Pipelines;
+use crate::os::c;
+use crate::os::ib::{Mapping, QpAttr, QpInit, Udata, PORT};
+use crate::os::loan::Owner;
+use crate::os::table::Entry;
+use crate::roce::number::Qpn;
+use crate::roce::opcode::Transport;
+use crate::roce::rss::Toeplitz;
+
+/// A running [`Endpoint`] and its number.
+pub(super) struct RawQueues {
+    pub(super) endpoint: Owner<Endpoint>,
+    /// Never published, so no RoCE packet finds it. It keeps the numbers in completions apart.
+    entry: Entry<Pipelines>,
+}
+
+impl RawQueues {
+    pub(super) fn start(
+        link: &Link,
+        client: Client,
+        sender: Option<FrameSender>,
+        intake: Intake,
+    ) -> Result<Self> {
+        let entry = Entry::reserve(&link.device.qps)?;
+        let number = Qpn::new(entry.number());
+        Ok(Self {
+            endpoint: Endpoint::start(&link.flows.port, number, client, sender, intake)?,
+            entry,
+        })
+    }
+
+    pub(super) fn number(&self) -> u32 {
+        self.entry.number()
+    }
+}
+
+impl Drop for RawQueues {
+    fn drop(&mut self) {
+        self.endpoint.stop();
+    }
+}
+
+/// The stock provider cannot add flow rules, and would not know that.
+pub(super) fn require_feature(udata: &Udata<'_>) -> Result {
+    (udata.extensions() & u64::from(c::RXE_RS_FEATURE_RAW) != 0)
+        .then_some(())
+        .ok_or(EOPNOTSUPP)
+}
+
+fn toeplitz(hash: &ReceiveHash) -> Result<Toeplitz> {
+    if hash.function != c::RXE_RS_HASH_TOEPLITZ {
+        return Err(EOPNOTSUPP);
+    }
+    Ok(Toeplitz {
+        key: hash.key.as_flattened().try_into().or(Err(EINVAL))?,
+        selected: hash.fields.try_into().or(Err(EOPNOTSUPP))?,
+    })
+}
+
+pub(crate) struct RawQp {
+    pub(super) queues: RawQueues,
+    _mappings: [Option<Mapping>; 2],
+    pub(super) cap: c::ib_qp_cap,
+    pub(super) signal_all: bool,
+}
+
+impl RawQp {
+    pub(super) fn create(
+        link: &Link,
+        init: QpInit<'_, Link>,
+        command: &CreateQpCommand,
+        udata: Udata<'_>,
+    ) -> Result<Self> {
+        require_feature(&udata)?;
+        if init.srq.is_some() {
+            return Err(EOPNOTSUPP);
+        }
+        let (cap, pd) = (init.cap, init.pd.ok_or(EINVAL)?.domain);
+        let options = |place| RingOptions::new(Some(&udata), place, command.flags);
+        let (mut send_ring, mut receive_ring, mut sender) = (None, None, None);
+        // With an indirection table and no send requests, the core passes no CQ.
+        if let Some(cq) = init.send_cq {
+            let ring = send_ring.insert(send_queue::new_ring(cap, options(command.send)?)?);
+            // Like a UC request, a frame needs no address and is finished once it is sent.
+            let queue =
+                SendQueue::new(ring.clone(), cap, Transport::Uc, pd, init.signal_all, false)?;
+            let cq = cq.queue.lend();
+            sender = Some(FrameSender { queue, cq, pd });
+        } else {
+            (cap.max_send_sge, cap.max_inline_data) = (0, 0);
+        }
+        let intake = match init.table {
+            Some(table) => Intake::Spread(Spread {
+                hash: toeplitz(&command.hash)?,
+                queues: table.queues.lend(),
+            }),
+            None => {
+                let options = options(command.receive)?;
+                let (queue, ring) =
+                    ReceiveQueue::new(&mut cap.max_recv_wr, cap.max_recv_sge, options)?;
+                receive_ring = Some(ring);
+                let cq = init.recv_cq.ok_or(EINVAL)?.queue.lend();
+                Intake::Own(FrameReceiver::new(queue, cq, pd)?)
+            }
+        };
+        Ok(Self {
+            _mappings: export_rings([&send_ring, &receive_ring], Some(udata))?,
+            queues: RawQueues::start(link, Client::Qp(init.handle), sender, intake)?,
+            cap: *cap,
+            signal_all: init.signal_all,
+        })
+    }
+
+    /// Beside its state, such a queue pair has only its port.
+    pub(super) fn modify_attributes(&self, changes: &QpAttr, mask: u32) -> Result {
+        check(changes, mask)?;
+        let announce = changes.en_sqd_async_notify != 0;
+        self.queues.endpoint.reconfigure(announce, |from| {
+            next_state(c::IB_QPT_RAW_PACKET, from, changes, mask)
+        })
+    }
+
+    pub(super) fn query_attributes(&self) -> QpAttr {
+        let state = self.queues.endpoint.state() as u32;
+        QpAttr {
+            qp_state: state,
+            cur_qp_state: state,
+            port_num: PORT,
+            ..QpAttr::default()
+        }
+    }
+}

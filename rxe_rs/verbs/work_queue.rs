@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Receive work queues and indirection tables, over which a raw packet queue pair spreads frames.
+
+use kernel::prelude::*;
+
+use super::abi::MapInfo;
+use super::device::Share;
+use super::limits::MAX_TABLE_LEN;
+use super::raw_qp::{require_feature, RawQueues};
+use super::receive_queue::ReceiveQueue;
+use super::ring::RingOptions;
+use super::Link;
+use crate::datapath::raw::{Client, Endpoint, FrameReceiver, Intake};
+use crate::os::c;
+use crate::os::ib::{IndirectionTableOps, Mapping, Udata, WqInit, WqOps};
+use crate::os::loan::{Loan, Owner};
+use crate::roce::qp::State;
+
+pub(crate) struct Wq {
+    queues: RawQueues,
+    _mapping: Option<Mapping>,
+}
+
+/// The state of a queue pair that receives alike.
+fn state_of(code: c::ib_wq_state) -> Result<State> {
+    match code {
+        c::IB_WQS_RESET => Ok(State::Reset),
+        c::IB_WQS_RDY => Ok(State::ReadyToReceive),
+        c::IB_WQS_ERR => Ok(State::Error),
+        _ => Err(EINVAL),
+    }
+}
+
+impl WqOps<Link> for Wq {
+    fn create(link: &Link, init: WqInit<'_, Link>, mut udata: Udata<'_>) -> Result<Self> {
+        require_feature(&udata)?;
+        if init.kind != c::IB_WQT_RQ || init.flags != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        if *init.max_wr == 0 || !udata.expects::<MapInfo>() {
+            return Err(EINVAL);
+        }
+        let options = RingOptions::requested(Some(&udata))?;
+        let (queue, ring) = ReceiveQueue::new(init.max_wr, init.max_sge, options)?;
+        let receiver = FrameReceiver::new(queue, init.cq.queue.lend(), init.pd.domain)?;
+        let mapping = ring.export(Some(&udata))?;
+        udata.respond(MapInfo::new(mapping.as_ref())?)?;
+        Ok(Self {
+            queues: RawQueues::start(link, Client::Wq(init.handle), None, Intake::Own(receiver))?,
+            _mapping: mapping,
+        })
+    }
+
+    fn number(&self) -> u32 {
+        self.queues.number()
+    }
+
+    fn modify(&self, changes: &c::ib_wq_attr, mask: u32) -> Result {
+        if changes.flags_mask != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        self.queues.endpoint.reconfigure(false, |from| {
+            let named = |bit, code| {
+                if mask & bit != 0 {
+                    state_of(code)
+                } else {
+                    Ok(from)
+                }
+            };
+            let to = named(c::IB_WQ_STATE, changes.wq_state)?;
+            let is_current = named(c::IB_WQ_CUR_STATE, changes.curr_wq_state)? == from;
+            let is_allowed = !matches!(
+                (from, to),
+                (State::Reset, State::Error) | (State::Error, State::ReadyToReceive)
+            );
+            (is_current && is_allowed).then_some(to).ok_or(EINVAL)
+        })
+    }
+}
+
+pub(crate) struct IndirectionTable {
+    pub(super) queues: Owner<KVVec<Loan<Endpoint>>>,
+    _share: Share,
+}
+
+impl IndirectionTableOps<Link> for IndirectionTable {
+    fn create<'a>(link: &Link, queues: impl ExactSizeIterator<Item = &'a Wq>) -> Result<Self> {
+        if queues.len() > MAX_TABLE_LEN as usize {
+            return Err(EINVAL);
+        }
+        let mut endpoints = KVVec::with_capacity(queues.len(), GFP_KERNEL_ACCOUNT)?;
+        for wq in queues {
+            endpoints.push(wq.queues.endpoint.lend(), GFP_KERNEL_ACCOUNT)?;
+        }
+        Ok(Self {
+            queues: Owner::from_value(endpoints)?,
+            _share: link.tables.take()?,
+        })
+    }
+}

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Steering frames: flow rules, and the hash that spreads them over work queues.
+
+use std::ffi::c_int;
+use std::ptr;
+
+use super::context::Shared;
+use super::{array, c, check, create, release};
+use crate::{require, Result, EINVAL, EOPNOTSUPP};
+
+/// The addresses and the ports, all that `enum rxe_rs_hash_fields` has.
+pub(super) const HASH_FIELDS: u64 = (c::RXE_RS_HASH_DST_PORT_UDP as u64) * 2 - 1;
+
+pub(super) unsafe extern "C" fn create_rule(
+    qp: *mut c::ibv_qp,
+    attr: *mut c::ibv_flow_attr,
+) -> *mut c::ibv_flow {
+    // SAFETY: By the verbs contract and that of `create`.
+    create(c::ibv_flow::default(), |flow| unsafe {
+        Shared::of((*qp).context).require(c::RXE_RS_FEATURE_RAW)?;
+        require((*attr).comp_mask == 0, EOPNOTSUPP)?;
+        check(c::ibv_cmd_create_flow(qp, flow, attr, ptr::null_mut(), 0))
+    })
+}
+
+pub(super) unsafe extern "C" fn destroy_rule(flow: *mut c::ibv_flow) -> c_int {
+    // SAFETY: By the verbs contract.
+    unsafe { release(flow, c::ibv_cmd_destroy_flow(flow)) }
+}
+
+/// # Safety
+///
+/// The key is null, or as long as `conf` says.
+pub(super) unsafe fn receive_hash(conf: &c::ibv_rx_hash_conf) -> Result<c::rxe_rs_rx_hash> {
+    require(conf.rx_hash_fields_mask & !HASH_FIELDS == 0, EOPNOTSUPP)?;
+    // SAFETY: The caller vouches for it.
+    let key = unsafe { array(conf.rx_hash_key, conf.rx_hash_key_len) }?;
+    Ok(c::rxe_rs_rx_hash {
+        function: conf.rx_hash_function.into(),
+        fields: conf.rx_hash_fields_mask as u32,
+        key: key.try_into().or(Err(EINVAL))?,
+    })
+}

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The fixed part of a send WQE: that of a direct ring, or the one that rdma_rxe reads.
+
+use super::describe;
+use super::send::{Operands, Request};
+use crate::ffi::c;
+use crate::ffi::ring::{DirectHead, Space};
+
+/// A direct WQE has no room for the flags that mean nothing to the driver.
+const DIRECT_FLAGS: u32 = c::IBV_SEND_FENCE | c::IBV_SEND_SIGNALED | c::IBV_SEND_SOLICITED;
+const INLINE: u8 = c::IBV_SEND_INLINE as u8;
+
+/// Writes the operands into a union `$wr`, whose members are alike in both formats.
+macro_rules! write_operands {
+    ($wr:expr, $operands:expr) => {
+        match $operands {
+            Operands::None => {}
+            Operands::Rdma(remote) => {
+                ($wr.rdma.remote_addr, $wr.rdma.rkey) = (remote.address, remote.key)
+            }
+            Operands::Atomic {
+                remote,
+                compare_add,
+                swap,
+            } => {
+                ($wr.atomic.remote_addr, $wr.atomic.rkey) = (remote.address, remote.key);
+                ($wr.atomic.compare_add, $wr.atomic.swap) = (compare_add, swap);
+            }
+            Operands::Flush {
+                remote,
+                len,
+                placement,
+                level,
+            } => {
+                ($wr.flush.remote_addr, $wr.flush.rkey) = (remote.address, remote.key);
+                ($wr.flush.length, $wr.flush.type_, $wr.flush.level) = (len, placement, level);
+            }
+            Operands::Bind(bind) => {
+                ($wr.mw.addr, $wr.mw.length) = (bind.address, bind.len);
+                ($wr.mw.mr_lkey, $wr.mw.mw_rkey) = (bind.region, bind.window);
+                ($wr.mw.rkey, $wr.mw.access) = (bind.new_key, bind.access);
+            }
+        }
+    };
+}
+
+pub(super) enum Head<'a> {
+    Direct(&'a mut DirectHead),
+    Classic(&'a mut c::rxe_send_wqe),
+}
+
+impl<'a> Head<'a> {
+    /// Splits a slot into its fixed part and the room for buffers.
+    #[inline(always)]
+    pub(super) fn split(slot: Space<'a>, direct: bool) -> Option<(Self, Space<'a>)> {
+        if direct {
+            slot.split().map(|(head, rest)| (Self::Direct(head), rest))
+        } else {
+            slot.split().map(|(head, rest)| (Self::Classic(head), rest))
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn opcode(&self) -> c::ibv_wr_opcode {
+        match self {
+            Self::Direct(head) => head.opcode.into(),
+            Self::Classic(head) => head.wr.opcode,
+        }
+    }
+
+    /// Makes it a request without buffers. Only what a driver reads is written.
+    #[inline(always)]
+    pub(super) fn start(&mut self, request: Request) {
+        match self {
+            Self::Direct(head) => {
+                (head.wr_id, head.opcode) = (request.id, request.opcode as u8);
+                (head.flags, head.count) = ((request.flags & DIRECT_FLAGS) as u8, 0);
+                head.extra = request.extra;
+                write_operands!(head.wr, request.operands);
+            }
+            Self::Classic(head) => {
+                (head.status, head.state, head.has_rd_atomic) = (0, 0, 0);
+                (head.wr.wr_id, head.wr.opcode) = (request.id, request.opcode);
+                head.wr.send_flags = request.flags & !c::IBV_SEND_INLINE;
+                head.wr.ex.imm_data = request.extra;
+                write_operands!(head.wr.wr, request.operands);
+                let (address, len) = match request.operands {
+                    Operands::Rdma(remote) | Operands::Atomic { remote, .. } => (remote.address, 0),
+                    Operands::Flush { remote, len, .. } => (remote.address, len),
+                    Operands::None | Operands::Bind(_) => (0, 0),
+                };
+                head.iova = address;
+                describe(&mut head.dma, len, 0);
+            }
+        }
+    }
+
+    /// Says that a list of `sges` buffers follows, with `len` bytes in all.
+    #[inline(always)]
+    pub(super) fn set_list(&mut self, sges: usize, len: u32) {
+        match self {
+            Self::Direct(head) => (head.flags, head.count) = (head.flags & !INLINE, sges as u16),
+            Self::Classic(head) => {
+                head.wr.send_flags &= !c::IBV_SEND_INLINE;
+                describe(&mut head.dma, len, sges);
+            }
+        }
+    }
+
+    /// Says that `len` bytes of payload follow.
+    #[inline(always)]
+    pub(super) fn set_inline(&mut self, len: usize) {
+        match self {
+            Self::Direct(head) => (head.flags, head.count) = (head.flags | INLINE, len as u16),
+            Self::Classic(head) => {
+                // rdma_rxe takes the word of an atomic write from here unasked.
+                if head.wr.opcode != c::IBV_WR_ATOMIC_WRITE {
+                    head.wr.send_flags |= c::IBV_SEND_INLINE;
+                }
+                describe(&mut head.dma, len as u32, 0);
+            }
+        }
+    }
+
+    /// The length of the message, where `list` is the room for buffers.
+    #[inline(always)]
+    pub(super) fn message_len(&self, list: &[c::ibv_sge]) -> u64 {
+        match self {
+            Self::Direct(head) if head.flags & INLINE != 0 => head.count.into(),
+            Self::Direct(head) => {
+                let buffers = list.iter().take(head.count.into());
+                buffers.fold(0, |len: u64, sge| len.saturating_add(sge.length.into()))
+            }
+            Self::Classic(head) => head.dma.length.into(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_destination(&mut self, ah: u32, qpn: u32, qkey: u32) {
+        macro_rules! write {
+            ($wr:expr) => {
+                ($wr.ud.ah_num, $wr.ud.remote_qpn, $wr.ud.remote_qkey) = (ah, qpn, qkey)
+            };
+        }
+        match self {
+            Self::Direct(head) => write!(head.wr),
+            Self::Classic(head) => write!(head.wr.wr),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_srq(&mut self, number: u32) {
+        match self {
+            // The operands of a bind are in that place, and a local request needs no SRQ.
+            Self::Direct(head) if u32::from(head.opcode) == c::IBV_WR_BIND_MW => {}
+            Self::Direct(head) => head.wr.xrc.remote_srqn = number,
+            Self::Classic(head) => head.wr.reserved = number,
+        }
+    }
+}
