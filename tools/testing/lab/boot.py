@@ -27,6 +27,7 @@ TIMED_OUT = 124
 KERNEL_FAILED = 125
 LOG_LINES_SHOWN = 300
 
+SHARING = "security_model=none,multidevs=remap"
 KERNEL_ARGUMENTS = (
     "console=ttyS0 quiet panic=-1 oops=panic softlockup_panic=1 hung_task_panic=1 "
     "sysrq_always_enabled printk.devkmsg=on nokaslr mitigations=off no_timer_check "
@@ -72,6 +73,16 @@ class Output:
         self.sink.flush()
 
 
+def processors(options: argparse.Namespace) -> str:
+    if options.kvm:
+        return "-accel kvm -smp 2 -cpu host"
+    # TCG copies byte by byte when the guest believes that string instructions are fast.
+    model = "-cpu max,-erms,-fsrm"
+    if options.count_instructions:
+        return f"-accel tcg -smp 1 -icount shift=0,sleep=off {model}"
+    return f"-accel tcg,thread=multi -smp 2 {model}"
+
+
 class Guest:
     """One QEMU process. It talks to the host through the files of its directory."""
 
@@ -92,17 +103,13 @@ class Guest:
         self.monitor, monitor = socket.socketpair()
         self.profiler = Profiler(self.directory, self.monitor)
         relative = self.directory.relative_to(BUILD)
-        processors = "-accel tcg,thread=multi -smp 2"
-        if options.count_instructions:
-            processors = "-accel tcg -smp 1 -icount shift=0,sleep=off"
-        # TCG copies byte by byte when the guest believes that string instructions are fast.
         command = shlex.split(f"""
             setpriv --pdeathsig KILL qemu-system-x86_64 -nodefaults -no-reboot -display none
-            {processors} -cpu max,-erms,-fsrm -m {self.kernel.memory} -nic none
+            {processors(options)} -m {self.kernel.memory} -nic none
             -kernel {self.kernel.directory}/vmlinuz -initrd {initramfs.relative_to(BUILD)}
             -append '{KERNEL_ARGUMENTS} job={relative}'
-            -virtfs local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap
-            -virtfs local,path=vm,mount_tag=vm,security_model=none
+            -virtfs local,path={options.root},mount_tag=root,{SHARING},readonly=on
+            -virtfs local,path=vm,mount_tag=vm,{SHARING}
             -serial file:{relative}/kernel.log
             -chardev socket,id=monitor,fd={monitor.fileno()} -mon monitor
         """)
@@ -113,6 +120,9 @@ class Guest:
             command += [f"virtio-net-pci,netdev=link,romfile=,mac=02:00:00:00:00:0{index + 1}"]
         if options.interactive:
             command += ["-chardev", "stdio,id=terminal,signal=off", "-serial", "chardev:terminal"]
+        if options.dry_run:
+            print(shlex.join(command))
+            sys.exit()
         self.process = subprocess.Popen(
             command,
             cwd=BUILD,
@@ -135,7 +145,7 @@ class Guest:
     def write_job(self, index: int, options: argparse.Namespace) -> None:
         size = shutil.get_terminal_size()
         settings = {
-            "RXE_CHECKOUT": str(CHECKOUT),
+            "RXE_CHECKOUT": options.checkout,
             "RXE_DRIVER": options.driver[index],
             "RXE_PROVIDER": options.provider or DEFAULT_PROVIDERS[options.driver[index]],
             "RXE_KERNEL": self.kernel.name,
@@ -250,6 +260,10 @@ def main() -> int:
     parser.add_argument("--interactive", action="store_true")
     parser.add_argument("--count-instructions", action="store_true")
     parser.add_argument("--debug", action="store_true")
+    parser.add_argument("--kvm", action="store_true")
+    parser.add_argument("--dry-run", action="store_true")
+    parser.add_argument("--root", default="/", help="the guest's root, if not the lab")
+    parser.add_argument("--checkout", default=str(CHECKOUT), help="where the guest finds it")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
     options.command = options.command[1:]  # Less the "--".

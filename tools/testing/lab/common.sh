@@ -17,7 +17,7 @@ become_root() {
 	[ "$EUID" -ne 0 ] || return 0
 	command -v sudo >/dev/null || die "the lab is a chroot and needs root, but sudo is missing"
 	mkdir -p "$LAB"
-	local name settings=("RXE_LAB=$LAB" "RXE_LAB_USER=$EUID:$(id -g)")
+	local name settings=("RXE_LAB=$LAB" "RXE_LAB_USER=$EUID:$(id -g)" "RXE_LAB_GROUPS=$(id -G | tr ' ' ,)")
 	for name in "${!RXE_@}" "${!DEBIAN_MIRROR@}" "${!http_proxy@}" "${!https_proxy@}"; do
 		settings+=("$name=${!name}")
 	done
