@@ -22,12 +22,11 @@ DRIVER := rxe_rs
 .PHONY: test-debug debug-modules
 
 ifdef KDIR
-KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR) MO=$(BUILD)/module \
-	$(if $(KERNEL_RELEASE),KERNELRELEASE=$(KERNEL_RELEASE))
-
 module:
 	@mkdir -p $(BUILD)/module
-	@$(KBUILD) modules
+	@tree=$$(tools/packaging/kernel-tree $(KDIR) $(BUILD)/kernel) && \
+		$(MAKE) -C $$tree M=$(CURDIR) MO=$(BUILD)/module \
+		$(if $(KERNEL_RELEASE),KERNELRELEASE=$(KERNEL_RELEASE)) modules
 	@cp -p $(BUILD)/module/rxe_rs/rxe_rs.ko $(BUILD)/
 else
 module: lab
@@ -36,6 +35,25 @@ endif
 
 provider: lab
 	@$(LAB)/enter make -s -C tools/provider
+
+.PHONY: native install-deps install uninstall deb test-install test-kernels htmldocs
+
+native install-deps install uninstall:
+	@$(MAKE) --no-print-directory -C tools/packaging $@ \
+		$(foreach name,KDIR DESTDIR RDMA_CORE_SOURCE,$(if $($(name)),$(name)=$(abspath $($(name)))))
+
+deb: lab
+	@$(LAB)/enter env RDMA_CORE_SOURCE=/opt/rdma-core tools/packaging/make-deb build/deb
+
+test-install: deb
+	@rm -rf build/clone.git && git clone --quiet --bare --no-local . build/clone.git
+	@$(LAB)/enter --root tools/testing/packaging/test-install '$(CASES)'
+
+test-kernels: lab
+	@$(LAB)/enter --root tools/testing/packaging/test-kernels '$(CASES)'
+
+htmldocs: lab
+	@$(LAB)/enter sphinx-build -q -W -E Documentation build/html
 
 lab:
 	@$(LAB)/setup
@@ -84,12 +102,19 @@ clean:
 
 help:
 	@echo 'make            Build build/rxe_rs.ko in the lab, setting the lab up if need be'
-	@echo 'make KDIR=DIR   Build it against the prepared kernel tree DIR instead'
+	@echo 'make KDIR=DIR   Build it against DIR instead: a prepared tree, or Debian headers'
 	@echo 'make provider   Build the libibverbs provider into build/provider'
+	@echo 'make deb        Build the Debian packages into build/deb'
+	@echo 'make native     Build the module and the provider for this system, or for KDIR'
+	@echo 'make install    Build and install them, under DESTDIR if it is set; make uninstall undoes it'
+	@echo 'make install-deps  Install the Debian packages that this needs'
+	@echo 'make htmldocs   Build the manual into build/html'
 	@echo 'make demo       Boot a guest, add devices, run rping and perftest on RC and XRC'
 	@echo 'make shell      A guest prompt with devices ready'
 	@echo 'make test       All that CI runs; SUITES="verbs loss:ipv6" selects'
 	@echo 'make test-debug The guest suites under KASAN, lockdep and kmemleak; compiles a kernel once'
+	@echo 'make test-install  Install and remove rxe_rs on clean systems; CASES=regex selects'
+	@echo 'make test-kernels  Build and run it on each 7.x kernel on offer; CASES=regex selects'
 	@echo 'make lint       Formatters and linters only'
 	@echo 'make sim        A long simulation of the protocol; SEEDS=n sets its length, SEED=n replays'
 	@echo 'make bench      rxe_rs against rdma_rxe and TCP; BENCH="--runs 1 write-bw" selects'

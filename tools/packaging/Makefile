@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# Builds for this system, not for the lab, and installs. The top Makefile and debian/rules call it.
+
+TOP := $(abspath ../..)
+NATIVE ?= $(TOP)/build/native
+KDIR ?= /lib/modules/$(shell uname -r)/build
+
+MODULES := /usr/lib/modules
+MODULE := updates/rxe_rs.ko
+MODPROBE_CONF := /usr/lib/modprobe.d/rxe_rs.conf
+LIBEXEC := /usr/libexec/rxe_rs
+HEADERS := $(wildcard $(TOP)/include/infiniband/*.h $(TOP)/include/uapi/rdma/*.h)
+installed_header = $(DESTDIR)/usr/include/$(patsubst uapi/%,%,$(1:$(TOP)/include/%=%))
+
+RELEASE = $(firstword $(shell /sbin/modinfo -F vermagic $(NATIVE)/rxe_rs.ko))
+
+.PHONY: native module provider install install-deps install-module install-alias install-provider \
+	install-headers uninstall
+# Nothing is installed unless everything builds, and the kernel's check comes first.
+.NOTPARALLEL:
+
+native: module provider
+
+module:
+	@$(MAKE) -C $(TOP) KDIR=$(KDIR) BUILD=$(NATIVE) module
+
+provider:
+	$(if $(RDMA_CORE_SOURCE),,./fetch-rdma-core $(NATIVE)/rdma-core)
+	@$(MAKE) -C ../provider BUILD=$(NATIVE) \
+		RDMA_CORE_SOURCE=$(or $(RDMA_CORE_SOURCE),$(NATIVE)/rdma-core)
+
+install: native install-module install-alias install-provider install-headers
+
+install-deps:
+	./install-deps $(KDIR)
+
+install-module: module
+	install -D -m 644 $(NATIVE)/rxe_rs.ko $(DESTDIR)$(MODULES)/$(RELEASE)/$(MODULE)
+	$(if $(DESTDIR),,/sbin/depmod $(RELEASE))
+
+install-alias:
+	install -D -m 644 modprobe.conf $(DESTDIR)$(MODPROBE_CONF)
+
+# The file's name has the version of libibverbs' interface, and an older build may lie beside it.
+install-provider: provider
+	install -D -t $(DESTDIR)$(LIBEXEC) prefer-provider
+	../provider/install "$$(ls -t $(NATIVE)/provider/librxe_rs-*.so | head -1)"
+
+install-headers:
+	$(foreach header,$(HEADERS),install -D -m 644 $(header) $(call installed_header,$(header)) &&) true
+
+uninstall:
+	../provider/install --remove
+	rm -f $(DESTDIR)$(MODPROBE_CONF) $(foreach header,$(HEADERS),$(call installed_header,$(header)))
+	rm -rf $(DESTDIR)$(LIBEXEC)
+	@set -e; for release in $(patsubst $(DESTDIR)$(MODULES)/%/$(MODULE),%, \
+			$(wildcard $(DESTDIR)$(MODULES)/*/$(MODULE))); do \
+		rm -v $(DESTDIR)$(MODULES)/$$release/$(MODULE); \
+		rmdir --ignore-fail-on-non-empty $(DESTDIR)$(MODULES)/$$release/$(dir $(MODULE)); \
+		$(if $(DESTDIR),,/sbin/depmod $$release;) \
+	done
