@@ -128,10 +128,9 @@ impl RawQp {
     /// Beside its state, such a queue pair has only its port.
     pub(super) fn modify_attributes(&self, changes: &QpAttr, mask: u32) -> Result {
         check(changes, mask)?;
-        let announce = changes.en_sqd_async_notify != 0;
-        self.queues.endpoint.reconfigure(announce, |from| {
-            next_state(c::IB_QPT_RAW_PACKET, from, changes, mask)
-        })
+        self.queues
+            .endpoint
+            .reconfigure(|from| next_state(c::IB_QPT_RAW_PACKET, from, changes, mask))
     }
 
     pub(super) fn query_attributes(&self) -> QpAttr {

@@ -60,7 +60,7 @@ impl WqOps<Link> for Wq {
         if changes.flags_mask != 0 {
             return Err(EOPNOTSUPP);
         }
-        self.queues.endpoint.reconfigure(false, |from| {
+        self.queues.endpoint.reconfigure(|from| {
             let named = |bit, code| {
                 if mask & bit != 0 {
                     state_of(code)

@@ -52,7 +52,6 @@ pub(crate) struct Endpoint {
     receiver: SpinLockBh<Option<FrameReceiver>>,
     spread: Option<Spread>,
     fatal_due: Atomic<bool>,
-    drained_due: Atomic<bool>,
     /// Sends what a doorbell has left, flushes, and calls the event handler.
     #[pin]
     tasklet: Tasklet<Endpoint>,
@@ -80,7 +79,6 @@ impl Endpoint {
             receiver <- new_spinlock_bh!(receiver),
             spread,
             fatal_due: Atomic::new(false),
-            drained_due: Atomic::new(false),
             tasklet <- Tasklet::new(Self::run_deferred),
             client,
         }))?;
@@ -97,24 +95,15 @@ impl Endpoint {
         State::from_code(peek(&self.state)).unwrap_or(State::Error)
     }
 
-    /// Enters the state that `change` returns. With `announce`, draining raises its event.
-    pub(crate) fn reconfigure(
-        &self,
-        announce: bool,
-        change: impl FnOnce(State) -> Result<State>,
-    ) -> Result {
+    /// Enters the state that `change` returns.
+    pub(crate) fn reconfigure(&self, change: impl FnOnce(State) -> Result<State>) -> Result {
         let mut sender = self.sender.lock();
         let mut receiver = self.receiver.lock();
-        let from = self.state();
-        let to = change(from)?;
+        let to = change(self.state())?;
         self.state.xchg(to as u32, Full);
         if to == State::Reset {
             sender.iter_mut().for_each(FrameSender::clear);
             receiver.iter_mut().for_each(FrameReceiver::clear);
-        }
-        // A request is finished as soon as it has started.
-        if announce && (from, to) == (State::ReadyToSend, State::SendDrain) {
-            self.drained_due.xchg(true, Full);
         }
         self.tasklet.schedule();
         Ok(())
@@ -154,20 +143,11 @@ impl Endpoint {
                 self.tasklet.schedule();
             }
         }
-        let (drained, fatal) = (
-            self.drained_due.xchg(false, Full),
-            self.fatal_due.xchg(false, Full),
-        );
-        match &self.client {
-            Client::Qp(handle) => [
-                (drained, c::IB_EVENT_SQ_DRAINED),
-                (fatal, c::IB_EVENT_QP_FATAL),
-            ]
-            .into_iter()
-            .filter(|&(due, _)| due)
-            .for_each(|(_, event)| handle.raise(event)),
-            Client::Wq(handle) if fatal => handle.failed(),
-            Client::Wq(_) => {}
+        if self.fatal_due.xchg(false, Full) {
+            match &self.client {
+                Client::Qp(handle) => handle.raise(c::IB_EVENT_QP_FATAL),
+                Client::Wq(handle) => handle.failed(),
+            }
         }
     }
 

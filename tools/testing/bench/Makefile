@@ -6,13 +6,18 @@ OUT := $(abspath ../../../build/bench)
 CFLAGS := -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -pthread -I../selftests/programs
 
 .PHONY: all
-all: $(OUT)/ping_pong $(OUT)/scale $(OUT)/tag_latency $(OUT)/floor/floor.ko
+all: $(OUT)/ping_pong $(OUT)/scale $(OUT)/tag_latency $(OUT)/direct_rate $(OUT)/floor/floor.ko
+
+include ../direct.mk
 
 $(OUT)/tag_latency: ../selftests/programs/endpoint.c
+$(OUT)/direct_rate: $(addprefix ../selftests/programs/,endpoint.c semantics/fixture.c raw/frames.c) \
+	$(TOP)/include/infiniband/rxedv.h | $(LIBRXEDV)
+$(OUT)/direct_rate: LDLIBS := $(LIBRXEDV)
 
 $(OUT)/%: %.c $(wildcard ../selftests/programs/*.h) Makefile
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -libverbs
+	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -libverbs $(LDLIBS)
 
 $(OUT)/floor/floor.ko: $(wildcard floor/*) /opt/kernel/release
 	@mkdir -p $(@D)

@@ -12,7 +12,7 @@ class Metric(Enum):
     RATE = "msg/s"
     BANDWIDTH = "MiB/s"
     INSTRUCTIONS = "insns"
-    LATENCY_RATIO = "times"
+    TIME_RATIO = "times"
 
 
 class Stage(Enum):
@@ -48,10 +48,13 @@ class Case:
     one_device: bool = False
     c_guest: int | None = None  # This guest has rdma_rxe, whoever the contender is.
     tags: tuple[int, int] | None = None  # The lengths of two tag lists; 0 is a plain SEND.
+    batch: int = 1  # Requests for each post.
+    direct: bool = False  # Through the direct verbs, in batches of 32.
     curve: bool = False  # A point of the plot, not a row of the table.
 
     def includes(self, contender: str) -> bool:
-        plain = self.transport == "RC" and self.c_guest is None and self.tags is None
+        extended = self.transport != "RC" or self.tags is not None or self.direct
+        plain = not extended and self.c_guest is None
         timed = self.metric in (Metric.BANDWIDTH, Metric.LATENCY)
         if contender == "floor":
             return timed and self.stage is Stage.VETH and not (self.loss_percent or self.curve)
@@ -64,16 +67,20 @@ class Case:
     @property
     def baseline(self) -> str:
         """The case in which rdma_rxe does what comes closest."""
-        return re.sub("-(xrc|to-c|from-c)$", "", self.name)
+        return re.sub("-(xrc|dv|to-c|from-c)$", "", self.name)
 
 
 CURVE_SIZES = (64, 1024, 8192, 65536, 524288)
 
 CASES = [
     *(Case(f"{op}-lat", op, Metric.LATENCY, size=64) for op in ("send", "write", "read")),
-    Case("tag-eager", "send", Metric.LATENCY_RATIO, size=64, tags=(1, 0)),
-    Case("tag-among-1000", "send", Metric.LATENCY_RATIO, size=64, tags=(1000, 1)),
+    Case("tag-eager", "send", Metric.TIME_RATIO, size=64, tags=(1, 0)),
+    Case("tag-among-1000", "send", Metric.TIME_RATIO, size=64, tags=(1000, 1)),
     Case("write-rate", "write", Metric.RATE, size=64),
+    Case("write-rate-dv", "write", Metric.RATE, size=64, direct=True),
+    Case("write-batch", "write", Metric.RATE, size=64, batch=32),
+    Case("write-batch-dv", "write", Metric.RATE, size=64, direct=True),
+    Case("raw-frames", "send", Metric.TIME_RATIO, size=64, transport="raw", direct=True),
     *(Case(f"{op}-bw", op) for op in ("write", "read", "send")),
     Case("write-bw-xrc", "write", transport="XRC"),
     Case("write-mtu1024", "write", mtu=1024),

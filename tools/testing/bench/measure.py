@@ -87,6 +87,8 @@ def perftest(case: Case, seconds: int, side: int) -> list[str]:
         command += ["-e", "-n", str(COUNTED_ITERATIONS)]
     else:
         command += ["-q", str(case.qps), "-D", str(seconds), "-f", "0"]
+    if case.batch > 1:
+        command += ["-l", str(case.batch), "-Q", str(case.batch)]
     if case.metric is Metric.BANDWIDTH and case.size > 8192:
         # By default a completion covers 100 messages, which is coarse in a short run. And perftest
         # counts nothing until it has filled all queues, which must not take much of the run.
@@ -109,16 +111,29 @@ def perftest_result(case: Case, output: str) -> float:
     raise MeasurementFailed(f"no result in:\n{output}")
 
 
+def gid_indices() -> list[str]:
+    return shell("rxe-gid rxe0 10.0.0.1; rxe-gid rxe1 10.0.0.2").split()
+
+
 def tag_latency_ratio(size: int, tags: tuple[int, int]) -> float:
-    gids = shell("rxe-gid rxe0 10.0.0.1; rxe-gid rxe1 10.0.0.2").split()
-    output = run_client([str(PROGRAMS / "tag_latency"), *gids, *map(str, (size, *tags))])
+    output = run_client([str(PROGRAMS / "tag_latency"), *gid_indices(), *map(str, (size, *tags))])
     first, second = map(float, output.split())
     return first / second
+
+
+def measure_direct(case: Case, seconds: int) -> float:
+    program = [*inside(0), str(PROGRAMS / "direct_rate")]
+    if case.transport == "RC":
+        return float(run_client([*program, "write", *gid_indices(), str(seconds)]))
+    by_qp, by_socket = map(float, run_client([*program, "frames", str(seconds)]).split())
+    return by_socket / by_qp
 
 
 def measure_rdma(case: Case, seconds: int) -> float:
     if case.tags:
         return tag_latency_ratio(case.size, case.tags)
+    if case.direct:
+        return measure_direct(case, seconds)
     side = 0 if case.one_device else 1
     with serving(inside(side, cpu=1), perftest(case, seconds, side)):
         client = [*inside(0), *perftest(case, seconds, 0), f"10.0.0.{side + 1}"]

@@ -17,12 +17,16 @@ CM := $(call objects,$(wildcard programs/cm/*.c))
 FAULTS := $(call objects,$(wildcard programs/faults/*.c))
 MULTICAST := $(call objects,$(wildcard programs/multicast/*.c))
 INTEROP := $(call objects,programs/endpoint.c programs/control.c $(wildcard programs/interop/*.c))
-EXAMPLES := $(addprefix $(OUT)/,xrc_example tags_example memory_example)
+RAW := $(call objects,$(wildcard programs/raw/*.c))
+DIRECT := $(call objects,programs/raw/frames.c programs/xrc/inbox.c $(wildcard programs/direct/*.c))
+EXAMPLES := $(addprefix $(OUT)/,xrc_example tags_example memory_example direct_example)
 PROGRAMS := $(addprefix $(OUT)/,traffic semantics xrc tags memory provider connections faults \
-	multicast operations) $(EXAMPLES)
+	multicast operations raw direct) $(EXAMPLES)
 
 .PHONY: all
 all: $(PROGRAMS) $(OUT)/collectives $(OUT)/kernel_verbs/kernel_verbs.ko
+
+include ../direct.mk
 
 $(OUT)/traffic: $(TRAFFIC)
 $(OUT)/semantics: $(SEMANTICS)
@@ -36,6 +40,10 @@ $(OUT)/connections: LDLIBS := -lrdmacm
 $(OUT)/faults: $(FAULTS) $(FIXTURE)
 $(OUT)/multicast: $(MULTICAST) $(FIXTURE)
 $(OUT)/operations: $(INTEROP)
+$(OUT)/raw: $(RAW) $(FIXTURE)
+$(OUT)/direct: $(DIRECT) $(FIXTURE)
+$(OUT)/direct $(OUT)/direct_example: LDLIBS := $(LIBRXEDV)
+$(OUT)/direct $(OUT)/direct_example: | $(LIBRXEDV)
 $(PROGRAMS):
 	$(CC) -pthread -o $@ $^ -libverbs $(LDLIBS)
 
@@ -44,7 +52,7 @@ $(OUT)/collectives: programs/mpi/collectives.c programs/check.h Makefile
 	mpicc $(filter-out -MMD,$(CFLAGS)) -o $@ $<
 
 # The tests are listed in the order of their source.
-$(SEMANTICS) $(XRC) $(TAGS) $(MEMORY) $(PROVIDER) $(CM): CFLAGS += -fno-toplevel-reorder
+$(SEMANTICS) $(XRC) $(TAGS) $(MEMORY) $(PROVIDER) $(CM) $(RAW) $(DIRECT): CFLAGS += -fno-toplevel-reorder
 
 $(OUT)/objects/%.o: programs/%.c Makefile
 	@mkdir -p $(@D)
@@ -72,3 +80,4 @@ $(OUT)/debug/%.ko: $$(wildcard $$*/*) /opt/debug-kernel/release
 
 -include $(TRAFFIC:.o=.d) $(SEMANTICS:.o=.d) $(XRC:.o=.d) $(TAGS:.o=.d) $(MEMORY:.o=.d)
 -include $(PROVIDER:.o=.d) $(CM:.o=.d) $(FAULTS:.o=.d) $(MULTICAST:.o=.d) $(INTEROP:.o=.d)
+-include $(RAW:.o=.d) $(DIRECT:.o=.d)

@@ -3,6 +3,7 @@
 //! Numbers and formats. No expected value here comes from the code under test.
 
 mod envelope;
+mod frames;
 mod headers;
 mod icrc;
 mod numbers;

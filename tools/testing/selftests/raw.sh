@@ -1,0 +1,73 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Raw packet QPs, flow rules and RSS. The tests are in programs/raw.
+# shellcheck source=tools/testing/selftests/lib.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+
+FLOOD=flood_until_the_device_goes
+
+# promiscuity SIDE: not zero exactly while the driver is looking at that side's frames.
+promiscuity() {
+	ip -n "ns$1" -details link show "veth$1" | grep -oP 'promiscuity \K\d+'
+}
+
+mac() {
+	ip -n "ns$1" -brief link show "veth$1" | awk '{ print $3 }'
+}
+
+nothing_is_left_of_rules() {
+	equal "$(promiscuity 0) $(promiscuity 1)" "0 0"
+}
+
+perftest() {
+	local before options=(-F -s 64 -f 0)
+	before=$(counter rxe1 rcvd_frames)
+	start_inside ns1 raw_ethernet_bw "${options[@]}" -d rxe1 --server -D 60 \
+		--source_mac "$(mac 1)" --dest_mac "$(mac 0)"
+	wait_until prints '^1$' promiscuity 1
+	inside ns0 raw_ethernet_bw "${options[@]}" -d rxe0 --client -D 2 \
+		--source_mac "$(mac 0)" --dest_mac "$(mac 1)" | tee /tmp/perftest
+	grep -E '^ 64 +[1-9]' /tmp/perftest
+	(($(counter rxe1 rcvd_frames) > before))
+}
+
+# flooded COMMAND [ARG...]: the command takes rxe0 away from under a process with rules and traffic.
+flooded() {
+	trap 'ip netns delete ns0; ip netns delete ns1; stop_jobs' EXIT
+	rxe-pair up
+	on_path raw "$FLOOD" >/tmp/flood &
+	wait_until grep -q flooding /tmp/flood
+	equal "$(promiscuity 0) $(promiscuity 1)" "1 1"
+	inside ns0 ping -c 1 -w 30 10.0.0.2
+	"$@"
+	wait $!
+	rm /tmp/flood
+	ip -n ns1 link delete veth1 || true
+	wait_until prints '^$' ls /sys/class/infiniband
+}
+
+move_netdev() {
+	ip -n ns0 link set veth0 netns ns1
+	wait_until prints 'promiscuity 0' ip -n ns1 -details link show veth0
+}
+
+down_and_delete() {
+	ip -n ns0 link set veth0 down
+	inside ns0 rdma link delete rxe0
+	equal "$(promiscuity 0)" 0
+}
+
+rxe-pair up
+use_path namespaces ipv4
+for name in $("$PROGRAMS/raw" | grep -vx "$FLOOD"); do
+	check "$name" on_path raw "$name"
+done
+check nothing_is_left_of_rules nothing_is_left_of_rules
+check raw_ethernet_bw perftest
+rxe-pair down
+
+check "deleting the netdev under traffic" flooded ip -n ns0 link delete veth0
+check "moving the netdev under traffic" flooded move_netdev
+check "taking the link down and deleting it under traffic" flooded down_and_delete
+finish
