@@ -30,7 +30,7 @@ quiet_provider() {
 }
 
 # The lab's initramfs has loaded these, which an ordinary system's would not.
-modprobe --remove rdma_ucm ip6_udp_tunnel udp_tunnel
+grep -oE '^(rdma_|ib_|iw_|ip6_udp_|udp_)[^ ]*' /proc/modules | xargs rmmod
 refused test -e /sys/module/ib_core
 
 rxe-pair up
