@@ -19,7 +19,7 @@ VM = tools/testing/vm $(TARGET)
 DRIVER := rxe_rs
 
 .PHONY: module provider lab demo shell test lint sim bench bench-scale bench-programs test-programs clean help
-.PHONY: test-debug debug-modules
+.PHONY: test-debug debug-modules fuzz handshakes mutants
 
 ifdef KDIR
 module:
@@ -79,11 +79,23 @@ lint:
 	@tools/testing/run-tests lint
 
 SEEDS := 2000
+DURATION := 1800
+PREEMPTIONS := 3
+CARGO_ENV = CARGO_HOME=$(BUILD)/cargo/home CARGO_TARGET_DIR=$(BUILD)/cargo/target
 
 sim: lab
-	@$(LAB)/enter env CARGO_HOME=$(BUILD)/cargo/home CARGO_TARGET_DIR=$(BUILD)/cargo/target \
-		SIM_SEEDS=$(SEEDS) SIM_SEED=$(SEED) cargo test --offline --release \
-		--manifest-path tools/testing/sim/Cargo.toml simulation::
+	@$(LAB)/enter env -C tools/testing/sim $(CARGO_ENV) SIM_SEEDS=$(SEEDS) SIM_SEED=$(SEED) \
+		cargo test --offline --release simulation::
+
+fuzz: lab
+	@$(LAB)/enter tools/testing/fuzz/run --seconds '$(DURATION)' '$(ONLY)'
+
+handshakes: lab
+	@$(LAB)/enter env -C tools/testing/handshakes $(CARGO_ENV) LOOM_MAX_PREEMPTIONS=$(PREEMPTIONS) \
+		cargo test --offline --release -- --show-output
+
+mutants: lab
+	@$(LAB)/enter tools/testing/mutants/run.py '$(ONLY)'
 
 bench: lab
 	@tools/testing/bench/run $(foreach word,$(BENCH),'$(word)')
@@ -117,6 +129,9 @@ help:
 	@echo 'make test-kernels  Build and run it on each 7.x kernel on offer; CASES=regex selects'
 	@echo 'make lint       Formatters and linters only'
 	@echo 'make sim        A long simulation of the protocol; SEEDS=n sets its length, SEED=n replays'
+	@echo 'make fuzz       The fuzzers, for DURATION=n seconds; ONLY="wqes|packets" selects'
+	@echo 'make handshakes Model checks for lost wake-ups; PREEMPTIONS=n sets their depth'
+	@echo 'make mutants    Deliberate bugs, which the tests must catch; ONLY=pattern selects'
 	@echo 'make bench      rxe_rs against rdma_rxe and TCP; BENCH="--runs 1 write-bw" selects'
 	@echo 'make bench-scale  The cost of thousands of QPs and regions'
 	@echo 'make lab        Only set up the lab; RXE_LAB=DIR moves it from ~/.cache/rxe_rs'

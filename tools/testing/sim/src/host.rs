@@ -21,7 +21,7 @@ use crate::roce::work::{Receive, Received, Request, Status};
 /// The number of the first receive queue, which is the only one unless the transport is XRC.
 pub const FIRST_SRQ: u32 = 7;
 pub const QUEUES: usize = 3;
-/// Grants all of memory to every queue.
+/// Grants all exposed memory to every queue.
 pub const KEY: Key = Key(1);
 /// Belongs to the protection domain of the first queue only.
 pub const PRIVATE_KEY: Key = Key(2);
@@ -83,6 +83,11 @@ pub struct Machine {
     pub state: State,
     pub memory: Memory,
     pub keys: Vec<Key>,
+    /// The addresses that keys reach.
+    pub exposed: Range<u64>,
+    /// How many accesses succeed before one finds its page absent, and whether one has.
+    pub fault_after: Option<u8>,
+    pub stalled: bool,
     /// Requests, each with the address of its buffer.
     pub sends: VecDeque<(Request, u64)>,
     pub receives: [VecDeque<(Receive, u64)>; QUEUES],
@@ -105,6 +110,9 @@ impl Machine {
             state: State::ReadyToSend,
             memory,
             keys: vec![KEY, PRIVATE_KEY, READ_ONLY_KEY],
+            exposed: 0..u64::MAX,
+            fault_after: None,
+            stalled: false,
             sends: VecDeque::new(),
             receives: Default::default(),
             outputs: Vec::new(),
@@ -133,7 +141,14 @@ impl Machine {
         self.rendezvous = Rendezvous::default();
     }
 
+    fn touch_page(&mut self) -> Result<(), Denied> {
+        self.stalled |= self.fault_after == Some(0);
+        self.fault_after = self.fault_after.and_then(|left| left.checked_sub(1));
+        (!self.stalled).then_some(()).ok_or(Denied)
+    }
+
     pub fn put(&mut self, address: u64, data: &[u8]) -> Result<(), Denied> {
+        self.touch_page()?;
         let range = self.memory.range(address, data.len() as u32)?;
         if let Memory::Bytes(bytes) = &mut self.memory {
             bytes[range].copy_from_slice(data);
@@ -147,7 +162,7 @@ impl Machine {
     fn emit(&mut self, header: &Header, address: u64) -> Result<(), Denied> {
         let payload = match header.payload_len {
             0 => Vec::new(),
-            len => self.memory.read(address, len)?,
+            len => self.touch_page().and(self.memory.read(address, len))?,
         };
         self.outputs.push(Output::Packet(Packet {
             header: *header,
@@ -177,6 +192,10 @@ impl Host for Machine {
 
     fn count(&mut self, counter: Counter) {
         self.counters[counter as usize] += 1;
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.stalled
     }
 }
 
@@ -308,8 +327,9 @@ impl ReceiveHost for Machine {
             READ_ONLY_KEY => access == Access::REMOTE_READ,
             _ => true,
         };
-        self.memory.range(target.address, target.len)?;
-        granted.then_some(()).ok_or(Denied)
+        let end = self.memory.range(target.address, target.len)?.end as u64;
+        let exposed = self.exposed.start <= target.address && end <= self.exposed.end;
+        (granted && exposed).then_some(()).ok_or(Denied)
     }
 
     fn update(

@@ -1,0 +1,376 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Any driver data in the commands that create and change CQs and SRQs, any operations on a tag
+//! list, and a failure of any allocation.
+//!
+//! A tag list behaves as a plain list does. A ring that the process has not spoilt keeps its
+//! entries, in order, through every command, whether that succeeds or not.
+
+use std::collections::VecDeque;
+
+use kernel::alloc::FAIL_AFTER;
+use kernel::prelude::*;
+use kernel::uaccess::MEMORY;
+
+use super::abi::{CreateQueueCommand, ModifySrqCommand, RingPlace, TagOperation, RECEIVE_ID};
+use super::cq::{Cq, Origin};
+use super::device::Link;
+use super::domain::{Pd, Xrcd};
+use super::limits::MAX_TAG_SGE;
+use super::process::{scribble, udata, MappedRing};
+use super::receive_queue::ReceiveBuffers;
+use super::srq::Srq;
+use crate::input::Input;
+use crate::os::c;
+use crate::os::ib::{CqOps, DomainOps, Handle, Rings, SrqInit, SrqKind, SrqOps, Udata};
+use crate::os::loan::Owner;
+use crate::roce::work::{Request, Status};
+
+/// The most tag operations that the process has memory for.
+const OPERATIONS: usize = 4;
+
+/// A ring, and the ids that are in it as far as that is known.
+struct Queue {
+    ring: MappedRing,
+    ids: Option<VecDeque<u64>>,
+}
+
+impl Queue {
+    fn new(ring: MappedRing, capacity: u32) -> Self {
+        assert_eq!((ring.len(), ring.mask), (0, capacity));
+        Self {
+            ring,
+            ids: Some(VecDeque::new()),
+        }
+    }
+
+    fn added(&mut self, id: u64) {
+        self.ids.iter_mut().for_each(|ids| ids.push_back(id));
+    }
+
+    fn taken(&mut self, id: Option<u64>) {
+        self.ids
+            .iter_mut()
+            .for_each(|ids| assert_eq!(id, ids.pop_front()));
+    }
+
+    fn is_full(&self) -> bool {
+        self.ring.len() == self.ring.mask
+    }
+
+    fn spoil(&mut self, input: &mut Input<'_>) {
+        self.ring.spoil(input);
+        self.ids = None;
+    }
+
+    fn remap(&mut self, rings: &Rings) {
+        self.ring = MappedRing::latest(rings, self.ring.direct);
+    }
+}
+
+/// Runs a command whose driver data is `request`, or a damaged form of it.
+fn command<R>(
+    request: &[u8],
+    rings: &Rings,
+    input: &mut Input<'_>,
+    run: impl FnOnce(Udata<'_>) -> R,
+) -> R {
+    let mut request = request.to_vec();
+    let mut response_len = 64;
+    if input.rarely() {
+        request.resize(input.byte().into(), 0);
+        request.extend(input.bytes(8));
+        response_len = input.byte().into();
+    }
+    rings.take();
+    FAIL_AFTER.set(input.rarely().then(|| input.byte() % 8));
+    let result = run(Udata {
+        response_len,
+        ..udata(&request, rings)
+    });
+    FAIL_AFTER.set(None);
+    result
+}
+
+/// Now and then more entries than one step of a resize moves.
+fn burst(input: &mut Input<'_>) -> u8 {
+    if input.rarely() {
+        70
+    } else {
+        1
+    }
+}
+
+fn queue_command(input: &mut Input<'_>) -> CreateQueueCommand {
+    let mut command = CreateQueueCommand {
+        flags: input.flag().into(),
+        ..Default::default()
+    };
+    if input.rarely() {
+        let mut pages = || input.long().rotate_left(12);
+        command.ring = RingPlace {
+            address: pages(),
+            len: pages(),
+        };
+        command.flags ^= input.long();
+    }
+    command
+}
+
+/// Whether a command, which may have been damaged, asks for free-running indices.
+fn is_direct(udata: &Udata<'_>) -> bool {
+    udata
+        .request()
+        .is_ok_and(|command: CreateQueueCommand| command.flags != 0)
+}
+
+struct Session<'a> {
+    cq: &'a Cq,
+    srq: &'a Srq,
+    rings: Rings,
+    completions: Queue,
+    receives: Queue,
+    max_tags: usize,
+    /// The additions that have not been deleted, oldest first.
+    listed: Vec<TagOperation>,
+    /// How many unexpected messages the process claims to have handled. None ever arrives.
+    handled: u32,
+    next_id: u64,
+}
+
+pub(crate) fn fuzz(input: &mut Input<'_>) {
+    _ = try_fuzz(input);
+}
+
+fn try_fuzz(input: &mut Input<'_>) -> Result {
+    let (link, rings) = (Link::new(), Rings::default());
+    let (pd, xrcd) = (Pd::create(&link)?, Xrcd::create(&link)?);
+    let handle = Owner::from_value(Handle::default())?;
+
+    let (mut entries, flags) = (input.word(), input.pick(&[0, 0, 1, 2]));
+    let (direct, cq) = command(queue_command(input).as_bytes(), &rings, input, |udata| {
+        (
+            is_direct(&udata),
+            Cq::create(&link, &mut entries, flags, handle.lend(), Some(udata)),
+        )
+    });
+    let cq = cq?;
+    let completions = Queue::new(MappedRing::latest(&rings, direct), entries);
+
+    let max_tags = input.word();
+    let kind = match input.byte() % 4 {
+        0 => SrqKind::Basic,
+        1 => SrqKind::Xrc(&xrcd, &cq),
+        _ => SrqKind::TagMatching { max_tags, cq: &cq },
+    };
+    let mut attr = c::ib_srq_attr {
+        max_wr: input.word(),
+        max_sge: input.word(),
+        srq_limit: 0,
+    };
+    let init = SrqInit {
+        pd: &pd,
+        kind,
+        attr: &mut attr,
+        handle: handle.lend(),
+    };
+    let (direct, srq) = command(queue_command(input).as_bytes(), &rings, input, |udata| {
+        (is_direct(&udata), Srq::create(&link, init, Some(udata)))
+    });
+    let srq = srq?;
+    let receives = Queue::new(MappedRing::latest(&rings, direct), attr.max_wr);
+
+    let mut session = Session {
+        cq: &cq,
+        srq: &srq,
+        rings,
+        completions,
+        receives,
+        max_tags: max_tags as usize,
+        listed: Vec::new(),
+        handled: 0,
+        next_id: 0,
+    };
+    while !input.is_empty() {
+        session.step(input);
+    }
+    Ok(())
+}
+
+impl Session<'_> {
+    fn step(&mut self, input: &mut Input<'_>) {
+        match input.byte() % 12 {
+            0 => (0..burst(input)).for_each(|_| self.complete()),
+            1 => {
+                for _ in 0..burst(input) {
+                    self.completions.taken(self.completions.ring.consume());
+                }
+            }
+            2 => (0..burst(input)).for_each(|_| self.post_receive()),
+            3 => {
+                let mut buffers = ReceiveBuffers::new(self.srq.query().max_sge).unwrap();
+                for _ in 0..burst(input) {
+                    let receive = self.srq.queue.take(&mut buffers);
+                    self.receives.taken(receive.map(|receive| receive.id));
+                }
+            }
+            4 => self.resize_cq(input),
+            5 => self.modify_srq(input),
+            6 => match input.byte() % 3 {
+                0 => self.completions.spoil(input),
+                1 => self.receives.spoil(input),
+                _ => _ = self.cq.arm(input.flag()),
+            },
+            _ => self.operate(input),
+        }
+    }
+
+    fn complete(&mut self) {
+        self.next_id += 1;
+        let (id, full) = (self.next_id, self.completions.is_full());
+        let request = Request {
+            id,
+            ..Request::default()
+        };
+        let result = self
+            .cq
+            .queue
+            .complete_send(Origin::default(), &request, Status::Success);
+        assert!(self.completions.ids.is_none() || result.is_err() == full);
+        if !full {
+            self.completions.added(id);
+        }
+    }
+
+    fn post_receive(&mut self) {
+        if !self.receives.is_full() {
+            self.next_id += 1;
+            self.receives
+                .ring
+                .produce(|slot| slot.store(RECEIVE_ID, self.next_id).unwrap());
+            self.receives.added(self.next_id);
+        }
+    }
+
+    fn resize_cq(&mut self, input: &mut Input<'_>) {
+        let mut entries = input.word();
+        let resize = |udata: Udata<'_>| self.cq.resize(&mut entries, udata);
+        if command(queue_command(input).as_bytes(), &self.rings, input, resize).is_ok() {
+            self.completions.remap(&self.rings);
+            assert_eq!(self.completions.ring.mask, entries);
+        }
+    }
+
+    fn modify_srq(&mut self, input: &mut Input<'_>) {
+        // No operation can lie in so little memory.
+        MEMORY.set(vec![0; 32]);
+        let attr = c::ib_srq_attr {
+            max_wr: input.word(),
+            max_sge: 0,
+            srq_limit: input.word(),
+        };
+        let request = ModifySrqCommand {
+            map_info_address: input.long(),
+            ..Default::default()
+        };
+        let mask = input.word();
+        let modify = |udata: Udata<'_>| self.srq.modify(&attr, mask, Some(udata));
+        if command(request.as_bytes(), &self.rings, input, modify).is_ok()
+            && mask & c::IB_SRQ_MAX_WR != 0
+        {
+            self.receives.remap(&self.rings);
+        }
+        assert_eq!(self.srq.query().max_wr, self.receives.ring.mask);
+    }
+
+    fn operate(&mut self, input: &mut Input<'_>) {
+        let mut operations = [TagOperation::default(); OPERATIONS];
+        let count = input.word();
+        for operation in operations.iter_mut().take(count as usize) {
+            (operation.opcode, operation.flags) = ((input.byte() % 4).into(), input.word());
+            (operation.handle, operation.tag) = (input.word(), input.long());
+            operation.mask = input.pick(&[!0, 0, 1, 3]);
+            if input.rarely() {
+                scribble(operation.as_mut_bytes().into(), input);
+            }
+            self.next_id += 1;
+            (operation.id, operation.done) = (self.next_id, 0);
+        }
+        MEMORY.set(operations.as_bytes().to_vec());
+        let request = ModifySrqCommand {
+            operations_address: if input.rarely() {
+                input
+                    .long()
+                    .saturating_mul(size_of::<TagOperation>() as u64)
+            } else {
+                0
+            },
+            operations: count,
+            reserved: input.rarely().into(),
+            ..Default::default()
+        };
+        let udata = udata(request.as_bytes(), &self.rings);
+        let result = self.srq.modify(&Default::default(), 0, Some(udata));
+        operations.as_mut_bytes().copy_from_slice(&MEMORY.take());
+        let done = operations.iter().filter(|operation| operation.done != 0);
+        assert_eq!(
+            result.is_ok(),
+            request.reserved == 0 && done.clone().count() == count as usize
+        );
+        done.for_each(|operation| self.follow(operation));
+        self.check_matching(input.long());
+    }
+
+    /// Does to the plain list what the driver says it has done.
+    fn follow(&mut self, operation: &TagOperation) {
+        let place = self
+            .listed
+            .iter()
+            .position(|listed| listed.handle == operation.handle);
+        let mut completes = operation.flags & c::RXE_RS_TAG_SIGNALED != 0;
+        match (operation.opcode, place) {
+            (c::RXE_RS_TAG_ADD, None) => {
+                assert!(
+                    self.listed.len() < self.max_tags
+                        && operation.sge_count as usize <= MAX_TAG_SGE
+                );
+                self.listed.push(*operation);
+            }
+            (c::RXE_RS_TAG_DEL, Some(place)) => _ = self.listed.remove(place),
+            (c::RXE_RS_TAG_DEL, None) => completes = true,
+            (c::RXE_RS_TAG_SYNC, _) => {}
+            (opcode, _) => panic!(
+                "operation {opcode} was done with handle {}",
+                operation.handle
+            ),
+        }
+        if operation.opcode == c::RXE_RS_TAG_SYNC || operation.flags & c::RXE_RS_TAG_COUNTED != 0 {
+            self.handled = operation.handled;
+        }
+        let capacity = self.completions.ring.mask as usize;
+        if completes
+            && self
+                .completions
+                .ids
+                .as_ref()
+                .is_some_and(|ids| ids.len() < capacity)
+        {
+            self.completions.added(operation.id);
+        }
+    }
+
+    fn check_matching(&self, tag: u64) {
+        let Some(tags) = &self.srq.queue.tags else {
+            return;
+        };
+        let found = tags.list.lock().find(tag).map(|(handle, _)| handle.0);
+        let first = self
+            .listed
+            .iter()
+            .find(|listed| tag & listed.mask == listed.tag);
+        // While the process is out of step, entries may be held back.
+        if found.is_some() || self.handled == 0 {
+            assert_eq!(found, first.map(|listed| listed.handle));
+        }
+    }
+}

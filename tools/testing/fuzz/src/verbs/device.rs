@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A device that has tables, and no network.
+
+use std::cell::Cell;
+
+use kernel::prelude::*;
+use kernel::sync::Arc;
+
+use super::ah::{Address, Ah};
+use super::cq::Cq;
+use super::domain::{Pd, Xrcd};
+use super::region::Region;
+use super::srq::SharedQueue;
+use crate::os::ib::Driver;
+use crate::os::table::Table;
+
+pub(super) struct Device {
+    pub(super) regions: Arc<Table<Region>>,
+    pub(super) srqs: Arc<Table<SharedQueue>>,
+    pub(super) addresses: Arc<Table<Address>>,
+    serials: Cell<u64>,
+}
+
+impl Device {
+    pub(super) fn serial(&self) -> u64 {
+        self.serials.replace(self.serials.get() + 1)
+    }
+}
+
+/// A quota without a limit, and a share of it.
+pub(super) struct Share;
+
+impl Share {
+    pub(super) fn take(&self) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+pub(crate) struct Link {
+    pub(super) device: Device,
+    pub(super) cqs: Share,
+    pub(super) pds: Share,
+    pub(super) xrcds: Share,
+}
+
+impl Link {
+    pub(super) fn new() -> Self {
+        kernel::alloc::FAIL_AFTER.set(None);
+        Self {
+            device: Device {
+                regions: Table::new(),
+                srqs: Table::new(),
+                addresses: Table::new(),
+                serials: Cell::new(0),
+            },
+            cqs: Share,
+            pds: Share,
+            xrcds: Share,
+        }
+    }
+}
+
+impl Driver for Link {
+    type Ah = Ah;
+    type Cq = Cq;
+    type Pd = Pd;
+    type Xrcd = Xrcd;
+}

@@ -1,0 +1,385 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Any bytes in a send ring of either format and in a receive ring, and what their WQEs then reach.
+//!
+//! No WQE or key reaches memory outside a region, of another domain, or without the right. A WQE
+//! does not change once it is fetched, and no ring yields entries without end.
+
+use std::collections::VecDeque;
+
+use kernel::prelude::*;
+use kernel::sync::atomic::Atomic;
+use kernel::sync::{new_spinlock_irq, Arc};
+
+use super::abi::{self, BufferHead, RingPlace};
+use super::ah::Ah;
+use super::device::Link;
+use super::domain::Pd;
+use super::process::{scribble, udata, MappedRing};
+use super::receive_queue::{self, capacity, ReceiveBuffers, ReceiveQueue};
+use super::region::{FastRegion, Grant, Keys, Kind, Published};
+use super::ring::{Consumer, RingOptions};
+use super::send_queue::{self, Buffers, SendQueue};
+use super::window::Mw;
+use crate::datapath::visit_list;
+use crate::input::Input;
+use crate::os::c;
+use crate::os::ib::{AddressAttr, AhOps, DomainOps, MwOps, PageList, Rings, Sge};
+use crate::os::shared::SharedMemory;
+use crate::os::span::SpanMut;
+use crate::roce::envelope::Gid;
+use crate::roce::header::Target;
+use crate::roce::number::{Key, Qpn};
+use crate::roce::opcode::{Operation, Transport};
+use crate::roce::qp::Access;
+use crate::roce::work::{Request, Verb};
+
+const REGION_START: u64 = 0x40;
+const REGION_LEN: usize = 0x100;
+/// Each byte of memory tells what may be done to it.
+const WRITABLE: u8 = 1;
+const READ_ONLY: u8 = 2;
+const FORBIDDEN: u8 = 3;
+const OWN_GID: [u8; 16] = [1; 16];
+
+/// Memory for a region, and forbidden memory after it.
+fn pages(mark: u8, len: usize) -> PageList {
+    let mut bytes = vec![mark; REGION_LEN];
+    bytes.resize(len, FORBIDDEN);
+    let memory = SharedMemory::new(len).unwrap();
+    memory.span().copy_from(bytes.as_slice().into());
+    PageList(memory)
+}
+
+fn user_region(link: &Link, pd: &Pd, mark: u8, access: u32) -> Published {
+    let kind = |key| {
+        let grant = Grant {
+            key,
+            access: Access(access),
+            start: REGION_START,
+            len: REGION_LEN as u64,
+        };
+        let umem = Arc::new(pages(mark, 2 * REGION_LEN), GFP_KERNEL)?;
+        Ok(Kind::User {
+            grant,
+            umem,
+            windows: Atomic::new(0),
+        })
+    };
+    Published::new(&link.device.regions, pd.domain, kind).unwrap()
+}
+
+fn fast_region(link: &Link, pd: &Pd) -> Published {
+    let region = FastRegion {
+        pages: pages(WRITABLE, REGION_LEN),
+        grant: None,
+    };
+    let kind = |_| {
+        Ok(Kind::Fast(KBox::pin_init(
+            new_spinlock_irq!(region),
+            GFP_KERNEL,
+        )?))
+    };
+    Published::new(&link.device.regions, pd.domain, kind).unwrap()
+}
+
+/// Checks each piece of memory that an access is given, and adds up their lengths.
+fn inspector(access: Access, total: &mut u32) -> impl FnMut(SpanMut<'_>) -> Option<()> + '_ {
+    move |piece| {
+        for end in [0, piece.len() - 1] {
+            let mark: u8 = piece.read_only().load(end).unwrap();
+            assert!(
+                mark == WRITABLE || (mark == READ_ONLY && !access.writes()),
+                "{access:?} reached memory marked {mark}"
+            );
+        }
+        *total += piece.len() as u32;
+        Some(())
+    }
+}
+
+fn touch_list(keys: &mut Keys<'_>, sges: &[Sge], access: Access, input: &mut Input<'_>) {
+    let (offset, len, mut total) = (input.mostly_below(8), input.mostly_below(128), 0);
+    if visit_list(
+        keys,
+        sges,
+        (offset, len),
+        access,
+        inspector(access, &mut total),
+    ) {
+        assert_eq!(total, len);
+    }
+}
+
+/// Keys are small numbers in the input, and the table's indices in the driver.
+fn key(input: &mut Input<'_>) -> u32 {
+    input.mostly_below(8).rotate_left(8)
+}
+
+fn fill_list(list: SpanMut<'_>, count: u32, input: &mut Input<'_>) {
+    for index in 0..count.min(4) as usize {
+        let sge = Sge {
+            address: input.long(),
+            len: input.word(),
+            key: key(input),
+        };
+        list.store(index * size_of::<Sge>(), sge);
+    }
+}
+
+/// Writes a WQE that is likely to make sense, and then damages it.
+fn fill_send(slot: SpanMut<'_>, direct: bool, input: &mut Input<'_>) {
+    let any = input.mostly_below(16);
+    let opcode = input.pick(&[any, any, c::IB_WR_BIND_MW, c::IB_WR_REG_MR]);
+    let (opcode, flags, count) = (
+        opcode as u8,
+        input.mostly_below(16) as u8,
+        input.mostly_below(3),
+    );
+    let (extra, mut operands) = (key(input), abi::Operands::default());
+    if input.flag() {
+        operands = abi::recast(abi::KeyOperands {
+            address: input.long(),
+            len: input
+                .long()
+                .rotate_left(if input.rarely() { 32 } else { 0 }),
+            region: key(input),
+            window: key(input),
+            key: key(input),
+            access: input.word(),
+        });
+    }
+    if direct {
+        slot.store(
+            0,
+            abi::DirectHead {
+                id: 0,
+                opcode,
+                flags,
+                count: count as u16,
+                extra,
+                operands,
+            },
+        );
+        fill_list(slot.skip(size_of::<abi::DirectHead>()), count, input);
+    } else {
+        let (opcode, flags) = (opcode.into(), flags.into());
+        slot.store(
+            0,
+            abi::SendHead {
+                id: 0,
+                remote_srq: 0,
+                opcode,
+                flags,
+                extra,
+                operands,
+            },
+        );
+        slot.store(
+            abi::SEND_BUFFER_HEAD,
+            BufferHead {
+                len: input.word(),
+                sges: count,
+                ..Default::default()
+            },
+        );
+        fill_list(slot.skip(abi::SEND_BUFFERS), count, input);
+    }
+    scribble(slot, input);
+}
+
+fn fill_receive(slot: SpanMut<'_>, input: &mut Input<'_>) {
+    let sges = input.mostly_below(3);
+    slot.store(
+        abi::RECEIVE_BUFFER_HEAD,
+        BufferHead {
+            sges,
+            ..Default::default()
+        },
+    );
+    fill_list(slot.skip(abi::RECEIVE_BUFFERS), sges, input);
+    scribble(slot, input);
+}
+
+struct Sends {
+    queue: SendQueue,
+    ring: MappedRing,
+    cap: c::ib_qp_cap,
+    fetched: usize,
+    /// The requests in progress: the slot of each, and what was in that when it was fetched.
+    in_progress: VecDeque<(usize, Vec<u8>)>,
+}
+
+impl Sends {
+    fn contents(&self, slot: usize) -> Vec<u8> {
+        match self.queue.buffers(slot).expect("a slot has no buffers") {
+            Buffers::Inline(bytes) => bytes.to_vec(),
+            Buffers::List(sges) | Buffers::Tagged(sges) => sges.as_bytes().to_vec(),
+        }
+    }
+
+    fn fetch(&mut self, link: &Link) -> Option<(usize, Request)> {
+        if self.in_progress.len() == self.queue.slots() {
+            self.retire();
+        }
+        let slot = self.fetched % self.queue.slots();
+        let request = self.queue.fetch(slot, &link.device.addresses)?;
+        self.fetched += 1;
+        self.in_progress.push_back((slot, self.contents(slot)));
+        Some((slot, request))
+    }
+
+    fn retire(&mut self) {
+        if let Some((slot, contents)) = self.in_progress.pop_front() {
+            assert_eq!(
+                self.contents(slot),
+                contents,
+                "a WQE changed after it was fetched"
+            );
+            self.queue.release();
+        }
+    }
+
+    fn carry_out(
+        &self,
+        slot: usize,
+        request: &Request,
+        keys: &mut Keys<'_>,
+        input: &mut Input<'_>,
+    ) {
+        let Verb::Remote(operation) = request.verb else {
+            _ = self.queue.execute(request, keys);
+            return;
+        };
+        match self.queue.buffers(slot).unwrap() {
+            Buffers::Inline(bytes) => {
+                assert!(
+                    operation.has_payload() && bytes.len() <= self.cap.max_inline_data as usize
+                );
+                assert_eq!(bytes.len(), request.target.len as usize);
+            }
+            Buffers::List(sges) => {
+                assert!(sges.len() <= self.cap.max_send_sge as usize);
+                assert!(operation == Operation::Flush || capacity(sges) == request.target.len);
+                let access = if operation.has_payload() {
+                    Access::LOCAL_READ
+                } else {
+                    Access::LOCAL_WRITE
+                };
+                touch_list(keys, sges, access, input);
+            }
+            Buffers::Tagged(_) => panic!("a WQE has the keys of a tag list"),
+        }
+    }
+}
+
+pub(crate) fn fuzz(input: &mut Input<'_>) {
+    use Transport::*;
+
+    let (link, rings) = (Link::new(), Rings::default());
+    let [pd, other_pd] = [(); 2].map(|()| Pd::create(&link).unwrap());
+    let reading = Access::REMOTE_READ.0 | Access::BIND_WINDOW.0;
+    let _regions = [
+        user_region(&link, &pd, WRITABLE, reading | 0xf),
+        user_region(&link, &pd, READ_ONLY, reading),
+        user_region(&link, &other_pd, FORBIDDEN, reading | 0xf),
+        fast_region(&link, &pd),
+    ];
+    let _windows = [
+        (&pd, c::IB_MW_TYPE_1),
+        (&pd, c::IB_MW_TYPE_2),
+        (&other_pd, c::IB_MW_TYPE_2),
+    ]
+    .map(|(pd, kind)| Mw::allocate(&link, pd, kind).unwrap());
+    let foreign = AddressAttr {
+        dgid: *b"of another PD...",
+        ..Default::default()
+    };
+    let own = AddressAttr {
+        dgid: OWN_GID,
+        ..Default::default()
+    };
+    let _handles = [(&pd, own), (&other_pd, foreign)]
+        .map(|(pd, attr)| Ah::create(&link, pd, &attr, Some(udata(&[], &rings))).unwrap());
+
+    let (direct, transport) = (input.flag(), input.pick(&[Rc, Uc, Ud, Xrc]));
+    let udata = udata(&[], &rings);
+    let options = RingOptions::new(None, RingPlace::default(), direct.into()).unwrap();
+    let mut cap = c::ib_qp_cap {
+        max_send_wr: input.pick(&[1, 3, 8]),
+        max_send_sge: input.pick(&[0, 1, 4, 32]),
+        max_inline_data: input.pick(&[0, 17, 512]),
+        max_recv_wr: input.pick(&[1, 4]),
+        max_recv_sge: input.pick(&[0, 1, 4, 32]),
+        ..Default::default()
+    };
+    let ring = send_queue::new_ring(&mut cap, options).unwrap();
+    ring.export(Some(&udata)).unwrap();
+    let mut sends = Sends {
+        queue: SendQueue::new(ring, &cap, transport, pd.domain, false, input.flag()).unwrap(),
+        ring: MappedRing::latest(&rings, direct),
+        cap,
+        fetched: 0,
+        in_progress: VecDeque::new(),
+    };
+    let max_sge = cap.max_recv_sge;
+    let ring = receive_queue::new_ring(&mut cap.max_recv_wr, max_sge, options).unwrap();
+    ring.export(Some(&udata)).unwrap();
+    let receive_ring = MappedRing::latest(&rings, direct);
+    let mut receives = ReceiveQueue {
+        consumer: Consumer::new(ring),
+        max_sge,
+    };
+    let mut buffers = ReceiveBuffers::new(max_sge).unwrap();
+
+    while !input.is_empty() {
+        let qp = Qpn::new(17 + u32::from(input.rarely()));
+        let keys = &mut Keys::new(&link.device.regions, qp, Some(pd.domain), 0);
+        match input.byte() % 12 {
+            action @ 0..=4 => {
+                if action != 0 {
+                    sends.ring.produce(|slot| fill_send(slot, direct, input));
+                }
+                let fetched = (action != 1).then(|| sends.fetch(&link)).flatten();
+                if let Some((slot, request)) = fetched.filter(|(_, r)| r.defect.is_none()) {
+                    assert_ne!(sends.queue.destination.gid, Gid::new(foreign.dgid));
+                    sends.carry_out(slot, &request, keys, input);
+                }
+            }
+            5 => sends.retire(),
+            6 => receive_ring.produce(|slot| fill_receive(slot, input)),
+            7 => {
+                if let Some(receive) = receives.take(&mut buffers) {
+                    assert_eq!(receive.capacity, capacity(buffers.sges()));
+                    touch_list(keys, buffers.sges(), Access::LOCAL_WRITE, input);
+                }
+            }
+            8 => input.pick(&[&sends.ring, &receive_ring]).spoil(input),
+            9 => {
+                sends.queue.clear();
+                sends.in_progress.clear();
+                receives.clear();
+            }
+            // The peer tries what the WQEs have bound and registered.
+            _ => {
+                let access = input.pick(&[
+                    Access::REMOTE_READ,
+                    Access::REMOTE_WRITE,
+                    Access::REMOTE_ATOMIC,
+                ]);
+                let target = Target {
+                    address: input.long(),
+                    key: Key(key(input)),
+                    len: input.word(),
+                };
+                _ = keys.check_whole(target.key, access);
+                _ = keys.visit(target, target.len, access, inspector(access, &mut 0));
+            }
+        }
+    }
+
+    // A flush must come to an end.
+    let limit = sends.ring.mask as usize + sends.queue.slots();
+    assert!((0..=limit).any(|_| sends.fetch(&link).is_none()));
+    assert!((0..=receive_ring.mask + 1).any(|_| receives.take(&mut buffers).is_none()));
+}

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A pipeline takes every packet and every request that it is given, from any CPU at any moment.
+
+use super::demux::Dispatch::{self, Deferred, Direct};
+use super::placement::BULK;
+use super::{Pipelines, ReceiveSide, SendSide};
+use crate::machine::{check, run_softirqs, settle, spawn};
+use crate::os::c;
+use crate::os::cpu::Cpu;
+use crate::os::ib::{Handle, Rings, Udata};
+use crate::os::loan::Owner;
+use crate::os::net::Datagrams;
+use crate::os::table::Entry;
+use crate::provider;
+use crate::roce::number::Qpn;
+use crate::roce::opcode::Transport;
+use crate::roce::qp::State;
+use crate::verbs::device::Device;
+use crate::verbs::ring::{Consumer, Ring};
+
+/// This many posts in a row make a stream, after which the next starts the polling.
+const STREAM: u32 = 8;
+
+struct Qp {
+    _entry: Entry<Pipelines>,
+    pipelines: Owner<Pipelines>,
+    _handle: Owner<Handle>,
+    ring: provider::Ring<c::rxe_recv_wqe>,
+}
+
+impl Qp {
+    fn new(receive: ReceiveSide) -> Self {
+        let (device, rings) = (Device::new().unwrap(), Rings::default());
+        let ring = Ring::new(3, 64, Default::default()).unwrap();
+        ring.export(Some(&Udata {
+            request: &[],
+            response_len: 0,
+            rings: rings.clone(),
+        }))
+        .unwrap();
+        let entry = Entry::reserve(&device.qps).unwrap();
+        let handle = Owner::from_value(Handle::default()).unwrap();
+        let (number, send) = (Qpn::new(entry.number()), SendSide::new(Consumer::new(ring)));
+        let pipelines = Pipelines::start(
+            &device,
+            number,
+            Transport::Rc,
+            handle.lend(),
+            Some(send),
+            Some(receive),
+        )
+        .unwrap();
+        pipelines
+            .reconfigure(|_, _| Ok(State::ReadyToSend))
+            .unwrap();
+        run_softirqs();
+        Self {
+            _entry: entry.publish(pipelines.lend()),
+            pipelines,
+            _handle: handle,
+            ring: provider::map(rings.take().remove(0)),
+        }
+    }
+
+    /// Posts as our provider does or, without `checks_polling`, as the stock one does.
+    fn post(&mut self, checks_polling: bool) {
+        self.ring.produce(1);
+        if !(checks_polling && self.ring.is_polled()) {
+            self.pipelines.ring_doorbell().unwrap();
+        }
+    }
+
+    /// Posts until the other CPU has been asked to poll.
+    fn start_stream(&mut self) {
+        (0..=STREAM).for_each(|_| self.post(false));
+    }
+
+    fn on_other_cpu(&self, work: impl FnOnce(&Pipelines) + 'static) {
+        let pipelines = self.pipelines.lend();
+        spawn(Cpu(1), move || work(&pipelines));
+    }
+
+    /// Lets everything run to its end, and returns the halves.
+    fn finish(&self) -> (SendSide, ReceiveSide) {
+        settle();
+        self.pipelines.stop();
+        self.pipelines
+            .inspect(|_, halves| halves.send.take().zip(halves.receive.take()))
+            .unwrap()
+    }
+}
+
+fn two_cpus_bring_packets(faults: bool, first: (usize, Dispatch), second: (usize, Dispatch)) {
+    check(move || {
+        let qp = Qp::new(ReceiveSide {
+            faults,
+            ..Default::default()
+        });
+        qp.on_other_cpu(move |qp| qp.take_requests(Datagrams(second.0), second.1));
+        qp.pipelines.take_requests(Datagrams(first.0), first.1);
+        assert_eq!(qp.finish().1.taken.len(), 2, "lost a wake-up");
+    });
+}
+
+#[test]
+fn a_packet_meets_a_run() {
+    two_cpus_bring_packets(false, (1, Direct), (1, Direct));
+    two_cpus_bring_packets(false, (1, Direct), (1, Deferred));
+    two_cpus_bring_packets(false, (1, Deferred), (1, Deferred));
+}
+
+#[test]
+fn a_packet_for_another_cpu_meets_a_run() {
+    two_cpus_bring_packets(false, (BULK, Direct), (1, Direct));
+}
+
+#[test]
+fn a_packet_meets_a_page_fault() {
+    two_cpus_bring_packets(true, (1, Direct), (1, Direct));
+}
+
+#[test]
+fn packets_keep_their_order() {
+    check(|| {
+        let qp = Qp::new(ReceiveSide::default());
+        qp.on_other_cpu(Pipelines::schedule_receive);
+        for len in [1, 2] {
+            qp.pipelines.take_requests(Datagrams(len), Direct);
+        }
+        assert_eq!(qp.finish().1.taken, [1, 2], "lost a wake-up, or the order");
+    });
+}
+
+#[test]
+fn an_error_reaches_the_other_pipeline() {
+    check(|| {
+        let mut qp = Qp::new(ReceiveSide {
+            fails: true,
+            ..Default::default()
+        });
+        qp.on_other_cpu(|qp| qp.take_requests(Datagrams(1), Direct));
+        qp.post(false);
+        assert_eq!(qp.finish().0.state, State::Error, "lost a wake-up");
+    });
+}
+
+#[test]
+fn a_doorbell_meets_a_run() {
+    check(|| {
+        let mut qp = Qp::new(ReceiveSide::default());
+        qp.on_other_cpu(Pipelines::schedule_send);
+        qp.post(false);
+        assert_eq!(qp.finish().0.taken, 1, "lost a wake-up");
+    });
+}
+
+fn a_post_meets_the_polling(checks_polling: bool) {
+    check(move || {
+        let mut qp = Qp::new(ReceiveSide::default());
+        qp.start_stream();
+        qp.post(checks_polling);
+        assert_eq!(qp.finish().0.taken, STREAM + 2, "lost a wake-up");
+    });
+}
+
+#[test]
+fn a_post_of_our_provider_meets_the_polling() {
+    a_post_meets_the_polling(true);
+}
+
+#[test]
+fn a_doorbell_meets_the_polling() {
+    a_post_meets_the_polling(false);
+}
+
+#[test]
+fn a_stopped_pipeline_does_not_claim_to_poll() {
+    check(|| {
+        let mut qp = Qp::new(ReceiveSide::default());
+        qp.start_stream();
+        qp.pipelines.stop();
+        settle();
+        assert!(!qp.ring.is_polled(), "lost a wake-up");
+    });
+}

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's own pipelines, around models of the two halves of a queue pair.
+
+#[path = "../../../../../rxe_rs/datapath/inbox.rs"]
+mod inbox;
+#[path = "../../../../../rxe_rs/datapath/pipeline.rs"]
+mod pipeline;
+#[path = "../../../../../rxe_rs/datapath/pipelines.rs"]
+mod pipelines;
+#[path = "../../../../../rxe_rs/datapath/placement.rs"]
+mod placement;
+
+mod checks;
+mod sides;
+
+pub(crate) use pipelines::Pipelines;
+use sides::{ReceiveSide, SendSide};
+
+mod demux {
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub(super) enum Dispatch {
+        Direct,
+        Deferred,
+    }
+}
+
+/// A batch is one packet, which says nothing.
+mod packets {
+    use std::ops::ControlFlow;
+
+    use crate::os::net::Datagrams;
+    use crate::roce::counter::Counter;
+    use crate::roce::envelope::Gid;
+    use crate::roce::header::Header;
+    use crate::roce::opcode::Opcode;
+    use crate::verbs::device::Device;
+
+    pub(super) type Payload<'a> = &'a Datagrams;
+
+    pub(super) fn count(_: &Datagrams) -> usize {
+        1
+    }
+
+    pub(super) fn refusing(
+        _: &Device,
+        _: Counter,
+    ) -> impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()> {
+        |_, _| ControlFlow::Continue(())
+    }
+
+    pub(super) fn for_each(
+        _: &Device,
+        mut batch: &Datagrams,
+        _: Option<Gid>,
+        handle: &mut impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()>,
+    ) -> ControlFlow<usize> {
+        let header = Header::new(
+            Opcode::decode(0).unwrap(),
+            Default::default(),
+            Default::default(),
+        );
+        handle(&header, &mut batch).map_break(|()| 0)
+    }
+}

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs the module's and the provider's own handshakes under loom, which tries the interleavings
+//! of their threads and the stale values that their loads may return.
+//!
+//! Each check ends when nothing is left to run, with no timer to come to the rescue. Work that has
+//! not been done by then has lost its wake-up.
+
+#![cfg(test)]
+#![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
+// The checks use only a part of the files that they share with the module and the provider.
+#![allow(dead_code)]
+
+extern crate kernel as zerocopy;
+extern crate pin_init;
+extern crate zerocopy_derive;
+
+mod datapath;
+mod machine;
+#[allow(unsafe_code, unused_imports)]
+mod os;
+#[allow(unsafe_code)]
+mod provider;
+#[allow(unused_imports)]
+#[path = "../../../../rxe_rs/roce/mod.rs"]
+mod roce;
+mod tasklet_checks;
+mod verbs;
+
+use provider::{require, Result, EINVAL};

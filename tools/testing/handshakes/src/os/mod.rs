@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's `os` on the model's CPUs. `tasklet` is the real one.
+
+mod bindings;
+#[path = "../../../hosted/os/bottom_half.rs"]
+pub(crate) mod bottom_half;
+#[path = "../../../hosted/os/ib.rs"]
+pub(crate) mod ib;
+#[path = "../../../hosted/os/loan.rs"]
+pub(crate) mod loan;
+pub(crate) mod net;
+#[path = "../../../hosted/os/racy.rs"]
+pub(crate) mod racy;
+#[path = "../../../hosted/os/shared.rs"]
+pub(crate) mod shared;
+pub(crate) mod span;
+#[path = "../../../hosted/os/table.rs"]
+pub(crate) mod table;
+#[path = "../../../../../rxe_rs/os/tasklet.rs"]
+pub(crate) mod tasklet;
+
+use std::cell::Cell;
+
+pub(crate) use bindings::{fire_timer, Callbacks};
+pub(crate) use kernel::bindings as c;
+
+pub(crate) mod cpu {
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub(crate) struct Cpu(pub(crate) u32);
+
+    impl Cpu {
+        pub(crate) fn current() -> Self {
+            crate::machine::current_cpu()
+        }
+
+        pub(crate) fn other(self, _: u32) -> Option<Self> {
+            Some(Self(1 - self.0))
+        }
+    }
+}
+
+thread_local! {
+    static CLOCK: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Each look at the clock takes long enough for polling to end, but not for a stream to.
+pub(crate) fn now() -> u64 {
+    CLOCK.replace(CLOCK.get() + 150_000)
+}
+
+pub(crate) fn real_time(monotonic: u64) -> u64 {
+    monotonic
+}
+
+/// Forgets the previous schedule.
+pub(crate) fn restart() {
+    CLOCK.set(0);
+    bindings::restart();
+    span::restart();
+}

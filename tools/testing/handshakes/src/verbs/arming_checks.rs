@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Whoever arms a CQ and then finds it empty hears of the next completion.
+
+use super::cq::{Cq, Origin};
+use super::device::{Link, Share};
+use crate::machine::{check, settle, spawn};
+use crate::os::c;
+use crate::os::cpu::Cpu;
+use crate::os::ib::{CqOps, Handle, Rings, Udata};
+use crate::os::loan::Owner;
+use crate::provider;
+use crate::roce::work::{Request, Status};
+
+const COMPLETIONS: usize = 2;
+
+/// Makes a CQ, to which the other CPU starts to add.
+fn busy_cq(handle: &Owner<Handle>, udata: Option<Udata<'_>>) -> Cq {
+    let cq = Cq::create(&Link { cqs: Share }, &mut 3, 0, handle.lend(), udata).unwrap();
+    let (queue, origin) = (
+        cq.queue.lend(),
+        Origin {
+            token: handle.token(),
+            ..Origin::default()
+        },
+    );
+    spawn(Cpu(1), move || {
+        for _ in 0..COMPLETIONS {
+            assert!(queue
+                .complete_send(origin, &Request::default(), Status::Success)
+                .is_ok());
+        }
+    });
+    cq
+}
+
+#[test]
+fn a_process_arms_and_polls() {
+    check(|| {
+        let (handle, rings) = (
+            Owner::from_value(Handle::default()).unwrap(),
+            Rings::default(),
+        );
+        let udata = Udata {
+            request: &[],
+            response_len: 64,
+            rings: rings.clone(),
+        };
+        let cq = busy_cq(&handle, Some(udata));
+        let mut ring = provider::map::<c::ib_uverbs_wc>(rings.take().remove(0));
+        cq.arm(false);
+        let mut polled = 0;
+        while ring.oldest().is_some() {
+            ring.consume();
+            polled += 1;
+        }
+        settle();
+        assert!(
+            polled == COMPLETIONS || handle.calls() == 1,
+            "lost a wake-up"
+        );
+    });
+}
+
+#[test]
+fn a_kernel_caller_polls_and_arms() {
+    check(|| {
+        let handle = Owner::from_value(Handle::default()).unwrap();
+        let cq = busy_cq(&handle, None);
+        let mut polled = 0;
+        cq.poll(COMPLETIONS, |_| polled += 1);
+        while cq.arm(false) {
+            cq.poll(COMPLETIONS, |_| polled += 1);
+        }
+        settle();
+        assert!(
+            polled == COMPLETIONS || handle.calls() > 0,
+            "lost a wake-up"
+        );
+    });
+}

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's own rings and completion queue, on a stand-in for a device.
+
+#[path = "../../../../../rxe_rs/verbs/abi.rs"]
+pub(crate) mod abi;
+#[path = "../../../../../rxe_rs/verbs/cq.rs"]
+pub(crate) mod cq;
+#[path = "../../../../../rxe_rs/verbs/limits.rs"]
+pub(crate) mod limits;
+#[path = "../../../../../rxe_rs/verbs/ring.rs"]
+pub(crate) mod ring;
+
+mod arming_checks;
+pub(crate) mod device;
+
+use device::Link;
+
+pub(crate) mod paging {
+    pub(crate) struct Fault;
+
+    impl Fault {
+        pub(crate) fn identity(&self) -> u64 {
+            1
+        }
+
+        pub(crate) fn resolve(&self) -> kernel::error::Result {
+            Ok(())
+        }
+    }
+}

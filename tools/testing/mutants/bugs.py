@@ -1,0 +1,186 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The deliberate bugs. Each replaces text that occurs once in a file of the checkout."""
+
+from typing import NamedTuple
+
+
+class Edit(NamedTuple):
+    path: str
+    old: str
+    new: str = ""
+
+
+ROCE = "rxe_rs/roce"
+PIPELINE = "rxe_rs/datapath/pipeline.rs"
+PLACEMENT = "rxe_rs/datapath/placement.rs"
+TASKLET = "rxe_rs/os/tasklet.rs"
+CQ = "rxe_rs/verbs/cq.rs"
+
+PROTOCOL = {
+    "a duplicate request is carried out again": Edit(
+        f"{ROCE}/receive/mod.rs",
+        "if header.psn.is_behind(self.expected) {",
+        "if header.psn == self.expected.previous() { self.expected = header.psn; }\n"
+        "if header.psn.is_behind(self.expected) {",
+    ),
+    "distances ignore that PSNs wrap": Edit(
+        f"{ROCE}/number.rs", "wrapping_sub(earlier.0) & MASK_24", "wrapping_sub(earlier.0)"
+    ),
+    "an ACK completes a READ": Edit(
+        f"{ROCE}/send/completer.rs", "Some(slot) if !slot.request.needs_reply()", "Some(slot)"
+    ),
+    "a fence holds nothing back": Edit(
+        f"{ROCE}/send/requester.rs", "_ => awaiting > 0,", "_ => false,"
+    ),
+    "an RNR NAK is not waited out": Edit(
+        f"{ROCE}/send/recovery.rs", "self.resume_at = Some(resume_at);"
+    ),
+    "a reset keeps half a message": Edit(
+        f"{ROCE}/receive/mod.rs", "self.doom) = (None, None,", "self.doom) = (self.message, None,"
+    ),
+    "the ICRC covers the congestion bits": Edit(f"{ROCE}/icrc.rs", "word | 0xff }", "word }"),
+    "a receive takes one byte too many": Edit(
+        f"{ROCE}/receive/execute.rs",
+        "if len > receive.capacity",
+        "if len.saturating_sub(1) > receive.capacity",
+    ),
+    "UC goes on with a message after a gap": Edit(
+        f"{ROCE}/receive/mod.rs",
+        "(Counter::OutOfSequenceRequest);\n            self.message = None;",
+        "(Counter::OutOfSequenceRequest);",
+    ),
+    "the newest tag matches first": Edit(f"{ROCE}/tags/list.rs", ".min_by_key(", ".max_by_key("),
+}
+
+# With each, the fuzzer that must find it.
+PARSERS = {
+    "a WRITE needs no right": (
+        "packets",
+        Edit(f"{ROCE}/receive/execute.rs", "self.attributes.access.allows(access) && "),
+    ),
+    "the ports are beyond the bytes that are copied": (
+        "frames",
+        Edit(f"{ROCE}/frame.rs", "2 * 4 + 60 + 4;", "20;"),
+    ),
+    "a key of another domain holds": (
+        "wqes",
+        Edit("rxe_rs/verbs/region.rs", "Some(region.pd) == self.pd", "Some(region.pd).is_some()"),
+    ),
+    "a window gives more rights than its region has": (
+        "wqes",
+        Edit(
+            "rxe_rs/verbs/window.rs",
+            "BIND_WINDOW.0 | local_write",
+            "BIND_WINDOW.0 | (local_write & 0)",
+        ),
+    ),
+    "a resize loses an entry": (
+        "commands",
+        Edit(
+            "rxe_rs/verbs/ring.rs",
+            "if count > self.ring.capacity() {",
+            "if count > self.ring.capacity() + 1 {",
+        ),
+    ),
+}
+
+BARRIER_AFTER_RUN = Edit(PIPELINE, "store(IDLE);\n        smp_mb(Full);", "store(IDLE);")
+
+# With each, the check that must notice it.
+HANDSHAKES = {
+    "no barrier after adding to a backlog": (
+        "a_packet_meets_a_run",
+        [Edit(PIPELINE, "smp_mb(Full);\n        let running_on", "let running_on")],
+    ),
+    "no barrier after a run": ("a_packet_meets_a_run", [BARRIER_AFTER_RUN]),
+    "no last look at the backlog": (
+        "a_packet_for_another_cpu_meets_a_run",
+        [Edit(PIPELINE, " || (!self.backlog.is_empty() && !stalled)")],
+    ),
+    "a packet overtakes the backlog": (
+        "packets_keep_their_order",
+        [Edit(PIPELINE, " && self.backlog.is_empty())", ")")],
+    ),
+    "the pager schedules a run too early": (
+        "a_packet_meets_a_page_fault",
+        [
+            Edit(
+                PIPELINE,
+                "pipeline.paging.xchg(false, Full);\n"
+                "            raise_promptly(|| pipeline.tasklet.schedule());",
+                "pipeline.tasklet.schedule_on(Cpu(0)); pipeline.paging.xchg(false, Full);",
+            )
+        ],
+    ),
+    "a doorbell trusts the run in progress": (
+        "a_doorbell_meets_a_run",
+        [Edit(PIPELINE, "None => raise_promptly(|| self.tasklet.schedule()),", "None => {}")],
+    ),
+    "an error wakes only the receive pipeline": (
+        "an_error_reaches_the_other_pipeline",
+        [Edit("rxe_rs/datapath/pipelines.rs", "}\n        self.send.tasklet.schedule();", "}")],
+    ),
+    "no barrier in the provider": (
+        "a_post_of_our_provider_meets_the_polling",
+        [Edit("tools/provider/src/ffi/ring.rs", "fence(SeqCst);")],
+    ),
+    "no barrier in the doorbell": (
+        "a_doorbell_meets_the_polling",
+        [Edit(PLACEMENT, "smp_mb(Full);\n        if self.polling", "if self.polling")],
+    ),
+    # Either of the two is enough for this handshake.
+    "no barrier after the polling ends": (
+        "a_post_of_our_provider_meets_the_polling",
+        [
+            Edit(PLACEMENT, "store(polling);\n        smp_mb(Full);", "store(polling);"),
+            BARRIER_AFTER_RUN,
+        ],
+    ),
+    "no last look at the ring": (
+        "a_doorbell_meets_the_polling",
+        [Edit(PLACEMENT, "polling || was_polling", "polling")],
+    ),
+    "stopping leaves the polling word set": (
+        "a_stopped_pipeline_does_not_claim_to_poll",
+        [Edit("rxe_rs/datapath/pipelines.rs", "side.queue.announce_polling(false)", "_ = side")],
+    ),
+    "a request is dropped while the lock is busy": (
+        "a_run_follows_each_request",
+        [
+            Edit(
+                TASKLET,
+                "fn schedule(&self) {\n        let status = self.status.lock();",
+                "fn schedule(&self) { let Some(status) = self.status.try_lock() else { return };",
+            )
+        ],
+    ),
+    "stopping does not wait for a call": (
+        "nothing_outlasts_stop",
+        [Edit(TASKLET, "while self.status.lock().calling {", "while false {")],
+    ),
+    "scheduling does not hold the lock": (
+        "nothing_outlasts_stop",
+        [
+            Edit(
+                TASKLET,
+                "fn schedule(&self) {\n        let status = self.status.lock();",
+                "fn schedule(&self) { let status = Status { ..*self.status.lock() };",
+            )
+        ],
+    ),
+    "arming does not look at the CQ again": (
+        "a_kernel_caller_polls_and_arms",
+        [Edit(CQ, "});\n        state.producer.len() > 0", "}); false")],
+    ),
+    "a completion looks at the arming before it is added": (
+        "a_process_arms_and_polls",
+        [
+            Edit(
+                CQ,
+                "(cqe.qp, cqe.port) =",
+                "let armed = self.state.lock().armed; (cqe.qp, cqe.port) =",
+            ),
+            Edit(CQ, "if state.armed\n", "if armed\n"),
+        ],
+    ),
+}
