@@ -10,7 +10,7 @@ NEEDED_OPTIONS=(RUST 64BIT INET INFINIBAND INFINIBAND_VIRT_DMA INFINIBAND_USER_M
 	NET_UDP_TUNNEL CRC32)
 # Debian packages that it takes to prepare a kernel's source and to build the module.
 MODULE_PACKAGES=(bc bindgen bison build-essential flex kmod libdw-dev libelf-dev libssl-dev pahole
-	rust-src rustc rustfmt xz-utils)
+	python3 rust-src rustc rustfmt xz-utils)
 
 # option KDIR NAME: the value of CONFIG_NAME.
 option() {
