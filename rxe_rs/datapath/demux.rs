@@ -2,7 +2,7 @@
 
 //! Hands each run of packets in a batch to its pipeline.
 
-use super::packets;
+use super::{packets, Tally};
 use crate::os::net::{Datagrams, Reader};
 use crate::roce::counter::Counter;
 use crate::roce::envelope::Envelope;
@@ -27,12 +27,12 @@ pub(super) fn drop_unaddressed(device: &Device, datagrams: &Datagrams, well_form
     } else {
         Counter::DropMalformed
     };
-    device.count(counter, packets::count(datagrams));
+    Tally::of_device(device).count(counter, packets::count(datagrams));
 }
 
 pub(super) fn deliver(device: &Device, mut datagrams: Datagrams, dispatch: Dispatch) {
     if datagrams.segment_len() < BTH_LEN + ICRC_LEN {
-        return device.count(Counter::DropMalformed, packets::count(&datagrams));
+        return Tally::of_device(device).count(Counter::DropMalformed, packets::count(&datagrams));
     }
     loop {
         let (route, end) = leading_run(&datagrams);
@@ -41,7 +41,7 @@ pub(super) fn deliver(device: &Device, mut datagrams: Datagrams, dispatch: Dispa
         }
         match datagrams.split_off_front(end) {
             Some(run) => deliver_run(device, route, run, dispatch),
-            None => device.count(Counter::DropBacklog, 1),
+            None => Tally::of_device(device).count(Counter::DropBacklog, 1),
         }
     }
 }
@@ -72,7 +72,7 @@ fn deliver_run(device: &Device, route: Option<(Qpn, bool)>, run: Datagrams, disp
     match route.and_then(|(qp, responses)| Some((device.qps.get(qp.get())?, responses))) {
         Some((qp, true)) => qp.take_responses(run, dispatch),
         Some((qp, false)) => qp.take_requests(run, dispatch),
-        None => packets::refuse(device, &run, Counter::DropUnknownQp),
+        None => packets::refuse(Tally::of_device(device), &run, Counter::DropUnknownQp),
     }
 }
 
@@ -81,12 +81,12 @@ fn deliver_to_group(device: &Device, run: &Datagrams) {
     let groups = device.groups.lock();
     let mut members = groups.members(group.unwrap_or_default()).peekable();
     if members.peek().is_none() {
-        return packets::refuse(device, run, Counter::DropUnknownQp);
+        return packets::refuse(Tally::of_device(device), run, Counter::DropUnknownQp);
     }
     for qp in members.filter_map(|qp| device.qps.get(qp.get())) {
         match run.try_clone() {
             Some(copy) => qp.take_requests(copy, Dispatch::Deferred),
-            None => device.count(Counter::DropBacklog, packets::count(run)),
+            None => Tally::of_device(device).count(Counter::DropBacklog, packets::count(run)),
         }
     }
 }

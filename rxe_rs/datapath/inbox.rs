@@ -5,10 +5,10 @@
 use core::ops::ControlFlow;
 
 use super::packets::{self, Payload};
+use super::Tally;
 use crate::os::net::{DatagramQueue, Datagrams};
 use crate::roce::envelope::Gid;
 use crate::roce::header::Header;
-use crate::verbs::device::Device;
 
 /// One run takes at most this many batches.
 const BATCH_BUDGET: usize = 16;
@@ -24,7 +24,7 @@ impl Inbox<'_> {
     #[inline]
     pub(super) fn for_each(
         self,
-        device: &Device,
+        tally: Tally<'_>,
         peer: Option<Gid>,
         mut handle: impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()>,
     ) {
@@ -32,7 +32,7 @@ impl Inbox<'_> {
             let Some(mut batch) = self.first.take().or_else(|| self.backlog.pop()) else {
                 return;
             };
-            if let ControlFlow::Break(offset) = packets::for_each(device, &batch, peer, &mut handle)
+            if let ControlFlow::Break(offset) = packets::for_each(tally, &batch, peer, &mut handle)
             {
                 batch.skip_to(offset);
                 *self.first = Some(batch);

@@ -9,6 +9,7 @@
 
 mod buffers;
 mod demux;
+mod details;
 mod inbox;
 mod namespace;
 mod packets;
@@ -21,6 +22,7 @@ mod receive;
 mod run;
 mod send;
 mod tag_link;
+mod tally;
 mod transmit;
 
 pub(crate) use namespace::Namespace;
@@ -29,3 +31,4 @@ pub(crate) use pipelines::{Halves, Pipelines};
 pub(crate) use receive::{ReceiveSide, ReceiveSource};
 pub(crate) use send::SendSide;
 pub(crate) use tag_link::TagLink;
+pub(crate) use tally::Tally;

@@ -4,6 +4,7 @@
 
 use core::ops::ControlFlow;
 
+use super::Tally;
 use crate::os::net::{Datagrams, Reader};
 use crate::os::span::SpanMut;
 use crate::roce::counter::Counter;
@@ -11,7 +12,6 @@ use crate::roce::envelope::{Envelope, Gid};
 use crate::roce::header::Header;
 use crate::roce::icrc::{Icrc, ICRC_LEN, SHORT_PACKET};
 use crate::roce::opcode::{Operation, MAX_HEADER_LEN};
-use crate::verbs::device::Device;
 
 /// What is known about a batch beyond its bytes.
 #[derive(Clone, Copy)]
@@ -68,17 +68,17 @@ pub(super) fn count(datagrams: &Datagrams) -> usize {
 }
 
 /// Drops a batch. Packets that are bad in themselves count as that, and the others as `counter`.
-pub(super) fn refuse(device: &Device, datagrams: &Datagrams, counter: Counter) {
-    let _ = for_each(device, datagrams, None, &mut refusing(device, counter));
+pub(super) fn refuse(tally: Tally<'_>, datagrams: &Datagrams, counter: Counter) {
+    let _ = for_each(tally, datagrams, None, &mut refusing(tally, counter));
 }
 
 /// A handler that drops every packet.
 pub(super) fn refusing(
-    device: &Device,
+    tally: Tally<'_>,
     counter: Counter,
 ) -> impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()> + use<'_> {
     move |_, _| {
-        device.count(counter, 1);
+        tally.count(counter, 1);
         ControlFlow::Continue(())
     }
 }
@@ -88,13 +88,13 @@ pub(super) fn refusing(
 /// If `handle` breaks, so does this, with the offset of that packet.
 #[inline]
 pub(super) fn for_each(
-    device: &Device,
+    tally: Tally<'_>,
     datagrams: &Datagrams,
     peer: Option<Gid>,
     handle: &mut impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()>,
 ) -> ControlFlow<usize> {
     let Some(envelope) = Envelope::parse(datagrams.headers()) else {
-        device.count(Counter::DropMalformed, count(datagrams));
+        tally.count(Counter::DropMalformed, count(datagrams));
         return ControlFlow::Continue(());
     };
     let stranger = peer.is_some_and(|peer| peer != envelope.source());
@@ -118,14 +118,15 @@ pub(super) fn for_each(
     while start < range.end {
         let len = segment_len.min(range.end.wrapping_sub(start));
         match checker.check(start, len, &mut payload.envelope, payload.mark.local) {
-            Err(counter) => device.count(counter, 1),
+            Err(counter) => tally.count(counter, 1),
             Ok(header) if header.opcode.operation == Operation::Congestion => {
-                device.count(Counter::ReceivedCnp, 1)
+                tally.count(Counter::ReceivedCnp, 1)
             }
-            Ok(_) if stranger => device.count(Counter::DropBadSource, 1),
+            Ok(_) if stranger => tally.count(Counter::DropBadSource, 1),
             Ok(header) => {
                 (payload.offset, payload.len) =
                     (start.wrapping_add(header.len()), header.payload_len);
+                tally.trace_received(&header);
                 if handle(&header, &mut payload).is_break() {
                     break;
                 }
@@ -135,8 +136,8 @@ pub(super) fn for_each(
         checker.index = checker.index.wrapping_add(1);
         start = start.wrapping_add(len);
     }
-    device.count(Counter::ReceivedPackets, packets);
-    device.count(Counter::ReceivedBytes, bytes);
+    tally.count(Counter::ReceivedPackets, packets);
+    tally.count(Counter::ReceivedBytes, bytes);
     if start < range.end {
         ControlFlow::Break(start)
     } else {

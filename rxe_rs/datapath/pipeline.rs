@@ -84,7 +84,7 @@ pub(super) struct Pipeline<S> {
     /// The CPU of the run in progress, or [`IDLE`].
     running_on: Racy<u32>,
     /// The pager is resolving a fault, and will schedule a run when it has.
-    paging: Atomic<bool>,
+    pub(super) paging: Atomic<bool>,
     /// The identity of the last fault, if the pager could not resolve it.
     hopeless: Racy<u64>,
     /// Finds this pipeline in its queue pair.
@@ -140,7 +140,7 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             1
         };
         if let Err(refused) = self.backlog.push(batch, limit) {
-            qp.device
+            qp.tally()
                 .count(Counter::DropBacklog, packets::count(&refused));
         }
         // Pairs with the end of `run`: either it sees the batch, or this sees that it has ended.
@@ -216,9 +216,9 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             Some(side) => side.run(qp, inbox, hopeless, budget),
             None => {
                 inbox.for_each(
-                    &qp.device,
+                    qp.tally(),
                     None,
-                    packets::refusing(&qp.device, Counter::DropBadOpcode),
+                    packets::refusing(qp.tally(), Counter::DropBadOpcode),
                 );
                 Wish {
                     next: Next::Idle,

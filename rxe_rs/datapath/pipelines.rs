@@ -9,18 +9,20 @@ use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
 use super::demux::Dispatch;
 use super::pipeline::{Driven, Pipeline};
 use super::placement::{Doorbell, Placement};
-use super::{ReceiveSide, SendSide};
+use super::{ReceiveSide, SendSide, Tally};
 use crate::os::bottom_half::{new_spinlock_bh, raise_promptly};
 use crate::os::c;
 use crate::os::ib::QpHandle;
 use crate::os::loan::{Loan, Owner};
 use crate::os::net::Datagrams;
-use crate::os::racy::peek;
+use crate::os::racy::{peek, Racy};
+use crate::os::refusal::refuse;
 use crate::os::tasklet::Tasklet;
 use crate::roce::counter::Counter;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
 use crate::roce::qp::{Event, State};
+use crate::verbs::counters::UNBOUND;
 use crate::verbs::cq::Origin;
 use crate::verbs::device::Device;
 
@@ -51,6 +53,7 @@ pub(crate) struct Pipelines {
     pub(crate) transport: Transport,
     /// A [`State`]. A pipeline may change it to an error; any other change holds both their locks.
     state: Atomic<u32>,
+    pub(crate) counter_set: Racy<u32>,
     pub(super) placement: Placement,
     #[pin]
     send: Pipeline<SendSide>,
@@ -80,6 +83,7 @@ impl Pipelines {
             number,
             transport,
             state: Atomic::new(State::Reset as u32),
+            counter_set: Racy::new(UNBOUND),
             placement: Placement::new(),
             send <- Pipeline::new(new_spinlock_bh!(Driven::new(send)), device, |qp| &qp.send, |qp| qp.send.run_on_tasklet(qp)),
             receive <- Pipeline::new(new_spinlock_bh!(Driven::new(receive)), device, |qp| &qp.receive, |qp| qp.receive.run_on_tasklet(qp)),
@@ -113,6 +117,15 @@ impl Pipelines {
         State::from_code(peek(&self.state)).unwrap_or(State::Error)
     }
 
+    pub(super) fn tally(&self) -> Tally<'_> {
+        Tally::of_qp(&self.device, self.number, self.counter_set.load())
+    }
+
+    /// Whether the send and the receive pipeline wait for a page.
+    pub(super) fn paging(&self) -> [bool; 2] {
+        [peek(&self.send.paging), peek(&self.receive.paging)]
+    }
+
     /// Calls `look` while neither pipeline runs.
     pub(crate) fn inspect<R>(&self, look: impl FnOnce(State, &mut Halves<'_>) -> R) -> R {
         let mut send = self.send.driven.lock();
@@ -140,7 +153,8 @@ impl Pipelines {
                 receive: &mut receive.side,
             },
         )?;
-        self.state.xchg(to as u32, Full);
+        self.tally()
+            .trace_state(self.state.xchg(to as u32, Full), to);
         if to == State::Reset {
             // With these gone, nothing from before the reset is left: deadlines are in the halves.
             self.send.clear(&mut send);
@@ -160,7 +174,7 @@ impl Pipelines {
             return self.inspect(|state, halves| {
                 if !state.accepts_sends() {
                     halves.send.iter_mut().for_each(|side| side.queue.clear());
-                    return Err(EINVAL);
+                    return Err(refuse(EINVAL, "the QP is not ready to send"));
                 }
                 self.send.tasklet.schedule();
                 Ok(())
@@ -194,7 +208,7 @@ impl Pipelines {
             .send
             .take(self, batch, dispatch, self.placement.for_responses())
         {
-            self.device.count(Counter::AckDeferred, 1);
+            self.tally().count(Counter::AckDeferred, 1);
         }
     }
 
@@ -215,10 +229,13 @@ impl Pipelines {
     /// Moves from `seen` into an error state, has both pipelines take notice, and returns the state.
     pub(super) fn fail(&self, seen: State, error: State) -> State {
         // A send error must not replace the error that the other pipeline has just entered.
-        if error == State::Error {
-            self.state.xchg(error as u32, Full);
+        let before = if error == State::Error {
+            Ok(self.state.xchg(error as u32, Full))
         } else {
-            let _ = self.state.cmpxchg(seen as u32, error as u32, Full);
+            self.state.cmpxchg(seen as u32, error as u32, Full)
+        };
+        if let Ok(before) = before {
+            self.tally().trace_state(before, error);
         }
         self.send.tasklet.schedule();
         self.receive.tasklet.schedule();

@@ -103,6 +103,15 @@ impl ReceiveSide {
         }
     }
 
+    /// The receives that wait, unless each request names its own queue.
+    pub(super) fn posted(&self) -> Option<u32> {
+        match &self.source {
+            ReceiveSource::Own { queue, .. } => Some(queue.len()),
+            ReceiveSource::Shared { queue, .. } => Some(queue.len()),
+            ReceiveSource::Xrc { .. } => None,
+        }
+    }
+
     pub(super) fn reset(&mut self) {
         if let Some(tags) = self.tags.as_ref().and_then(|link| link.queue.tags.as_ref()) {
             self.responder.forget_unexpected(&mut tags.list.lock());
@@ -137,13 +146,13 @@ impl Side for ReceiveSide {
             tags: self.tags.as_deref(),
             selected: None,
             arrival: None,
-            transmitter: Transmitter::new(device, &mut self.path),
+            transmitter: Transmitter::new(qp.tally(), &mut self.path),
         };
         // A long READ is a short request, so only now does it show that the work should move.
         let elsewhere = || qp.placement.away_from_arrivals(qp.number);
         let mut cpu = self.reading_bulk.then(elsewhere).flatten();
         let mut matches_left = Some(MATCH_BUDGET);
-        inbox.for_each(device, peer, |header, payload| {
+        inbox.for_each(qp.tally(), peer, |header, payload| {
             if self.responder.matches_tags && header.opcode.position.starts() {
                 matches_left = matches_left.and_then(|left| left.checked_sub(1));
                 matches_left.map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))?;
@@ -271,7 +280,7 @@ impl ReceiveHost for ReceiveRun<'_> {
         };
         let success = received.status == Status::Success;
         if success {
-            self.run.qp.device.count(Counter::Receives, 1);
+            self.run.qp.tally().count(Counter::Receives, 1);
         }
         if let Some(cq) = cq {
             let result = cq.complete_receive(

@@ -66,7 +66,7 @@ macro_rules! impl_host {
             }
 
             fn count(&mut self, counter: $crate::roce::counter::Counter) {
-                self.run.qp.device.count(counter, 1);
+                self.run.qp.tally().count(counter, 1);
             }
         }
     };

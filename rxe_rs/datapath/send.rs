@@ -22,7 +22,7 @@ use crate::roce::header::Header;
 use crate::roce::number::Psn;
 use crate::roce::opcode::{Operation, Transport};
 use crate::roce::qp::{Access, Attributes, Event, Next, State};
-use crate::roce::send::{ReadSink, SendHost, Sender, Slot};
+use crate::roce::send::{Cause, ReadSink, SendHost, Sender, Slot};
 use crate::roce::tags::Rendezvous;
 use crate::roce::work::{Request, Status, Verb};
 use crate::verbs::cq::CompletionQueue;
@@ -98,9 +98,9 @@ impl Side for SendSide {
             tags: self.tags.as_mut(),
             fetched: None,
             keys: Keys::new(&device.regions, qp.number, Some(self.pd), hopeless),
-            transmitter: Transmitter::new(device, &mut self.path),
+            transmitter: Transmitter::new(qp.tally(), &mut self.path),
         };
-        inbox.for_each(device, peer, |header, payload| {
+        inbox.for_each(qp.tally(), peer, |header, payload| {
             self.sender.handle(now, header, payload, &mut host);
             unless_stalled(&host)
         });
@@ -208,6 +208,10 @@ impl SendHost for SendRun<'_> {
         })
     }
 
+    fn retransmitted(&mut self, psn: Psn, cause: Cause) {
+        self.run.qp.tally().trace_retransmission(psn, cause);
+    }
+
     fn execute(&mut self, request: &Request) -> Result<(), Status> {
         self.queue.execute(request, &mut self.keys)
     }
@@ -227,7 +231,7 @@ impl SendHost for SendRun<'_> {
         // First, so that whoever sees the completion finds room for another request.
         self.queue.release();
         if status == Status::Success && request.verb == Verb::Remote(Operation::Send) {
-            self.run.qp.device.count(Counter::Sends, 1);
+            self.run.qp.tally().count(Counter::Sends, 1);
         }
         if request.signaled || status != Status::Success {
             let result = self.cq.complete_send(self.run.qp.origin(), request, status);

@@ -2,8 +2,11 @@
 
 //! Collects the packets of a pipeline run into batches, and sends those.
 
+use kernel::prelude::*;
+
 use super::demux::{self, Dispatch};
 use super::path::{Destination, Path, Via};
+use super::Tally;
 use crate::os::crc32;
 use crate::os::net::{AppendError, Batch};
 use crate::os::span::SpanMut;
@@ -11,20 +14,24 @@ use crate::roce::counter::Counter;
 use crate::roce::header::Header;
 use crate::roce::icrc;
 use crate::roce::qp::Attributes;
-use crate::verbs::device::Device;
+
+const NO_ROUTE: &CStr = c"there is no route from the source GID to the destination";
+pub(super) const NO_MEMORY: &CStr = c"memory is short";
+pub(super) const NOT_TAKEN: &CStr =
+    c"the network did not take it: its MTU, a firewall, or a full queue";
 
 /// Sends along one path. What is left goes out when this is dropped.
 pub(super) struct Transmitter<'a> {
-    device: &'a Device,
+    tally: Tally<'a>,
     path: &'a mut Path,
     batch: Option<Batch<'a>>,
     revalidated: bool,
 }
 
 impl<'a> Transmitter<'a> {
-    pub(super) fn new(device: &'a Device, path: &'a mut Path) -> Self {
+    pub(super) fn new(tally: Tally<'a>, path: &'a mut Path) -> Self {
         Self {
-            device,
+            tally,
             path,
             batch: None,
             revalidated: false,
@@ -48,17 +55,18 @@ impl<'a> Transmitter<'a> {
         fill: impl FnOnce(SpanMut<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         if !core::mem::replace(&mut self.revalidated, true) {
-            self.path.revalidate(self.device);
+            self.path.revalidate(self.tally.device);
         }
         let len = header.packet_len();
         if self.batch.as_ref().is_some_and(|batch| !batch.accepts(len)) {
             self.flush();
         }
         if self.batch.is_none() && self.path.way.is_some() {
-            self.batch = Batch::new(&self.device.pages);
+            self.batch = Batch::new(&self.tally.device.pages);
         }
         let Some((batch, way)) = self.batch.as_mut().zip(self.path.way.as_mut()) else {
-            self.device.count(Counter::SendError, 1);
+            let reason = self.path.way.as_ref().map_or(NO_ROUTE, |_| NO_MEMORY);
+            self.tally.lose(1, reason);
             return Ok(());
         };
         // Segmentation gives each packet the ID after that of the one before.
@@ -72,9 +80,9 @@ impl<'a> Transmitter<'a> {
             Ok(())
         });
         match appended {
-            Ok(()) => {}
+            Ok(()) => self.tally.trace_sent(header),
             Err(AppendError::Fill(Some(error))) => return Err(error),
-            Err(_) => self.device.count(Counter::SendError, 1),
+            Err(_) => self.tally.lose(1, NO_MEMORY),
         }
         Ok(())
     }
@@ -94,17 +102,17 @@ impl<'a> Transmitter<'a> {
         match &way.via {
             Via::Network(route) => {
                 if !route.send(outgoing) {
-                    return self.device.count(Counter::SendError, packets);
+                    return self.tally.lose(packets, NOT_TAKEN);
                 }
             }
             Via::Loopback(mark) => {
-                let mut datagrams = outgoing.loop_back(&self.device.sockets);
+                let mut datagrams = outgoing.loop_back(&self.tally.device.sockets);
                 datagrams.set_mark((*mark).into());
-                demux::deliver(self.device, datagrams, Dispatch::Deferred);
+                demux::deliver(self.tally.device, datagrams, Dispatch::Deferred);
             }
         }
-        self.device.count(Counter::SentPackets, packets);
-        self.device.count(Counter::SentBytes, bytes);
+        self.tally.count(Counter::SentPackets, packets);
+        self.tally.count(Counter::SentBytes, bytes);
     }
 }
 

@@ -15,7 +15,7 @@ pub(crate) mod prelude {
                 unsafe { core::mem::transmute(-(stock_kernel::bindings::$name as i32)) };
         )*};
     }
-    declare_errors!(EAFNOSUPPORT, ENETDOWN, ENETUNREACH, EOPNOTSUPP);
+    declare_errors!(EAFNOSUPPORT, EMSGSIZE, ENETDOWN, ENETUNREACH, EOPNOTSUPP);
 }
 
 pub(crate) mod sync {

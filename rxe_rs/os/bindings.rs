@@ -28,6 +28,10 @@
 type __kernel_size_t = usize;
 type __kernel_ssize_t = isize;
 type __kernel_ptrdiff_t = isize;
+#[cfg(CONFIG_TRACEPOINTS)]
+pub(crate) use kernel::bindings::tracepoint;
+#[cfg(not(CONFIG_TRACEPOINTS))]
+pub(crate) type tracepoint = core::ffi::c_void;
 #[cfg(linux_7_2)]
 pub(crate) type kvfree_rcu_head = callback_head;
 

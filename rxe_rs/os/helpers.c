@@ -45,6 +45,7 @@
 #include "helpers/netdev.c"
 #include "helpers/netns.c"
 #include "helpers/rdma.c"
+#include "helpers/report.c"
 #include "helpers/route.c"
 #include "helpers/skb.c"
 #include "helpers/sync.c"

@@ -15,6 +15,7 @@ pub(crate) mod loan;
 pub(crate) mod net;
 mod notifier;
 pub(crate) mod racy;
+pub(crate) mod refusal;
 pub(crate) mod shared;
 pub(crate) mod span;
 pub(crate) mod table;

@@ -15,6 +15,7 @@ use kernel::types::Opaque;
 
 use super::bindings;
 use super::loan::Loan;
+use super::refusal::refuse;
 
 /// A map from numbers to lent objects.
 ///
@@ -94,7 +95,8 @@ impl<T> Entry<T> {
             )
         };
         // A full table reports EBUSY, which the verbs would take for an object in use.
-        to_result(result).map_err(|_| ENOMEM)?;
+        to_result(result)
+            .map_err(|_| refuse(ENOMEM, "no number is left for another object of this kind"))?;
         Ok(Self {
             table: table.clone(),
             number,

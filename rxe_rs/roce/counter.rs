@@ -3,7 +3,7 @@
 //! What a port counts.
 
 macro_rules! counters {
-    ($($variant:ident = $name:literal,)*) => {
+    ($($variant:ident = $name:literal $(: $reason:literal)?,)*) => {
         /// The counters of `rdma statistic`. `Documentation/counters.rst` explains each.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Counter {
@@ -13,6 +13,15 @@ macro_rules! counters {
         impl Counter {
             /// The names that users see, in the order of the variants.
             pub(crate) const NAMES: &[&core::ffi::CStr] = &[$($name,)*];
+
+            /// Why the packets that this counts were dropped, if they were.
+            #[inline]
+            pub(crate) const fn drop_reason(self) -> Option<&'static core::ffi::CStr> {
+                match self {
+                    $($(Self::$variant => Some($reason),)?)*
+                    _ => None,
+                }
+            }
         }
     };
 }
@@ -29,7 +38,7 @@ counters! {
     RetryExceeded = c"retry_exceeded_err",
     RnrRetryExceeded = c"retry_rnr_exceeded_err",
     Retry = c"completer_retry_err",
-    SendError = c"send_err",
+    SendError = c"send_err": c"the datagram is longer than the MTU",
     LinkDowned = c"link_downed",
     Sends = c"rdma_sends",
     Receives = c"rdma_recvs",
@@ -37,18 +46,18 @@ counters! {
     ReceivedBytes = c"rcvd_bytes",
     Probe = c"sent_probes",
     ReceivedCnp = c"rcvd_cnp",
-    DropMalformed = c"drop_malformed",
-    DropBadOpcode = c"drop_bad_opcode",
-    DropBadIcrc = c"drop_bad_icrc",
-    DropUnknownQp = c"drop_unknown_qp",
-    DropQpState = c"drop_qp_state",
-    DropBadPkey = c"drop_bad_pkey",
-    DropBadQkey = c"drop_bad_qkey",
-    DropBadSource = c"drop_bad_source",
-    DropNoReceive = c"drop_no_receive",
-    DropBacklog = c"drop_backlog",
-    DropStaleResponse = c"drop_stale_response",
-    DropRefused = c"drop_refused",
+    DropMalformed = c"drop_malformed": c"the length, the pad or a header is wrong",
+    DropBadOpcode = c"drop_bad_opcode": c"the QP does not take that opcode",
+    DropBadIcrc = c"drop_bad_icrc": c"the ICRC is wrong",
+    DropUnknownQp = c"drop_unknown_qp": c"there is no such QP",
+    DropQpState = c"drop_qp_state": c"the QP is not ready, or has failed",
+    DropBadPkey = c"drop_bad_pkey": c"the P_Key is not the default one",
+    DropBadQkey = c"drop_bad_qkey": c"the Q_Key is not the QP's",
+    DropBadSource = c"drop_bad_source": c"the source address is not the QP's peer",
+    DropNoReceive = c"drop_no_receive": c"no receive is posted",
+    DropBacklog = c"drop_backlog": c"the backlog is full, or memory is short",
+    DropStaleResponse = c"drop_stale_response": c"the response is to nothing outstanding",
+    DropRefused = c"drop_refused": c"it is not to this device, is out of place, or cannot be stored",
     SentFrames = c"sent_frames",
     ReceivedFrames = c"rcvd_frames",
 }

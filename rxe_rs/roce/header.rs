@@ -63,7 +63,7 @@ impl Syndrome {
         }
     }
 
-    fn encode(self) -> u8 {
+    pub(crate) fn encode(self) -> u8 {
         match self {
             // The invalid credit count: this responder offers no end-to-end flow control.
             Self::Ack => 0x1f,

@@ -15,6 +15,7 @@ use super::Link;
 use crate::os::ib::{CqHandle, CqOps, Mapping, QpToken, Udata, WorkCompletion, PORT};
 use crate::os::loan::{Loan, Owner};
 use crate::os::racy::Racy;
+use crate::os::refusal::refuse;
 use crate::os::tasklet::Tasklet;
 use crate::os::{c, now, real_time};
 use crate::roce::number::Qpn;
@@ -352,7 +353,10 @@ fn new_ring(
             .as_ref()
             .is_some_and(|udata| !udata.expects::<MapInfo>())
     {
-        return Err(EINVAL);
+        return Err(refuse(
+            EINVAL,
+            "the CQ's size is zero or above max_cqe, or the response has no room",
+        ));
     }
     let options = RingOptions::requested(udata.as_ref())?;
     let ring = Ring::new(
@@ -378,7 +382,10 @@ impl CqOps<Link> for Cq {
     ) -> Result<Self> {
         let (timed, is_kernel) = (flags != 0, udata.is_none());
         if timed && (is_kernel || flags != c::IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION) {
-            return Err(EOPNOTSUPP);
+            return Err(refuse(
+                EOPNOTSUPP,
+                "the only flag of a CQ is for timestamps, and for processes",
+            ));
         }
         let share = link.cqs.take()?;
         let (ring, mapping) = new_ring(entries, timed, udata)?;

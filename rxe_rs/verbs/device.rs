@@ -7,14 +7,18 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 
 use super::ah::Address;
-use super::limits::{AH_NUMBERS, KEY_INDICES, QP_NUMBERS, SRQ_NUMBERS};
+use super::counters::Counters;
+use super::limits::{AH_NUMBERS, COUNTER_SET_NUMBERS, KEY_INDICES, QP_NUMBERS, SRQ_NUMBERS};
 use super::multicast::Groups;
 use super::region::Region;
 use super::srq::SharedQueue;
 use crate::datapath::{Namespace, Pipelines};
 use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
+use crate::os::ib::Tracer;
+use crate::os::loan::Loan;
 use crate::os::net::{PagePool, Sockets};
 use crate::os::racy::peek;
+use crate::os::refusal::OrRefuse;
 use crate::os::table::Table;
 use crate::os::workqueue::Workqueue;
 use crate::roce::counter::Counter;
@@ -39,11 +43,20 @@ pub(crate) struct Device {
     pub(crate) backlog: Arc<Atomic<usize>>,
     active_mtu: Atomic<u32>,
     serials: Atomic<u64>,
-    counters: [Atomic<u64>; Counter::NAMES.len()],
+    /// What no set has counted.
+    pub(crate) counters: Counters,
+    pub(crate) counter_sets: Arc<Table<Counters>>,
+    /// The sum of all sets that there have been.
+    pub(crate) counted_in_sets: Counters,
+    pub(crate) tracer: Loan<Tracer>,
 }
 
 impl Device {
-    pub(super) fn new(namespace: Arc<Namespace>, sockets: Sockets) -> Result<Arc<Self>> {
+    pub(super) fn new(
+        namespace: Arc<Namespace>,
+        sockets: Sockets,
+        tracer: Loan<Tracer>,
+    ) -> Result<Arc<Self>> {
         let device = try_pin_init!(Self {
             qps: Table::new(QP_NUMBERS)?,
             regions: Table::new(KEY_INDICES)?,
@@ -57,7 +70,10 @@ impl Device {
             backlog: Arc::new(Atomic::new(0), GFP_KERNEL)?,
             active_mtu: Atomic::new(Mtu::B256 as u32),
             serials: Atomic::new(0),
-            counters: [const { Atomic::new(0) }; Counter::NAMES.len()],
+            counters: Counters::new(),
+            counter_sets: Table::new(COUNTER_SET_NUMBERS)?,
+            counted_in_sets: Counters::new(),
+            tracer,
         });
         Arc::pin_init(device, GFP_KERNEL)
     }
@@ -75,16 +91,11 @@ impl Device {
         self.active_mtu.store(mtu as u32, Relaxed);
     }
 
-    pub(crate) fn count(&self, counter: Counter, amount: usize) {
-        if let Some(value) = self.counters.get(counter as usize) {
-            value.add(amount as u64, Relaxed);
-        }
-    }
-
-    pub(super) fn counter(&self, index: usize) -> u64 {
+    pub(super) fn total(&self, counter: Counter) -> u64 {
+        let index = counter as usize;
         self.counters
             .get(index)
-            .map_or(0, |value| value.load(Relaxed))
+            .wrapping_add(self.counted_in_sets.get(index))
     }
 }
 
@@ -113,7 +124,7 @@ impl Quota {
         let taken = self.taken.fetch_add(amount.into(), Relaxed);
         Some(Share(self.taken.clone(), amount))
             .filter(|_| taken.saturating_add(amount.into()) <= self.limit.into())
-            .ok_or(ENOMEM)
+            .or_refuse(ENOMEM, "the device has no room for more of this kind")
     }
 }
 

@@ -14,6 +14,7 @@ use crate::datapath::raw::{Port, Rank, Rule};
 use crate::os::c;
 use crate::os::ib::{FlowInit, FlowOps, FlowSpec};
 use crate::os::net::{NetDevice, Tap};
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::roce::frame::{Field, Layer, Pattern};
 
 /// The default rules come after those of any priority that a program can name.
@@ -89,15 +90,20 @@ fn narrow(pattern: &mut Pattern, spec: FlowSpec) -> Result {
         FlowSpec::Udp(spec) => {
             require!(Udp, spec, SourcePort = src_port, DestinationPort = dst_port)
         }
-        FlowSpec::Other => return Err(EOPNOTSUPP),
+        FlowSpec::Other => {
+            return Err(refuse(
+                EOPNOTSUPP,
+                "a rule takes only Ethernet, IP, TCP and UDP specifications",
+            ))
+        }
     }
-    .ok_or(EINVAL)
+    .or_refuse(EINVAL, "the rule has two specifications of one layer")
 }
 
 /// A rule's priority, its pattern, and whether it traps.
 fn decode(mut init: FlowInit<'_>) -> Result<(u32, Pattern, bool)> {
     if init.flags & !c::IB_FLOW_ATTR_FLAGS_DONT_TRAP != 0 {
-        return Err(EOPNOTSUPP);
+        return Err(refuse(EOPNOTSUPP, "there are no egress rules"));
     }
     let mut pattern = Pattern::ANY;
     match init.kind {
@@ -112,7 +118,7 @@ fn decode(mut init: FlowInit<'_>) -> Result<(u32, Pattern, bool)> {
                 .require(Layer::Ethernet, &[group_bit])
                 .ok_or(EINVAL)?;
         }
-        _ => return Err(EOPNOTSUPP),
+        _ => return Err(refuse(EOPNOTSUPP, "there are no sniffer rules")),
     }
     // On hardware the stack has a queue of its own, from which these rules take nothing.
     Ok((DEFAULT_PRIORITY, pattern, false))
@@ -127,7 +133,7 @@ pub(crate) struct Flow {
 impl FlowOps<Link> for Flow {
     fn create(link: &Link, qp: &Qp, init: FlowInit<'_>) -> Result<Self> {
         let Qp::Raw(qp) = qp else {
-            return Err(EOPNOTSUPP);
+            return Err(refuse(EOPNOTSUPP, "only a raw packet QP takes rules"));
         };
         let (priority, pattern, traps) = decode(init)?;
         let flows = &link.flows;

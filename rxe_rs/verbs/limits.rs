@@ -11,6 +11,8 @@ pub(crate) const KEY_INDICES: RangeInclusive<u32> = 1..=1 << 20;
 pub(crate) const SRQ_NUMBERS: RangeInclusive<u32> = 1..=1 << 20;
 /// Zero in a WQE means that the address is in the WQE itself.
 pub(crate) const AH_NUMBERS: RangeInclusive<u32> = 1..=1 << 20;
+/// Zero means that a queue pair is bound to none.
+pub(crate) const COUNTER_SET_NUMBERS: RangeInclusive<u32> = 1..=1 << 20;
 /// How many numbers each of the ranges above holds, and the limit for every other object.
 pub(crate) const MAX_OBJECTS: u32 = 1 << 20;
 

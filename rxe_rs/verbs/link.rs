@@ -10,11 +10,13 @@ use kernel::sync::Arc;
 use super::abi::{self, OpenCommand, OpenResponse};
 use super::device::{Device, Quota};
 use super::limits::{self, MAX_OBJECTS};
-use super::{ah, cq, device_memory, domain, flow, mr, qp_kind, srq, window, work_queue};
+use super::{ah, counters, cq, device_memory, domain, flow, mr, qp_kind, srq, window, work_queue};
 use crate::datapath::Namespace;
 use crate::os::c;
-use crate::os::ib::{Driver, GidEntry, PortCounters, Udata};
+use crate::os::ib::{Driver, GidEntry, PortCounters, Tracer, Udata};
+use crate::os::loan::Loan;
 use crate::os::net::{Membership, NetDevice, Tunnels};
+use crate::os::refusal::ensure;
 use crate::roce::counter::Counter;
 use crate::roce::header::DEFAULT_PKEY;
 use crate::roce::number::{Mtu, MAX_MESSAGE};
@@ -93,14 +95,15 @@ impl Driver for Link {
     type Wq = work_queue::Wq;
     type IndirectionTable = work_queue::IndirectionTable;
     type Flow = flow::Flow;
+    type CounterSet = counters::CounterSet;
 
-    fn new(tunnels: &Self::Shared, netdev: &NetDevice) -> Result<Self> {
+    fn new(tunnels: &Self::Shared, netdev: &NetDevice, tracer: Loan<Tracer>) -> Result<Self> {
         if netdev.is_vlan() {
             pr_err!("add the link on the device below the VLAN, which serves its VLANs too\n");
             return Err(EPERM);
         }
         let (membership, sockets) = tunnels.join(netdev)?;
-        let device = Device::new(membership.receiver().clone(), sockets)?;
+        let device = Device::new(membership.receiver().clone(), sockets, tracer)?;
         let link = Self {
             flows: flow::Flows::new(&device, netdev)?,
             device,
@@ -180,11 +183,7 @@ impl Driver for Link {
     }
 
     fn query_port(&self, attr: &mut c::ib_port_attr) {
-        let count = |counter| {
-            self.counter(counter as usize)
-                .try_into()
-                .unwrap_or(u32::MAX)
-        };
+        let count = |counter| self.device.total(counter).try_into().unwrap_or(u32::MAX);
         attr.max_mtu = Mtu::B4096 as u32;
         attr.active_mtu = self.follow_mtu() as u32;
         attr.phys_mtu = self.netdev.mtu();
@@ -197,9 +196,7 @@ impl Driver for Link {
 
     fn open(&self, udata: &mut Udata<'_>) -> Result<u64> {
         let command: OpenCommand = udata.request()?;
-        if command.reserved != 0 {
-            return Err(EOPNOTSUPP);
-        }
+        ensure(command.reserved == 0, EOPNOTSUPP, "a reserved field is set")?;
         let mut features = command.features & FEATURES;
         if !self.netdev.is_ethernet() {
             features &= !u64::from(c::RXE_RS_FEATURE_RAW);
@@ -224,11 +221,11 @@ impl Driver for Link {
     }
 
     fn counter(&self, index: usize) -> u64 {
-        self.device.counter(index)
+        self.device.counters.get(index)
     }
 
     fn port_counters(&self) -> PortCounters {
-        let count = |counter| self.counter(counter as usize);
+        let count = |counter| self.device.total(counter);
         PortCounters {
             sent_bytes: count(Counter::SentBytes),
             received_bytes: count(Counter::ReceivedBytes),
@@ -242,7 +239,7 @@ impl Driver for Link {
         self.follow_mtu();
         let active = self.netdev.is_active();
         if self.active.xchg(active, Relaxed) && !active {
-            self.device.count(Counter::LinkDowned, 1);
+            self.device.counters.add(Counter::LinkDowned, 1);
         }
     }
 }

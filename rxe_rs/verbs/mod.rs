@@ -6,6 +6,7 @@
 
 mod abi;
 pub(crate) mod ah;
+pub(crate) mod counters;
 pub(crate) mod cq;
 pub(crate) mod device;
 mod device_memory;

@@ -14,8 +14,11 @@ use super::Link;
 use crate::os::c;
 use crate::os::ib::{KernelMemory, MrOps, OnDemand, PageList, ScatterList, Sge, Umem, UserRange};
 use crate::os::loan::Owner;
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::roce::number::Key;
 use crate::roce::qp::Access;
+
+const NOT_PINNED: &str = "the pages cannot be pinned: are they mapped, and within RLIMIT_MEMLOCK?";
 
 /// What a process asked to register.
 #[derive(Clone, Copy)]
@@ -51,7 +54,9 @@ impl Registration {
         } else {
             self.iova
         };
-        start.checked_add(len.saturating_sub(1)).ok_or(EINVAL)?;
+        start
+            .checked_add(len.saturating_sub(1))
+            .or_refuse(EINVAL, "the range of the IOVA wraps")?;
         Ok(Grant {
             key,
             access,
@@ -69,7 +74,10 @@ impl Registration {
         }
         let umem = match pinned {
             Some(umem) => umem,
-            None => Arc::new(Umem::pin(range)?, GFP_KERNEL_ACCOUNT)?,
+            None => {
+                let umem = Umem::pin(range).map_err(|error| refuse(error, NOT_PINNED))?;
+                Arc::new(umem, GFP_KERNEL_ACCOUNT)?
+            }
         };
         Ok(Kind::User {
             grant: self.grant(key, umem.pages().len())?,
@@ -109,7 +117,10 @@ impl MrOps<Link> for Mr {
 
     fn reregister(&mut self, changes: u32, pd: &Pd, range: UserRange<'_>, iova: u64) -> Result {
         let (old, asked) = (
-            self.registration.ok_or(EINVAL)?,
+            self.registration.or_refuse(
+                EINVAL,
+                "only a region of a process's memory can be registered again",
+            )?,
             Registration::new(&range, iova),
         );
         let moves = changes & c::IB_MR_REREG_TRANS != 0;
@@ -145,7 +156,7 @@ impl MrOps<Link> for Mr {
         attr: &c::ib_dm_mr_attr,
     ) -> Result<Self> {
         if attr.access_flags & c::IB_ACCESS_ON_DEMAND != 0 {
-            return Err(EINVAL);
+            return Err(refuse(EINVAL, "device memory is not paged on demand"));
         }
         Self::new(link, pd, None, |key| {
             let grant = Grant {
@@ -175,7 +186,10 @@ impl MrOps<Link> for Mr {
 
     fn allocate(link: &Link, pd: &Pd, pages: u32) -> Result<Self> {
         if pages > MAX_FAST_REG_PAGES {
-            return Err(EINVAL);
+            return Err(refuse(
+                EINVAL,
+                "the pages are more than max_fast_reg_page_list_len",
+            ));
         }
         let fast = FastRegion {
             pages: PageList::with_capacity(pages as usize)?,
@@ -193,7 +207,10 @@ impl MrOps<Link> for Mr {
                 fast.grant = None;
                 fast.pages.fill(source)
             }
-            _ => Err(EINVAL),
+            _ => Err(refuse(
+                EINVAL,
+                "the region is not one for fast registration",
+            )),
         }
     }
 
@@ -207,9 +224,10 @@ impl MrOps<Link> for Mr {
 
     fn retire(&self) -> Result {
         match &self.published.region.kind {
-            Kind::User { windows, .. } => {
-                windows.cmpxchg(0, -1, Relaxed).map(drop).map_err(|_| EBUSY)
-            }
+            Kind::User { windows, .. } => windows
+                .cmpxchg(0, -1, Relaxed)
+                .map(drop)
+                .map_err(|_| refuse(EBUSY, "a window is bound to the region")),
             _ => Ok(()),
         }
     }

@@ -10,6 +10,7 @@ use super::device::Device;
 use super::limits::{MAX_GROUP_ATTACHMENTS, MAX_QPS_PER_GROUP};
 use super::Link;
 use crate::os::net::GroupMembership;
+use crate::os::refusal::refuse;
 use crate::roce::envelope::Gid;
 use crate::roce::number::Qpn;
 
@@ -57,7 +58,10 @@ impl Attachment {
         if groups.count >= MAX_GROUP_ATTACHMENTS
             || groups.members(group).count() >= MAX_QPS_PER_GROUP as usize
         {
-            return Err(ENOMEM);
+            return Err(refuse(
+                ENOMEM,
+                "the group or the device has no room for another attachment",
+            ));
         }
         groups.attachments.insert(node);
         groups.count = groups.count.saturating_add(1);

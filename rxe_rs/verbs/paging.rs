@@ -10,6 +10,7 @@ use super::Link;
 use crate::os::c;
 use crate::os::ib::{OnDemand, Paging, Sge};
 use crate::os::loan::Loan;
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::SpanMut;
 use crate::roce::number::Key;
 use crate::roce::qp::Access;
@@ -82,20 +83,28 @@ pub(super) fn prefetch(link: &Link, pd: &Pd, advice: u32, wait: bool, sges: &[Sg
         c::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => {
             (Paging::ResidentOnly, Access::LOCAL_READ)
         }
-        _ => return Err(EOPNOTSUPP),
+        _ => return Err(refuse(EOPNOTSUPP, "the advice is unknown")),
     };
     for sge in sges {
         let key = Key(sge.key);
-        let region = link.device.regions.get(key.index()).ok_or(ENOENT)?;
+        let region = link
+            .device
+            .regions
+            .get(key.index())
+            .or_refuse(ENOENT, "no region has that key")?;
         let Kind::OnDemand(grant, _) = &region.kind else {
-            return Err(EINVAL);
+            return Err(refuse(EINVAL, "the region is not paged on demand"));
         };
         if region.pd != pd.domain || !grant.access.allows(access) {
-            return Err(EPERM);
+            return Err(refuse(
+                EPERM,
+                "the region is in another PD, or is not writable",
+            ));
         }
         let offset = grant
             .locate(key, sge.address, sge.len.into(), access)
-            .or(Err(EFAULT))?;
+            .ok()
+            .or_refuse(EFAULT, "the range or the key is not the region's")?;
         let fault = Fault {
             region,
             offset,

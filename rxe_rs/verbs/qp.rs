@@ -19,6 +19,7 @@ use crate::datapath::{Pipelines, ReceiveSide, ReceiveSource, SendSide, TagLink};
 use crate::os::c;
 use crate::os::ib::{Mapping, QpAttr, QpInit, QpToken, RecvWr, SendWr, Udata};
 use crate::os::loan::{Loan, Owner};
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::table::Entry;
 use crate::roce::envelope::Gid;
 use crate::roce::number::Qpn;
@@ -75,7 +76,10 @@ fn new_send_side(
         ) = (0, 0, 0);
         return Ok((None, None));
     }
-    let (pd, cq) = init.pd.zip(init.send_cq).ok_or(EINVAL)?;
+    let (pd, cq) = init
+        .pd
+        .zip(init.send_cq)
+        .or_refuse(EINVAL, "the QP lacks its PD or its send CQ")?;
     let ring = send_queue::new_ring(init.cap, options)?;
     let queue = SendQueue::new(
         ring.clone(),
@@ -96,15 +100,33 @@ fn new_receive_side(
     tags: Option<Arc<TagLink>>,
     options: RingOptions<'_>,
 ) -> Result<(Option<ReceiveSide>, Option<Ring>)> {
-    let cq = || init.recv_cq.map(|cq| cq.queue.lend()).ok_or(EINVAL);
-    let pd = || init.pd.map(|pd| pd.domain).ok_or(EINVAL);
+    let cq = || {
+        init.recv_cq
+            .map(|cq| cq.queue.lend())
+            .or_refuse(EINVAL, "the QP lacks its receive CQ")
+    };
+    let pd = || {
+        init.pd
+            .map(|pd| pd.domain)
+            .or_refuse(EINVAL, "the QP lacks its PD")
+    };
     let mut ring = None;
     let source = match (init.kind, init.srq) {
         (c::IB_QPT_XRC_INI, _) => None,
-        (c::IB_QPT_XRC_TGT, _) => {
-            Some((ReceiveSource::xrc(init.xrcd.ok_or(EINVAL)?.domain), MAX_SGE))
+        (c::IB_QPT_XRC_TGT, _) => Some((
+            ReceiveSource::xrc(
+                init.xrcd
+                    .or_refuse(EINVAL, "the target lacks its XRC domain")?
+                    .domain,
+            ),
+            MAX_SGE,
+        )),
+        (_, Some(srq)) if srq.queue.xrc.is_some() => {
+            return Err(refuse(
+                EINVAL,
+                "an XRC SRQ is named by each request, not by a QP",
+            ))
         }
-        (_, Some(srq)) if srq.queue.xrc.is_some() => return Err(EINVAL),
         (_, Some(srq)) => Some((
             ReceiveSource::Shared {
                 queue: srq.queue.lend(),
@@ -173,13 +195,18 @@ impl RoceQp {
             c::IB_QPT_UC => Transport::Uc,
             c::IB_QPT_UD | c::IB_QPT_GSI => Transport::Ud,
             c::IB_QPT_XRC_INI | c::IB_QPT_XRC_TGT => Transport::Xrc,
-            _ => return Err(EOPNOTSUPP),
+            _ => return Err(refuse(EOPNOTSUPP, "the type of QP is unknown")),
         };
         if init.table.is_some() {
-            return Err(EOPNOTSUPP);
+            return Err(refuse(
+                EOPNOTSUPP,
+                "only a raw packet QP takes an indirection table",
+            ));
         }
         let tags = match init.srq.filter(|srq| srq.queue.tags.is_some()) {
-            Some(_) if transport != Transport::Rc => return Err(EINVAL),
+            Some(_) if transport != Transport::Rc => {
+                return Err(refuse(EINVAL, "only an RC QP takes a tag-matching SRQ"))
+            }
             srq => srq.map(|srq| TagLink::new(srq.queue.lend())).transpose()?,
         };
         let options = RingOptions::new(udata.as_ref(), command.send, command.flags)?;
@@ -257,7 +284,7 @@ impl RoceQp {
         index
             .and_then(|index| attachments.remove(index).ok())
             .map(drop)
-            .ok_or(EINVAL)
+            .or_refuse(EINVAL, "the QP is not attached to that group")
     }
 
     pub(super) fn post_send<'a>(
@@ -265,11 +292,11 @@ impl RoceQp {
         mut requests: impl Iterator<Item = SendWr<'a, Link>>,
     ) -> Result {
         if !self.pipelines.state().accepts_sends() {
-            return Err(EINVAL);
+            return Err(refuse(EINVAL, "the QP is not ready to send"));
         }
         let result = (*self.control.sends.lock())
             .as_mut()
-            .ok_or(EINVAL)
+            .or_refuse(EINVAL, "the QP has no send queue for a kernel caller")
             .and_then(|producer| {
                 requests.try_for_each(|request| send_queue::post(producer, &self.cap, &request))
             });
@@ -280,11 +307,11 @@ impl RoceQp {
 
     pub(super) fn post_recv<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
         if self.pipelines.state() == State::Reset {
-            return Err(EINVAL);
+            return Err(refuse(EINVAL, "the QP is in RESET"));
         }
         let result = (*self.control.receives.lock())
             .as_mut()
-            .ok_or(EINVAL)
+            .or_refuse(EINVAL, "the QP has no receive queue for a kernel caller")
             .and_then(|producer| {
                 requests.try_for_each(|request| {
                     receive_queue::post(producer, self.cap.max_recv_sge, &request)

@@ -10,6 +10,7 @@ use super::qp::RoceQp;
 use crate::datapath::Halves;
 use crate::os::c;
 use crate::os::ib::{transition_is_ok, QpAttr, PORT};
+use crate::os::refusal::{ensure, refuse, OrRefuse};
 use crate::roce::number::{Mtu, Psn, Qpn};
 use crate::roce::opcode::Transport;
 use crate::roce::qp::{Access, Attributes, State};
@@ -20,46 +21,63 @@ const MAX_RETRIES: u8 = 7;
 
 /// Checks each value that `mask` names by itself.
 pub(super) fn check(changes: &QpAttr, mask: u32) -> Result {
-    let rules = [
-        (c::IB_QP_PORT, changes.port_num == PORT),
-        (c::IB_QP_PKEY_INDEX, changes.pkey_index == 0),
-        (
-            c::IB_QP_ACCESS_FLAGS,
-            changes.qp_access_flags as u32 & !c::IB_ACCESS_SUPPORTED == 0,
-        ),
-        (
-            c::IB_QP_PATH_MTU,
-            Mtu::from_code(changes.path_mtu).is_some(),
-        ),
-        (
-            c::IB_QP_PATH_MIG_STATE,
-            changes.path_mig_state == c::IB_MIG_MIGRATED,
-        ),
-        (
-            c::IB_QP_DEST_QPN,
-            Qpn::checked(changes.dest_qp_num).is_some(),
-        ),
-        (c::IB_QP_TIMEOUT, changes.timeout <= MAX_TIMER_CODE),
-        (
-            c::IB_QP_MIN_RNR_TIMER,
-            changes.min_rnr_timer <= MAX_TIMER_CODE,
-        ),
-        (c::IB_QP_RETRY_CNT, changes.retry_cnt <= MAX_RETRIES),
-        (c::IB_QP_RNR_RETRY, changes.rnr_retry <= MAX_RETRIES),
-        (
-            c::IB_QP_MAX_QP_RD_ATOMIC,
-            changes.max_rd_atomic <= MAX_RD_ATOMIC,
-        ),
-        (
-            c::IB_QP_MAX_DEST_RD_ATOMIC,
-            changes.max_dest_rd_atomic <= MAX_RD_ATOMIC,
-        ),
-    ];
-    rules
-        .iter()
-        .all(|&(bit, holds)| holds || mask & bit == 0)
-        .then_some(())
-        .ok_or(EINVAL)
+    let rule = |bit, holds: bool, otherwise| ensure(holds || mask & bit == 0, EINVAL, otherwise);
+    rule(c::IB_QP_PORT, changes.port_num == PORT, "the port is not 1")?;
+    rule(
+        c::IB_QP_PKEY_INDEX,
+        changes.pkey_index == 0,
+        "the P_Key index is not 0",
+    )?;
+    rule(
+        c::IB_QP_ACCESS_FLAGS,
+        changes.qp_access_flags as u32 & !c::IB_ACCESS_SUPPORTED == 0,
+        "an access flag is unknown",
+    )?;
+    rule(
+        c::IB_QP_PATH_MTU,
+        Mtu::from_code(changes.path_mtu).is_some(),
+        "the path MTU is not an IBV_MTU_* code",
+    )?;
+    rule(
+        c::IB_QP_PATH_MIG_STATE,
+        changes.path_mig_state == c::IB_MIG_MIGRATED,
+        "there is no path migration",
+    )?;
+    rule(
+        c::IB_QP_DEST_QPN,
+        Qpn::checked(changes.dest_qp_num).is_some(),
+        "the destination QP has more than 24 bits",
+    )?;
+    rule(
+        c::IB_QP_TIMEOUT,
+        changes.timeout <= MAX_TIMER_CODE,
+        "timeout is above 31",
+    )?;
+    rule(
+        c::IB_QP_MIN_RNR_TIMER,
+        changes.min_rnr_timer <= MAX_TIMER_CODE,
+        "min_rnr_timer is above 31",
+    )?;
+    rule(
+        c::IB_QP_RETRY_CNT,
+        changes.retry_cnt <= MAX_RETRIES,
+        "retry_cnt is above 7",
+    )?;
+    rule(
+        c::IB_QP_RNR_RETRY,
+        changes.rnr_retry <= MAX_RETRIES,
+        "rnr_retry is above 7",
+    )?;
+    rule(
+        c::IB_QP_MAX_QP_RD_ATOMIC,
+        changes.max_rd_atomic <= MAX_RD_ATOMIC,
+        "max_rd_atomic is above the device's limit",
+    )?;
+    rule(
+        c::IB_QP_MAX_DEST_RD_ATOMIC,
+        changes.max_dest_rd_atomic <= MAX_RD_ATOMIC,
+        "max_dest_rd_atomic is above the device's limit",
+    )
 }
 
 /// Checks a modification of a queue pair in the state `from`, and returns the state after it.
@@ -70,14 +88,18 @@ pub(super) fn next_state(
     mask: u32,
 ) -> Result<State> {
     let to = if mask & c::IB_QP_STATE != 0 {
-        State::from_code(changes.qp_state).ok_or(EINVAL)?
+        State::from_code(changes.qp_state).or_refuse(EINVAL, "the state is unknown")?
     } else {
         from
     };
     let is_current = mask & c::IB_QP_CUR_STATE == 0 || changes.cur_qp_state == from as u32;
-    (is_current && transition_is_ok(from as u32, to as u32, kind, mask))
+    ensure(is_current, EINVAL, "cur_qp_state is not the QP's state")?;
+    transition_is_ok(from as u32, to as u32, kind, mask)
         .then_some(to)
-        .ok_or(EINVAL)
+        .or_refuse(
+            EINVAL,
+            "the transition is not allowed, or not with exactly these attributes",
+        )
 }
 
 impl RoceQp {
@@ -99,7 +121,7 @@ impl RoceQp {
         self.pipelines.reconfigure(|from, halves| {
             let to = next_state(self.kind, from, changes, mask)?;
             if from == State::SendDrain && to.sends() && halves.is_sending() {
-                return Err(EINVAL);
+                return Err(refuse(EINVAL, "the send queue has not drained yet"));
             }
 
             attr.apply(changes, mask);

@@ -9,7 +9,8 @@ use super::qp::RoceQp;
 use super::raw_qp::RawQp;
 use super::Link;
 use crate::os::c;
-use crate::os::ib::{QpAttr, QpInit, QpOps, RecvWr, SendWr, Udata};
+use crate::os::ib::{Details, QpAttr, QpInit, QpOps, RecvWr, SendWr, Udata};
+use crate::os::refusal::{refuse, OrRefuse};
 
 pub(crate) enum Qp {
     Roce(RoceQp),
@@ -21,7 +22,7 @@ impl Qp {
     fn roce(&self) -> Result<&RoceQp> {
         match self {
             Self::Roce(qp) => Ok(qp),
-            Self::Raw(_) => Err(EINVAL),
+            Self::Raw(_) => Err(refuse(EINVAL, "a raw packet QP does not take this verb")),
         }
     }
 }
@@ -29,18 +30,26 @@ impl Qp {
 impl QpOps<Link> for Qp {
     fn create(link: &Link, init: QpInit<'_, Link>, udata: Option<Udata<'_>>) -> Result<Self> {
         if init.flags != 0 {
-            return Err(EOPNOTSUPP);
+            return Err(refuse(EOPNOTSUPP, "a QP has no creation flags"));
         }
         let command: CreateQpCommand = match &udata {
-            Some(udata) if !udata.expects::<CreateQpResponse>() => return Err(EINVAL),
+            Some(udata) if !udata.expects::<CreateQpResponse>() => {
+                return Err(refuse(EINVAL, "the response has no room for the rings"))
+            }
             Some(udata) => udata.request()?,
             None => Default::default(),
         };
         if init.table.is_none() && command.hash.as_bytes().iter().any(|&byte| byte != 0) {
-            return Err(EOPNOTSUPP);
+            return Err(refuse(EOPNOTSUPP, "a hash needs an indirection table"));
         }
         if init.kind == c::IB_QPT_RAW_PACKET {
-            RawQp::create(link, init, &command, udata.ok_or(EOPNOTSUPP)?).map(Self::Raw)
+            RawQp::create(
+                link,
+                init,
+                &command,
+                udata.or_refuse(EOPNOTSUPP, "raw packet QPs are for processes")?,
+            )
+            .map(Self::Raw)
         } else {
             RoceQp::create(link, init, &command, udata).map(Self::Roce)
         }
@@ -64,6 +73,13 @@ impl QpOps<Link> for Qp {
         match self {
             Self::Roce(qp) => (qp.query_attributes(), qp.cap, qp.signal_all),
             Self::Raw(qp) => (qp.query_attributes(), qp.cap, qp.signal_all),
+        }
+    }
+
+    fn describe(&self, details: &mut Details) -> Result {
+        match self {
+            Self::Roce(qp) => qp.pipelines.describe(details),
+            Self::Raw(qp) => qp.queues.endpoint.describe(details),
         }
     }
 

@@ -16,6 +16,7 @@ use crate::datapath::Pipelines;
 use crate::os::c;
 use crate::os::ib::{Mapping, QpAttr, QpInit, Udata, PORT};
 use crate::os::loan::Owner;
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::table::Entry;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
@@ -58,16 +59,23 @@ impl Drop for RawQueues {
 pub(super) fn require_feature(udata: &Udata<'_>) -> Result {
     (udata.extensions() & u64::from(c::RXE_RS_FEATURE_RAW) != 0)
         .then_some(())
-        .ok_or(EOPNOTSUPP)
+        .or_refuse(
+            EOPNOTSUPP,
+            "raw packets need our provider and an Ethernet interface",
+        )
 }
 
 fn toeplitz(hash: &ReceiveHash) -> Result<Toeplitz> {
     if hash.function != c::RXE_RS_HASH_TOEPLITZ {
-        return Err(EOPNOTSUPP);
+        return Err(refuse(EOPNOTSUPP, "the only hash is Toeplitz"));
     }
     Ok(Toeplitz {
         key: hash.key.as_flattened().try_into().or(Err(EINVAL))?,
-        selected: hash.fields.try_into().or(Err(EOPNOTSUPP))?,
+        selected: hash
+            .fields
+            .try_into()
+            .ok()
+            .or_refuse(EOPNOTSUPP, "only IP addresses and ports can be hashed")?,
     })
 }
 
@@ -87,9 +95,12 @@ impl RawQp {
     ) -> Result<Self> {
         require_feature(&udata)?;
         if init.srq.is_some() {
-            return Err(EOPNOTSUPP);
+            return Err(refuse(EOPNOTSUPP, "a raw packet QP takes no SRQ"));
         }
-        let (cap, pd) = (init.cap, init.pd.ok_or(EINVAL)?.domain);
+        let (cap, pd) = (
+            init.cap,
+            init.pd.or_refuse(EINVAL, "the QP lacks its PD")?.domain,
+        );
         let options = |place| RingOptions::new(Some(&udata), place, command.flags);
         let (mut send_ring, mut receive_ring, mut sender) = (None, None, None);
         // With an indirection table and no send requests, the core passes no CQ.
@@ -113,7 +124,11 @@ impl RawQp {
                 let (queue, ring) =
                     ReceiveQueue::new(&mut cap.max_recv_wr, cap.max_recv_sge, options)?;
                 receive_ring = Some(ring);
-                let cq = init.recv_cq.ok_or(EINVAL)?.queue.lend();
+                let cq = init
+                    .recv_cq
+                    .or_refuse(EINVAL, "the QP lacks its receive CQ")?
+                    .queue
+                    .lend();
                 Intake::Own(FrameReceiver::new(queue, cq, pd)?)
             }
         };

@@ -10,13 +10,17 @@ use super::abi::{BufferHead, RECEIVE_BUFFERS, RECEIVE_BUFFER_HEAD, RECEIVE_ID};
 use super::limits::{MAX_SGE, MAX_WR};
 use super::ring::{Consumer, Producer, Ring, RingOptions};
 use crate::os::ib::{RecvWr, Sge};
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::SpanMut;
 use crate::roce::work::Receive;
 
 /// Makes a ring for at least `max_wr` receives, and sets `max_wr` to its capacity.
 pub(super) fn new_ring(max_wr: &mut u32, max_sge: u32, options: RingOptions<'_>) -> Result<Ring> {
     if *max_wr > MAX_WR || max_sge > MAX_SGE {
-        return Err(EINVAL);
+        return Err(refuse(
+            EINVAL,
+            "the receives or their buffers are more than the device's limit",
+        ));
     }
     let buffers = size_of::<Sge>().saturating_mul(max_sge as usize);
     let ring = Ring::new(*max_wr, RECEIVE_BUFFERS.saturating_add(buffers), options)?;
@@ -28,7 +32,7 @@ pub(super) fn post(producer: &mut Producer, max_sge: u32, request: &RecvWr<'_>) 
     let sges = u32::try_from(request.sges.len())
         .ok()
         .filter(|&sges| sges <= max_sge)
-        .ok_or(EINVAL)?;
+        .or_refuse(EINVAL, "the receive has more buffers than its queue allows")?;
     producer.push(|slot| {
         slot.skip(RECEIVE_BUFFERS)
             .copy_from(request.sges.as_bytes().into());
@@ -91,6 +95,10 @@ impl ReceiveQueue {
         let ring = new_ring(max_wr, max_sge, options)?;
         let consumer = Consumer::new(ring.clone());
         Ok((Self { consumer, max_sge }, ring))
+    }
+
+    pub(crate) fn len(&self) -> u32 {
+        self.consumer.len()
     }
 
     /// Takes the next receive out of the ring, and copies its list into `buffers`.

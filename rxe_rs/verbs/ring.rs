@@ -13,6 +13,7 @@ use super::abi::ring::{CONSUMER, INDEX_MASK, LOG2_SLOT_SIZE, POLLING, PRODUCER, 
 use super::abi::{CreateQueueCommand, RingPlace};
 use crate::os::c;
 use crate::os::ib::{Mapping, Udata};
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Span, SpanMut};
 
@@ -30,7 +31,7 @@ pub(crate) struct RingOptions<'a> {
 impl<'a> RingOptions<'a> {
     pub(crate) fn new(udata: Option<&'a Udata<'a>>, place: RingPlace, flags: u64) -> Result<Self> {
         if flags & !u64::from(c::RXE_RS_QUEUE_DIRECT) != 0 {
-            return Err(EOPNOTSUPP);
+            return Err(refuse(EOPNOTSUPP, "a flag of the queue is unknown"));
         }
         let is_offered = (place.address, place.len) != (0, 0);
         Ok(Self {
@@ -51,7 +52,9 @@ impl<'a> RingOptions<'a> {
             return SharedMemory::new(len);
         };
         let len = len.checked_next_multiple_of(PAGE_SIZE);
-        let len = len.filter(|&len| len as u64 <= place.len).ok_or(EINVAL)?;
+        let len = len
+            .filter(|&len| len as u64 <= place.len)
+            .or_refuse(EINVAL, "the memory is too short for the ring")?;
         let memory = udata.adopt(place.address as usize, len)?;
         memory.span().copy_from([0; SLOTS].as_slice().into());
         Ok(memory)
@@ -171,13 +174,16 @@ impl Migration {
             }
             kernel::task::might_sleep();
         }
-        Err(EBUSY)
+        Err(refuse(EBUSY, "the queue fills faster than it can be moved"))
     }
 
     /// Copies some of the `count` entries from `first` on. After the last, swaps the rings.
     fn step(&mut self, old: &mut Ring, first: u32, count: u32) -> Result<bool> {
         if count > self.ring.capacity() {
-            return Err(EINVAL);
+            return Err(refuse(
+                EINVAL,
+                "the entries in the queue do not fit the new size",
+            ));
         }
         let done = self.copied.map(|copied| copied.wrapping_sub(first));
         let done = done.filter(|&done| done <= count).unwrap_or(0);
@@ -220,7 +226,7 @@ impl Producer {
     #[inline]
     pub(crate) fn push(&mut self, fill: impl FnOnce(SpanMut<'_>) -> Option<()>) -> Result {
         if self.len() == self.ring.capacity() {
-            return Err(ENOMEM);
+            return Err(refuse(ENOMEM, "the queue is full"));
         }
         fill(self.ring.slot(self.next)).ok_or(EINVAL)?;
         self.next = self.next.wrapping_add(1);

@@ -21,6 +21,7 @@ use super::Link;
 use crate::datapath::Destination;
 use crate::os::c;
 use crate::os::ib::{SendDetail, SendWr, Sge};
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::SpanMut;
 use crate::os::table::Table;
 use crate::roce::number::{Key, Qpn, SrqNumber};
@@ -35,7 +36,10 @@ const SGE_SIZE: u32 = size_of::<Sge>() as u32;
 /// Makes a ring of at least the sizes in `cap`, and sets them to the actual ones.
 pub(super) fn new_ring(cap: &mut c::ib_qp_cap, options: RingOptions<'_>) -> Result<Ring> {
     if cap.max_send_wr > MAX_WR || cap.max_send_sge > MAX_SGE || cap.max_inline_data > MAX_INLINE {
-        return Err(EINVAL);
+        return Err(refuse(
+            EINVAL,
+            "the requests, their buffers or their inline data are more than the device's limit",
+        ));
     }
     // A WQE's list and its inline data share one space, in which the provider assumes one entry.
     cap.max_send_sge = cap
@@ -68,10 +72,13 @@ pub(super) fn post(
         .sges()
         .iter()
         .try_fold(0, |len: u32, sge| len.checked_add(sge.len))
-        .ok_or(EINVAL)?;
+        .or_refuse(EINVAL, "the message is longer than 4 GiB")?;
     let inline = request.inline_data();
     if sges > cap.max_send_sge || (inline.is_some() && len > cap.max_inline_data) {
-        return Err(EINVAL);
+        return Err(refuse(
+            EINVAL,
+            "the request has more buffers or inline data than its queue allows",
+        ));
     }
     let mut route = GlobalRoute::default();
     let operands = match request.detail {
@@ -206,6 +213,11 @@ impl SendQueue {
             destination: Destination::default(),
             key_operands: KeyOperands::default(),
         })
+    }
+
+    /// The requests that wait in the ring.
+    pub(crate) fn len(&self) -> u32 {
+        self.consumer.len()
     }
 
     /// How many requests can be in progress: a power of two.

@@ -17,6 +17,7 @@ use super::Link;
 use crate::os::c;
 use crate::os::ib::{Mapping, RecvWr, SrqHandle, SrqInit, SrqKind, SrqOps, Udata};
 use crate::os::loan::{Loan, Owner};
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::table::Entry;
 use crate::os::tasklet::Tasklet;
 use crate::roce::work::Receive;
@@ -52,10 +53,14 @@ pub(crate) struct SharedQueue {
 }
 
 impl SharedQueue {
+    pub(crate) fn len(&self) -> u32 {
+        self.state.lock().queue.len()
+    }
+
     pub(crate) fn take(&self, buffers: &mut ReceiveBuffers) -> Option<Receive> {
         let mut state = self.state.lock();
         let receive = state.queue.take(buffers)?;
-        if state.limit > 0 && state.queue.consumer.len() < state.limit {
+        if state.limit > 0 && state.queue.len() < state.limit {
             state.limit = 0;
             self.notifier.schedule();
         }
@@ -83,7 +88,10 @@ impl SrqOps<Link> for Srq {
                 .as_ref()
                 .is_some_and(|udata| !udata.expects::<CreateSrqResponse>())
         {
-            return Err(EINVAL);
+            return Err(refuse(
+                EINVAL,
+                "the SRQ's size is zero, or the response has no room",
+            ));
         }
         attr.max_sge = attr.max_sge.max(1);
         let (xrc, tags) = match kind {
@@ -96,7 +104,9 @@ impl SrqOps<Link> for Srq {
                 None,
             ),
             // The kernel's verbs have no way to list a tag.
-            SrqKind::TagMatching { .. } if udata.is_none() => return Err(EOPNOTSUPP),
+            SrqKind::TagMatching { .. } if udata.is_none() => {
+                return Err(refuse(EOPNOTSUPP, "tag matching is for processes"))
+            }
             SrqKind::TagMatching { max_tags, cq } => {
                 (None, Some(Tags::new(max_tags, cq.queue.lend())?))
             }
@@ -146,12 +156,17 @@ impl SrqOps<Link> for Srq {
     fn modify(&self, attr: &c::ib_srq_attr, mask: u32, udata: Option<Udata<'_>>) -> Result {
         let command: Option<ModifySrqCommand> = udata.as_ref().map(Udata::request).transpose()?;
         match command.unwrap_or_default() {
-            ModifySrqCommand { reserved: 1.., .. } => return Err(EOPNOTSUPP),
+            ModifySrqCommand { reserved: 1.., .. } => {
+                return Err(refuse(EOPNOTSUPP, "a reserved field is set"))
+            }
             ModifySrqCommand { operations: 0, .. } => {}
             command => {
                 let tags = self.queue.tags.as_ref().filter(|_| mask == 0);
                 return tags
-                    .ok_or(EINVAL)?
+                    .or_refuse(
+                        EINVAL,
+                        "list operations need a tag-matching SRQ and no attribute",
+                    )?
                     .operate(command.operations_address, command.operations);
             }
         }
@@ -168,7 +183,10 @@ impl SrqOps<Link> for Srq {
             || max_wr == 0
             || limit.unwrap_or(current.srq_limit) > max_wr
         {
-            return Err(EINVAL);
+            return Err(refuse(
+                EINVAL,
+                "an attribute is unknown, the size is zero, or the limit is above it",
+            ));
         }
         if resizing {
             let ring =
@@ -206,7 +224,7 @@ impl SrqOps<Link> for Srq {
 
     fn post<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
         if self.is_mapped {
-            return Err(EINVAL);
+            return Err(refuse(EINVAL, "a process posts through its ring"));
         }
         let mut state = self.queue.state.lock();
         requests.try_for_each(|request| {

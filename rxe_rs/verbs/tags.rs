@@ -14,6 +14,7 @@ use super::receive_queue::capacity;
 use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::ib::Sge;
 use crate::os::loan::Loan;
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::{c, random};
 use crate::roce::tags::{Handle, Posting, TagList, TagSlot};
 use crate::roce::work::{Receive, Status};
@@ -46,7 +47,7 @@ impl Tags {
         let capacity = u16::try_from(capacity)
             .ok()
             .filter(|capacity| (1..=MAX_TAGS).contains(capacity))
-            .ok_or(EINVAL)?;
+            .or_refuse(EINVAL, "the number of tags is zero or above max_num_tags")?;
         let count = TagSlot::<TaggedBuffer>::needed_for(capacity);
         let slots = KVVec::from_elem(TagSlot::EMPTY, count, GFP_KERNEL_ACCOUNT)?;
         let list = new_spinlock_bh!(TagList::new(slots, capacity, random()));
@@ -56,7 +57,7 @@ impl Tags {
     /// Carries out the current process's array of operations, up to the first that is refused.
     pub(super) fn operate(&self, address: u64, count: u32) -> Result {
         if count > MAX_TAG_OPERATIONS {
-            return Err(EINVAL);
+            return Err(refuse(EINVAL, "the operations are more than max_ops"));
         }
         let len = size_of::<TagOperation>().saturating_mul(count as usize);
         let (mut reader, mut writer) =
@@ -74,13 +75,16 @@ impl Tags {
     fn apply(&self, operation: &mut TagOperation) -> Result {
         let has = |flag| operation.flags & flag != 0;
         if has(!(c::RXE_RS_TAG_SIGNALED | c::RXE_RS_TAG_COUNTED)) {
-            return Err(EINVAL);
+            return Err(refuse(EINVAL, "a flag of the operation is unknown"));
         }
         let (signaled, counted) = (has(c::RXE_RS_TAG_SIGNALED), has(c::RXE_RS_TAG_COUNTED));
         let mut list = self.list.lock();
         let (opcode, status) = match operation.opcode {
             c::RXE_RS_TAG_ADD => {
-                operation.handle = list.add(posting(operation)?).ok_or(ENOMEM)?.0;
+                operation.handle = list
+                    .add(posting(operation)?)
+                    .or_refuse(ENOMEM, "the tag list is full")?
+                    .0;
                 (c::RXE_RS_WC_TM_ADD, Status::Success)
             }
             c::RXE_RS_TAG_DEL => {
@@ -91,7 +95,7 @@ impl Tags {
                 )
             }
             c::RXE_RS_TAG_SYNC => (c::RXE_RS_WC_TM_SYNC, Status::Success),
-            _ => return Err(EINVAL),
+            _ => return Err(refuse(EINVAL, "the operation is unknown")),
         };
         if counted || opcode == c::RXE_RS_WC_TM_SYNC {
             list.sync(operation.handled);
@@ -113,7 +117,9 @@ fn posting(operation: &TagOperation) -> Result<Posting<TaggedBuffer>> {
         mask: operation.mask,
         receive: Receive {
             id: operation.receive_id,
-            capacity: capacity(sges.ok_or(EINVAL)?),
+            capacity: capacity(
+                sges.or_refuse(EINVAL, "the entry has more buffers than tm_caps.max_sge")?,
+            ),
             defective: false,
         },
         buffer: TaggedBuffer {

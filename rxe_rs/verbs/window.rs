@@ -13,6 +13,7 @@ use super::Link;
 use crate::os::c;
 use crate::os::ib::{MwOps, PageList};
 use crate::os::loan::Loan;
+use crate::os::refusal::refuse;
 use crate::roce::number::{Key, Qpn};
 use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
@@ -27,7 +28,7 @@ impl MwOps<Link> for Mw {
         let type_2 = match kind {
             c::IB_MW_TYPE_1 => false,
             c::IB_MW_TYPE_2 => true,
-            _ => return Err(EINVAL),
+            _ => return Err(refuse(EINVAL, "the type of window is unknown")),
         };
         let kind = |key| {
             let window = new_spinlock_irq!(Window {

@@ -15,6 +15,7 @@ use crate::datapath::raw::{Client, Endpoint, FrameReceiver, Intake};
 use crate::os::c;
 use crate::os::ib::{IndirectionTableOps, Mapping, Udata, WqInit, WqOps};
 use crate::os::loan::{Loan, Owner};
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::roce::qp::State;
 
 pub(crate) struct Wq {
@@ -28,7 +29,7 @@ fn state_of(code: c::ib_wq_state) -> Result<State> {
         c::IB_WQS_RESET => Ok(State::Reset),
         c::IB_WQS_RDY => Ok(State::ReadyToReceive),
         c::IB_WQS_ERR => Ok(State::Error),
-        _ => Err(EINVAL),
+        _ => Err(refuse(EINVAL, "the state is unknown")),
     }
 }
 
@@ -36,10 +37,16 @@ impl WqOps<Link> for Wq {
     fn create(link: &Link, init: WqInit<'_, Link>, mut udata: Udata<'_>) -> Result<Self> {
         require_feature(&udata)?;
         if init.kind != c::IB_WQT_RQ || init.flags != 0 {
-            return Err(EOPNOTSUPP);
+            return Err(refuse(
+                EOPNOTSUPP,
+                "a work queue is for receives, and has no flags",
+            ));
         }
         if *init.max_wr == 0 || !udata.expects::<MapInfo>() {
-            return Err(EINVAL);
+            return Err(refuse(
+                EINVAL,
+                "the queue's size is zero, or the response has no room",
+            ));
         }
         let options = RingOptions::requested(Some(&udata))?;
         let (queue, ring) = ReceiveQueue::new(init.max_wr, init.max_sge, options)?;
@@ -58,7 +65,7 @@ impl WqOps<Link> for Wq {
 
     fn modify(&self, changes: &c::ib_wq_attr, mask: u32) -> Result {
         if changes.flags_mask != 0 {
-            return Err(EOPNOTSUPP);
+            return Err(refuse(EOPNOTSUPP, "a work queue has no flags"));
         }
         self.queues.endpoint.reconfigure(|from| {
             let named = |bit, code| {
@@ -74,7 +81,10 @@ impl WqOps<Link> for Wq {
                 (from, to),
                 (State::Reset, State::Error) | (State::Error, State::ReadyToReceive)
             );
-            (is_current && is_allowed).then_some(to).ok_or(EINVAL)
+            (is_current && is_allowed).then_some(to).or_refuse(
+                EINVAL,
+                "the queue is in another state, or cannot go to that one",
+            )
         })
     }
 }
@@ -87,7 +97,10 @@ pub(crate) struct IndirectionTable {
 impl IndirectionTableOps<Link> for IndirectionTable {
     fn create<'a>(link: &Link, queues: impl ExactSizeIterator<Item = &'a Wq>) -> Result<Self> {
         if queues.len() > MAX_TABLE_LEN as usize {
-            return Err(EINVAL);
+            return Err(refuse(
+                EINVAL,
+                "the table is longer than the device's limit",
+            ));
         }
         let mut endpoints = KVVec::with_capacity(queues.len(), GFP_KERNEL_ACCOUNT)?;
         for wq in queues {

@@ -6,19 +6,22 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full};
 use kernel::sync::Arc;
 
+use super::super::Tally;
 use super::{FrameReceiver, FrameSender, Port};
 use crate::os::bottom_half::{new_spinlock_bh, raise_promptly, SpinLockBh};
 use crate::os::c;
-use crate::os::ib::{QpHandle, WqHandle};
+use crate::os::ib::{Details, QpHandle, WqHandle};
 use crate::os::loan::{Loan, Owner};
 use crate::os::net::Frame;
-use crate::os::racy::peek;
+use crate::os::racy::{peek, Racy};
+use crate::os::refusal::refuse;
 use crate::os::tasklet::Tasklet;
 use crate::roce::counter::Counter;
 use crate::roce::frame::Fields;
 use crate::roce::number::Qpn;
 use crate::roce::qp::{Next, State};
 use crate::roce::rss::Toeplitz;
+use crate::verbs::counters::UNBOUND;
 use crate::verbs::cq::{Origin, Overflow};
 
 /// Who hears of an endpoint's events.
@@ -51,6 +54,7 @@ pub(crate) struct Endpoint {
     #[pin]
     receiver: SpinLockBh<Option<FrameReceiver>>,
     spread: Option<Spread>,
+    pub(crate) counter_set: Racy<u32>,
     fatal_due: Atomic<bool>,
     /// Sends what a doorbell has left, flushes, and calls the event handler.
     #[pin]
@@ -78,6 +82,7 @@ impl Endpoint {
             sender <- new_spinlock_bh!(sender),
             receiver <- new_spinlock_bh!(receiver),
             spread,
+            counter_set: Racy::new(UNBOUND),
             fatal_due: Atomic::new(false),
             tasklet <- Tasklet::new(Self::run_deferred),
             client,
@@ -100,7 +105,8 @@ impl Endpoint {
         let mut sender = self.sender.lock();
         let mut receiver = self.receiver.lock();
         let to = change(self.state())?;
-        self.state.xchg(to as u32, Full);
+        self.tally()
+            .trace_state(self.state.xchg(to as u32, Full), to);
         if to == State::Reset {
             sender.iter_mut().for_each(FrameSender::clear);
             receiver.iter_mut().for_each(FrameReceiver::clear);
@@ -115,7 +121,7 @@ impl Endpoint {
         if !self.state().accepts_sends() {
             // The process is told that the post failed, so its requests must not run later.
             sender.iter_mut().for_each(FrameSender::clear);
-            return Err(EINVAL);
+            return Err(refuse(EINVAL, "the QP is not ready to send"));
         }
         self.send(&mut sender);
         drop(sender);
@@ -159,12 +165,23 @@ impl Endpoint {
         queue.map_or(self, |queue| queue)
     }
 
-    pub(super) fn store(&self, frame: &Frame<'_>) {
-        let outcome = match &mut *self.receiver.lock() {
+    /// Returns what the frame counts as.
+    pub(super) fn store(&self, frame: &Frame<'_>) -> Counter {
+        match &mut *self.receiver.lock() {
             Some(receiver) if self.state().receives() => receiver.store(self, frame),
             _ => Counter::DropQpState,
-        };
-        self.port.device.count(outcome, 1);
+        }
+    }
+
+    pub(super) fn tally(&self) -> Tally<'_> {
+        Tally::of_qp(&self.port.device, self.number, self.counter_set.load())
+    }
+
+    pub(crate) fn describe(&self, details: &mut Details) -> Result {
+        let sends = self.sender.lock().as_ref().map(|sender| sender.queue.len());
+        let receives = self.receiver.lock().as_ref().map(FrameReceiver::posted);
+        sends.map_or(Ok(()), |count| details.number(c"sq_queued", count))?;
+        receives.map_or(Ok(()), |count| details.number(c"rq_queued", count))
     }
 
     pub(super) fn origin(&self) -> Origin {
@@ -177,13 +194,15 @@ impl Endpoint {
     /// The send queue stops, and frames are still received.
     pub(super) fn fail_sends(&self) {
         // It must not replace the error that the other half has just entered.
-        let _ = self
-            .state
-            .cmpxchg(State::ReadyToSend as u32, State::SendError as u32, Full);
+        let (from, to) = (State::ReadyToSend as u32, State::SendError);
+        if self.state.cmpxchg(from, to as u32, Full).is_ok() {
+            self.tally().trace_state(from, to);
+        }
     }
 
     pub(super) fn fail(&self) {
-        self.state.xchg(State::Error as u32, Full);
+        let before = self.state.xchg(State::Error as u32, Full);
+        self.tally().trace_state(before, State::Error);
         self.tasklet.schedule();
     }
 

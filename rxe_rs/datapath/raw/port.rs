@@ -104,9 +104,9 @@ impl Port {
             None => rule.pattern.matches(&fields),
             Some((priority, pattern)) => rank.priority == *priority && rule.pattern == *pattern,
         }) {
-            let endpoint = rule.endpoint.select(&fields);
-            if !frame.for_each_segment(|segment| endpoint.store(segment)) {
-                self.device.count(Counter::DropBacklog, 1);
+            let (queue, tally) = (rule.endpoint.select(&fields), rule.endpoint.tally());
+            if !frame.for_each_segment(|segment| tally.count(queue.store(segment), 1)) {
+                tally.count(Counter::DropBacklog, 1);
             }
             trap = trap.or(rule.traps.then_some((rank.priority, rule.pattern)));
             from = Rank {

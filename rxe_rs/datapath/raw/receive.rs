@@ -33,6 +33,10 @@ impl FrameReceiver {
         })
     }
 
+    pub(super) fn posted(&self) -> u32 {
+        self.queue.len()
+    }
+
     pub(super) fn clear(&mut self) {
         self.queue.clear();
     }

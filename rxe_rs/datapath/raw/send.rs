@@ -6,7 +6,8 @@ use kernel::prelude::*;
 
 use super::super::buffers::visit_list;
 use super::super::pipeline::{BACK_OFF, CONGESTED_BUDGET, PACKET_BUDGET};
-use super::{Endpoint, Port};
+use super::super::transmit::{NOT_TAKEN, NO_MEMORY};
+use super::Endpoint;
 use crate::os::loan::Loan;
 use crate::os::net::OutgoingFrame;
 use crate::os::now;
@@ -58,7 +59,7 @@ impl FrameSender {
             let status = if flushing {
                 Status::Flushed
             } else {
-                self.send(&endpoint.port, &request, &mut keys)
+                self.send(endpoint, &request, &mut keys)
                     .inspect_err(|_| endpoint.fail_sends())
                     .err()
                     .unwrap_or(Status::Success)
@@ -77,7 +78,13 @@ impl FrameSender {
     }
 
     /// A frame that cannot leave counts as lost; only a fault in the request is an error.
-    fn send(&self, port: &Port, request: &Request, keys: &mut Keys<'_>) -> Result<(), Status> {
+    fn send(
+        &self,
+        endpoint: &Endpoint,
+        request: &Request,
+        keys: &mut Keys<'_>,
+    ) -> Result<(), Status> {
+        let (port, tally) = (&endpoint.port, endpoint.tally());
         request.defect.map_or(Ok(()), Err)?;
         if (request.verb, request.extra_kind) != (Verb::Remote(Operation::Send), Extra::None) {
             return Err(Status::LocalOperation);
@@ -86,7 +93,7 @@ impl FrameSender {
             .filter(|len| (OutgoingFrame::MIN_LEN..=port.netdev.max_frame()).contains(len))
             .ok_or(Status::LocalLength)?;
         let Some(mut frame) = OutgoingFrame::new(&port.netdev, len) else {
-            port.device.count(Counter::SendError, 1);
+            tally.lose(1, NO_MEMORY);
             return Ok(());
         };
         match self.queue.buffers(SLOT) {
@@ -101,12 +108,11 @@ impl FrameSender {
             }
             _ => return Err(Status::LocalOperation),
         }
-        let outcome = if port.send(frame) {
-            Counter::SentFrames
+        if port.send(frame) {
+            tally.count(Counter::SentFrames, 1);
         } else {
-            Counter::SendError
-        };
-        port.device.count(outcome, 1);
+            tally.lose(1, NOT_TAKEN);
+        }
         Ok(())
     }
 }

@@ -90,3 +90,18 @@ const struct attribute_group *rdma_rs_parent_group(void)
 
 	return &group;
 }
+
+void rdma_rs_qp_no_track(struct ib_qp *qp)
+{
+	rdma_restrack_no_track(&qp->res);
+}
+
+struct nlattr *rdma_rs_driver_table_start(struct sk_buff *message)
+{
+	return nla_nest_start(message, RDMA_NLDEV_ATTR_DRIVER);
+}
+
+void rdma_rs_nla_nest_end(struct sk_buff *message, struct nlattr *start)
+{
+	nla_nest_end(message, start);
+}

@@ -7,6 +7,7 @@ use core::marker::PhantomData;
 use kernel::prelude::*;
 
 use super::super::bindings::{self, ib_ah, rdma_ah_attr};
+use super::super::refusal::refuse;
 use super::device::driver;
 use super::domain::PdObject;
 use super::object::Object;
@@ -97,10 +98,10 @@ impl<D: Driver> Adapter<D> {
                 .as_ref()
                 .is_none_or(|sgid| sgid.index != attr.grh.sgid_index.into())
             {
-                return EINVAL.to_errno();
+                return refuse(EINVAL, "the source GID index is beyond 255").to_errno();
             }
             let (device, pd) = (driver((*ah).device), PdObject::<D>::get((*ah).pd));
-            AhObject::<D>::create(ah, || {
+            AhObject::<D>::create("create_ah", ah, || {
                 D::Ah::create(
                     device,
                     pd,

@@ -133,7 +133,7 @@ impl<D: Driver> Adapter<D> {
     ) -> c_int {
         // SAFETY: The core passes a new object of our size, with its device set.
         unsafe {
-            CqObject::<D>::create(cq, || {
+            CqObject::<D>::create("create_cq", cq, || {
                 // INVARIANT: The handle is destroyed before the queue is freed.
                 let handle = Owner::from_value(CqHandle(cq))?;
                 let udata = Udata::from_raw(bindings::rdma_rs_attrs_udata(attrs));
@@ -157,7 +157,7 @@ impl<D: Driver> Adapter<D> {
         udata: *mut bindings::ib_udata,
     ) -> c_int {
         // SAFETY: The core passes a live queue, and its command's `udata`.
-        errno(unsafe {
+        errno("resize_user_cq", unsafe {
             Udata::from_raw(udata)
                 .ok_or(EINVAL)
                 .and_then(|udata| CqObject::<D>::get(cq).0.resize(&mut entries, udata))

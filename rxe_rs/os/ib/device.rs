@@ -14,12 +14,17 @@ use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 
 use super::super::bindings::{self, ib_device};
+use super::super::loan::Owner;
 use super::super::net::NetDevice;
 use super::object::{errno, Object};
-use super::{address, cq, dm, domain, flow, mr, performance, qp, srq, user, wq, Driver, PORT};
+use super::{
+    address, cq, dm, domain, flow, mr, performance, qp, srq, statistics, user, wq, Driver, Tracer,
+};
 
 pub(super) struct DeviceData<D> {
     pub(super) driver: D,
+    /// Dropped after the driver, which has its loans.
+    pub(super) _tracer: Owner<Tracer>,
     pub(super) netdev: ARef<NetDevice>,
     /// One description for each of `D::COUNTERS`. They outlive the device.
     pub(super) counters: *const bindings::rdma_stat_desc,
@@ -60,8 +65,6 @@ pub(super) fn ops<D: Driver>(module: &'static ThisModule) -> bindings::ib_device
         query_pkey: Some(Adapter::<D>::query_pkey),
         add_gid: Some(Adapter::<D>::add_gid),
         del_gid: Some(Adapter::<D>::del_gid),
-        alloc_hw_port_stats: Some(Adapter::<D>::alloc_hw_port_stats),
-        get_hw_stats: Some(Adapter::<D>::get_hw_stats),
         ..Default::default()
     };
     address::install::<D>(&mut ops);
@@ -73,6 +76,7 @@ pub(super) fn ops<D: Driver>(module: &'static ThisModule) -> bindings::ib_device
     performance::install::<D>(&mut ops);
     qp::install::<D>(&mut ops);
     srq::install::<D>(&mut ops);
+    statistics::install::<D>(&mut ops);
     user::install::<D>(&mut ops);
     wq::install::<D>(&mut ops);
     ops
@@ -103,7 +107,10 @@ impl<D: Driver> Adapter<D> {
             }
             (*attr).max_pkeys = 1;
             (*attr).kernel_cap_flags |= u64::from(bindings::IBK_ALLOW_USER_UNREG);
-            errno(udata.map_or(Ok(()), |mut udata| udata.respond([0u8; 0])))
+            errno(
+                "query_device",
+                udata.map_or(Ok(()), |mut udata| udata.respond([0u8; 0])),
+            )
         }
     }
 
@@ -203,7 +210,7 @@ impl<D: Driver> Adapter<D> {
     unsafe extern "C" fn add_gid(attr: *const bindings::ib_gid_attr, _: *mut *mut c_void) -> c_int {
         let mut vlan = u16::MAX;
         // SAFETY: The core passes a valid entry. The helper returns a counted device or null.
-        errno(unsafe {
+        errno("add_gid", unsafe {
             let Some(netdev) = NonNull::new(bindings::rdma_rs_gid_attr_hold_netdev(attr)) else {
                 return ENODEV.to_errno();
             };
@@ -228,41 +235,5 @@ impl<D: Driver> Adapter<D> {
         // SAFETY: The core passes a valid entry.
         unsafe { driver::<D>((*attr).device).del_gid((*attr).index) };
         0
-    }
-
-    unsafe extern "C" fn alloc_hw_port_stats(
-        device: *mut ib_device,
-        _: u32,
-    ) -> *mut bindings::rdma_hw_stats {
-        // SAFETY: There are that many descriptions, and they outlive the device.
-        unsafe {
-            bindings::rdma_alloc_hw_stats_struct(
-                DeviceObject::<D>::get(device).counters,
-                D::COUNTERS.len() as c_int,
-                0,
-            )
-        }
-    }
-
-    unsafe extern "C" fn get_hw_stats(
-        device: *mut ib_device,
-        stats: *mut bindings::rdma_hw_stats,
-        port: u32,
-        _: c_int,
-    ) -> c_int {
-        if port != PORT {
-            return EINVAL.to_errno();
-        }
-        for index in 0..D::COUNTERS.len() {
-            // SAFETY: `alloc_hw_port_stats` made room for that many values, and the core holds
-            // their lock.
-            unsafe {
-                (&raw mut (*stats).value)
-                    .cast::<u64>()
-                    .add(index)
-                    .write(driver::<D>(device).counter(index))
-            };
-        }
-        D::COUNTERS.len() as c_int
     }
 }

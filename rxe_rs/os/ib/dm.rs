@@ -6,7 +6,7 @@ use kernel::prelude::*;
 
 use super::super::bindings::{self, ib_dm, rdma_rs_dm, uverbs_attr_bundle};
 use super::device::driver;
-use super::object::Object;
+use super::object::{pointer, Object};
 use super::{Driver, Mapping, Udata};
 
 /// A piece of device memory. The core keeps it until its last region has gone.
@@ -45,7 +45,7 @@ unsafe extern "C" fn alloc_dm<D: Driver>(
         };
         DmObject::<D>::leak(core, data)
     };
-    allocate().map_or_else(Error::to_ptr, |dm| dm.cast())
+    pointer("alloc_dm", allocate()).cast()
 }
 
 #[allow(clippy::missing_safety_doc)]

@@ -29,11 +29,15 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
 #[allow(clippy::missing_safety_doc)]
 unsafe extern "C" fn alloc_pd<D: Driver>(pd: *mut ib_pd, _: *mut ib_udata) -> c_int {
     // SAFETY: The core passes a new object of our size, with its device set.
-    unsafe { PdObject::<D>::create(pd, || D::Pd::create(driver((*pd).device))) }
+    unsafe { PdObject::<D>::create("alloc_pd", pd, || D::Pd::create(driver((*pd).device))) }
 }
 
 #[allow(clippy::missing_safety_doc)]
 unsafe extern "C" fn alloc_xrcd<D: Driver>(xrcd: *mut ib_xrcd, _: *mut ib_udata) -> c_int {
     // SAFETY: The core passes a new object of our size, with its device set.
-    unsafe { XrcdObject::<D>::create(xrcd, || D::Xrcd::create(driver((*xrcd).device))) }
+    unsafe {
+        XrcdObject::<D>::create("alloc_xrcd", xrcd, || {
+            D::Xrcd::create(driver((*xrcd).device))
+        })
+    }
 }

@@ -8,7 +8,7 @@ use kernel::prelude::*;
 
 use super::super::bindings::{self, ib_flow, ib_flow_attr};
 use super::device::driver;
-use super::object::Object;
+use super::object::{pointer, Object};
 use super::qp::QpObject;
 use super::Driver;
 
@@ -102,9 +102,11 @@ unsafe extern "C" fn create_flow<D: Driver>(
         };
         (driver::<D>((*qp).device), &QpObject::<D>::get(qp).0, init)
     };
-    D::Flow::create(device, qp, init)
-        .and_then(|flow| FlowObject::<D>::leak(Default::default(), flow))
-        .unwrap_or_else(Error::to_ptr)
+    let flow = D::Flow::create(device, qp, init);
+    pointer(
+        "create_flow",
+        flow.and_then(|flow| FlowObject::<D>::leak(Default::default(), flow)),
+    )
 }
 
 #[allow(clippy::missing_safety_doc)]

@@ -11,11 +11,12 @@ use kernel::sync::atomic::{Acquire, Atomic, Full, Release};
 use kernel::types::Opaque;
 
 use super::super::bindings;
+use super::super::loan::Owner;
 use super::super::net::{rtnl_lock, NetDevice, NetdevListener, Netdevs};
 use super::super::notifier::Notifier;
 use super::device::{self, DeviceData, DeviceObject};
 use super::object::errno;
-use super::{Driver, PORT};
+use super::{Driver, Tracer, PORT};
 
 /// The [`Link`] of the one [`Registration`]. `newlink` has no argument to carry it.
 static LINK: Atomic<*mut c_void> = Atomic::new(core::ptr::null_mut());
@@ -87,7 +88,7 @@ impl<D: Driver> Registration<D> {
     /// Must be called by the core while the link operations are registered.
     unsafe extern "C" fn newlink(name: *const c_char, netdev: *mut bindings::net_device) -> c_int {
         // SAFETY: By the invariant. The core passes a C string, and holds the network device.
-        errno(unsafe {
+        errno("link add", unsafe {
             let link = &*LINK.load(Acquire).cast::<Link<D>>();
             link.add(CStr::from_char_ptr(name), NetDevice::from_raw(netdev))
         })
@@ -121,29 +122,33 @@ impl<D: Driver> Link<D> {
     }
 
     fn register(&self, name: &CStr, netdev: &NetDevice) -> Result {
-        let driver = D::new(&self.shared, netdev)?;
-        let guid = driver.guid();
         // SAFETY: The size covers an `ib_device`, and `init_net` always exists.
         let device = unsafe {
             bindings::_ib_alloc_device(DeviceObject::<D>::SIZE, bindings::rdma_rs_init_net())
         };
         let device = NonNull::new(device).ok_or(ENOMEM)?.as_ptr();
-        let data = DeviceData {
-            driver,
-            netdev: netdev.into(),
-            counters: self.counters.as_ptr(),
+        let make_data = || {
+            // INVARIANT: The tracer is destroyed before the device is freed.
+            let tracer = Owner::from_value(Tracer(device))?;
+            Ok(DeviceData {
+                driver: D::new(&self.shared, netdev, tracer.lend())?,
+                _tracer: tracer,
+                netdev: netdev.into(),
+                counters: self.counters.as_ptr(),
+            })
         };
 
         // SAFETY: The device is ours until it is registered. Its data is in place before the
         // operations are, so `dealloc_driver` always finds it. `self` outlives all devices.
         unsafe {
-            DeviceObject::create(device, || Ok(data));
+            DeviceObject::init(device, make_data)
+                .inspect_err(|_| bindings::ib_dealloc_device(device))?;
             bindings::ib_set_device_ops(device, &self.device_ops);
             for (to, from) in (*device).node_desc.iter_mut().zip(D::LINK_TYPE.to_bytes()) {
                 *to = *from;
             }
             (*device).node_type = bindings::RDMA_NODE_IB_CA as u8;
-            (*device).node_guid = guid;
+            (*device).node_guid = device::driver::<D>(device).guid();
             (*device).driver_def = bindings::rdma_rs_uapi_definitions();
             (*device).phys_port_cnt = 1;
             (*device).num_comp_vectors = kernel::cpu::nr_cpu_ids() as c_int;

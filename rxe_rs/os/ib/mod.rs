@@ -13,6 +13,7 @@
 
 mod address;
 mod cq;
+mod details;
 mod device;
 mod dm;
 mod domain;
@@ -26,11 +27,14 @@ mod performance;
 mod post;
 mod qp;
 mod srq;
+mod statistics;
+mod trace;
 mod user;
 mod wq;
 
 pub(crate) use address::{AddressAttr, AhOps};
 pub(crate) use cq::{CqHandle, CqOps, WorkCompletion};
+pub(crate) use details::Details;
 pub(crate) use device::GidEntry;
 pub(crate) use dm::DmOps;
 pub(crate) use domain::DomainOps;
@@ -43,12 +47,15 @@ pub(crate) use performance::PortCounters;
 pub(crate) use post::{RecvWr, SendDetail, SendWr, Sge, WrList};
 pub(crate) use qp::{transition_is_ok, udp_source_port, QpAttr, QpHandle, QpInit, QpOps, QpToken};
 pub(crate) use srq::{SrqHandle, SrqInit, SrqKind, SrqOps};
+pub(crate) use statistics::CounterSetOps;
+pub(crate) use trace::{TracedPacket, Tracer};
 pub(crate) use user::{Mapping, Udata};
 pub(crate) use wq::{IndirectionTableOps, WqHandle, WqInit, WqOps};
 
 use kernel::prelude::*;
 
 use super::bindings;
+use super::loan::Loan;
 use super::net::NetDevice;
 
 /// The number of a device's only port.
@@ -79,8 +86,9 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
     type Wq: WqOps<Self>;
     type IndirectionTable: IndirectionTableOps<Self>;
     type Flow: FlowOps<Self>;
+    type CounterSet: CounterSetOps<Self>;
 
-    fn new(shared: &Self::Shared, netdev: &NetDevice) -> Result<Self>;
+    fn new(shared: &Self::Shared, netdev: &NetDevice, tracer: Loan<Tracer>) -> Result<Self>;
 
     /// The node GUID, in network byte order.
     fn guid(&self) -> u64;
@@ -98,7 +106,7 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
 
     fn del_gid(&self, index: u16);
 
-    /// The value of `COUNTERS[index]`.
+    /// The value of `COUNTERS[index]`, without what went to a set.
     fn counter(&self, index: usize) -> u64;
 
     fn port_counters(&self) -> PortCounters;

@@ -8,10 +8,11 @@ use kernel::error::from_result;
 use kernel::prelude::*;
 
 use super::super::bindings::{self, ib_mr, ib_mw, ib_pd, ib_udata};
+use super::super::refusal::refuse;
 use super::device::driver;
 use super::dm::DmObject;
 use super::domain::PdObject;
-use super::object::{errno, Object};
+use super::object::{errno, pointer, Object};
 use super::{Driver, KernelMemory, ScatterList, Sge, UserRange};
 
 /// A memory region. The core has checked that access flags are consistent.
@@ -98,7 +99,7 @@ impl<D: Driver> Adapter<D> {
             };
             MrObject::<D>::leak(core, data)
         };
-        make().unwrap_or_else(Error::to_ptr)
+        pointer("reg_mr", make())
     }
 
     unsafe extern "C" fn reg_user_mr(
@@ -111,7 +112,7 @@ impl<D: Driver> Adapter<D> {
         _: *mut ib_udata,
     ) -> *mut ib_mr {
         if !dmah.is_null() {
-            return EOPNOTSUPP.to_ptr();
+            return refuse(EOPNOTSUPP, "a region has no DMA handle").to_ptr();
         }
         // SAFETY: The core passes a live PD.
         unsafe {
@@ -144,7 +145,7 @@ impl<D: Driver> Adapter<D> {
             )
         };
         // Null says that the region was changed in place.
-        result.map_or_else(Error::to_ptr, |()| core::ptr::null_mut())
+        pointer("rereg_mr", result.map(|()| core::ptr::null_mut()))
     }
 
     unsafe extern "C" fn reg_dm_mr(
@@ -176,7 +177,7 @@ impl<D: Driver> Adapter<D> {
         pages: u32,
     ) -> *mut ib_mr {
         if kind != bindings::IB_MR_TYPE_MEM_REG {
-            return EINVAL.to_ptr();
+            return refuse(EINVAL, "a fast region must be of type MEM_REG").to_ptr();
         }
         // SAFETY: The core passes a live PD.
         unsafe { Self::new_mr(pd, 0, |device, pd| D::Mr::allocate(device, pd, pages)) }
@@ -210,7 +211,7 @@ impl<D: Driver> Adapter<D> {
     ) -> c_int {
         let wait = flags & bindings::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0;
         // SAFETY: The core passes a live PD, and a list of that length in kernel memory.
-        errno(unsafe {
+        errno("advise_mr", unsafe {
             D::Mr::advise(
                 driver((*pd).device),
                 PdObject::<D>::get(pd),
@@ -223,7 +224,7 @@ impl<D: Driver> Adapter<D> {
 
     unsafe extern "C" fn dereg_mr(mr: *mut ib_mr, _: *mut ib_udata) -> c_int {
         // SAFETY: `new_mr` leaked this box, and on success the core does not use it again.
-        errno(unsafe {
+        errno("dereg_mr", unsafe {
             MrObject::<D>::get(mr)
                 .retire()
                 .map(|()| MrObject::<D>::free(mr))
@@ -233,7 +234,7 @@ impl<D: Driver> Adapter<D> {
     unsafe extern "C" fn alloc_mw(mw: *mut ib_mw, _: *mut ib_udata) -> c_int {
         // SAFETY: The core passes a new object of our size, with its device, PD and type set.
         unsafe {
-            MwObject::<D>::create(mw, || {
+            MwObject::<D>::create("alloc_mw", mw, || {
                 let data = D::Mw::allocate(
                     driver((*mw).device),
                     PdObject::<D>::get((*mw).pd),

@@ -4,8 +4,9 @@
 
 use core::mem::{align_of, size_of, MaybeUninit};
 
-use kernel::error::from_result;
 use kernel::prelude::*;
+
+use super::super::refusal::refused;
 
 /// The core allocates `SIZE` zeroed bytes for a `C`, and leaves what follows it to the driver.
 #[repr(C)]
@@ -31,14 +32,28 @@ impl<C, T> Object<C, T> {
         unsafe { (&raw mut (*core.cast::<Self>().cast_mut()).data).cast() }
     }
 
-    /// Stores what `create` makes, and returns the errno for the core.
+    /// Stores what `create` makes.
     ///
     /// # Safety
     ///
     /// `core` must be the start of an allocation of `SIZE` bytes whose data nobody uses yet.
-    pub(super) unsafe fn create(core: *mut C, create: impl FnOnce() -> Result<T>) -> c_int {
+    pub(super) unsafe fn init(core: *mut C, create: impl FnOnce() -> Result<T>) -> Result {
         // SAFETY: By the requirements above.
-        errno(create().map(|data| unsafe { Self::data(core).write(data) }))
+        create().map(|data| unsafe { Self::data(core).write(data) })
+    }
+
+    /// Like [`Self::init`], and returns the errno of `verb` for the core.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::init`].
+    pub(super) unsafe fn create(
+        verb: &str,
+        core: *mut C,
+        create: impl FnOnce() -> Result<T>,
+    ) -> c_int {
+        // SAFETY: By the requirements above.
+        errno(verb, unsafe { Self::init(core, create) })
     }
 
     /// Allocates an object of a kind that the core leaves to the driver.
@@ -51,12 +66,11 @@ impl<C, T> Object<C, T> {
         let place = KBox::<Self>::new_uninit(GFP_KERNEL_ACCOUNT)?;
         let data = MaybeUninit::uninit();
         let this = KBox::into_raw(KBox::write(place, Self { core, data }));
-        let created = create(this.cast());
         // SAFETY: The box was leaked above. Dropping it does not touch the data.
         unsafe {
-            let data = created.inspect_err(|_| drop(KBox::from_raw(this)))?;
-            Self::data(this.cast()).write(data);
-        }
+            Self::init(this.cast(), || create(this.cast()))
+                .inspect_err(|_| drop(KBox::from_raw(this)))?
+        };
         Ok(this.cast())
     }
 
@@ -81,7 +95,7 @@ impl<C, T> Object<C, T> {
 
     /// # Safety
     ///
-    /// `create` or `leak` must have succeeded on `core`, and `destroy` must not be called during `'a`.
+    /// `init` or `leak` must have succeeded on `core`, and `destroy` must not be called during `'a`.
     pub(super) unsafe fn get<'a>(core: *const C) -> &'a T {
         // SAFETY: By the requirements above.
         unsafe { &*Self::data(core) }
@@ -99,7 +113,7 @@ impl<C, T> Object<C, T> {
 
     /// # Safety
     ///
-    /// `create` must have succeeded on `core`, and the data must not be used during or after this.
+    /// `init` must have succeeded on `core`, and the data must not be used during or after this.
     pub(super) unsafe fn destroy(core: *mut C) {
         // SAFETY: By the requirements above.
         unsafe { Self::data(core).drop_in_place() };
@@ -117,6 +131,13 @@ impl<C, T> Object<C, T> {
     }
 }
 
-pub(super) fn errno(result: Result) -> c_int {
-    from_result(|| result.map(|()| 0))
+/// How `verb` ends, for the core.
+#[inline]
+pub(super) fn errno(verb: &str, result: Result) -> c_int {
+    result.map_or_else(|error| refused(verb, error).to_errno(), |()| 0)
+}
+
+/// Like [`errno`], for a verb that returns an object.
+pub(super) fn pointer<C>(verb: &str, result: Result<*mut C>) -> *mut C {
+    result.unwrap_or_else(|error| refused(verb, error).to_ptr())
 }

@@ -13,6 +13,7 @@ use kernel::types::Opaque;
 
 use super::super::bindings;
 use super::super::bottom_half::{new_spinlock_bh, SpinLockBh};
+use super::super::refusal::OrRefuse;
 use super::super::span::SpanMut;
 use super::UserRange;
 
@@ -100,7 +101,7 @@ impl OnDemand {
         let UserRange { start, len, .. } = range;
         len.checked_sub(1)
             .and_then(|last| start.checked_add(last))
-            .ok_or(EINVAL)?;
+            .or_refuse(EINVAL, "the range is empty or wraps")?;
         let mirror = pin_init!(Mirror { notifier <- Opaque::zeroed(), pages <- new_spinlock_bh!(RBTree::new()) });
         let mirror = KBox::pin_init(mirror, GFP_KERNEL_ACCOUNT)?;
         // SAFETY: The notifier is pinned until `drop` removes it, and the range does not wrap.

@@ -130,7 +130,8 @@ impl<W, D> WrList<'_, W, D> {
             call: PhantomData,
         };
         // SAFETY: By the requirements above.
-        errno(post(&mut list).inspect_err(|_| unsafe { bad.write(list.taken) }))
+        let result = post(&mut list).inspect_err(|_| unsafe { bad.write(list.taken) });
+        errno("a kernel caller's post", result)
     }
 }
 

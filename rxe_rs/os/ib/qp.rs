@@ -10,13 +10,14 @@ use super::super::bindings::{
     self, ib_qp, ib_qp_attr, ib_qp_cap, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata,
 };
 use super::super::loan::{Loan, Owner};
+use super::super::refusal::refuse;
 use super::cq::CqObject;
 use super::device::driver;
 use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, Object};
 use super::srq::SrqObject;
 use super::wq::TableObject;
-use super::{AddressAttr, Driver, RecvWr, SendWr, Udata, WrList};
+use super::{AddressAttr, Details, Driver, RecvWr, SendWr, Udata, WrList};
 
 /// What a queue pair is created from. Which objects are present depends on its type.
 pub(crate) struct QpInit<'a, D: Driver> {
@@ -117,6 +118,9 @@ pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
     /// Also returns the sizes, and whether all sends are signalled.
     fn query(&self) -> (QpAttr, ib_qp_cap, bool);
 
+    /// For `rdma resource show qp -dd`.
+    fn describe(&self, details: &mut Details) -> Result;
+
     /// Attaches a UD queue pair to a multicast group. Doing so twice is no error.
     fn attach(&self, device: &D, group: [u8; 16]) -> Result;
 
@@ -193,6 +197,7 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.create_qp = Some(Adapter::<D>::create_qp);
     ops.modify_qp = Some(Adapter::<D>::modify_qp);
     ops.query_qp = Some(Adapter::<D>::query_qp);
+    ops.fill_res_qp_entry = Some(Adapter::<D>::fill_res_qp_entry);
     ops.post_send = Some(Adapter::<D>::post_send);
     ops.post_recv = Some(Adapter::<D>::post_recv);
     ops.attach_mcast = Some(Adapter::<D>::attach_mcast);
@@ -212,11 +217,15 @@ impl<D: Driver> Adapter<D> {
         // SAFETY: The core passes a new object of our size, and attributes whose objects are live
         // or null. It counts as in use, and so keeps, only those that the type calls for.
         unsafe {
-            QpObject::<D>::create(qp, || {
+            QpObject::<D>::create("create_qp", qp, || {
                 let attr = &mut *attr;
                 // INVARIANT: The handle is destroyed before the queue pair is freed.
                 let handle = Owner::from_value(QpHandle(qp))?;
                 let is_target = attr.qp_type == bindings::IB_QPT_XRC_TGT;
+                if is_target {
+                    // `rdma resource` would follow its pointer to a PD, which is null.
+                    bindings::rdma_rs_qp_no_track(qp);
+                }
                 let init = QpInit {
                     kind: attr.qp_type,
                     flags: attr.create_flags,
@@ -249,10 +258,10 @@ impl<D: Driver> Adapter<D> {
     ) -> c_int {
         let mask = mask as u32;
         if mask & !bindings::IB_QP_ATTR_STANDARD_BITS != 0 {
-            return EOPNOTSUPP.to_errno();
+            return refuse(EOPNOTSUPP, "a QP has no rate limit").to_errno();
         }
         // SAFETY: The core passes a live queue pair, and the attributes that `mask` names.
-        errno(unsafe {
+        errno("modify_qp", unsafe {
             QpObject::<D>::get(qp)
                 .0
                 .modify(&QpAttr::from_c(attr, mask), mask)
@@ -290,13 +299,27 @@ impl<D: Driver> Adapter<D> {
         0
     }
 
+    unsafe extern "C" fn fill_res_qp_entry(
+        message: *mut bindings::sk_buff,
+        qp: *mut ib_qp,
+    ) -> c_int {
+        // SAFETY: The core passes the message that it is building, and holds off the destruction of
+        // a queue pair that it tracks.
+        let result = unsafe {
+            Details::add_to(message, |details| {
+                QpObject::<D>::get(qp).0.describe(details)
+            })
+        };
+        result.map_or_else(Error::to_errno, |()| 0)
+    }
+
     unsafe extern "C" fn attach_mcast(
         qp: *mut ib_qp,
         group: *mut bindings::ib_gid,
         _: u16,
     ) -> c_int {
         // SAFETY: The core passes a live queue pair and a GID.
-        errno(unsafe {
+        errno("attach_mcast", unsafe {
             QpObject::<D>::get(qp)
                 .0
                 .attach(driver((*qp).device), group.cast::<[u8; 16]>().read())
@@ -309,7 +332,7 @@ impl<D: Driver> Adapter<D> {
         _: u16,
     ) -> c_int {
         // SAFETY: The core passes a live queue pair and a GID.
-        errno(unsafe {
+        errno("detach_mcast", unsafe {
             QpObject::<D>::get(qp)
                 .0
                 .detach(group.cast::<[u8; 16]>().read())
@@ -333,11 +356,14 @@ impl<D: Driver> Adapter<D> {
                 });
             }
             bad.write(first);
-            errno(if first.is_null() {
-                data.ring_doorbell()
-            } else {
-                Err(EOPNOTSUPP)
-            })
+            errno(
+                "post_send",
+                if first.is_null() {
+                    data.ring_doorbell()
+                } else {
+                    Err(refuse(EOPNOTSUPP, "a process posts through its ring"))
+                },
+            )
         }
     }
 

@@ -98,7 +98,7 @@ impl<D: Driver> Adapter<D> {
         // SAFETY: The core passes a new object of our size, with its device, PD and type set, and
         // the completion queue if the type has one. For XRC it sets the domain, or null.
         unsafe {
-            SrqObject::<D>::create(srq, || {
+            SrqObject::<D>::create("create_srq", srq, || {
                 let kind = match (*srq).srq_type {
                     bindings::IB_SRQT_BASIC => SrqKind::Basic,
                     bindings::IB_SRQT_XRC => SrqKind::Xrc(
@@ -136,7 +136,7 @@ impl<D: Driver> Adapter<D> {
         udata: *mut ib_udata,
     ) -> c_int {
         // SAFETY: The core passes a live queue and valid attributes. It leaves `max_sge` unset.
-        errno(unsafe {
+        errno("modify_srq", unsafe {
             let attr = ib_srq_attr {
                 max_wr: (*attr).max_wr,
                 srq_limit: (*attr).srq_limit,

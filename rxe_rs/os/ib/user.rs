@@ -15,6 +15,7 @@ use zerocopy::Immutable;
 
 use super::super::bindings::{self, ib_ucontext, rdma_user_mmap_entry};
 use super::super::loan::{Loan, Owner};
+use super::super::refusal::refuse;
 use super::super::shared::SharedMemory;
 use super::device::{driver, DeviceObject};
 use super::object::{errno, Object};
@@ -64,7 +65,16 @@ impl Udata<'_> {
                 self.raw().inlen,
             )
         };
-        to_result(result).map_err(|error| if error == E2BIG { EOPNOTSUPP } else { error })?;
+        to_result(result).map_err(|error| {
+            if error == E2BIG {
+                refuse(
+                    EOPNOTSUPP,
+                    "the command has fields that the driver does not know",
+                )
+            } else {
+                error
+            }
+        })?;
         Ok(request)
     }
 
@@ -106,7 +116,10 @@ impl Udata<'_> {
     /// Pins whole pages of the command's process. The result must be dropped before the device.
     pub(crate) fn adopt(&self, start: usize, len: usize) -> Result<Arc<SharedMemory>> {
         if (start | len) % PAGE_SIZE != 0 {
-            return Err(EINVAL);
+            return Err(refuse(
+                EINVAL,
+                "the memory for a ring is not in whole pages",
+            ));
         }
         let access = bindings::IB_ACCESS_LOCAL_WRITE as c_int;
         // SAFETY: The context, and so its device, outlasts the command.
@@ -210,7 +223,7 @@ impl<D: Driver> Adapter<D> {
     ) -> c_int {
         // SAFETY: The core passes a new context of our size, and its command's `udata`.
         unsafe {
-            ContextObject::create(context, || {
+            ContextObject::create("alloc_ucontext", context, || {
                 let mut udata = Udata {
                     has_context: false,
                     ..Udata::from_raw(udata).ok_or(EINVAL)?
@@ -247,10 +260,14 @@ impl<D: Driver> Adapter<D> {
     ) -> c_int {
         // SAFETY: The core passes a new mapping. An entry is found only if it is exactly as long,
         // and each entry of the context is an `Export`.
-        errno(unsafe {
+        errno("mmap", unsafe {
             let entry = bindings::rdma_rs_user_mmap_entry_get(context, vma);
             if entry.is_null() {
-                return EINVAL.to_errno();
+                return refuse(
+                    EINVAL,
+                    "nothing is offered for mapping at that offset and length",
+                )
+                .to_errno();
             }
             let result =
                 bindings::rdma_rs_vm_insert_vmalloc(vma, (*entry.cast::<Export>()).memory.as_ptr());

@@ -11,7 +11,7 @@ use super::super::loan::{Loan, Owner};
 use super::cq::CqObject;
 use super::device::driver;
 use super::domain::PdObject;
-use super::object::{errno, Object};
+use super::object::{errno, pointer, Object};
 use super::{Driver, Udata};
 
 /// What a work queue is created from.
@@ -118,7 +118,10 @@ impl<D: Driver> Adapter<D> {
             (*wq).wq_num = data.number();
             Ok((data, handle))
         };
-        WqObject::<D>::leak_with(Default::default(), create).unwrap_or_else(Error::to_ptr)
+        pointer(
+            "create_wq",
+            WqObject::<D>::leak_with(Default::default(), create),
+        )
     }
 
     unsafe extern "C" fn modify_wq(
@@ -128,7 +131,9 @@ impl<D: Driver> Adapter<D> {
         _: *mut ib_udata,
     ) -> c_int {
         // SAFETY: The core passes a live queue, and initialised attributes.
-        errno(unsafe { WqObject::<D>::get(wq).0.modify(&*attr, mask) })
+        errno("modify_wq", unsafe {
+            WqObject::<D>::get(wq).0.modify(&*attr, mask)
+        })
     }
 
     unsafe extern "C" fn destroy_wq(wq: *mut ib_wq, _: *mut ib_udata) -> c_int {
@@ -144,7 +149,7 @@ impl<D: Driver> Adapter<D> {
     ) -> c_int {
         // SAFETY: The core passes a new object of our size, and that many live queues.
         unsafe {
-            TableObject::<D>::create(table, || {
+            TableObject::<D>::create("create_rwq_ind_table", table, || {
                 let len = 1usize.wrapping_shl((*attr).log_ind_tbl_size);
                 let queues = core::slice::from_raw_parts((*attr).ind_tbl, len).iter();
                 D::IndirectionTable::create(

@@ -109,6 +109,15 @@ struct Doom {
     status: Status,
 }
 
+/// What the next packet in turn would be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Expectation {
+    Message,
+    RestOfMessage,
+    /// The one that a NAK has named.
+    Retransmission,
+}
+
 /// The receiving half. `S` stores the replies to READ and atomic requests.
 pub(crate) struct Responder<S> {
     pub(crate) attributes: Attributes,
@@ -168,6 +177,14 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     /// Moves the latest replies into `storage`, and returns the old storage.
     pub(crate) fn replace_replies(&mut self, storage: S) -> S {
         self.replies.replace(storage)
+    }
+
+    pub(crate) fn expectation(&self) -> Expectation {
+        match self.message {
+            _ if self.naked => Expectation::Retransmission,
+            Some(_) => Expectation::RestOfMessage,
+            None => Expectation::Message,
+        }
     }
 
     pub(crate) fn expected_psn(&self) -> Psn {

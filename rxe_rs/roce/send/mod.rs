@@ -17,9 +17,10 @@ use super::number::Psn;
 use super::qp::{Attributes, Event, Host, Next, State, FLUSH_BUDGET};
 use super::time::Nanos;
 use super::work::{Request, Status};
+pub(crate) use recovery::Cause;
 use recovery::Recovery;
 pub(crate) use window::Slot;
-use window::Window;
+use window::{Flight, Window};
 
 /// The send queue, local memory and the wire, as the sending half sees them.
 ///
@@ -33,6 +34,9 @@ pub(crate) trait SendHost: Host {
     ///
     /// A packet that cannot leave counts as lost; only a fault in the buffers is an error.
     fn transmit(&mut self, header: &Header, slot: usize, offset: u32) -> Result<(), Status>;
+
+    /// Says that the packet just transmitted was sent before.
+    fn retransmitted(&mut self, _psn: Psn, _cause: Cause) {}
 
     /// Carries out the request fetched last, which is a local one.
     fn execute(&mut self, request: &Request) -> Result<(), Status>;
@@ -49,6 +53,29 @@ pub(crate) trait SendHost: Host {
 pub(crate) trait ReadSink<P>: SendHost {
     /// Stores a READ response `offset` bytes into the request's buffers.
     fn scatter(&mut self, slot: usize, offset: u32, payload: &mut P) -> Result<(), Status>;
+}
+
+/// What the requests in progress wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wait {
+    Ack,
+    /// The response to a READ or an atomic.
+    Reply,
+    /// The end of the time that an RNR NAK has named.
+    Receiver,
+}
+
+/// How far the sending half has come, for whoever watches it.
+pub(crate) struct Progress {
+    pub(crate) wait: Option<Wait>,
+    pub(crate) requests: u32,
+    /// The first PSN that is not acknowledged.
+    pub(crate) unacknowledged: Psn,
+    pub(crate) window: u32,
+    pub(crate) round_trip: Nanos,
+    /// Those spent since the last progress.
+    pub(crate) retries: u8,
+    pub(crate) rnr_retries: u8,
 }
 
 /// The sending half. `S` stores the requests in progress.
@@ -81,6 +108,27 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     /// The PSN of the next new packet.
     pub(crate) fn next_psn(&self) -> Psn {
         self.window.psn(self.window.sent)
+    }
+
+    pub(crate) fn progress(&self) -> Progress {
+        let (window, recovery) = (&self.window, &self.recovery);
+        let wait = match window.oldest() {
+            _ if window.flight() == Flight::Empty => None,
+            _ if recovery.cause == Cause::NotReady && recovery.rnr_retries_spent > 0 => {
+                Some(Wait::Receiver)
+            }
+            Some(slot) if slot.request.needs_reply() => Some(Wait::Reply),
+            _ => Some(Wait::Ack),
+        };
+        Progress {
+            wait,
+            requests: window.len() as u32,
+            unacknowledged: window.psn(window.acked),
+            window: recovery.window(),
+            round_trip: recovery.round_trip(),
+            retries: recovery.retries_spent,
+            rnr_retries: recovery.rnr_retries_spent,
+        }
     }
 
     /// Whether a request has started and not finished.

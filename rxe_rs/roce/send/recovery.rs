@@ -67,16 +67,28 @@ pub(super) enum Expiry {
     Timeout,
 }
 
+/// Why the requester has gone back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// A NAK, or a response out of turn.
+    #[default]
+    Loss,
+    Probe,
+    Timeout,
+    NotReady,
+}
+
 #[derive(Default)]
 pub(super) struct Recovery {
+    pub(super) cause: Cause,
     /// How far the window is below its maximum, in packets times `GROWTH_DIVISOR`.
     deficit: u32,
     /// One packet is sent until the peer answers.
     probing: bool,
     /// The requester went back, and nothing was acknowledged since.
     rewound: bool,
-    retries_spent: u8,
-    rnr_retries_spent: u8,
+    pub(super) retries_spent: u8,
+    pub(super) rnr_retries_spent: u8,
     backoff: u32,
     /// The packets acknowledged since the last sign of loss.
     calm: u32,
@@ -104,6 +116,11 @@ impl Recovery {
         self.deficit = MAX_WINDOW
             .saturating_sub(window)
             .saturating_mul(GROWTH_DIVISOR);
+    }
+
+    /// Zero until it has been measured.
+    pub(super) fn round_trip(&self) -> Nanos {
+        self.round_trip.mean
     }
 
     pub(super) fn is_paused(&self) -> bool {
@@ -140,6 +157,7 @@ impl Recovery {
         if self.rewound {
             return false;
         }
+        self.cause = Cause::Loss;
         self.halve_window();
         (self.rewound, self.timed, self.calm) = (true, None, 0);
         true
@@ -153,7 +171,7 @@ impl Recovery {
 
     /// Waits until `resume_at` for a receiver that was not ready. Returns false if no retry is left.
     pub(super) fn pause(&mut self, resume_at: Nanos, attributes: &Attributes) -> bool {
-        self.begin_probing();
+        self.begin_probing(Cause::NotReady);
         self.resume_at = Some(resume_at);
         // The peer is alive, and the next silence is a new one.
         (self.retries_spent, self.backoff) = (0, 0);
@@ -162,7 +180,8 @@ impl Recovery {
         attributes.rnr_retry == RETRY_FOREVER || self.rnr_retries_spent <= attributes.rnr_retry
     }
 
-    fn begin_probing(&mut self) {
+    fn begin_probing(&mut self, cause: Cause) {
+        self.cause = cause;
         (self.probing, self.rewound) = (true, true);
         (self.timed, self.probe_at, self.calm) = (None, None, 0);
     }
@@ -178,7 +197,10 @@ impl Recovery {
             self.backoff = self.backoff.saturating_add(1).min(MAX_BACKOFF);
             Expiry::Probe
         };
-        self.begin_probing();
+        self.begin_probing(match expiry {
+            Expiry::Probe => Cause::Probe,
+            Expiry::Timeout => Cause::Timeout,
+        });
         Some(expiry)
     }
 

@@ -170,6 +170,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         } else {
             host.transmit(&header, self.window.current_index(), offset)?;
         }
+        if packet < self.window.sent {
+            host.retransmitted(header.psn, self.recovery.cause);
+        }
 
         if header.ack_request {
             self.window.asked = self.window.asked.max(upto);

@@ -116,7 +116,7 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
         request as usize & self.slots.len().wrapping_sub(1)
     }
 
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.tail.wrapping_sub(self.head) as usize
     }
 

@@ -19,9 +19,10 @@ MULTICAST := $(call objects,$(wildcard programs/multicast/*.c))
 INTEROP := $(call objects,programs/endpoint.c programs/control.c $(wildcard programs/interop/*.c))
 RAW := $(call objects,$(wildcard programs/raw/*.c))
 DIRECT := $(call objects,programs/raw/frames.c programs/xrc/inbox.c $(wildcard programs/direct/*.c))
+WATCHING := $(call objects,programs/raw/frames.c programs/xrc/inbox.c $(wildcard programs/watching/*.c))
 EXAMPLES := $(addprefix $(OUT)/,xrc_example tags_example memory_example direct_example)
 PROGRAMS := $(addprefix $(OUT)/,traffic semantics xrc tags memory provider connections faults \
-	multicast operations raw direct) $(EXAMPLES)
+	multicast operations raw direct watching) $(EXAMPLES)
 
 .PHONY: all
 all: $(PROGRAMS) $(OUT)/collectives $(OUT)/kernel_verbs/kernel_verbs.ko
@@ -40,6 +41,7 @@ $(OUT)/connections: LDLIBS := -lrdmacm
 $(OUT)/faults: $(FAULTS) $(FIXTURE)
 $(OUT)/multicast: $(MULTICAST) $(FIXTURE)
 $(OUT)/operations: $(INTEROP)
+$(OUT)/watching: $(WATCHING) $(FIXTURE)
 $(OUT)/raw: $(RAW) $(FIXTURE)
 $(OUT)/direct: $(DIRECT) $(FIXTURE)
 $(OUT)/direct $(OUT)/direct_example: LDLIBS := $(LIBRXEDV)
@@ -52,7 +54,8 @@ $(OUT)/collectives: programs/mpi/collectives.c programs/check.h Makefile
 	mpicc $(filter-out -MMD,$(CFLAGS)) -o $@ $<
 
 # The tests are listed in the order of their source.
-$(SEMANTICS) $(XRC) $(TAGS) $(MEMORY) $(PROVIDER) $(CM) $(RAW) $(DIRECT): CFLAGS += -fno-toplevel-reorder
+$(SEMANTICS) $(XRC) $(TAGS) $(MEMORY) $(PROVIDER) $(CM) $(RAW) $(DIRECT) $(WATCHING): \
+	CFLAGS += -fno-toplevel-reorder
 
 $(OUT)/objects/%.o: programs/%.c Makefile
 	@mkdir -p $(@D)
@@ -80,4 +83,4 @@ $(OUT)/debug/%.ko: $$(wildcard $$*/*) /opt/debug-kernel/release
 
 -include $(TRAFFIC:.o=.d) $(SEMANTICS:.o=.d) $(XRC:.o=.d) $(TAGS:.o=.d) $(MEMORY:.o=.d)
 -include $(PROVIDER:.o=.d) $(CM:.o=.d) $(FAULTS:.o=.d) $(MULTICAST:.o=.d) $(INTEROP:.o=.d)
--include $(RAW:.o=.d) $(DIRECT:.o=.d)
+-include $(RAW:.o=.d) $(DIRECT:.o=.d) $(WATCHING:.o=.d)

@@ -10,6 +10,8 @@ pub(crate) mod ib;
 pub(crate) mod loan;
 #[path = "../../hosted/os/racy.rs"]
 pub(crate) mod racy;
+#[path = "../../hosted/os/refusal.rs"]
+pub(crate) mod refusal;
 #[path = "../../hosted/os/shared.rs"]
 pub(crate) mod shared;
 #[path = "../../../../rxe_rs/os/span.rs"]

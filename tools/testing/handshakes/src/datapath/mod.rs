@@ -14,8 +14,28 @@ mod placement;
 mod checks;
 mod sides;
 
+use std::marker::PhantomData;
+
+use crate::roce::counter::Counter;
+use crate::roce::number::Qpn;
+use crate::roce::qp::State;
+use crate::verbs::device::Device;
 pub(crate) use pipelines::Pipelines;
 use sides::{ReceiveSide, SendSide};
+
+/// Counts and traces nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Tally<'a>(PhantomData<&'a Device>);
+
+impl<'a> Tally<'a> {
+    fn of_qp(_: &'a Device, _: Qpn, _: u32) -> Self {
+        Self(PhantomData)
+    }
+
+    fn count(self, _: Counter, _: usize) {}
+
+    fn trace_state(self, _: u32, _: State) {}
+}
 
 mod demux {
     #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,12 +49,12 @@ mod demux {
 mod packets {
     use std::ops::ControlFlow;
 
+    use super::Tally;
     use crate::os::net::Datagrams;
     use crate::roce::counter::Counter;
     use crate::roce::envelope::Gid;
     use crate::roce::header::Header;
     use crate::roce::opcode::Opcode;
-    use crate::verbs::device::Device;
 
     pub(super) type Payload<'a> = &'a Datagrams;
 
@@ -43,14 +63,14 @@ mod packets {
     }
 
     pub(super) fn refusing(
-        _: &Device,
+        _: Tally<'_>,
         _: Counter,
     ) -> impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()> {
         |_, _| ControlFlow::Continue(())
     }
 
     pub(super) fn for_each(
-        _: &Device,
+        _: Tally<'_>,
         mut batch: &Datagrams,
         _: Option<Gid>,
         handle: &mut impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()>,

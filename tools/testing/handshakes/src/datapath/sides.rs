@@ -84,7 +84,7 @@ impl ReceiveSide {
 impl Side for ReceiveSide {
     fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, _: u64, _: u32) -> Wish {
         let mut fault = None;
-        inbox.for_each(&qp.device, None, |_, batch| {
+        inbox.for_each(qp.tally(), None, |_, batch| {
             if take(&mut self.faults) {
                 fault = Some(Fault);
                 return ControlFlow::Break(());

@@ -12,6 +12,8 @@ pub(crate) mod loan;
 pub(crate) mod net;
 #[path = "../../../hosted/os/racy.rs"]
 pub(crate) mod racy;
+#[path = "../../../hosted/os/refusal.rs"]
+pub(crate) mod refusal;
 #[path = "../../../hosted/os/shared.rs"]
 pub(crate) mod shared;
 pub(crate) mod span;

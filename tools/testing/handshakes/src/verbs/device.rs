@@ -11,7 +11,6 @@ use crate::datapath::Pipelines;
 use crate::machine;
 use crate::os::cpu::Cpu;
 use crate::os::table::Table;
-use crate::roce::counter::Counter;
 
 pub(crate) struct Device {
     pub(crate) qps: Arc<Table<Pipelines>>,
@@ -30,8 +29,6 @@ impl Device {
         };
         Arc::new(device, GFP_KERNEL)
     }
-
-    pub(crate) fn count(&self, _: Counter, _: usize) {}
 }
 
 pub(crate) struct Sockets;

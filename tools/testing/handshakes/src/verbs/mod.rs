@@ -16,6 +16,10 @@ pub(crate) mod device;
 
 use device::Link;
 
+pub(crate) mod counters {
+    pub(crate) const UNBOUND: u32 = 0;
+}
+
 pub(crate) mod paging {
     pub(crate) struct Fault;
 

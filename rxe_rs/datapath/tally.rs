@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Counts and traces what happens to packets.
+
+use kernel::prelude::*;
+
+use crate::os::ib::TracedPacket;
+use crate::roce::counter::Counter;
+use crate::roce::header::Header;
+use crate::roce::number::{Psn, Qpn};
+use crate::roce::qp::State;
+use crate::roce::send::Cause;
+use crate::verbs::counters::UNBOUND;
+use crate::verbs::device::Device;
+
+/// Whose packets these are: a queue pair's, or those of a device that have found none.
+#[derive(Clone, Copy)]
+pub(crate) struct Tally<'a> {
+    pub(super) device: &'a Device,
+    qp: Qpn,
+    counter_set: u32,
+}
+
+impl<'a> Tally<'a> {
+    pub(super) fn of_qp(device: &'a Device, qp: Qpn, counter_set: u32) -> Self {
+        Self {
+            device,
+            qp,
+            counter_set,
+        }
+    }
+
+    pub(crate) fn of_device(device: &'a Device) -> Self {
+        Self::of_qp(device, Qpn::default(), UNBOUND)
+    }
+
+    /// A counter of dropped packets also reports its reason.
+    #[inline]
+    pub(crate) fn count(self, counter: Counter, amount: usize) {
+        match counter.drop_reason() {
+            Some(reason) => self.count_drop(counter, amount, reason),
+            None => self.add(counter, amount),
+        }
+    }
+
+    /// Counts packets that could not be sent.
+    pub(super) fn lose(self, packets: usize, reason: &CStr) {
+        self.count_drop(Counter::SendError, packets, reason);
+    }
+
+    #[cold]
+    fn count_drop(self, counter: Counter, packets: usize, reason: &CStr) {
+        self.add(counter, packets);
+        self.device
+            .tracer
+            .dropped(self.qp.get(), packets as u32, reason);
+    }
+
+    #[inline]
+    fn add(self, counter: Counter, amount: usize) {
+        match self.counter_set {
+            UNBOUND => self.device.counters.add(counter, amount),
+            _ => self.add_to_set(counter, amount),
+        }
+    }
+
+    #[cold]
+    fn add_to_set(self, counter: Counter, amount: usize) {
+        let Some(set) = self.device.counter_sets.get(self.counter_set) else {
+            return self.device.counters.add(counter, amount);
+        };
+        set.add(counter, amount);
+        self.device.counted_in_sets.add(counter, amount);
+    }
+
+    #[inline]
+    pub(super) fn trace_sent(self, header: &Header) {
+        self.device.tracer.sent(self.qp.get(), || traced(header));
+    }
+
+    #[inline]
+    pub(super) fn trace_received(self, header: &Header) {
+        self.device
+            .tracer
+            .received(self.qp.get(), || traced(header));
+    }
+
+    pub(super) fn trace_retransmission(self, psn: Psn, cause: Cause) {
+        let cause = match cause {
+            Cause::Loss => c"loss",
+            Cause::Probe => c"probe",
+            Cause::Timeout => c"timeout",
+            Cause::NotReady => c"receiver-not-ready",
+        };
+        self.device
+            .tracer
+            .retransmitted(self.qp.get(), psn.get(), cause);
+    }
+
+    /// `from` is the code of the state before.
+    pub(super) fn trace_state(self, from: u32, to: State) {
+        if from != to as u32 {
+            self.device
+                .tracer
+                .changed_state(self.qp.get(), from, to as u32);
+        }
+    }
+}
+
+fn traced(header: &Header) -> TracedPacket {
+    TracedPacket {
+        opcode: header.opcode.code,
+        psn: header.psn.get(),
+        payload_len: header.payload_len,
+        syndrome: header.syndrome.encode(),
+    }
+}
