@@ -54,9 +54,12 @@ unpack() {
 	tar -xf "$1" -C "$2" --strip-components=1 --no-same-owner "${@:3}"
 }
 
-# unpack_kernel ARCHIVE DIR: less the two thirds of its files that no module's build reads.
+# unpack_kernel ARCHIVE DIR: less the bulk of the files that no module's build reads.
 unpack_kernel() {
-	unpack "$1" "$2" --exclude={'*.dts*','*.rst','*.yaml','*/tools/perf','*/selftests'} \
-		--exclude='linux-source-*/'{drivers,fs,net,sound}/'*.c' \
-		--exclude='linux-source-*/drivers/'{accel,gpu,media,net,scsi,staging}/'*.h'
+	local top
+	top=$(basename "$1" .tar.xz)
+	unpack "$1" "$2" --anchored --exclude={'*.dts*','*.rst','*.yaml'} \
+		--exclude="$top"/tools/{perf,testing/selftests} \
+		--exclude="$top"/{drivers,fs,net,sound}/'*.c' \
+		--exclude="$top"/drivers/{accel,gpu,media,net,scsi,staging}/'*.h'
 }
