@@ -28,6 +28,7 @@ mod transmit;
 pub(crate) use namespace::Namespace;
 pub(crate) use path::Destination;
 pub(crate) use pipelines::{Halves, Pipelines};
+pub(crate) use placement::Crowd;
 pub(crate) use receive::{ReceiveSide, ReceiveSource};
 pub(crate) use send::SendSide;
 pub(crate) use tag_link::TagLink;

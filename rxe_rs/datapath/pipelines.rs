@@ -213,9 +213,11 @@ impl Pipelines {
     }
 
     pub(super) fn take_requests(&self, batch: Datagrams, dispatch: Dispatch) {
-        let elsewhere = self
-            .placement
-            .for_requests(self.number, batch.range().len());
+        let elsewhere = self.placement.for_requests(
+            self.number,
+            batch.range().len(),
+            &self.device.bulk_arrivals,
+        );
         self.receive.take(self, batch, dispatch, elsewhere);
     }
 

@@ -3,11 +3,13 @@
 //! Which CPU a pipeline runs on.
 //!
 //! Short exchanges are fastest where their trigger happens. But over veth or loopback a packet
-//! arrives on the CPU that sent it, so one CPU would do the work of both ends. Two kinds of
+//! arrives on the CPU that sent it, so one CPU would do the work of both ends. Three kinds of
 //! traffic are therefore spread:
 //!
 //! - Bulk: the sending half stays on the CPU that posts, and the receiving half moves off the CPU
 //!   that packets arrive on.
+//! - Bulk on several queue pairs: their sending halves are shared out among the CPUs. Packets that
+//!   arrive on several CPUs are spread already, and stay where they are.
 //! - A stream of short requests: the sending half moves off the CPU that posts and polls the ring,
 //!   so that requests leave in batches and most doorbells are not needed.
 //!
@@ -31,6 +33,39 @@ const STREAM_GAP: Nanos = 1_000_000;
 /// Polling ends this long after the last request was found: about what waking a CPU costs.
 const POLL_TIME: Nanos = 100_000;
 
+/// Tells whether turns have lately been taken by several members, or by one alone.
+pub(crate) struct Crowd {
+    last: Racy<u32>,
+    score: Racy<u32>,
+}
+
+impl Crowd {
+    /// A change of member adds this much to the score, and a repeat takes one off.
+    const CHANGE: u32 = 8;
+
+    pub(crate) fn new() -> Self {
+        Self {
+            last: Racy::new(0),
+            score: Racy::new(0),
+        }
+    }
+
+    /// Notes a turn of `member`, and returns whether it has company. One change is no crowd.
+    fn joins(&self, member: u32) -> bool {
+        let score = if self.last.load() == member {
+            self.score.load().saturating_sub(1)
+        } else {
+            self.last.store(member);
+            self.score
+                .load()
+                .saturating_add(Self::CHANGE)
+                .min(16 * Self::CHANGE)
+        };
+        self.score.store(score);
+        score > 2 * Self::CHANGE
+    }
+}
+
 /// What a doorbell should do.
 pub(super) enum Doorbell {
     Here,
@@ -44,6 +79,8 @@ pub(crate) struct Placement {
     posting_cpu: Racy<u32>,
     arrival_cpu: Racy<u32>,
     bulk: Racy<bool>,
+    /// Other queue pairs of the device are sending bulk too.
+    crowded: Racy<bool>,
     bulk_arrived: Racy<bool>,
     streaming: Racy<bool>,
     polling: Racy<bool>,
@@ -57,6 +94,7 @@ impl Placement {
             posting_cpu: Racy::new(0),
             arrival_cpu: Racy::new(0),
             bulk: Racy::new(false),
+            crowded: Racy::new(false),
             bulk_arrived: Racy::new(false),
             streaming: Racy::new(false),
             polling: Racy::new(false),
@@ -72,6 +110,14 @@ impl Placement {
 
     pub(super) fn doorbell(&self, qp: Qpn) -> Doorbell {
         let here = self.posted_here();
+        if let Some(home) = self.crowded.load().then(|| Cpu::any(qp.get())).flatten() {
+            self.posting_cpu.store(home.0);
+            return if home == here {
+                Doorbell::Here
+            } else {
+                Doorbell::On(home)
+            };
+        }
         if !self.streaming.load() {
             return Doorbell::Here;
         }
@@ -88,6 +134,11 @@ impl Placement {
         smp_mb(Full);
     }
 
+    /// Notes a run that found new requests, which are `bulk` or not. `senders` is the device's.
+    pub(super) fn note_requests(&self, qp: Qpn, bulk: bool, senders: &Crowd) {
+        self.crowded.store(bulk && senders.joins(qp.get()));
+    }
+
     pub(super) fn set_bulk(&self, bulk: bool) {
         self.bulk.store(bulk);
     }
@@ -99,20 +150,22 @@ impl Placement {
     }
 
     /// The CPU that `len` bytes of requests should go to, if it is not this one.
-    pub(super) fn for_requests(&self, qp: Qpn, len: usize) -> Option<Cpu> {
+    pub(super) fn for_requests(&self, qp: Qpn, len: usize, arrivals: &Crowd) -> Option<Cpu> {
         let here = Cpu::current();
         self.arrival_cpu.store(here.0);
         self.peer_spoke.store(true);
         // A long message starts with a short batch, because its first packet has longer headers.
         let bulk = len >= BULK || self.bulk_arrived.load();
         self.bulk_arrived.store(len >= BULK);
-        bulk.then(|| here.other(qp.get())).flatten()
+        (bulk && !arrivals.joins(here.0))
+            .then(|| here.other(qp.get()))
+            .flatten()
     }
 
     /// Another CPU, if requests arrive on this one.
-    pub(super) fn away_from_arrivals(&self, qp: Qpn) -> Option<Cpu> {
+    pub(super) fn away_from_arrivals(&self, qp: Qpn, arrivals: &Crowd) -> Option<Cpu> {
         let here = Cpu::current();
-        (here.0 == self.arrival_cpu.load())
+        (here.0 == self.arrival_cpu.load() && !arrivals.joins(here.0))
             .then(|| here.other(qp.get()))
             .flatten()
     }

@@ -149,7 +149,10 @@ impl Side for ReceiveSide {
             transmitter: Transmitter::new(qp.tally(), &mut self.path),
         };
         // A long READ is a short request, so only now does it show that the work should move.
-        let elsewhere = || qp.placement.away_from_arrivals(qp.number);
+        let elsewhere = || {
+            qp.placement
+                .away_from_arrivals(qp.number, &device.bulk_arrivals)
+        };
         let mut cpu = self.reading_bulk.then(elsewhere).flatten();
         let mut matches_left = Some(MATCH_BUDGET);
         inbox.for_each(qp.tally(), peer, |header, payload| {

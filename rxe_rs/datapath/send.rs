@@ -116,6 +116,8 @@ impl Side for SendSide {
         }
         if let Some(len) = host.fetched {
             self.bulk = len as usize >= BULK;
+            qp.placement
+                .note_requests(qp.number, self.bulk, &device.bulk_senders);
             self.habit.note_posts(&qp.placement, now, len, ahead);
         }
         qp.placement

@@ -16,6 +16,11 @@ impl Cpu {
         Self(CpuId::current().as_u32())
     }
 
+    /// Any CPU that takes background work. Equal seeds give equal choices.
+    pub(crate) fn any(seed: u32) -> Option<Self> {
+        Self(u32::MAX).other(seed)
+    }
+
     /// Another CPU that takes background work, if there is one. Equal seeds give equal choices.
     pub(crate) fn other(self, seed: u32) -> Option<Self> {
         // SAFETY: Any numbers may be passed.

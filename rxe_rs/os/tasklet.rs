@@ -97,6 +97,10 @@ impl<T> Tasklet<T> {
 
     /// Like [`Self::schedule`], but on `cpu` if that is online and no run is due elsewhere.
     pub(crate) fn schedule_on(&self, cpu: Cpu) {
+        // SAFETY: The tasklet is initialised.
+        if unsafe { bindings::rdma_rs_tasklet_is_due(self.tasklet.get()) } {
+            return;
+        }
         let mut status = self.status.lock();
         if status.phase != Phase::Started || status.calling {
             return;

@@ -12,7 +12,7 @@ use super::limits::{AH_NUMBERS, COUNTER_SET_NUMBERS, KEY_INDICES, QP_NUMBERS, SR
 use super::multicast::Groups;
 use super::region::Region;
 use super::srq::SharedQueue;
-use crate::datapath::{Namespace, Pipelines};
+use crate::datapath::{Crowd, Namespace, Pipelines};
 use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::ib::Tracer;
 use crate::os::loan::Loan;
@@ -41,6 +41,9 @@ pub(crate) struct Device {
     pub(crate) pager: Workqueue,
     /// The memory of the packets that wait in the backlogs of all pipelines.
     pub(crate) backlog: Arc<Atomic<usize>>,
+    /// The queue pairs that send bulk, and the CPUs on which bulk arrives.
+    pub(crate) bulk_senders: Crowd,
+    pub(crate) bulk_arrivals: Crowd,
     active_mtu: Atomic<u32>,
     serials: Atomic<u64>,
     /// What no set has counted.
@@ -68,6 +71,8 @@ impl Device {
             pages <- PagePool::new(),
             pager: Workqueue::new(c"rxe_rs_pager")?,
             backlog: Arc::new(Atomic::new(0), GFP_KERNEL)?,
+            bulk_senders: Crowd::new(),
+            bulk_arrivals: Crowd::new(),
             active_mtu: Atomic::new(Mtu::B256 as u32),
             serials: Atomic::new(0),
             counters: Counters::new(),

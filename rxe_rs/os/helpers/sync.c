@@ -26,6 +26,14 @@ void rdma_rs_tasklet_schedule(struct tasklet_struct *tasklet)
 	tasklet_schedule(tasklet);
 }
 
+/* Whether a run is to start that will see the caller's stores. */
+bool rdma_rs_tasklet_is_due(struct tasklet_struct *tasklet)
+{
+	/* Pairs with the clearing of the bit before a run. */
+	smp_mb();
+	return test_bit(TASKLET_STATE_SCHED, &tasklet->state);
+}
+
 /* Returns false, having done nothing, if @cpu is this one or is offline. */
 bool rdma_rs_call_other_cpu(unsigned int cpu, call_single_data_t *call, smp_call_func_t function,
 			    void *argument)

@@ -21,6 +21,7 @@ use crate::roce::number::Qpn;
 use crate::roce::qp::State;
 use crate::verbs::device::Device;
 pub(crate) use pipelines::Pipelines;
+pub(crate) use placement::Crowd;
 use sides::{ReceiveSide, SendSide};
 
 /// Counts and traces nothing.

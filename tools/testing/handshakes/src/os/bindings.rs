@@ -107,6 +107,11 @@ pub(super) unsafe fn rdma_rs_tasklet_schedule(tasklet: *mut tasklet_struct) {
     }
 }
 
+pub(super) unsafe fn rdma_rs_tasklet_is_due(tasklet: *mut tasklet_struct) -> bool {
+    // SAFETY: The tasklet is set up.
+    unsafe { &(*tasklet).0 }.due.fetch_or(false, AcqRel)
+}
+
 pub(super) unsafe fn tasklet_kill(tasklet: *mut tasklet_struct) {
     // SAFETY: The tasklet is set up.
     let deferred = unsafe { &(*tasklet).0 };

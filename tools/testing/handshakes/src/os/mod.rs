@@ -36,6 +36,10 @@ pub(crate) mod cpu {
             crate::machine::current_cpu()
         }
 
+        pub(crate) fn any(seed: u32) -> Option<Self> {
+            Some(Self(seed % 2))
+        }
+
         pub(crate) fn other(self, _: u32) -> Option<Self> {
             Some(Self(1 - self.0))
         }

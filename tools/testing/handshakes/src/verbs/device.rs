@@ -7,7 +7,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::Atomic;
 use kernel::sync::Arc;
 
-use crate::datapath::Pipelines;
+use crate::datapath::{Crowd, Pipelines};
 use crate::machine;
 use crate::os::cpu::Cpu;
 use crate::os::table::Table;
@@ -17,6 +17,7 @@ pub(crate) struct Device {
     pub(crate) backlog: Arc<Atomic<usize>>,
     pub(crate) sockets: Sockets,
     pub(crate) pager: Pager,
+    pub(crate) bulk_arrivals: Crowd,
 }
 
 impl Device {
@@ -26,6 +27,7 @@ impl Device {
             backlog: Arc::new(Atomic::new(0), GFP_KERNEL)?,
             sockets: Sockets,
             pager: Pager,
+            bulk_arrivals: Crowd::new(),
         };
         Arc::new(device, GFP_KERNEL)
     }
