@@ -33,7 +33,7 @@ const MAX_PASSED_ON: usize = 2 << 20;
 /// While a namespace has this much memory on its way out, its pipelines slow to a trickle. They do
 /// not stop, because the memory may be waiting for somebody else's unreachable neighbour.
 const MAX_IN_FLIGHT: usize = 4 << 20;
-pub(super) const CONGESTED_BUDGET: u32 = 4;
+const CONGESTED_BUDGET: u32 = 4;
 /// The pause after such a run, or after one that was short of memory.
 pub(super) const BACK_OFF: Nanos = 100_000;
 

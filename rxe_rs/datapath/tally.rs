@@ -49,7 +49,7 @@ impl<'a> Tally<'a> {
     }
 
     #[cold]
-    fn count_drop(self, counter: Counter, packets: usize, reason: &CStr) {
+    pub(super) fn count_drop(self, counter: Counter, packets: usize, reason: &CStr) {
         self.add(counter, packets);
         self.device
             .tracer

@@ -105,12 +105,12 @@ fn decode(mut init: FlowInit<'_>) -> Result<(u32, Pattern, bool)> {
     if init.flags & !c::IB_FLOW_ATTR_FLAGS_DONT_TRAP != 0 {
         return Err(refuse(EOPNOTSUPP, "there are no egress rules"));
     }
+    let mut specified = Pattern::ANY;
+    init.try_for_each(|spec| narrow(&mut specified, spec))?;
+    // As on hardware, the headers that a default rule names mean nothing.
     let mut pattern = Pattern::ANY;
     match init.kind {
-        c::IB_FLOW_ATTR_NORMAL => {
-            init.try_for_each(|spec| narrow(&mut pattern, spec))?;
-            return Ok((init.priority.into(), pattern, init.flags == 0));
-        }
+        c::IB_FLOW_ATTR_NORMAL => return Ok((init.priority.into(), specified, init.flags == 0)),
         c::IB_FLOW_ATTR_ALL_DEFAULT => {}
         c::IB_FLOW_ATTR_MC_DEFAULT => {
             let group_bit = (Field::DestinationMac, [1].as_slice(), [1].as_slice());

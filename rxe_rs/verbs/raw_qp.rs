@@ -16,6 +16,7 @@ use crate::datapath::Pipelines;
 use crate::os::c;
 use crate::os::ib::{Mapping, QpAttr, QpInit, Udata, PORT};
 use crate::os::loan::Owner;
+use crate::os::net::SendAccount;
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::table::Entry;
 use crate::roce::number::Qpn;
@@ -110,7 +111,12 @@ impl RawQp {
             let queue =
                 SendQueue::new(ring.clone(), cap, Transport::Uc, pd, init.signal_all, false)?;
             let cq = cq.queue.lend();
-            sender = Some(FrameSender { queue, cq, pd });
+            sender = Some(FrameSender {
+                queue,
+                cq,
+                pd,
+                account: SendAccount::new()?,
+            });
         } else {
             (cap.max_send_sge, cap.max_inline_data) = (0, 0);
         }

@@ -10,7 +10,7 @@ use kernel::sync::Arc;
 use super::Endpoint;
 use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::loan::Loan;
-use crate::os::net::{Frame, NetDevice, OutgoingFrame, Tapper};
+use crate::os::net::{Frame, NetDevice, OutgoingFrame, SendAccount, Tapper};
 use crate::os::racy::Racy;
 use crate::roce::counter::Counter;
 use crate::roce::frame::{Fields, Pattern, MAX_HEADERS_LEN};
@@ -67,11 +67,11 @@ impl Port {
     }
 
     /// Sends a frame. As with hardware, the port's own rules also get one that is meant for it.
-    pub(super) fn send(&self, frame: OutgoingFrame<'_>) -> bool {
+    pub(super) fn send(&self, frame: OutgoingFrame<'_>, account: &SendAccount) -> bool {
         if let Some(echo) = self.has_rules.load().then(|| frame.echo()).flatten() {
             self.steer(&echo);
         }
-        frame.send(&self.device.sockets)
+        frame.send(&self.device.sockets, account)
     }
 
     /// The first rule from `from` on that is `wanted`. Frames are stored without the lock.
@@ -106,7 +106,11 @@ impl Port {
         }) {
             let (queue, tally) = (rule.endpoint.select(&fields), rule.endpoint.tally());
             if !frame.for_each_segment(|segment| tally.count(queue.store(segment), 1)) {
-                tally.count(Counter::DropBacklog, 1);
+                tally.count_drop(
+                    Counter::DropRefused,
+                    1,
+                    c"a merged frame cannot be split again",
+                );
             }
             trap = trap.or(rule.traps.then_some((rank.priority, rule.pattern)));
             from = Rank {

@@ -5,11 +5,11 @@
 use kernel::prelude::*;
 
 use super::super::buffers::visit_list;
-use super::super::pipeline::{BACK_OFF, CONGESTED_BUDGET, PACKET_BUDGET};
+use super::super::pipeline::{BACK_OFF, PACKET_BUDGET};
 use super::super::transmit::{NOT_TAKEN, NO_MEMORY};
 use super::Endpoint;
 use crate::os::loan::Loan;
-use crate::os::net::OutgoingFrame;
+use crate::os::net::{OutgoingFrame, SendAccount};
 use crate::os::now;
 use crate::roce::counter::Counter;
 use crate::roce::opcode::{Extra, Operation};
@@ -30,6 +30,7 @@ pub(crate) struct FrameSender {
     pub(crate) queue: SendQueue,
     pub(crate) cq: Loan<CompletionQueue>,
     pub(crate) pd: Domain,
+    pub(crate) account: SendAccount,
 }
 
 impl FrameSender {
@@ -40,15 +41,13 @@ impl FrameSender {
     /// Sends or flushes as many requests as one run may.
     pub(super) fn run(&mut self, endpoint: &Endpoint) -> Next {
         let device = &*endpoint.port.device;
-        let congested = device.sockets.bytes_in_flight() >= MAX_IN_FLIGHT;
-        let budget = if congested {
-            CONGESTED_BUDGET
-        } else {
-            PACKET_BUDGET
-        };
+        let congested = self.account.bytes_in_flight() >= MAX_IN_FLIGHT;
         let mut keys = Keys::new(&device.regions, endpoint.number, Some(self.pd), 0);
-        for _ in 0..budget {
+        for _ in 0..PACKET_BUDGET {
             let flushing = match endpoint.state() {
+                State::ReadyToSend if congested && self.queue.len() > 0 => {
+                    return Next::At(now().saturating_add(BACK_OFF))
+                }
                 State::ReadyToSend => false,
                 State::SendError | State::Error => true,
                 _ => return Next::Idle,
@@ -70,11 +69,7 @@ impl FrameSender {
                 endpoint.completed(self.cq.complete_send(endpoint.origin(), &request, status));
             }
         }
-        if congested {
-            Next::At(now().saturating_add(BACK_OFF))
-        } else {
-            Next::Soon
-        }
+        Next::Soon
     }
 
     /// A frame that cannot leave counts as lost; only a fault in the request is an error.
@@ -108,7 +103,7 @@ impl FrameSender {
             }
             _ => return Err(Status::LocalOperation),
         }
-        if port.send(frame) {
+        if port.send(frame, &self.account) {
             tally.count(Counter::SentFrames, 1);
         } else {
             tally.lose(1, NOT_TAKEN);

@@ -31,8 +31,26 @@ bool rdma_rs_frame_comes_back(const struct sk_buff *skb, const struct net_device
 	       ether_addr_equal_unaligned(destination, dev->dev_addr);
 }
 
-/* Consumes @skb, which has an Ethernet header, and charges it to @sk. Returns whether it left. */
-bool rdma_rs_frame_send(struct sk_buff *skb, struct net_device *dev, struct sock *sk)
+/* A socket that only counts the memory of the skbs that it owns, which may outlive the module. */
+struct socket *rdma_rs_account_open(void)
+{
+	struct socket *socket;
+	int error = sock_create_kern(&init_net, AF_INET, SOCK_DGRAM, 0, &socket);
+
+	return error ? ERR_PTR(error) : socket;
+}
+
+int rdma_rs_account_balance(struct socket *account)
+{
+	return sk_wmem_alloc_get(account->sk);
+}
+
+/*
+ * Consumes @skb, which has an Ethernet header, and charges it to @account. Returns whether it left,
+ * which it does only if @dev is in the namespace of @sk.
+ */
+bool rdma_rs_frame_send(struct sk_buff *skb, struct net_device *dev, const struct sock *sk,
+			struct socket *account)
 {
 	int depth, result;
 	bool running;
@@ -52,7 +70,7 @@ bool rdma_rs_frame_send(struct sk_buff *skb, struct net_device *dev, struct sock
 	if (!eth_type_vlan(skb->protocol) || !vlan_get_protocol_and_depth(skb, skb->protocol, &depth))
 		depth = ETH_HLEN;
 	skb_set_network_header(skb, depth);
-	skb_set_owner_w(skb, sk);
+	skb_set_owner_w(skb, account->sk);
 	result = dev_queue_xmit(skb);
 	return !net_xmit_eval(result);
 }
@@ -82,16 +100,17 @@ struct rdma_rs_frame_info rdma_rs_frame_info(const struct sk_buff *skb)
 /* Returns a list of the frames that a received @skb stands for, or NULL. */
 struct sk_buff *rdma_rs_frame_segment(struct sk_buff *skb)
 {
-	struct sk_buff *segments;
+	struct sk_buff *segments = NULL;
 
-	/* Segmentation may write to the skb, which the stack may still get. */
 	skb = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
 	if (!skb)
 		return NULL;
 	__skb_push(skb, -skb_mac_offset(skb));
 	if (!skb_is_gso(skb))
 		return skb;
-	segments = __skb_gso_segment(skb, NETIF_F_SG, false);
+	/* Segmentation may write to the headers, and the stack may still get the original. */
+	if (!skb_unclone(skb, GFP_ATOMIC | __GFP_NOWARN))
+		segments = __skb_gso_segment(skb, NETIF_F_SG, false);
 	consume_skb(skb);
 	return IS_ERR(segments) ? NULL : segments;
 }

@@ -16,6 +16,7 @@ use kernel::sync::aref::ARef;
 use super::super::bindings::{self, ib_device};
 use super::super::loan::Owner;
 use super::super::net::NetDevice;
+use super::super::refusal::refuse;
 use super::object::{errno, Object};
 use super::{
     address, cq, dm, domain, flow, mr, performance, qp, srq, statistics, user, wq, Driver, Tracer,
@@ -124,7 +125,11 @@ impl<D: Driver> Adapter<D> {
             & !(bindings::IB_DEVICE_MODIFY_NODE_DESC | bindings::IB_DEVICE_MODIFY_SYS_IMAGE_GUID)
             != 0
         {
-            return EOPNOTSUPP.to_errno();
+            return refuse(
+                EOPNOTSUPP,
+                "only the description and the image GUID can be set",
+            )
+            .to_errno();
         }
         // SAFETY: Both are valid. The fields are plain bytes, which only C code and `query_device`
         // read, without references.
@@ -200,7 +205,7 @@ impl<D: Driver> Adapter<D> {
         pkey: *mut u16,
     ) -> c_int {
         if index != 0 {
-            return EINVAL.to_errno();
+            return refuse(EINVAL, "the P_Key index is not 0").to_errno();
         }
         // SAFETY: The core passes a valid pointer.
         unsafe { pkey.write(D::PKEY) };

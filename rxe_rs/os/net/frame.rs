@@ -5,6 +5,7 @@
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 
+use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 
 use super::super::bindings;
@@ -79,7 +80,7 @@ impl Frame<'_> {
 
     /// Undoes offloads: calls `take` for each frame that a wire would carry, with its checksum.
     ///
-    /// Returns false if any was lost for lack of memory.
+    /// Returns false if any was lost: for lack of memory, or because LRO has merged it.
     pub(crate) fn for_each_segment(&self, mut take: impl FnMut(&Frame<'_>)) -> bool {
         if !self.info.offloaded {
             take(self);
@@ -100,6 +101,36 @@ impl Frame<'_> {
             }
         }
         complete
+    }
+}
+
+/// Counts the memory of frames that were sent and have been neither transmitted nor dropped.
+///
+/// # Invariants
+///
+/// It owns the socket.
+pub(crate) struct SendAccount(*mut bindings::socket);
+
+// SAFETY: A kernel socket may be used and released by any thread.
+unsafe impl Send for SendAccount {}
+
+impl SendAccount {
+    /// This and the drop sleep.
+    pub(crate) fn new() -> Result<Self> {
+        // SAFETY: It may be called wherever sleeping is allowed.
+        from_err_ptr(unsafe { bindings::rdma_rs_account_open() }).map(Self)
+    }
+
+    pub(crate) fn bytes_in_flight(&self) -> usize {
+        // SAFETY: By the invariant.
+        unsafe { bindings::rdma_rs_account_balance(self.0) as usize }
+    }
+}
+
+impl Drop for SendAccount {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant. Frames that are still on their way keep what they need of it.
+        unsafe { bindings::sock_release(self.0) };
     }
 }
 
@@ -158,15 +189,15 @@ impl<'a> OutgoingFrame<'a> {
         }
     }
 
-    /// Queues the frame on its device, with interrupts on, and charges it to `sockets`.
+    /// Queues the frame on its device, with interrupts on, and charges it to `account`.
     ///
-    /// Returns false if it was dropped, as it is once the device has left their namespace.
-    pub(crate) fn send(self, sockets: &Sockets) -> bool {
+    /// Returns false if it was dropped, as it is once the device has left the namespace of `sockets`.
+    pub(crate) fn send(self, sockets: &Sockets, account: &SendAccount) -> bool {
         let (device, socket) = (self.device.as_ptr(), sockets.ipv4.as_ptr());
         if !self.has_header() {
             return false;
         }
-        // SAFETY: The device and the socket are counted. The skb has a header, and is given away.
-        unsafe { bindings::rdma_rs_frame_send(self.skb.into_raw(), device, socket) }
+        // SAFETY: The device and both sockets are alive. The skb has a header, and is given away.
+        unsafe { bindings::rdma_rs_frame_send(self.skb.into_raw(), device, socket, account.0) }
     }
 }

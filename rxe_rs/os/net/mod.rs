@@ -17,7 +17,7 @@ pub(crate) use batch::{AppendError, Batch, Outgoing};
 pub(crate) use datagram::{DatagramQueue, Datagrams, Reader};
 pub(crate) use device::NetDevice;
 pub(super) use device::{rtnl_lock, NetdevListener, Netdevs};
-pub(crate) use frame::{Frame, OutgoingFrame};
+pub(crate) use frame::{Frame, OutgoingFrame, SendAccount};
 pub(crate) use group::GroupMembership;
 pub(crate) use pages::PagePool;
 pub(crate) use socket::{Route, RouteKey, Sockets};

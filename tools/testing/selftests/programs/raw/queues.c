@@ -105,6 +105,25 @@ TEST(a_list_longer_than_one_run_leaves_in_order)
 	CHECK(!memcmp(responder.buffer, requester.buffer, COUNT * LEN));
 }
 
+TEST(a_slow_link_holds_frames_back_and_loses_none)
+{
+	enum { COUNT = 1000 };
+	struct frame frame = plain_frame(1500);
+
+	settings.depth = settings.cq_size = COUNT;
+	open_link();
+	/* Its queue has room for a quarter of them. */
+	CHECK_EQ(system("tc qdisc add dev veth0 root tbf rate 8mbit burst 10k limit 400k"), 0);
+	memcpy(requester.buffer, frame.bytes, frame.len);
+	for (int id = 0; id < COUNT; id++) {
+		post_receive(&responder, id, frame.len);
+		post(id, IBV_WR_SEND, frame.len);
+	}
+	for (int id = 0; id < COUNT; id++)
+		expect_completion(&responder.receives, id, IBV_WC_SUCCESS);
+	CHECK_EQ(system("tc qdisc delete dev veth0 root"), 0);
+}
+
 TEST(a_failed_send_stops_only_the_send_queue)
 {
 	static const struct {

@@ -371,6 +371,8 @@ TEST(rules_that_cannot_be_kept_are_refused)
 	rule = rule_for_tests(0);
 	add_spec(&rule, &vxlan);
 	expect_refusal(responder.qp, rule, EOPNOTSUPP);
+	rule.attr.type = IBV_FLOW_ATTR_ALL_DEFAULT;
+	expect_refusal(responder.qp, rule, EOPNOTSUPP);
 	rule = rule_for_tests(0);
 	rule.attr.flags = IBV_FLOW_ATTR_FLAGS_EGRESS;
 	expect_refusal(responder.qp, rule, EOPNOTSUPP);
