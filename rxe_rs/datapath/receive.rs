@@ -113,7 +113,7 @@ impl ReceiveSide {
     }
 
     pub(super) fn reset(&mut self) {
-        if let Some(tags) = self.tags.as_ref().and_then(|link| link.queue.tags.as_ref()) {
+        if let Some(tags) = self.tags.as_deref().and_then(TagLink::tags) {
             self.responder.forget_unexpected(&mut tags.list.lock());
         }
         self.responder.restart(Psn::default());
@@ -307,7 +307,7 @@ impl ReceiveHost for ReceiveRun<'_> {
         &mut self,
         action: impl FnOnce(&mut Self, &mut TagList<TagSlots>) -> R,
     ) -> Option<R> {
-        let tags = self.tags?.queue.tags.as_ref()?;
+        let tags = self.tags?.tags()?;
         Some(action(self, &mut tags.list.lock()))
     }
 

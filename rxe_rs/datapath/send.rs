@@ -162,10 +162,7 @@ impl SendRun<'_> {
     }
 
     fn retire_rendezvous(&mut self, request: &Request, status: Status) {
-        let tags = self
-            .tags
-            .as_ref()
-            .and_then(|(link, _)| link.queue.tags.as_ref());
+        let tags = self.tags.as_ref().and_then(|(link, _)| link.tags());
         if let Some((tags, received)) = tags.zip(Rendezvous::completion(request, status)) {
             let result = tags
                 .cq

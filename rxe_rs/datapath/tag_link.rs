@@ -9,7 +9,7 @@ use crate::os::loan::Loan;
 use crate::os::racy::Racy;
 use crate::roce::tags::{Handle, TagList, Transfer, Transfers, RENDEZVOUS_HEADER_LEN};
 use crate::verbs::srq::SharedQueue;
-use crate::verbs::tags::{TagSlots, TaggedBuffer};
+use crate::verbs::tags::{TagSlots, TaggedBuffer, Tags};
 
 #[pin_data]
 pub(crate) struct TagLink {
@@ -32,6 +32,10 @@ impl TagLink {
         )
     }
 
+    pub(super) fn tags(&self) -> Option<&Tags> {
+        self.queue.tags.as_deref()
+    }
+
     pub(super) fn start_transfer(
         &self,
         list: &mut TagList<TagSlots>,
@@ -46,7 +50,7 @@ impl TagLink {
         if !self.has_transfers.load() {
             return None;
         }
-        let mut list = self.queue.tags.as_ref()?.list.lock();
+        let mut list = self.tags()?.list.lock();
         let mut transfers = self.transfers.lock();
         let transfer = list.take_transfer(&mut transfers);
         self.has_transfers.store(!transfers.is_empty());

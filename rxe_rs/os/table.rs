@@ -53,14 +53,12 @@ impl<T> Table<T> {
     /// Looks up an object. May be called in any context.
     pub(crate) fn get(&self, number: u32) -> Option<Loan<T>> {
         let _rcu = rcu::read_lock();
-        let look_up = || {
-            // SAFETY: The array is initialised.
-            let entry = unsafe { bindings::xa_load(self.array.get(), number as usize) };
-            // SAFETY: By the invariant, a loan existed when the entry was read, under `_rcu`.
-            unsafe { Loan::try_from_rcu(NonNull::new(entry)?.cast()) }
-        };
+        // SAFETY: The array is initialised.
+        let load = || NonNull::new(unsafe { bindings::xa_load(self.array.get(), number as usize) });
+        // SAFETY: By the invariant, a loan existed when the entry was read, under `_rcu`.
+        let lend = |entry: NonNull<c_void>| unsafe { Loan::try_from_rcu(entry.cast()) };
         // An object that has just gone may have been replaced, and not removed.
-        look_up().or_else(look_up)
+        lend(load()?).or_else(|| lend(load()?))
     }
 }
 

@@ -86,6 +86,18 @@ on_path() {
 	inside ns0 "$PROGRAMS/$1" "$2" rxe0 "$client_gid" "rxe$server" "$server_gid"
 }
 
+# check_on_paths PROGRAM PATH...: each TEST() of a program, over each path such as "namespaces ipv4".
+check_on_paths() {
+	local program=$1 path name
+	shift
+	for path; do
+		use_path "${path% *}" "${path#* }"
+		for name in $("$PROGRAMS/$program"); do
+			check "$path $name" on_path "$program" "$name"
+		done
+	done
+}
+
 # traffic [OPTION]... WORKLOAD...: checked traffic over the chosen path.
 traffic() {
 	start_inside "ns$server" "$PROGRAMS/traffic" -d "rxe$server" -g "$server_gid" "$@"

@@ -11,12 +11,7 @@ example() {
 }
 
 rxe-pair up
-for path in "one_device ipv6" "namespaces ipv4"; do
-	use_path "${path% *}" "${path#* }"
-	for name in $("$PROGRAMS/tags"); do
-		check "$path $name" on_path tags "$name"
-	done
-done
+check_on_paths tags "one_device ipv6" "namespaces ipv4"
 check "the example in the manual" example
 
 impair_pair

@@ -19,12 +19,7 @@ lossy() {
 }
 
 rxe-pair up
-for path in "namespaces ipv4" "one_device ipv6"; do
-	use_path "${path% *}" "${path#* }"
-	for name in $("$PROGRAMS/xrc"); do
-		check "$path $name" on_path xrc "$name"
-	done
-done
+check_on_paths xrc "namespaces ipv4" "one_device ipv6"
 check "the example in the manual" example
 
 impair_pair
