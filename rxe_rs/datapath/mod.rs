@@ -21,6 +21,7 @@ pub(crate) mod raw;
 mod receive;
 mod run;
 mod send;
+mod state;
 mod tag_link;
 mod tally;
 mod transmit;

@@ -3,12 +3,12 @@
 //! A queue pair as packets see it: its two pipelines, and the state that they share.
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Full};
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
 
 use super::demux::Dispatch;
 use super::pipeline::{Driven, Pipeline};
 use super::placement::{Doorbell, Placement};
+use super::state::SharedState;
 use super::{ReceiveSide, SendSide, Tally};
 use crate::os::bottom_half::{new_spinlock_bh, raise_promptly};
 use crate::os::c;
@@ -51,8 +51,7 @@ pub(crate) struct Pipelines {
     pub(crate) device: Arc<Device>,
     pub(crate) number: Qpn,
     pub(crate) transport: Transport,
-    /// A [`State`]. A pipeline may change it to an error; any other change holds both their locks.
-    state: Atomic<u32>,
+    state: SharedState,
     pub(crate) counter_set: Racy<u32>,
     pub(super) placement: Placement,
     #[pin]
@@ -82,7 +81,7 @@ impl Pipelines {
             device: device.clone(),
             number,
             transport,
-            state: Atomic::new(State::Reset as u32),
+            state: SharedState::new(),
             counter_set: Racy::new(UNBOUND),
             placement: Placement::new(),
             send <- Pipeline::new(new_spinlock_bh!(Driven::new(send)), device, |qp| &qp.send, |qp| qp.send.run_on_tasklet(qp)),
@@ -114,7 +113,7 @@ impl Pipelines {
     }
 
     pub(crate) fn state(&self) -> State {
-        State::from_code(peek(&self.state)).unwrap_or(State::Error)
+        self.state.get()
     }
 
     pub(super) fn tally(&self) -> Tally<'_> {
@@ -153,8 +152,7 @@ impl Pipelines {
                 receive: &mut receive.side,
             },
         )?;
-        self.tally()
-            .trace_state(self.state.xchg(to as u32, Full), to);
+        self.state.set(to, self.tally());
         if to == State::Reset {
             // With these gone, nothing from before the reset is left: deadlines are in the halves.
             self.send.clear(&mut send);
@@ -230,14 +228,9 @@ impl Pipelines {
 
     /// Moves from `seen` into an error state, has both pipelines take notice, and returns the state.
     pub(super) fn fail(&self, seen: State, error: State) -> State {
-        // A send error must not replace the error that the other pipeline has just entered.
-        let before = if error == State::Error {
-            Ok(self.state.xchg(error as u32, Full))
-        } else {
-            self.state.cmpxchg(seen as u32, error as u32, Full)
-        };
-        if let Ok(before) = before {
-            self.tally().trace_state(before, error);
+        match error {
+            State::Error => self.state.set(error, self.tally()),
+            _ => self.state.replace(seen, error, self.tally()),
         }
         self.send.tasklet.schedule();
         self.receive.tasklet.schedule();

@@ -2,7 +2,8 @@
 
 //! Safe abstractions over the C interfaces that the `kernel` crate does not cover.
 //!
-//! All of the module's `unsafe` code is here. Nothing here knows the driver above it.
+//! All of the module's `unsafe` code is here. It knows of the driver above it only what C must
+//! declare: the ABI headers, the additions to the ioctl interface, and the tracepoints.
 
 #[cfg(linux_7_2)]
 pub(crate) mod backports;

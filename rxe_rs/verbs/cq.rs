@@ -8,8 +8,8 @@ use kernel::prelude::*;
 use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
 
 use super::abi::{Cqe, CqeTag, CqeTime, MapInfo, CQE_TIME, USER_WC_WITH_INVALIDATE};
-use super::device::Share;
 use super::limits::MAX_CQE;
+use super::quota::Share;
 use super::ring::{Consumer, Migration, Producer, Ring, RingOptions};
 use super::Link;
 use crate::os::ib::{CqHandle, CqOps, Mapping, QpToken, Udata, WorkCompletion, PORT};

@@ -18,7 +18,6 @@ use crate::os::ib::Tracer;
 use crate::os::loan::Loan;
 use crate::os::net::{PagePool, Sockets};
 use crate::os::racy::peek;
-use crate::os::refusal::OrRefuse;
 use crate::os::table::Table;
 use crate::os::workqueue::Workqueue;
 use crate::roce::counter::Counter;
@@ -101,40 +100,5 @@ impl Device {
         self.counters
             .get(index)
             .wrapping_add(self.counted_in_sets.get(index))
-    }
-}
-
-/// Counts bytes, or objects that have no number and so no table to limit them.
-pub(super) struct Quota {
-    taken: Arc<Atomic<u64>>,
-    limit: u32,
-}
-
-/// One object's share of a [`Quota`].
-pub(super) struct Share(Arc<Atomic<u64>>, u32);
-
-impl Quota {
-    pub(super) fn new(limit: u32) -> Result<Self> {
-        Ok(Self {
-            taken: Arc::new(Atomic::new(0), GFP_KERNEL)?,
-            limit,
-        })
-    }
-
-    pub(super) fn take(&self) -> Result<Share> {
-        self.take_many(1)
-    }
-
-    pub(super) fn take_many(&self, amount: u32) -> Result<Share> {
-        let taken = self.taken.fetch_add(amount.into(), Relaxed);
-        Some(Share(self.taken.clone(), amount))
-            .filter(|_| taken.saturating_add(amount.into()) <= self.limit.into())
-            .or_refuse(ENOMEM, "the device has no room for more of this kind")
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.0.fetch_sub(self.1.into(), Relaxed);
     }
 }

@@ -6,8 +6,8 @@ use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use super::device::Share;
 use super::limits::MAX_DEVICE_MEMORY;
+use super::quota::Share;
 use super::Link;
 use crate::os::ib::{DmOps, Mapping, Udata};
 use crate::os::refusal::refuse;

@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 
-use super::device::Share;
+use super::quota::Share;
 use super::Link;
 use crate::os::ib::DomainOps;
 

@@ -6,9 +6,10 @@ use kernel::prelude::*;
 use kernel::rbtree::RBTreeNode;
 use kernel::sync::{new_mutex, Arc, Mutex};
 
-use super::device::{Device, Quota, Share};
+use super::device::Device;
 use super::limits::MAX_FLOWS;
 use super::qp_kind::Qp;
+use super::quota::{Quota, Share};
 use super::Link;
 use crate::datapath::raw::{Port, Rank, Rule};
 use crate::os::c;

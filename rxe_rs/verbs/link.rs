@@ -8,8 +8,9 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 
 use super::abi::{self, OpenCommand, OpenResponse};
-use super::device::{Device, Quota};
+use super::device::Device;
 use super::limits::{self, MAX_OBJECTS};
+use super::quota::Quota;
 use super::{ah, counters, cq, device_memory, domain, flow, mr, qp_kind, srq, window, work_queue};
 use crate::datapath::Namespace;
 use crate::os::c;

@@ -20,6 +20,7 @@ pub(crate) mod paging;
 mod qp;
 mod qp_attr;
 mod qp_kind;
+mod quota;
 mod raw_qp;
 pub(crate) mod receive_queue;
 pub(crate) mod region;

@@ -5,8 +5,8 @@
 use kernel::prelude::*;
 
 use super::abi::MapInfo;
-use super::device::Share;
 use super::limits::MAX_TABLE_LEN;
+use super::quota::Share;
 use super::raw_qp::{require_feature, RawQueues};
 use super::receive_queue::ReceiveQueue;
 use super::ring::RingOptions;

@@ -6,6 +6,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full};
 use kernel::sync::Arc;
 
+use super::super::state::SharedState;
 use super::super::Tally;
 use super::{FrameReceiver, FrameSender, Port};
 use crate::os::bottom_half::{new_spinlock_bh, raise_promptly, SpinLockBh};
@@ -13,7 +14,7 @@ use crate::os::c;
 use crate::os::ib::{Details, QpHandle, WqHandle};
 use crate::os::loan::{Loan, Owner};
 use crate::os::net::Frame;
-use crate::os::racy::{peek, Racy};
+use crate::os::racy::Racy;
 use crate::os::refusal::refuse;
 use crate::os::tasklet::Tasklet;
 use crate::roce::counter::Counter;
@@ -47,8 +48,7 @@ pub(crate) enum Intake {
 pub(crate) struct Endpoint {
     pub(super) port: Arc<Port>,
     pub(super) number: Qpn,
-    /// A [`State`]. A half may change it to an error; any other change holds both their locks.
-    state: Atomic<u32>,
+    state: SharedState,
     #[pin]
     sender: SpinLockBh<Option<FrameSender>>,
     #[pin]
@@ -78,7 +78,7 @@ impl Endpoint {
         let this = Owner::new(pin_init!(Self {
             port: port.clone(),
             number,
-            state: Atomic::new(State::Reset as u32),
+            state: SharedState::new(),
             sender <- new_spinlock_bh!(sender),
             receiver <- new_spinlock_bh!(receiver),
             spread,
@@ -97,7 +97,7 @@ impl Endpoint {
     }
 
     pub(crate) fn state(&self) -> State {
-        State::from_code(peek(&self.state)).unwrap_or(State::Error)
+        self.state.get()
     }
 
     /// Enters the state that `change` returns.
@@ -105,8 +105,7 @@ impl Endpoint {
         let mut sender = self.sender.lock();
         let mut receiver = self.receiver.lock();
         let to = change(self.state())?;
-        self.tally()
-            .trace_state(self.state.xchg(to as u32, Full), to);
+        self.state.set(to, self.tally());
         if to == State::Reset {
             sender.iter_mut().for_each(FrameSender::clear);
             receiver.iter_mut().for_each(FrameReceiver::clear);
@@ -193,16 +192,12 @@ impl Endpoint {
 
     /// The send queue stops, and frames are still received.
     pub(super) fn fail_sends(&self) {
-        // It must not replace the error that the other half has just entered.
-        let (from, to) = (State::ReadyToSend as u32, State::SendError);
-        if self.state.cmpxchg(from, to as u32, Full).is_ok() {
-            self.tally().trace_state(from, to);
-        }
+        self.state
+            .replace(State::ReadyToSend, State::SendError, self.tally());
     }
 
     pub(super) fn fail(&self) {
-        let before = self.state.xchg(State::Error as u32, Full);
-        self.tally().trace_state(before, State::Error);
+        self.state.set(State::Error, self.tally());
         self.tasklet.schedule();
     }
 

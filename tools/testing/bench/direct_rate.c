@@ -6,24 +6,18 @@
  * Sends batches of 64-byte messages from rxe0 through the direct verbs. "write" prints RC WRITEs per
  * second. "frames" prints frames per second for a raw packet QP and for sendmmsg(), which take turns.
  */
-#include <fcntl.h>
 #include <infiniband/rxedv.h>
 #include <net/ethernet.h>
 #include <net/if.h>
 #include <netpacket/packet.h>
-#include <sched.h>
 
+#include "bench.h"
 #include "raw/frames.h"
 
 #define SIZE 64
 #define BATCH 32
 #define DEPTH 128
 #define TURNS 20
-
-static void enter_namespace(int side)
-{
-	CHECK_EQ(setns(open(side ? "/run/netns/ns1" : "/run/netns/ns0", O_RDONLY), CLONE_NEWNET), 0);
-}
 
 /* Returns how many requests have completed. */
 static uint64_t stream(enum ibv_wr_opcode opcode, double seconds)

@@ -10,7 +10,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include "check.h"
+#include "bench.h"
 
 char check_context[256];
 static size_t size, rounds;
@@ -58,11 +58,6 @@ static void *echo(void *argument)
 	return NULL;
 }
 
-static int compare(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 int main(int argc, char **argv)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET };
@@ -95,7 +90,6 @@ int main(int argc, char **argv)
 		receive_message(client, buffer);
 		times[round] = now() - start;
 	}
-	qsort(times, rounds, sizeof(*times), compare);
-	printf("%f\n", times[rounds / 2] / 2 * 1e6);
+	print_one_way(times, rounds);
 	return 0;
 }

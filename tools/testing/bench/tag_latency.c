@@ -6,10 +6,10 @@
  * a message matches the last of TAGS listed tags; with 0 it is a plain SEND to a QP's own queue.
  * As in perftest, each end polls on its CPU, and replaces a receive after it has answered.
  */
-#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 
+#include "bench.h"
 #include "tagged.h"
 
 #define ROUNDS 2000
@@ -38,11 +38,6 @@ static void post_receive(struct side *side, uint64_t tag)
 
 	CHECK_EQ(side->srq ? ibv_post_srq_ops(side->srq, &add, &bad_add) :
 			     ibv_post_recv(side->end.qp, &receive, &bad_receive), 0);
-}
-
-static void enter_namespace(int device)
-{
-	CHECK_EQ(setns(open(device ? "/run/netns/ns1" : "/run/netns/ns0", O_RDONLY), CLONE_NEWNET), 0);
 }
 
 static void open_side(struct side *side, struct site site, uint32_t tags)
@@ -105,11 +100,6 @@ static void *play(void *argument)
 	return NULL;
 }
 
-static int compare(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 int main(int argc, char **argv)
 {
 	pthread_t server;
@@ -133,9 +123,7 @@ int main(int argc, char **argv)
 	}
 	CHECK_EQ(pthread_create(&server, NULL, play, (void *)1), 0);
 	play(NULL);
-	for (int connection = 0; connection < 2; connection++) {
-		qsort(times[connection], ROUNDS, sizeof(double), compare);
-		printf("%f\n", times[connection][ROUNDS / 2] / 2 * 1e6);
-	}
+	for (int connection = 0; connection < 2; connection++)
+		print_one_way(times[connection], ROUNDS);
 	return 0;
 }

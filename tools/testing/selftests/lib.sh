@@ -141,3 +141,12 @@ losing() {
 	"$@"
 	(($(packets_lost ns0) + $(packets_lost ns1) > before))
 }
+
+# Like losing, but each direction must lose some.
+losing_both_ways() {
+	local lost0 lost1
+	lost0=$(packets_lost ns0) lost1=$(packets_lost ns1)
+	"$@"
+	[ "$(packets_lost ns0)" -gt "$lost0" ]
+	[ "$(packets_lost ns1)" -gt "$lost1" ]
+}

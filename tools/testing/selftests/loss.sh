@@ -5,13 +5,9 @@
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
-# An ACK timeout of 67 ms. Also proves that packets were lost in both directions.
+# An ACK timeout of 67 ms.
 lossy_traffic() {
-	local lost0 lost1
-	lost0=$(packets_lost ns0) lost1=$(packets_lost ns1)
-	traffic -t 14 "$@"
-	[ "$(packets_lost ns0)" -gt "$lost0" ]
-	[ "$(packets_lost ns1)" -gt "$lost1" ]
+	losing_both_ways traffic -t 14 "$@"
 }
 
 rxe-pair up

@@ -17,7 +17,6 @@ silent_unless_asked() {
 	refused prints refused dmesg
 }
 
-mountpoint -q $TRACING || mount -t tracefs none $TRACING
 rxe-pair up
 use_path namespaces ipv4
 check silent_unless_asked silent_unless_asked

@@ -10,14 +10,6 @@ example() {
 		$'SRQ 0 got "first"\nSRQ 1 got "second"'
 }
 
-lossy() {
-	local lost0 lost1
-	lost0=$(packets_lost ns0) lost1=$(packets_lost ns1)
-	on_path xrc "$1"
-	[ "$(packets_lost ns0)" -gt "$lost0" ]
-	[ "$(packets_lost ns1)" -gt "$lost1" ]
-}
-
 rxe-pair up
 check_on_paths xrc "namespaces ipv4" "one_device ipv6"
 check "the example in the manual" example
@@ -25,6 +17,7 @@ check "the example in the manual" example
 impair_pair
 for family in ipv4 ipv6; do
 	use_path namespaces $family
-	check "5 % loss $family four_processes_share_a_target" lossy four_processes_share_a_target
+	check "5 % loss $family four_processes_share_a_target" \
+		losing_both_ways on_path xrc four_processes_share_a_target
 done
 finish

@@ -4,12 +4,12 @@
 
 use std::cell::Cell;
 
-use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::ah::{Address, Ah};
 use super::cq::Cq;
 use super::domain::{Pd, Xrcd};
+use super::quota::Quota;
 use super::region::Region;
 use super::srq::SharedQueue;
 use crate::os::ib::Driver;
@@ -28,20 +28,11 @@ impl Device {
     }
 }
 
-/// A quota without a limit, and a share of it.
-pub(super) struct Share;
-
-impl Share {
-    pub(super) fn take(&self) -> Result<Self> {
-        Ok(Self)
-    }
-}
-
 pub(crate) struct Link {
     pub(super) device: Device,
-    pub(super) cqs: Share,
-    pub(super) pds: Share,
-    pub(super) xrcds: Share,
+    pub(super) cqs: Quota,
+    pub(super) pds: Quota,
+    pub(super) xrcds: Quota,
 }
 
 impl Link {
@@ -54,9 +45,9 @@ impl Link {
                 addresses: Table::new(),
                 serials: Cell::new(0),
             },
-            cqs: Share,
-            pds: Share,
-            xrcds: Share,
+            cqs: Quota::new(u32::MAX).unwrap(),
+            pds: Quota::new(u32::MAX).unwrap(),
+            xrcds: Quota::new(u32::MAX).unwrap(),
         }
     }
 }

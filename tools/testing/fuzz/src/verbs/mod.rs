@@ -14,6 +14,8 @@ mod cq;
 mod domain;
 #[path = "../../../../../rxe_rs/verbs/limits.rs"]
 mod limits;
+#[path = "../../../../../rxe_rs/verbs/quota.rs"]
+mod quota;
 #[path = "../../../../../rxe_rs/verbs/receive_queue.rs"]
 mod receive_queue;
 #[path = "../../../../../rxe_rs/verbs/region.rs"]

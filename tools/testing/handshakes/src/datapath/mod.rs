@@ -10,6 +10,8 @@ mod pipeline;
 mod pipelines;
 #[path = "../../../../../rxe_rs/datapath/placement.rs"]
 mod placement;
+#[path = "../../../../../rxe_rs/datapath/state.rs"]
+mod state;
 
 mod checks;
 mod sides;

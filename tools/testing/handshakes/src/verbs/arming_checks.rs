@@ -3,7 +3,8 @@
 //! Whoever arms a CQ and then finds it empty hears of the next completion.
 
 use super::cq::{Cq, Origin};
-use super::device::{Link, Share};
+use super::device::Link;
+use super::quota::Quota;
 use crate::machine::{check, settle, spawn};
 use crate::os::c;
 use crate::os::cpu::Cpu;
@@ -16,7 +17,8 @@ const COMPLETIONS: usize = 2;
 
 /// Makes a CQ, to which the other CPU starts to add.
 fn busy_cq(handle: &Owner<Handle>, udata: Option<Udata<'_>>) -> Cq {
-    let cq = Cq::create(&Link { cqs: Share }, &mut 3, 0, handle.lend(), udata).unwrap();
+    let cqs = Quota::new(1).unwrap();
+    let cq = Cq::create(&Link { cqs }, &mut 3, 0, handle.lend(), udata).unwrap();
     let (queue, origin) = (
         cq.queue.lend(),
         Origin {

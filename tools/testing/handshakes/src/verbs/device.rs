@@ -7,6 +7,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::Atomic;
 use kernel::sync::Arc;
 
+use super::quota::Quota;
 use crate::datapath::{Crowd, Pipelines};
 use crate::machine;
 use crate::os::cpu::Cpu;
@@ -50,14 +51,6 @@ impl Pager {
     }
 }
 
-pub(super) struct Share;
-
-impl Share {
-    pub(super) fn take(&self) -> Result<Self> {
-        Ok(Self)
-    }
-}
-
 pub(crate) struct Link {
-    pub(super) cqs: Share,
+    pub(super) cqs: Quota,
 }

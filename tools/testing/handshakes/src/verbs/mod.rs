@@ -8,6 +8,8 @@ pub(crate) mod abi;
 pub(crate) mod cq;
 #[path = "../../../../../rxe_rs/verbs/limits.rs"]
 pub(crate) mod limits;
+#[path = "../../../../../rxe_rs/verbs/quota.rs"]
+mod quota;
 #[path = "../../../../../rxe_rs/verbs/ring.rs"]
 pub(crate) mod ring;
 

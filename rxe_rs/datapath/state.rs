@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The state of a queue pair, which its halves share.
+
+use kernel::sync::atomic::{Atomic, Full};
+
+use super::Tally;
+use crate::os::racy::peek;
+use crate::roce::qp::State;
+
+/// A half may change it to an error. Any other change holds the locks of both.
+pub(super) struct SharedState(Atomic<u32>);
+
+impl SharedState {
+    pub(super) fn new() -> Self {
+        Self(Atomic::new(State::Reset as u32))
+    }
+
+    #[inline]
+    pub(super) fn get(&self) -> State {
+        State::from_code(peek(&self.0)).unwrap_or(State::Error)
+    }
+
+    pub(super) fn set(&self, to: State, tally: Tally<'_>) {
+        tally.trace_state(self.0.xchg(to as u32, Full), to);
+    }
+
+    /// Changes it only from `seen`: a send error must not replace that of the other half.
+    pub(super) fn replace(&self, seen: State, to: State, tally: Tally<'_>) {
+        if let Ok(before) = self.0.cmpxchg(seen as u32, to as u32, Full) {
+            tally.trace_state(before, to);
+        }
+    }
+}
