@@ -47,14 +47,9 @@ pub mod task {
     pub fn might_sleep() {}
 }
 
+#[cfg(feature = "loom")]
 pub mod processor {
-    /// Lets the other threads of a model run. Without a model there are none to wait for.
-    pub fn cpu_relax() {
-        #[cfg(feature = "loom")]
-        loom::thread::yield_now();
-        #[cfg(not(feature = "loom"))]
-        panic!("the only thread waits for another");
-    }
+    pub use loom::thread::yield_now as cpu_relax;
 }
 
 #[macro_export]

@@ -5,11 +5,11 @@
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
 #[cfg(not(feature = "loom"))]
-pub use std::sync::atomic as base;
+use std::{sync::atomic as base, thread};
 
 use base::Ordering::{Acquire, Release};
 #[cfg(feature = "loom")]
-pub use loom::sync::atomic as base;
+use loom::{sync::atomic as base, thread};
 
 use crate::alloc::{permit, Flags};
 use crate::prelude::*;
@@ -117,9 +117,11 @@ pub mod atomic {
     }
 }
 
-/// Every kind of lock. It spins, because loom's own mutex hides some failures of `try_lock`.
+/// Every kind of lock. Loom's own mutex would hide some failures of `try_lock`.
 pub struct Lock<T> {
     locked: base::AtomicBool,
+    /// They sleep, since loom would let two that spin take turns for ever.
+    waiters: std::sync::Mutex<Vec<thread::Thread>>,
     value: UnsafeCell<T>,
 }
 
@@ -142,6 +144,7 @@ impl<T> Lock<T> {
     pub fn new(value: T) -> Self {
         Self {
             locked: base::AtomicBool::new(false),
+            waiters: Default::default(),
             value: UnsafeCell::new(value),
         }
     }
@@ -152,10 +155,11 @@ impl<T> Lock<T> {
 
     pub fn lock(&self) -> Guard<'_, T> {
         loop {
-            match self.try_lock() {
-                Some(guard) => return guard,
-                None => crate::processor::cpu_relax(),
+            if let Some(guard) = self.try_lock() {
+                return guard;
             }
+            self.waiters.lock().unwrap().push(thread::current());
+            thread::park();
         }
     }
 }
@@ -179,6 +183,9 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
         self.0.locked.swap(false, Release);
+        for waiter in self.0.waiters.lock().unwrap().drain(..) {
+            waiter.unpark();
+        }
     }
 }
 

@@ -122,14 +122,15 @@ fn a_packet_meets_a_page_fault() {
 
 #[test]
 fn packets_keep_their_order() {
-    check(|| {
-        let qp = Qp::new(ReceiveSide::default());
-        qp.on_other_cpu(Pipelines::schedule_receive);
-        for len in [1, 2] {
-            qp.pipelines.take_requests(Datagrams(len), Direct);
-        }
-        assert_eq!(qp.finish().1.taken, [1, 2], "lost a wake-up, or the order");
-    });
+    for first in [Direct, Deferred] {
+        check(move || {
+            let qp = Qp::new(ReceiveSide::default());
+            qp.on_other_cpu(Pipelines::schedule_receive);
+            qp.pipelines.take_requests(Datagrams(1), first);
+            qp.pipelines.take_requests(Datagrams(2), Direct);
+            assert_eq!(qp.finish().1.taken, [1, 2], "lost a wake-up, or the order");
+        });
+    }
 }
 
 #[test]
