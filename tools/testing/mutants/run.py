@@ -53,6 +53,7 @@ def test(crate: str, *arguments: str) -> subprocess.CompletedProcess[str]:
 
 @contextmanager
 def edited(edits: list[Edit]) -> Iterator[None]:
+    originals = {edit.path: (COPY / edit.path).read_text() for edit in edits}
     try:
         for path, old, new in edits:
             text = (COPY / path).read_text()
@@ -61,8 +62,8 @@ def edited(edits: list[Edit]) -> Iterator[None]:
             (COPY / path).write_text(text.replace(old, new))
         yield
     finally:
-        for edit in edits:
-            shutil.copyfile(edit.path, COPY / edit.path)
+        for path, text in originals.items():
+            (COPY / path).write_text(text)
 
 
 def try_protocol_bug(name: str) -> str:
