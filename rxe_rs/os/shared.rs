@@ -17,7 +17,7 @@ use super::span::SpanMut;
 /// # Invariants
 ///
 /// `start` has `len` bytes, a multiple of the page size, and is owned by `self`. It is a mapping of
-/// `pinned` if that is present, and a vmalloc allocation otherwise.
+/// `pinned` if that is present, and memory for `vfree` otherwise.
 pub(crate) struct SharedMemory {
     start: NonNull<u8>,
     len: usize,

@@ -1,9 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Memory */
 
+/*
+ * Whole pages, for vfree(). A process chooses the size, so too much must fail without waking the OOM
+ * killer. A failed vmalloc() would leave the cgroup full until a worker has freed its pages.
+ */
 void *rdma_rs_vzalloc_accounted(size_t size)
 {
-	return __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
+	const gfp_t gfp = GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN;
+	size_t count = size >> PAGE_SHIFT, got = 0;
+	struct page **pages;
+	void *memory = NULL;
+
+	if (count > totalram_pages())
+		return NULL;
+	pages = kvmalloc_array(count, sizeof(*pages), gfp);
+	if (!pages)
+		return NULL;
+	for (; got < count && !fatal_signal_pending(current); got++) {
+		pages[got] = alloc_page(gfp | __GFP_ACCOUNT | __GFP_ZERO);
+		if (!pages[got])
+			break;
+		cond_resched();
+	}
+	if (got == count)
+		memory = vmap(pages, count, VM_MAP | VM_MAP_PUT_PAGES, PAGE_KERNEL);
+	if (!memory) {
+		while (got)
+			__free_page(pages[--got]);
+		kvfree(pages);
+	}
+	return memory;
 }
 
 /* The mapping takes its own reference to each page, so it may outlive the allocation. */
