@@ -210,7 +210,7 @@ fn order_like_lock() {
 /// # Safety
 ///
 /// `to` must be valid for writes and `from` for reads of `len` bytes.
-#[cfg(CONFIG_X86_64)]
+#[cfg(all(CONFIG_X86_64, not(CONFIG_KASAN)))]
 #[inline]
 unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
     // Without FSRM, `memcpy` is a register loop that takes several times as long as `rep movsq`.
@@ -229,12 +229,12 @@ unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
     }
 }
 
-/// See the x86-64 version.
+/// See the x86-64 version, whose accesses KASAN would not see.
 ///
 /// # Safety
 ///
 /// `to` must be valid for writes and `from` for reads of `len` bytes.
-#[cfg(not(CONFIG_X86_64))]
+#[cfg(any(not(CONFIG_X86_64), CONFIG_KASAN))]
 #[inline]
 unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
     // SAFETY: By the requirements above.
