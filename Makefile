@@ -20,6 +20,7 @@ DRIVER := rxe_rs
 
 .PHONY: module provider lab demo shell test lint sim bench bench-scale bench-programs test-programs clean help
 .PHONY: test-debug debug-modules fuzz handshakes mutants
+.PHONY: test-teardown test-flood test-limits test-soak
 
 ifdef KDIR
 module:
@@ -69,6 +70,24 @@ test:
 
 test-debug:
 	@tools/testing/run-tests $(TARGET) --debug $(foreach suite,$(SUITES),'$(suite)')
+
+# Parts of the robustness suite at full size.
+FULL_SIZE = $(VM) $(if $(DEBUG),--debug) --timeout 200000 tools/testing/selftests/robustness.sh
+ROUNDS := 1000
+PACKETS := 1000000
+DURATION := 1800
+
+test-teardown:
+	@$(FULL_SIZE) '^teardown' TEARDOWN_ROUNDS=$(ROUNDS) NETWORK_ROUNDS=$(ROUNDS) SEED=$(or $(SEED),1)
+
+test-flood:
+	@$(FULL_SIZE) '^packets' FLOOD_PACKETS=$(PACKETS) SEED=$(or $(SEED),1)
+
+test-limits:
+	@$(FULL_SIZE) '^limits' EXHAUST=yes
+
+test-soak:
+	@$(FULL_SIZE) '^soak' SOAK_SECONDS=$(DURATION) SEED=$(or $(SEED),1)
 
 debug-modules:
 	@$(LAB)/setup --debug
@@ -125,6 +144,7 @@ help:
 	@echo 'make shell      A guest prompt with devices ready'
 	@echo 'make test       All that CI runs; SUITES="verbs loss:ipv6" selects'
 	@echo 'make test-debug The guest suites under KASAN, lockdep and kmemleak; compiles a kernel once'
+	@echo 'make test-teardown, test-flood, test-limits, test-soak  Robustness at full size; DEBUG=1 on that kernel'
 	@echo 'make test-install  Install and remove rxe_rs on clean systems; CASES=regex selects'
 	@echo 'make test-kernels  Build and run it on each 7.x kernel on offer; CASES=regex selects'
 	@echo 'make lint       Formatters and linters only'

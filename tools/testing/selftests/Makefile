@@ -16,13 +16,14 @@ PROVIDER := $(call objects,$(wildcard programs/provider/*.c))
 CM := $(call objects,$(wildcard programs/cm/*.c))
 FAULTS := $(call objects,$(wildcard programs/faults/*.c))
 MULTICAST := $(call objects,$(wildcard programs/multicast/*.c))
+ROBUSTNESS := $(call objects,$(wildcard programs/robustness/*.c))
 INTEROP := $(call objects,programs/endpoint.c programs/control.c $(wildcard programs/interop/*.c))
 RAW := $(call objects,$(wildcard programs/raw/*.c))
 DIRECT := $(call objects,programs/raw/frames.c programs/xrc/inbox.c $(wildcard programs/direct/*.c))
 WATCHING := $(call objects,programs/raw/frames.c programs/xrc/inbox.c $(wildcard programs/watching/*.c))
 EXAMPLES := $(addprefix $(OUT)/,xrc_example tags_example memory_example direct_example)
 PROGRAMS := $(addprefix $(OUT)/,traffic semantics xrc tags memory provider connections faults \
-	multicast operations raw direct watching) $(EXAMPLES)
+	multicast operations raw direct watching robustness) $(EXAMPLES)
 
 .PHONY: all
 all: $(PROGRAMS) $(OUT)/collectives $(OUT)/kernel_verbs/kernel_verbs.ko
@@ -46,6 +47,7 @@ $(OUT)/raw: $(RAW) $(FIXTURE)
 $(OUT)/direct: $(DIRECT) $(FIXTURE)
 $(OUT)/direct $(OUT)/direct_example: LDLIBS := $(LIBRXEDV)
 $(OUT)/direct $(OUT)/direct_example: | $(LIBRXEDV)
+$(OUT)/robustness: $(ROBUSTNESS) $(FIXTURE) $(call objects,programs/xrc/inbox.c)
 $(PROGRAMS):
 	$(CC) -pthread -o $@ $^ -libverbs $(LDLIBS)
 
@@ -83,4 +85,4 @@ $(OUT)/debug/%.ko: $$(wildcard $$*/*) /opt/debug-kernel/release
 
 -include $(TRAFFIC:.o=.d) $(SEMANTICS:.o=.d) $(XRC:.o=.d) $(TAGS:.o=.d) $(MEMORY:.o=.d)
 -include $(PROVIDER:.o=.d) $(CM:.o=.d) $(FAULTS:.o=.d) $(MULTICAST:.o=.d) $(INTEROP:.o=.d)
--include $(RAW:.o=.d) $(DIRECT:.o=.d) $(WATCHING:.o=.d)
+-include $(RAW:.o=.d) $(DIRECT:.o=.d) $(WATCHING:.o=.d) $(ROBUSTNESS:.o=.d)

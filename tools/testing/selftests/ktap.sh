@@ -12,7 +12,8 @@ ktap_failures=0
 echo "KTAP version 1"
 
 # check NAME COMMAND [ARG...]
-# Runs one case in a subshell that stops at the first failing command. Shows its output if it fails.
+# Runs one case in a subshell that stops at the first failing command. Shows its output if it fails,
+# or if KTAP_VERBOSE is set.
 check() {
 	local name=$1 log status
 	shift
@@ -33,10 +34,12 @@ check() {
 	) >"$log" 2>&1 </dev/null
 	status=$?
 	set -e
+	if [ $status -ne 0 ] || [ -n "${KTAP_VERBOSE:-}" ]; then
+		tail -n 40 "$log" | awk '{ print "# " $0 }'
+	fi
 	if [ $status -eq 0 ]; then
 		echo "ok $ktap_count $name"
 	else
-		tail -n 40 "$log" | awk '{ print "# " $0 }'
 		echo "not ok $ktap_count $name"
 		ktap_failures=$((ktap_failures + 1))
 	fi

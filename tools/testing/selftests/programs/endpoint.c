@@ -102,7 +102,8 @@ void endpoint_open(struct endpoint *end, struct site site, const struct settings
 
 void endpoint_close(struct endpoint *end)
 {
-	CHECK_EQ(ibv_destroy_qp(end->qp), 0);
+	if (end->qp)
+		CHECK_EQ(ibv_destroy_qp(end->qp), 0);
 	if (end->ah)
 		CHECK_EQ(ibv_destroy_ah(end->ah), 0);
 	CHECK_EQ(ibv_dereg_mr(end->mr), 0);

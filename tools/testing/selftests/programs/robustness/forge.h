@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Packets made by hand, with valid ICRCs, and QPs on the second site that believe their sender. */
+#ifndef FORGE_H
+#define FORGE_H
+
+#include "target.h"
+
+#define BTH_SIZE 12
+#define PATH_MTU 256
+/* A victim's region, which has as many unregistered bytes before and after it. */
+#define REGION_SIZE 8192
+
+/* The low five bits of an opcode. */
+enum operation {
+	SEND_FIRST, SEND_MIDDLE, SEND_LAST, SEND_LAST_IMMEDIATE, SEND_ONLY, SEND_ONLY_IMMEDIATE,
+	WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST, WRITE_LAST_IMMEDIATE, WRITE_ONLY,
+	WRITE_ONLY_IMMEDIATE, READ_REQUEST, RESPONSE_FIRST, RESPONSE_MIDDLE, RESPONSE_LAST,
+	RESPONSE_ONLY, ACKNOWLEDGE, ATOMIC_ACKNOWLEDGE, COMPARE_SWAP, FETCH_ADD,
+	SEND_LAST_INVALIDATE = 0x16, SEND_ONLY_INVALIDATE, FLUSH = 0x1c, ATOMIC_WRITE, OPERATIONS = 0x20,
+};
+
+struct fields {
+	uint8_t opcode, syndrome;
+	uint32_t qpn, psn, qkey, srq_number, rkey, length, payload;
+	uint64_t address;
+};
+
+/* From the BTH to the pad. */
+struct packet {
+	uint8_t bytes[2 * PATH_MTU];
+	size_t size, headers;
+};
+
+void victim_open(struct target *victim, enum transport transport);
+/* Makes it as good as new, with receives posted and its region zero. */
+void victim_revive(struct target *victim);
+void expect_guards_intact(const struct target *victim);
+
+/* A packet that the victim would take first: 8 bytes, or a path MTU, at the start of its region. */
+struct fields plausible(const struct target *victim, enum operation operation);
+void build(struct packet *packet, const struct fields *fields);
+
+/* A raw socket in the current namespace, for packets to this GID. */
+int forge_open(union ibv_gid to);
+void forge(int socket, union ibv_gid from, union ibv_gid to, const struct packet *packet);
+
+#endif

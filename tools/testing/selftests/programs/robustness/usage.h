@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* How much memory the kernel holds. */
+#ifndef USAGE_H
+#define USAGE_H
+
+#include "../check.h"
+
+/* The number after @name in a file such as /proc/meminfo. */
+static inline long long statistic(const char *path, const char *name)
+{
+	FILE *file = fopen(path, "r");
+	char line[256];
+
+	CHECK(file);
+	while (fgets(line, sizeof(line), file)) {
+		if (!strncmp(line, name, strlen(name))) {
+			fclose(file);
+			return atoll(line + strlen(name));
+		}
+	}
+	FAIL("%s has no %s", path, name);
+}
+
+static inline void write_file(const char *path, const char *text)
+{
+	FILE *file = fopen(path, "w");
+
+	CHECK(file && fputs(text, file) >= 0 && !fclose(file));
+}
+
+/* In bytes: slabs and vmalloc pages, which is all that the driver holds but rings and packets. */
+static inline long long kernel_memory(void)
+{
+	write_file("/proc/sys/vm/stat_refresh", "1");
+	return (statistic("/proc/meminfo", "Slab:") + statistic("/proc/meminfo", "VmallocUsed:")) << 10;
+}
+
+/* KASAN pads each object and holds freed ones back, so there kmemleak is the judge of leaks. */
+static inline bool memory_is_measurable(void)
+{
+	return access("/sys/kernel/debug/kmemleak", F_OK);
+}
+
+#endif
