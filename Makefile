@@ -147,6 +147,7 @@ help:
 	@echo 'make test-teardown, test-flood, test-limits, test-soak  Robustness at full size; DEBUG=1 on that kernel'
 	@echo 'make test-install  Install and remove rxe_rs on clean systems; CASES=regex selects'
 	@echo 'make test-kernels  Build and run it on each 7.x kernel on offer; CASES=regex selects'
+	@echo 'make test-programs  Build the selftests and the examples of the manual'
 	@echo 'make lint       Formatters and linters only'
 	@echo 'make sim        A long simulation of the protocol; SEEDS=n sets its length, SEED=n replays'
 	@echo 'make fuzz       The fuzzers, for DURATION=n seconds; ONLY="wqes|packets" selects'
