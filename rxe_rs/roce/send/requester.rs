@@ -6,7 +6,7 @@ use core::ops::DerefMut;
 
 use super::super::counter::Counter;
 use super::super::header::Header;
-use super::super::number::{Qpn, MAX_MESSAGE};
+use super::super::number::{Key, Qpn, MAX_MESSAGE};
 use super::super::opcode::{Extra, Opcode, Operation, Position, Transport};
 use super::super::qp::{Attributes, State};
 use super::super::time::Nanos;
@@ -140,6 +140,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
         let mut header = Header::new(opcode, attributes.peer, self.window.psn(packet));
         header.target = request.target.skip(offset);
+        // Nobody checks the key of an empty READ (C9-88), but rdma_rxe answers a repeated one only
+        // if it is zero.
+        if operation == Operation::Read && request.target.len == 0 {
+            header.target.key = Key(0);
+        }
         if needs_reply && !ends {
             header.target.len =
                 (upto.wrapping_sub(packet) as u32).wrapping_mul(attributes.mtu.bytes());
