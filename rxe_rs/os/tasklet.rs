@@ -7,6 +7,7 @@
 use core::cell::UnsafeCell;
 
 use kernel::prelude::*;
+use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
 use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 use kernel::types::Opaque;
 
@@ -21,18 +22,13 @@ enum Phase {
     Stopped,
 }
 
-struct Status {
-    phase: Phase,
-    /// `call` is on its way to another CPU.
-    calling: bool,
-}
-
 /// A function of a `T` that never runs on two CPUs at once. It is usually a field of that `T`.
 ///
 /// # Invariants
 ///
-/// The tasklet, the timer and `calling` are set only under the lock, in `Phase::Started`.
-/// `subject` is written only when entering that phase, and after all were stopped for good.
+/// The tasklet and the timer are set, and `calls` grows, only under the lock, in `Phase::Started`;
+/// but a call that is counted may set the tasklet. `subject` is written only when entering that
+/// phase, and after all were stopped for good.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Tasklet<T> {
     #[pin]
@@ -41,8 +37,12 @@ pub(crate) struct Tasklet<T> {
     timer: Opaque<bindings::hrtimer>,
     #[pin]
     call: Opaque<bindings::call_single_data_t>,
+    /// `call` is on its way to another CPU.
+    calling: Atomic<bool>,
+    /// The calls that have not ended. They run in hard interrupts, which may not take the lock.
+    calls: Atomic<u32>,
     #[pin]
-    status: SpinLockIrq<Status>,
+    phase: SpinLockIrq<Phase>,
     subject: UnsafeCell<Option<Loan<T>>>,
     run: fn(&T),
 }
@@ -65,7 +65,9 @@ impl<T> Tasklet<T> {
                 bindings::hrtimer_setup(timer, Some(Self::on_timer), clock, bindings::HRTIMER_MODE_ABS)
             }),
             call <- Opaque::zeroed(),
-            status <- new_spinlock_irq!(Status { phase: Phase::New, calling: false }),
+            calling: Atomic::new(false),
+            calls: Atomic::new(0),
+            phase <- new_spinlock_irq!(Phase::New),
             subject: UnsafeCell::new(None),
             run,
         })
@@ -78,18 +80,18 @@ impl<T> Tasklet<T> {
     where
         T: Sync,
     {
-        let mut status = self.status.lock();
-        if status.phase == Phase::New {
+        let mut phase = self.phase.lock();
+        if *phase == Phase::New {
             // SAFETY: Nothing was scheduled yet, and the lock keeps other writers out.
             unsafe { *self.subject.get() = Some(subject) };
-            status.phase = Phase::Started;
+            *phase = Phase::Started;
         }
     }
 
     /// Has the function run soon on this CPU. May be called in any context.
     pub(crate) fn schedule(&self) {
-        let status = self.status.lock();
-        if status.phase == Phase::Started {
+        let phase = self.phase.lock();
+        if *phase == Phase::Started {
             // SAFETY: The tasklet is initialised, and `stop` kills it before it is freed.
             unsafe { bindings::rdma_rs_tasklet_schedule(self.tasklet.get()) };
         }
@@ -101,15 +103,14 @@ impl<T> Tasklet<T> {
         if unsafe { bindings::rdma_rs_tasklet_is_due(self.tasklet.get()) } {
             return;
         }
-        let mut status = self.status.lock();
-        if status.phase != Phase::Started || status.calling {
+        let phase = self.phase.lock();
+        if *phase != Phase::Started || self.calling.xchg(true, Full) {
             return;
         }
-        status.calling = true;
-        // The callback starts by taking the lock, and would spin while the interrupt is being sent.
-        drop(status);
+        self.calls.fetch_add(1, Relaxed);
+        drop(phase);
         let this = core::ptr::from_ref(self).cast_mut().cast();
-        // SAFETY: Whoever has set the flag has the call to itself, and `stop` waits for the flag.
+        // SAFETY: Whoever has set the flag has the call to itself, and the call is counted.
         unsafe {
             if !bindings::rdma_rs_call_other_cpu(cpu.0, self.call.get(), Some(Self::on_call), this)
             {
@@ -120,8 +121,8 @@ impl<T> Tasklet<T> {
 
     /// Has the function run at `time` on the clock of [`super::now`], in place of an earlier wish.
     pub(crate) fn schedule_at(&self, time: u64) {
-        let status = self.status.lock();
-        if status.phase == Phase::Started {
+        let phase = self.phase.lock();
+        if *phase == Phase::Started {
             let time = time.try_into().unwrap_or(i64::MAX);
             // SAFETY: The timer is initialised, and `stop` cancels it before it is freed.
             unsafe {
@@ -137,8 +138,8 @@ impl<T> Tasklet<T> {
 
     /// Waits for a run that is due, prevents any other, and returns the loan. Sleeps.
     pub(crate) fn stop(&self) {
-        let phase = core::mem::replace(&mut self.status.lock().phase, Phase::Stopped);
-        while self.status.lock().calling {
+        let phase = core::mem::replace(&mut *self.phase.lock(), Phase::Stopped);
+        while self.calls.load(Acquire) > 0 {
             kernel::processor::cpu_relax();
         }
         if phase == Phase::Started {
@@ -168,15 +169,15 @@ impl<T> Tasklet<T> {
 
     /// # Safety
     ///
-    /// `this` must be a `Self` that is `calling`.
+    /// `this` must be a `Self` that has counted this call.
     unsafe extern "C" fn on_call(this: *mut c_void) {
-        // SAFETY: `stop` waits until it sees the flag cleared, which is after the lock is released.
-        let this = unsafe { &*this.cast::<Self>() };
-        let mut status = this.status.lock();
-        status.calling = false;
-        if status.phase == Phase::Started {
-            // SAFETY: As in `schedule`.
-            unsafe { bindings::rdma_rs_tasklet_schedule(this.tasklet.get()) };
+        // SAFETY: `stop` waits for the count, and only then kills the tasklet.
+        unsafe {
+            let this = this.cast::<Self>();
+            // First, so that the run sees the stores of all who found the flag set.
+            (*this).calling.xchg(false, Full);
+            bindings::rdma_rs_tasklet_schedule((*this).tasklet.get());
+            (*this).calls.fetch_sub(1, Release);
         }
     }
 

@@ -51,6 +51,8 @@ int rdma_rs_find_cpu(unsigned int first, unsigned int avoid)
 {
 	unsigned int cpu;
 
+	/* A change of cpusets replaces the mask. */
+	guard(rcu)();
 	for_each_cpu_wrap(cpu, housekeeping_cpumask(HK_TYPE_DOMAIN), first % nr_cpu_ids)
 		if (cpu != avoid && cpu_online(cpu))
 			return cpu;

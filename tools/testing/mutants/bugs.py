@@ -149,22 +149,22 @@ HANDSHAKES = {
         [
             Edit(
                 TASKLET,
-                "fn schedule(&self) {\n        let status = self.status.lock();",
-                "fn schedule(&self) { let Some(status) = self.status.try_lock() else { return };",
+                "fn schedule(&self) {\n        let phase = self.phase.lock();",
+                "fn schedule(&self) { let Some(phase) = self.phase.try_lock() else { return };",
             )
         ],
     ),
     "stopping does not wait for a call": (
         "nothing_outlasts_stop",
-        [Edit(TASKLET, "while self.status.lock().calling {", "while false {")],
+        [Edit(TASKLET, "while self.calls.load(Acquire) > 0 {", "while false {")],
     ),
     "scheduling does not hold the lock": (
         "nothing_outlasts_stop",
         [
             Edit(
                 TASKLET,
-                "fn schedule(&self) {\n        let status = self.status.lock();",
-                "fn schedule(&self) { let status = Status { ..*self.status.lock() };",
+                "fn schedule(&self) {\n        let phase = self.phase.lock();",
+                "fn schedule(&self) { let phase = &{ *self.phase.lock() };",
             )
         ],
     ),

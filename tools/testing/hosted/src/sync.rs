@@ -23,22 +23,31 @@ pub mod barrier {
 pub mod atomic {
     use core::marker::PhantomData;
 
-    pub use Order::{Full, Relaxed};
+    pub use Order::{Acquire, Full, Relaxed, Release};
 
     use super::base::{AtomicU64, Ordering};
 
     #[derive(Clone, Copy, PartialEq)]
     pub enum Order {
         Relaxed,
+        Acquire,
+        Release,
         Full,
     }
 
     impl Order {
         fn surround<R>(self, access: impl FnOnce() -> R) -> R {
-            let barrier = || (self == Full).then(|| super::barrier::smp_mb(Full));
-            barrier();
+            match self {
+                Release => super::base::fence(Ordering::Release),
+                Full => super::barrier::smp_mb(Full),
+                Relaxed | Acquire => {}
+            }
             let result = access();
-            barrier();
+            match self {
+                Acquire => super::base::fence(Ordering::Acquire),
+                Full => super::barrier::smp_mb(Full),
+                Relaxed | Release => {}
+            }
             result
         }
     }
