@@ -9,7 +9,8 @@
 //!
 //! An RDMA driver stands in for a DMA engine. Kernel callers give it addresses and cookies as plain
 //! integers, and rely on it, as they do on hardware, to touch only those addresses and to return
-//! only those cookies. That is the one promise that these types cannot enforce.
+//! only those cookies. And a span of a region is writable as a type even if its pages were pinned
+//! for reading, so the driver must check the region's rights first. These types can enforce neither.
 
 mod address;
 mod cq;

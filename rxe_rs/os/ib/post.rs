@@ -226,7 +226,14 @@ impl<'a, D: Driver> Iterator for WrList<'a, ib_send_wr, D> {
                 id: wr.__bindgen_anon_1.wr_id,
                 opcode: wr.opcode,
                 flags,
-                extra: wr.ex.imm_data,
+                extra: match wr.opcode {
+                    IB_WR_SEND_WITH_IMM
+                    | IB_WR_RDMA_WRITE_WITH_IMM
+                    | IB_WR_SEND_WITH_INV
+                    | IB_WR_LOCAL_INV => wr.ex.imm_data,
+                    // Callers leave it unset.
+                    _ => 0,
+                },
                 remote_srq: if names_srq {
                     (*raw.cast::<ib_xrc_wr>()).remote_srq_num
                 } else {

@@ -238,7 +238,9 @@ impl<D: Driver> Adapter<D> {
                     },
                     send_cq: CqObject::<D>::get_optional(attr.send_cq).map(|(cq, _)| cq),
                     recv_cq: CqObject::<D>::get_optional(attr.recv_cq).map(|(cq, _)| cq),
-                    srq: SrqObject::<D>::get_optional(attr.srq).map(|(srq, _)| srq),
+                    srq: SrqObject::<D>::get_optional(attr.srq)
+                        .filter(|_| !is_target)
+                        .map(|(srq, _)| srq),
                     table: TableObject::<D>::get_optional(attr.rwq_ind_tbl),
                     cap: &mut attr.cap,
                     handle: handle.lend(),

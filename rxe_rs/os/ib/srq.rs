@@ -135,11 +135,12 @@ impl<D: Driver> Adapter<D> {
         mask: bindings::ib_srq_attr_mask,
         udata: *mut ib_udata,
     ) -> c_int {
-        // SAFETY: The core passes a live queue and valid attributes. It leaves `max_sge` unset.
+        // SAFETY: The core passes a live queue, and has set the attributes that the mask names.
         errno("modify_srq", unsafe {
+            let given = |bit, field: *const u32| if mask & bit != 0 { *field } else { 0 };
             let attr = ib_srq_attr {
-                max_wr: (*attr).max_wr,
-                srq_limit: (*attr).srq_limit,
+                max_wr: given(bindings::IB_SRQ_MAX_WR, &raw const (*attr).max_wr),
+                srq_limit: given(bindings::IB_SRQ_LIMIT, &raw const (*attr).srq_limit),
                 max_sge: 0,
             };
             SrqObject::<D>::get(srq)

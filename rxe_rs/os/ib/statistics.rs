@@ -47,7 +47,7 @@ struct Adapter<D>(PhantomData<D>);
 impl<D: Driver> Adapter<D> {
     /// # Safety
     ///
-    /// `stats` must come from `alloc_hw_port_stats`, and the caller must hold the lock on its values.
+    /// `stats` must come from `alloc_hw_port_stats`, and the caller must have its values to itself.
     unsafe fn fill(stats: *mut rdma_hw_stats, value: impl Fn(usize) -> u64) {
         for index in 0..D::COUNTERS.len() {
             // SAFETY: By the requirements above, there is room for that many values.
@@ -80,7 +80,7 @@ impl<D: Driver> Adapter<D> {
         if port != PORT {
             return EINVAL.to_errno();
         }
-        // SAFETY: The core passes a live device, and holds the lock of the port's values.
+        // SAFETY: The core passes a live device, and values that it has locked or not yet shown.
         unsafe { Self::fill(stats, |index| driver::<D>(device).counter(index)) };
         D::COUNTERS.len() as c_int
     }

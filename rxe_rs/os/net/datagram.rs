@@ -204,6 +204,8 @@ impl Datagrams {
 
 /// Reads a batch where it lies, in head or fragments. Reading forwards is cheapest.
 ///
+/// A walk holds an atomic mapping, so nothing may sleep while a reader exists.
+///
 /// # Invariants
 ///
 /// `block` is the skb's data at `block_offset`. If `walking`, `walk` is a prepared sequential read

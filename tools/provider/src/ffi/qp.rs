@@ -175,6 +175,33 @@ fn send_operations(kind: c::ibv_qp_type) -> u64 {
     flags.into()
 }
 
+/// A copy in which the fields that the mask does not announce are zero.
+///
+/// # Safety
+///
+/// `attr` is as `ibv_create_qp_ex` requires. An older program's struct ends where its mask says.
+unsafe fn announced(attr: *const c::ibv_qp_init_attr_ex) -> c::ibv_qp_init_attr_ex {
+    let mut copy = c::ibv_qp_init_attr_ex::default();
+    macro_rules! take {
+        ($($field:ident $(if $bit:ident)?),*) => {$(
+            if true $(&& copy.comp_mask & c::$bit != 0)? {
+                // SAFETY: The caller vouches for the fields that are announced.
+                copy.$field = unsafe { (*attr).$field };
+            }
+        )*};
+    }
+    take!(qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all, comp_mask);
+    take!(
+        pd if IBV_QP_INIT_ATTR_PD,
+        xrcd if IBV_QP_INIT_ATTR_XRCD,
+        create_flags if IBV_QP_INIT_ATTR_CREATE_FLAGS,
+        rwq_ind_tbl if IBV_QP_INIT_ATTR_IND_TABLE,
+        rx_hash_conf if IBV_QP_INIT_ATTR_RX_HASH,
+        send_ops_flags if IBV_QP_INIT_ATTR_SEND_OPS_FLAGS
+    );
+    copy
+}
+
 /// Returns whether the extended posting interface is wanted.
 fn check_attributes(attr: &c::ibv_qp_init_attr_ex, context: &Shared) -> Result<bool> {
     const RSS: u32 = c::IBV_QP_INIT_ATTR_IND_TABLE | c::IBV_QP_INIT_ATTR_RX_HASH;
@@ -227,9 +254,9 @@ pub(super) unsafe extern "C" fn create_extended(
         // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
         unsafe {
             let shared = Shared::of(context);
-            let extended = check_attributes(&*attr, shared)?;
+            let mut request = announced(attr);
+            let extended = check_attributes(&request, shared)?;
             // The kernel refuses what does not apply to XRC, but programs fill it in all the same.
-            let mut request = *attr;
             if matches!(request.qp_type, c::IBV_QPT_XRC_SEND | c::IBV_QPT_XRC_RECV) {
                 request.srq = ptr::null_mut();
             }

@@ -42,20 +42,32 @@ pub(super) unsafe extern "C" fn create_plain(
 }
 
 /// libibverbs follows the pointers that the mask announces without looking at them.
-fn check_attributes(attr: &c::ibv_srq_init_attr_ex, context: &Shared) -> Result {
-    let has = |field| attr.comp_mask & field != 0;
-    require(has(c::IBV_SRQ_INIT_ATTR_PD) && !attr.pd.is_null(), EINVAL)?;
-    match has(c::IBV_SRQ_INIT_ATTR_TYPE).then_some(attr.srq_type) {
-        None | Some(c::IBV_SRQT_BASIC) => Ok(()),
-        Some(c::IBV_SRQT_XRC) => {
-            context.require(c::RXE_RS_FEATURE_XRC)?;
-            require(!attr.xrcd.is_null() && !attr.cq.is_null(), EINVAL)
+///
+/// # Safety
+///
+/// `attr` is as `ibv_create_srq_ex` requires. An older program's struct ends where its mask says.
+unsafe fn check_attributes(attr: *const c::ibv_srq_init_attr_ex, context: &Shared) -> Result {
+    // SAFETY: The caller vouches for the fields that are announced.
+    unsafe {
+        let has = |field| (*attr).comp_mask & field != 0;
+        require(
+            has(c::IBV_SRQ_INIT_ATTR_PD) && !(*attr).pd.is_null(),
+            EINVAL,
+        )?;
+        let has_cq = has(c::IBV_SRQ_INIT_ATTR_CQ) && !(*attr).cq.is_null();
+        match has(c::IBV_SRQ_INIT_ATTR_TYPE).then(|| (*attr).srq_type) {
+            None | Some(c::IBV_SRQT_BASIC) => Ok(()),
+            Some(c::IBV_SRQT_XRC) => {
+                context.require(c::RXE_RS_FEATURE_XRC)?;
+                let has_domain = has(c::IBV_SRQ_INIT_ATTR_XRCD) && !(*attr).xrcd.is_null();
+                require(has_domain && has_cq, EINVAL)
+            }
+            Some(c::IBV_SRQT_TM) => {
+                context.require(c::RXE_RS_FEATURE_TAGS)?;
+                require(has_cq, EINVAL)
+            }
+            Some(_) => Err(EOPNOTSUPP),
         }
-        Some(c::IBV_SRQT_TM) => {
-            context.require(c::RXE_RS_FEATURE_TAGS)?;
-            require(!attr.cq.is_null(), EINVAL)
-        }
-        Some(_) => Err(EOPNOTSUPP),
     }
 }
 
@@ -70,7 +82,7 @@ pub(super) unsafe extern "C" fn create_extended(
         let public = srq.cast::<c::ibv_srq>();
         // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
         unsafe {
-            check_attributes(&*attr, Shared::of(context))?;
+            check_attributes(attr, Shared::of(context))?;
             (*srq).tenancy = Tenancy::new((*attr).pd);
             (*srq).queue = Lock::new((*srq).tenancy.is_single_threaded());
             let sizes = &(*attr).attr;

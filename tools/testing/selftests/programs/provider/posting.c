@@ -2,6 +2,7 @@
 /* What our provider does beyond the stock one, on either driver. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include "../semantics/fixture.h"
 
@@ -225,4 +226,24 @@ TEST(reset_removes_only_that_qps_completions)
 	for (int id = 0; id < 3; id++)
 		expect_completion(&responder.receives, id, IBV_WC_SUCCESS);
 	expect_no_completion(&responder.receives);
+}
+
+TEST(fields_that_the_mask_leaves_out_are_not_read)
+{
+	size_t size = offsetof(struct ibv_qp_init_attr_ex, rwq_ind_tbl), page = getpagesize();
+	char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct ibv_qp_init_attr_ex attr = { .qp_type = IBV_QPT_RC, .cap = { 1, 1, 1, 1, 0 } };
+	struct ibv_context *context;
+
+	connect_pair();
+	context = requester.pd->context;
+	attr.send_cq = attr.recv_cq = requester.sends.cq;
+	attr.pd = (void *)8;
+	CHECK(!ibv_create_qp_ex(context, &attr) && errno == EINVAL);
+
+	/* An older program's struct. With PD alone, libibverbs would not pass it on. */
+	attr.pd = requester.pd;
+	attr.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS;
+	CHECK(pages != MAP_FAILED && !mprotect(pages + page, page, PROT_NONE));
+	CHECK(ibv_create_qp_ex(context, memcpy(pages + page - size, &attr, size)));
 }
