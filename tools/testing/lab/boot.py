@@ -46,10 +46,11 @@ class Kernel(NamedTuple):
     directory: Path
     build: Path  # Holds what is built for this kernel.
     memory: str
+    slowdown: int  # Time limits are this many times as long.
 
 
-STOCK = Kernel("stock", Path("/opt/kernel"), BUILD, "2G")
-DEBUG = Kernel("debug", Path("/opt/debug-kernel"), BUILD / "debug", "3G")
+STOCK = Kernel("stock", Path("/opt/kernel"), BUILD, "2G", 1)
+DEBUG = Kernel("debug", Path("/opt/debug-kernel"), BUILD / "debug", "3G", 10)
 
 
 class Output:
@@ -149,6 +150,8 @@ class Guest:
             "RXE_DRIVER": options.driver[index],
             "RXE_PROVIDER": options.provider or DEFAULT_PROVIDERS[options.driver[index]],
             "RXE_KERNEL": self.kernel.name,
+            # A peer waits for the slower guest.
+            "RXE_SLOWDOWN": str((DEBUG if options.debug else STOCK).slowdown),
             "RXE_GUEST": str(index),
         }
         lines = [f"export {name}={shlex.quote(value)}" for name, value in settings.items()]
@@ -267,7 +270,7 @@ def main() -> int:
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
     options.command = options.command[1:]  # Less the "--".
-    usual_timeout = 9000 if options.debug else 900
+    usual_timeout = 900 * (DEBUG if options.debug else STOCK).slowdown
     options.timeout = options.timeout or (8 * 3600 if options.interactive else usual_timeout)
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _frame: sys.exit(128 + received))

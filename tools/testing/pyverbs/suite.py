@@ -23,7 +23,7 @@ from ktap import Suite  # noqa: E402
 
 PACKAGED_TESTS = Path("/usr/share/doc/rdma-core/tests")
 VENDOR_SPECIFIC = re.compile("mlx5|efa|cuda|irdma")
-TIME_LIMIT = 120
+TIME_LIMIT = 120 * int(os.environ["RXE_SLOWDOWN"])
 
 PREPARATION = """
 echo 16 >/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages

@@ -9,7 +9,7 @@
 
 # Longer than it takes the kernel to report a soft lockup.
 export INCAST_SECONDS=${2:-25}
-TIME_LIMIT=$((300 + INCAST_SECONDS))
+TIME_LIMIT=$((300 * RXE_SLOWDOWN + INCAST_SECONDS))
 
 strain() {
 	inside ns0 "$PROGRAMS/faults" "$1" rxe0 "$client_gid" rxe1 "$server_gid"

@@ -7,7 +7,7 @@
 
 SOURCE=/opt/kernel/source/tools/testing/selftests
 COPY=/tmp/selftests
-TIME_LIMIT=600
+TIME_LIMIT=$((600 * RXE_SLOWDOWN))
 
 # Lets modprobe and modinfo find the module by its name. A full depmod would take minutes.
 install_module() {

@@ -8,8 +8,8 @@ set -eu
 
 SELFTESTS=$RXE_CHECKOUT/tools/testing/selftests
 PROGRAMS=$RXE_CHECKOUT/build/selftests
-PATIENCE=30
-TIME_LIMIT=120
+PATIENCE=$((30 * RXE_SLOWDOWN))
+TIME_LIMIT=$((120 * RXE_SLOWDOWN))
 
 MTUS=(256 512 1024 2048 4096)
 EACH_OPERATION=(send send_imm write write_imm read atomic)

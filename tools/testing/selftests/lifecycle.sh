@@ -5,7 +5,7 @@
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
-ROUNDS=100
+ROUNDS=$((100 / RXE_SLOWDOWN))
 # What the kernel says when the host has kept a vCPU waiting.
 HOST_NOISE='hrtimer: interrupt took\|clocksource\|hogged CPU\|sched: .*throttling'
 
@@ -26,7 +26,7 @@ load_add_traffic_delete_unload() {
 		rxe-driver load
 		add_devices
 		# The same addresses get the same GID indices each time, and looking is slow.
-		((round % 50)) || use_path namespaces "ipv$((round ? 6 : 4))"
+		((round % (ROUNDS / 2))) || use_path namespaces "ipv$((round ? 6 : 4))"
 		traffic -s "$round" send read
 		delete_devices
 		rxe-driver unload

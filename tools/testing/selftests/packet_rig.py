@@ -26,7 +26,7 @@ from scapy.packet import Raw
 
 ROCE_PORT = 4791
 UDP_NO_CHECK6_RX = 102
-PATIENCE = 10
+PATIENCE = 10 * int(os.environ["RXE_SLOWDOWN"])
 MTU = 1024
 MEMORY_SIZE = 8192
 QKEY = 0x11223344

@@ -14,7 +14,7 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 /* How long to wait for what must happen. Generous, because the host may be busy. */
-#define PATIENCE_SECONDS 30
+#define PATIENCE_SECONDS (30 * atoi(getenv("RXE_SLOWDOWN") ?: "1"))
 /* How long to watch for what must not happen. */
 #define QUIET_MICROSECONDS 200000
 
