@@ -20,8 +20,9 @@ const GROWTH_DIVISOR: u32 = 4;
 /// The silence before a probe: while the round trip is unknown, and at least.
 const FIRST_PROBE: Nanos = 10_000_000;
 const MIN_PROBE: Nanos = 1_000_000;
-/// After this many packets without a loss, the least silence is longer, and the timer rests.
-const CALM_PACKETS: u32 = 2048;
+/// The least silence grows by `MIN_PROBE` for this many packets that needed no probe, up to
+/// `CALM_PROBE`. Setting the timer costs time too, so it rests where probes are rare.
+const CALM_PACKETS: u32 = 512;
 const CALM_PROBE: Nanos = 10_000_000;
 const MAX_BACKOFF: u32 = 16;
 
@@ -53,9 +54,7 @@ impl RoundTrip {
     fn patience(self) -> Nanos {
         match self.mean {
             0 => FIRST_PROBE,
-            mean => mean
-                .saturating_add(self.deviation.saturating_mul(4))
-                .max(MIN_PROBE),
+            mean => mean.saturating_add(self.deviation.saturating_mul(4)),
         }
     }
 }
@@ -90,7 +89,7 @@ pub(super) struct Recovery {
     pub(super) retries_spent: u8,
     pub(super) rnr_retries_spent: u8,
     backoff: u32,
-    /// The packets acknowledged since the last sign of loss.
+    /// The packets acknowledged since the last probe.
     calm: u32,
     round_trip: RoundTrip,
     /// The packet being timed, and when it left.
@@ -159,7 +158,7 @@ impl Recovery {
         }
         self.cause = Cause::Loss;
         self.halve_window();
-        (self.rewound, self.timed, self.calm) = (true, None, 0);
+        (self.rewound, self.timed) = (true, None);
         true
     }
 
@@ -204,6 +203,11 @@ impl Recovery {
         Some(expiry)
     }
 
+    fn least_silence(&self) -> Nanos {
+        let steps = Nanos::from(self.calm / CALM_PACKETS).saturating_add(1);
+        MIN_PROBE.saturating_mul(steps).min(CALM_PROBE)
+    }
+
     /// Starts the timers that `flight` needs, and returns the earliest.
     pub(super) fn arm(
         &mut self,
@@ -224,11 +228,7 @@ impl Recovery {
             let patience = self
                 .round_trip
                 .patience()
-                .max(if self.calm < CALM_PACKETS {
-                    0
-                } else {
-                    CALM_PROBE
-                })
+                .max(self.least_silence())
                 .saturating_mul(1u64.wrapping_shl(self.backoff));
             // Packets that asked for nothing are answered only to a probe, so one always goes out.
             let wanted = patience < timeout || !self.probing || flight == Flight::Unasked;
