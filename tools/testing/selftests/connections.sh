@@ -59,8 +59,9 @@ done
 tc -n ns0 qdisc add dev veth0 ingress
 tc -n ns1 qdisc add dev veth1 ingress
 
+names=$("$PROGRAMS/connections")
 for family in ipv4 ipv6; do
-	for name in $("$PROGRAMS/connections"); do
+	for name in $names; do
 		check "$family $name" connections "$name" $family
 		[[ $name != silent_* ]] || remove_filters
 	done

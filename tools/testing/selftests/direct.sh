@@ -27,7 +27,8 @@ use_path namespaces ipv4
 check "the example in the manual" example
 check offered_only_by_our_provider offered_only_by_our_provider
 last=submitting_fails_once_the_device_is_gone
-for name in $("$PROGRAMS/direct" | grep -vx $last) $last; do
+names=$("$PROGRAMS/direct" | grep -vx $last)
+for name in $names $last; do
 	check "$name" on_path direct "$name"
 done
 check not_offered_on_rdma_rxe not_offered_on_rdma_rxe

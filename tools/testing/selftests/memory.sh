@@ -20,7 +20,8 @@ advertised_only_to_our_provider() {
 
 rxe-pair up
 use_path namespaces ipv4
-for name in $("$PROGRAMS/memory"); do
+names=$("$PROGRAMS/memory")
+for name in $names; do
 	check "$name" on_path memory "$name"
 done
 check advertised_only_to_our_provider advertised_only_to_our_provider

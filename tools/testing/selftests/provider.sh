@@ -67,10 +67,11 @@ traffic_with_both_interfaces() {
 
 # Tests named after a driver are for that driver only.
 test_on() {
-	local name
+	local name names
+	names=$("$PROGRAMS/provider" | grep -vE "^(identify|$2_)")
 	check "$1 is driven by our provider" driven_by rxe_rs
 	check "$1 checked traffic" traffic_with_both_interfaces
-	for name in $("$PROGRAMS/provider" | grep -vE "^(identify|$2_)"); do
+	for name in $names; do
 		check "$1 ${name#"$1"_}" on_path provider "$name"
 	done
 }

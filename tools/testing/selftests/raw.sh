@@ -60,7 +60,8 @@ down_and_delete() {
 
 rxe-pair up
 use_path namespaces ipv4
-for name in $("$PROGRAMS/raw" | grep -vx "$FLOOD"); do
+names=$("$PROGRAMS/raw" | grep -vx "$FLOOD")
+for name in $names; do
 	check "$name" on_path raw "$name"
 done
 check nothing_is_left_of_rules nothing_is_left_of_rules

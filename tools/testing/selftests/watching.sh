@@ -23,7 +23,8 @@ check silent_unless_asked silent_unless_asked
 
 echo 1 >$TRACING/events/rxe_rs/enable
 echo 'module rxe_rs +p' >/proc/dynamic_debug/control
-for name in $("$PROGRAMS/watching"); do
+names=$("$PROGRAMS/watching")
+for name in $names; do
 	check "$name" watched "$name"
 done
 rxe-pair down
