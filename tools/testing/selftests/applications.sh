@@ -85,7 +85,7 @@ multicast_key() {
 
 checked_multicast() {
 	use_path namespaces "$1"
-	inside ns0 "$PROGRAMS/multicast" each_member_gets_one_copy rxe0 "$client_gid" rxe1 "$server_gid"
+	on_path multicast each_member_gets_one_copy
 }
 
 # Two ranks on each device. Open MPI's own transports are off, and UCX may use only verbs.

@@ -11,10 +11,6 @@
 export INCAST_SECONDS=${2:-25}
 TIME_LIMIT=$((300 * RXE_SLOWDOWN + INCAST_SECONDS))
 
-strain() {
-	inside ns0 "$PROGRAMS/faults" "$1" rxe0 "$client_gid" rxe1 "$server_gid"
-}
-
 on_busy_cpus() {
 	taskset -c 0 sh -c 'while :; do :; done' &
 	taskset -c 1 sh -c 'while :; do :; done' &
@@ -22,14 +18,8 @@ on_busy_cpus() {
 }
 
 under_loss() {
-	local side
-	for side in 0 1; do
-		inside ns"$side" rxe-no-offloads veth"$side"
-		impair veth"$side" ns"$side"
-	done
-	"$@"
-	[ "$(packets_lost ns0)" -gt 0 ]
-	[ "$(packets_lost ns1)" -gt 0 ]
+	impair_pair
+	losing_both_ways "$@"
 }
 
 # stack KIND SIDE: makes the netdev "upper" above the side's veth, and the side's device.
@@ -80,10 +70,10 @@ stacked_netdevs() {
 rxe-pair up
 use_path namespaces ipv4
 for name in rnr_storm_is_paced message_of_2_gib unprivileged_user_within_memlock; do
-	check $name strain $name
+	check $name on_path faults $name
 done
-check "deep queue on busy CPUs" on_busy_cpus strain deep_queue_of_large_transfers
-check "incast under loss" under_loss strain incast
+check "deep queue on busy CPUs" on_busy_cpus on_path faults deep_queue_of_large_transfers
+check "incast under loss" under_loss on_path faults incast
 for kind in vlan bridge bond macvlan; do
 	check "traffic over a $kind" stacked_netdevs $kind
 done

@@ -81,8 +81,7 @@ fabric_pingpong() {
 }
 
 dissected() {
-	SNAP=2000 captured inside ns0 "$PROGRAMS/xrc" every_operation \
-		rxe0 "$client_gid" rxe1 "$server_gid" >/tmp/srqs
+	SNAP=2000 captured on_path xrc every_operation >/tmp/srqs
 	xargs "$SELFTESTS/check_dissection.py" "$CAPTURE" </tmp/srqs
 }
 
