@@ -6,7 +6,6 @@
 #include "../random.h"
 #include "../semantics/fixture.h"
 
-#define NOBODY 65534
 #define MIB (1u << 20)
 #define LARGEST_MESSAGE (1u << 31)
 #define CHUNK (8 * MIB)

@@ -87,8 +87,7 @@ TEST(rings_live_in_the_allocators_memory)
 	CHECK_EQ(ibv_destroy_qp(responder.qp), 0);
 	CHECK(responder.qp = create_qp(NULL));
 	responder.self.qpn = responder.qp->qp_num;
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	connect_ends();
 	/* Past the end of each ring that is used. */
 	for (int round = 0; round < 520; round++)
 		expect_working_pair();

@@ -37,8 +37,7 @@ TEST(timestamps_tell_when_work_completed)
 	qp.send_cq = qp.recv_cq = ibv_cq_ex_to_cq(cq);
 	CHECK(responder.qp = ibv_create_qp(responder.pd, &qp));
 	responder.self.qpn = responder.qp->qp_num;
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	connect_ends();
 
 	/* A receive completes before the acknowledgement that completes its SEND. */
 	for (int id = 0; ticks[id] = device_clock(), wall[id] = wall_clock(), id < 3; id++) {

@@ -111,8 +111,7 @@ TEST(send_refused_before_rts_never_runs)
 	CHECK_EQ(ibv_post_send(requester.qp, &work.wr, &refused), EINVAL);
 	CHECK(refused == &work.wr);
 	CHECK_EQ(ibv_wr_complete(begin_send(2)), EINVAL);
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	connect_ends();
 	expect_working_pair();
 }
 
@@ -159,7 +158,7 @@ TEST(threads_share_a_qp_and_a_cq)
 TEST(posting_after_dropping_privileges)
 {
 	connect_pair();
-	CHECK_EQ(setuid(65534), 0);
+	CHECK_EQ(setuid(NOBODY), 0);
 	expect_working_pair();
 }
 

@@ -238,7 +238,7 @@ TEST(raw_qps_and_rules_need_cap_net_raw)
 
 	open_raw_pair();
 	attr.send_cq = attr.recv_cq = requester.sends.cq;
-	CHECK_EQ(setuid(65534), 0);
+	CHECK_EQ(setuid(NOBODY), 0);
 	CHECK(!ibv_create_qp(requester.pd, &attr) && errno == EPERM);
 	CHECK(!ibv_create_flow(requester.qp, &rule.attr) && errno == EPERM);
 	attr.qp_type = IBV_QPT_UD;

@@ -18,11 +18,23 @@ void open_pair(void)
 	random_fill(1, requester.buffer, settings.buffer_size);
 }
 
+void connect_ends(void)
+{
+	endpoint_connect(&requester, responder.self);
+	endpoint_connect(&responder, requester.self);
+}
+
 void connect_pair(void)
 {
 	open_pair();
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	connect_ends();
+}
+
+void reconnect_pair(void)
+{
+	move_to(&requester, IBV_QPS_RESET);
+	move_to(&responder, IBV_QPS_RESET);
+	connect_ends();
 }
 
 void close_pair(void)

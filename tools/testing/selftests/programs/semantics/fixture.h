@@ -5,6 +5,9 @@
 
 #include "../endpoint.h"
 
+/* A user and a group without privileges. */
+#define NOBODY 65534
+
 struct test {
 	const char *name;
 	void (*run)(void);
@@ -23,7 +26,12 @@ extern struct endpoint requester, responder;
 
 /* Leaves both QPs in RESET, the requester's buffer random and the responder's zero. */
 void open_pair(void);
+/* Takes both QPs from RESET to RTS. */
+void connect_ends(void);
+/* Both of the above. */
 void connect_pair(void);
+/* Resets both QPs, and connects them again. */
+void reconnect_pair(void);
 void close_pair(void);
 
 /* A signalled request from the start of one buffer to the start of the other. */

@@ -21,8 +21,7 @@ static uint32_t connect_with_srq(uint32_t depth)
 	CHECK_EQ(ibv_destroy_qp(responder.qp), 0);
 	CHECK(responder.qp = ibv_create_qp(responder.pd, &qp));
 	responder.self.qpn = responder.qp->qp_num;
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	connect_ends();
 	return attr.attr.max_wr;
 }
 
@@ -134,9 +133,6 @@ TEST(srq_outlives_a_failed_qp)
 	expect_no_completion(&responder.receives);
 	CHECK_EQ(ibv_destroy_srq(srq), EBUSY);
 
-	move_to(&requester, IBV_QPS_RESET);
-	move_to(&responder, IBV_QPS_RESET);
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	reconnect_pair();
 	deliver(1);
 }

@@ -41,8 +41,7 @@ static void try_every_transition(void)
 			move_to(&requester, IBV_QPS_RESET);
 		}
 	}
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	connect_ends();
 	expect_working_pair();
 }
 
@@ -97,8 +96,7 @@ TEST(reset_forgets_queued_work)
 	move_to(&responder, IBV_QPS_RESET);
 	expect_no_completion(&requester.sends);
 	requester.self.psn = 0x123456; /* Far from any packet still on its way. */
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	connect_ends();
 	expect_working_pair();
 	move_to(&requester, IBV_QPS_ERR);
 	expect_no_completion(&requester.receives);

@@ -14,15 +14,7 @@ void connect_tagged(uint32_t tags)
 				  IBV_ACCESS_LOCAL_WRITE));
 	srq = create_tag_srq(&responder, pd, tags);
 	attach_to_srq(&responder, srq, 0);
-	reconnect();
-}
-
-void reconnect(void)
-{
-	move_to(&requester, IBV_QPS_RESET);
-	move_to(&responder, IBV_QPS_RESET);
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	reconnect_pair();
 }
 
 void prepare_add(struct operation *add, uint64_t id, uint64_t tag, uint64_t mask, uint32_t size)

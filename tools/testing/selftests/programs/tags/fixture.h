@@ -20,8 +20,6 @@ extern struct ibv_srq *srq;
 extern struct ibv_mr *srq_mr;
 
 void connect_tagged(uint32_t tags);
-/* Resets both QPs, and connects them again. */
-void reconnect(void);
 
 struct operation {
 	struct ibv_ops_wr wr;

@@ -228,7 +228,7 @@ TEST(short_or_unknown_header_consumes_nothing)
 		send_tagged(messages[i].opcode, 7, messages[i].size, 1, IBV_WC_REM_INV_REQ_ERR);
 		expect_event(&responder, IBV_EVENT_QP_REQ_ERR);
 		expect_event(&responder, IBV_EVENT_QP_LAST_WQE_REACHED);
-		reconnect();
+		reconnect_pair();
 	}
 	send_eager(7, 10);
 	expect_eager(1, 7, 10, 0);
@@ -245,7 +245,7 @@ TEST(eager_message_beyond_its_buffer_fails)
 	CHECK(is_zero(responder.buffer + SLOT, SLOT));
 	expect_state(&responder, IBV_QPS_ERR);
 
-	reconnect();
+	reconnect_pair();
 	add(2, 7, EXACT, 2000);
 	send_tagged(IBV_TMH_EAGER, 7, 2017, 0, IBV_WC_REM_INV_REQ_ERR);
 	expect(2, IBV_WC_SUCCESS, IBV_WC_TM_RECV, IBV_WC_TM_MATCH, 7);

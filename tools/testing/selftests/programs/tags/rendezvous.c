@@ -92,7 +92,7 @@ TEST(reset_and_destruction_free_the_room_of_waiting_rendezvous)
 {
 	connect_tagged(8);
 	start_many(8);
-	reconnect();
+	reconnect_pair();
 	expect_room(8);
 	start_many(8);
 	CHECK_EQ(ibv_destroy_qp(responder.qp), 0);
@@ -142,7 +142,7 @@ TEST(rendezvous_shares_the_send_queue_with_the_program)
 
 	connect_tagged(1);
 	attach_to_srq(&responder, srq, 1);
-	reconnect();
+	reconnect_pair();
 	sge = (struct ibv_sge){ responder.self.buffer + SLOT, 1000, responder.mr->lkey };
 	wr.wr.rdma.remote_addr = requester.self.buffer + 2 * SLOT;
 	wr.wr.rdma.rkey = requester.self.rkey;

@@ -4,8 +4,6 @@
 
 #include "shell.h"
 
-#define NOBODY 65534
-
 /* So that a dead connection gives up within a second. */
 static void be_impatient(void)
 {
@@ -33,8 +31,7 @@ TEST(gid_index_of_another_address)
 	open_pair();
 	RUN("ip address add 10.0.0.11/24 dev veth0");
 	CHECK_EQ(fscanf(popen("rxe-gid rxe0 10.0.0.11", "r"), "%d", &requester.site.gid_index), 1);
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	connect_ends();
 	post(1, IBV_WR_RDMA_WRITE, 100);
 	expect_completion(&requester.sends, 1, IBV_WC_RETRY_EXC_ERR);
 	RUN("ip address delete 10.0.0.11/24 dev veth0");
@@ -47,8 +44,7 @@ TEST(path_mtus_that_differ)
 {
 	open_pair();
 	requester.settings.mtu = IBV_MTU_4096;
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	connect_ends();
 	expect_working_pair();
 	post(1, IBV_WR_RDMA_WRITE, 10000);
 	expect_completion(&requester.sends, 1, IBV_WC_REM_INV_REQ_ERR);

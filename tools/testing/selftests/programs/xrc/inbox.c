@@ -57,8 +57,7 @@ struct ibv_xrcd *connect_xrc_pair(void)
 	domain = open_domain(responder.context, -1);
 	become_initiator(&requester);
 	become_target(&responder, domain);
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
+	connect_ends();
 	return domain;
 }
 

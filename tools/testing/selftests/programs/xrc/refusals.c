@@ -13,14 +13,6 @@ static void open_all(void)
 	inbox_offer(&inbox, 1, 0, INBOX_SIZE);
 }
 
-static void reconnect(void)
-{
-	move_to(&requester, IBV_QPS_RESET);
-	move_to(&responder, IBV_QPS_RESET);
-	endpoint_connect(&requester, responder.self);
-	endpoint_connect(&responder, requester.self);
-}
-
 /* Tries each operation with the rkey of @owner through the SRQ @number. */
 static void expect_refusals(struct inbox *owner, uint32_t number, bool sends,
 			    enum ibv_wc_status status)
@@ -41,7 +33,7 @@ static void expect_refusals(struct inbox *owner, uint32_t number, bool sends,
 		expect_completion(&requester.sends, i, status);
 		CHECK(is_zero(owner->buffer, INBOX_SIZE) && is_zero(inbox.buffer, INBOX_SIZE));
 		CHECK(!memchr(requester.buffer, 0, 3000));
-		reconnect();
+		reconnect_pair();
 	}
 	expect_no_completion(&owner->queue);
 
@@ -137,7 +129,7 @@ TEST(srq_destroyed_under_traffic)
 		CHECK_EQ(ibv_dereg_mr(doomed.mr), 0);
 		CHECK_EQ(ibv_dealloc_pd(doomed.pd), 0);
 		free(doomed.buffer);
-		reconnect();
+		reconnect_pair();
 	}
 }
 
