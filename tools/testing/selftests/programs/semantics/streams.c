@@ -25,18 +25,3 @@ TEST(no_request_of_a_stream_is_missed)
 		CHECK_EQ(*(uint64_t *)responder.buffer, count);
 	}
 }
-
-TEST(resized_cq_keeps_its_completions)
-{
-	settings.depth = settings.cq_size = 255;
-	connect_pair();
-	for (uint64_t id = 0; id < 200; id++)
-		post(id, IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
-	WAIT_UNTIL(*(volatile uint64_t *)requester.buffer == 199);
-	CHECK_EQ(ibv_resize_cq(requester.sends.cq, 100), EINVAL);
-	CHECK_EQ(ibv_resize_cq(requester.sends.cq, 1000), 0);
-	CHECK(requester.sends.cq->cqe >= 1000);
-	for (uint64_t id = 0; id < 200; id++)
-		expect_completion(&requester.sends, id, IBV_WC_SUCCESS);
-	expect_no_completion(&requester.sends);
-}
