@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Usage: scale GID_OF_RXE0 GID_OF_RXE1
+ * Usage: scale GID_INDEX_0 GID_INDEX_1
  *
  * Measures how cost grows with the number of QPs and regions.
  */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Usage: tag_latency GID_OF_RXE0 GID_OF_RXE1 SIZE TAGS TAGS
+ * Usage: tag_latency GID_INDEX_0 GID_INDEX_1 SIZE TAGS TAGS
  *
  * Prints the median one-way latency, in microseconds, of two connections that take turns. On each,
  * a message matches the last of TAGS listed tags; with 0 it is a plain SEND to a QP's own queue.

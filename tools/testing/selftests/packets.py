@@ -28,7 +28,7 @@ UD_SEND_ONLY = 0x64
 ACK, RNR_NAK = 0x1F, 0x20
 NAK_SEQUENCE, NAK_INVALID, NAK_ACCESS, NAK_OPERATION = 0x60, 0x61, 0x62, 0x63
 
-# Bytes of extended headers, for the RC opcodes that have any.
+# Bytes of extended headers, for the RC opcodes that have any, but FLUSH and ATOMIC WRITE.
 HEADER_SIZES = {
     0x03: 4, 0x05: 4, 0x06: 16, 0x09: 4, 0x0A: 16, 0x0B: 20, 0x0C: 16, 0x0D: 4,
     0x0F: 4, 0x10: 4, 0x11: 4, 0x12: 12, 0x13: 28, 0x14: 28, 0x16: 4, 0x17: 4,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Each way in which a program makes the driver allocate, on the fixture's responder. */
+/* Makes each kind of RoCE object, on the fixture's responder. Those of raw Ethernet have no recipe. */
 #ifndef RECIPES_H
 #define RECIPES_H
 

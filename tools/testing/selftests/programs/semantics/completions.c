@@ -85,7 +85,7 @@ TEST(cq_overflow_raises_an_event)
 	cq = requester.sends.cq;
 	for (int id = 0; id < cq->cqe; id++)
 		post(id, IBV_WR_RDMA_WRITE, 64);
-	expect_no_completion(&requester.receives);
+	expect_no_completion(&requester.receives); /* A pause, in which the CQ fills. */
 	for (int id = 0; id < cq->cqe; id++)
 		expect_completion(&requester.sends, id, IBV_WC_SUCCESS);
 	for (int id = 0; id <= cq->cqe; id++)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Runs one test of the verbs' semantics, between two devices or within one. */
+/* Runs one TEST() of the program that it is linked into, between two devices or within one. */
 #include "fixture.h"
 
 extern const struct test __start_tests[], __stop_tests[];
@@ -20,7 +20,7 @@ int main(int argc, char **argv)
 	}
 	if (argc == 1)
 		return 0;
-	fprintf(stderr, "Usage: semantics [TEST DEVICE GID_INDEX DEVICE GID_INDEX]\n"
-			"Without arguments, lists the tests.\n");
+	fprintf(stderr, "Usage: %s [TEST DEVICE GID_INDEX DEVICE GID_INDEX]\n"
+			"Without arguments, lists the tests.\n", argv[0]);
 	return 2;
 }

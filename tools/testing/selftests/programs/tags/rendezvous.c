@@ -5,7 +5,7 @@
 /* The requester's FINs land after its headers. */
 #define FIN 128
 
-static void await_fin(void)
+static void offer_for_fin(void)
 {
 	struct ibv_sge sge = { requester.self.buffer + FIN, 100, requester.mr->lkey };
 	struct ibv_recv_wr *refused, wr = { .wr_id = 504, .sg_list = &sge, .num_sge = 1 };
@@ -37,7 +37,7 @@ TEST(rendezvous_of_16_mib_needs_no_help)
 	settings.mtu = IBV_MTU_4096;
 	connect_tagged(1);
 	add(1, 7, EXACT, size + 1);
-	await_fin();
+	offer_for_fin();
 	/* Until the FIN has come, no verb is called on the responder's side. */
 	send_tagged(IBV_TMH_RNDV, 7, 64, size, IBV_WC_SUCCESS);
 	expect_fin();
@@ -66,7 +66,7 @@ TEST(many_rendezvous_finish_in_order)
 	connect_tagged(60);
 	start_many(60);
 	for (int id = 0; id < 60; id++)
-		await_fin();
+		offer_for_fin();
 	for (int id = 1; id < 60; id++)
 		expect_data(id, id * 50);
 	for (int id = 0; id < 60; id++)
@@ -105,7 +105,7 @@ TEST(rendezvous_beyond_its_buffer_is_left_to_the_program)
 	connect_tagged(2);
 	add(1, 7, EXACT, 999);
 	add(2, 7, EXACT, 20);
-	await_fin();
+	offer_for_fin();
 	for (int id = 1; id <= 2; id++) {
 		size_t kept = id == 1 ? HEADERS : 20;
 
@@ -148,7 +148,7 @@ TEST(rendezvous_shares_the_send_queue_with_the_program)
 	wr.wr.rdma.rkey = requester.self.rkey;
 	for (int round = 0; round < 3; round++) {
 		add(1, 7, EXACT, SLOT);
-		await_fin();
+		offer_for_fin();
 		send_rendezvous(7, 1000);
 		expect_match(1, 7);
 		expect_data(1, 1000);

@@ -3,7 +3,7 @@
 //! Two queue pairs exchange random work, as real datagrams, over a faulty network.
 //!
 //! One seed decides a whole run. `SIM_SEEDS=n` runs the first n seeds of each transport, and
-//! `SIM_SEED=n` replays one. If that fails, it prints all that happened.
+//! `SIM_SEED=n` replays one. If a transport fails, it prints all that happened.
 
 mod model;
 mod mpi;
