@@ -22,7 +22,6 @@ install_module() {
 }
 
 # No release of iproute2 can move and rename a device at once, which would make one case skip.
-# shellcheck disable=SC2317
 rdma() {
 	case $* in
 	"dev help") echo "rdma dev set DEV netns NSNAME name NEWNAME" ;;
