@@ -15,7 +15,7 @@ $(OUT)/direct_rate: $(addprefix ../selftests/programs/,endpoint.c semantics/fixt
 	$(TOP)/include/infiniband/rxedv.h | $(LIBRXEDV)
 $(OUT)/direct_rate: LDLIBS := $(LIBRXEDV)
 
-$(OUT)/%: %.c bench.h $(wildcard ../selftests/programs/*.h) Makefile
+$(OUT)/%: %.c bench.h $(wildcard ../selftests/programs/*.h ../selftests/programs/*/*.h) Makefile
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -libverbs $(LDLIBS)
 
