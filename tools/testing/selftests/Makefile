@@ -47,7 +47,7 @@ $(OUT)/raw: $(RAW) $(FIXTURE)
 $(OUT)/direct: $(DIRECT) $(FIXTURE)
 $(OUT)/direct $(OUT)/direct_example: LDLIBS := $(LIBRXEDV)
 $(OUT)/direct $(OUT)/direct_example: | $(LIBRXEDV)
-$(OUT)/robustness: $(ROBUSTNESS) $(FIXTURE) $(call objects,programs/xrc/inbox.c)
+$(OUT)/robustness: $(ROBUSTNESS) $(FIXTURE) $(call objects,programs/raw/frames.c programs/xrc/inbox.c)
 $(PROGRAMS):
 	$(CC) -pthread -o $@ $^ -libverbs $(LDLIBS)
 

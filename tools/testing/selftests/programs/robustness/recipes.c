@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 
+#include "../raw/frames.h"
 #include "../xrc/inbox.h"
 #include "recipes.h"
 
@@ -11,6 +12,9 @@
 static struct ibv_xrcd *domain;
 static struct ibv_dm *memory;
 static struct ibv_pd *parent;
+static struct ibv_wq *work_queue;
+static struct ibv_rwq_ind_table *table;
+static struct ibv_qp *spreader;
 
 static void *allocate_ring(struct ibv_pd *, void *, size_t size, size_t alignment, uint64_t)
 {
@@ -27,6 +31,31 @@ static void *make_dm(void)
 	return ibv_alloc_dm(responder.context, &(struct ibv_alloc_dm_attr){ .length = PAGE });
 }
 
+static void *make_wq(void)
+{
+	return ibv_create_wq(responder.context, &(struct ibv_wq_init_attr){
+		.max_wr = DEPTH, .max_sge = 1, .pd = responder.pd, .cq = responder.receives.cq });
+}
+
+static void *make_table(void)
+{
+	return ibv_create_rwq_ind_table(responder.context, &(struct ibv_rwq_ind_table_init_attr){
+		.ind_tbl = &work_queue });
+}
+
+static void *make_spreader(void)
+{
+	static uint8_t key[40];
+
+	return ibv_create_qp_ex(responder.context, &(struct ibv_qp_init_attr_ex){
+		.qp_type = IBV_QPT_RAW_PACKET,
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
+		.pd = responder.pd,
+		.rwq_ind_tbl = table,
+		.rx_hash_conf = { IBV_RX_HASH_FUNC_TOEPLITZ, sizeof(key), key, IBV_RX_HASH_SRC_IPV4 },
+	});
+}
+
 void recipes_open(void)
 {
 	struct ibv_parent_domain_init_attr attr = {
@@ -38,6 +67,9 @@ void recipes_open(void)
 	connect_pair();
 	domain = open_domain(responder.context, -1);
 	CHECK(memory = make_dm());
+	CHECK(work_queue = make_wq());
+	CHECK(table = make_table());
+	CHECK(spreader = make_spreader());
 	attr.pd = responder.pd;
 	CHECK(parent = ibv_alloc_parent_domain(responder.context, &attr));
 }
@@ -45,6 +77,9 @@ void recipes_open(void)
 void recipes_close(void)
 {
 	CHECK_EQ(ibv_dealloc_pd(parent), 0);
+	CHECK_EQ(ibv_destroy_qp(spreader), 0);
+	CHECK_EQ(ibv_destroy_rwq_ind_table(table), 0);
+	CHECK_EQ(ibv_destroy_wq(work_queue), 0);
 	CHECK_EQ(ibv_free_dm(memory), 0);
 	CHECK_EQ(ibv_close_xrcd(domain), 0);
 	close_pair();
@@ -66,6 +101,9 @@ UNMAKE(qp, ibv_destroy_qp)
 UNMAKE(mr, ibv_dereg_mr)
 UNMAKE(mw, ibv_dealloc_mw)
 UNMAKE(dm, ibv_free_dm)
+UNMAKE(wq, ibv_destroy_wq)
+UNMAKE(table, ibv_destroy_rwq_ind_table)
+UNMAKE(flow, ibv_destroy_flow)
 
 /* Ends a recipe whose second step has returned @error. */
 static void *unless(int error, void *object, int (*unmake)(void *))
@@ -263,6 +301,18 @@ static void *make_mw(void)
 	return ibv_alloc_mw(responder.pd, IBV_MW_TYPE_2);
 }
 
+static void *make_raw_qp(void)
+{
+	return create_qp(responder.pd, IBV_QPT_RAW_PACKET);
+}
+
+static void *make_flow(void)
+{
+	struct rule rule = rule_for_tests(0);
+
+	return ibv_create_flow(spreader, &rule.attr);
+}
+
 #define RECIPE(name, kind) { #name, make_##name, unmake_##kind }
 
 const struct recipe recipes[] = {
@@ -285,5 +335,10 @@ const struct recipe recipes[] = {
 	RECIPE(dm, dm),
 	RECIPE(dm_mr, mr),
 	RECIPE(mw, mw),
+	RECIPE(raw_qp, qp),
+	RECIPE(wq, wq),
+	RECIPE(table, table),
+	RECIPE(spreader, qp),
+	RECIPE(flow, flow),
 	{},
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Makes each kind of RoCE object, on the fixture's responder. Those of raw Ethernet have no recipe. */
+/* Makes each kind of object, on the fixture's responder. */
 #ifndef RECIPES_H
 #define RECIPES_H
 
