@@ -9,14 +9,6 @@ GROUP=239.1.2.3
 # With this check on, UCX gets no IPv4 datagram through, on rdma_rxe either.
 export UCX_UD_VERBS_ETH_DGID_CHECK=n
 
-listening_on_tcp() {
-	prints LISTEN inside ns1 ss -Hltn
-}
-
-listening_on_cm() {
-	prints LISTEN inside ns1 rdma resource show cm_id
-}
-
 # carried BYTES COMMAND [ARG...]: rxe0 sends, and rxe1 receives, at least the command's payload.
 # That leaves nothing for TCP or shared memory to have carried.
 carried() {
@@ -69,12 +61,6 @@ qperf_test() {
 	grep -Eq 'bw += +[0-9.]*[1-9]' /tmp/report
 }
 
-uc_pingpong() {
-	serve ibv_uc_pingpong -c -n 50 -s 4096 -d rxe1 -g "$server_gid"
-	wait_until listening_on_tcp
-	call ibv_uc_pingpong -c -n 50 -s 4096 -d rxe0 -g "$client_gid" "$server_ipv4"
-}
-
 # The receiver exits once it has had every message.
 multicast_key() {
 	serve stdbuf -oL mckey -m "$GROUP" -b "$server_address" -C 10 -S 1000 >/tmp/receiver
@@ -111,7 +97,7 @@ check "fi_pingpong msg" carried $((30 << 16)) fabric -p verbs -e msg -S 65536
 check "fi_pingpong rdm" carried $((30 << 16)) fabric -p "verbs;ofi_rxm" -e rdm -S 65536
 check rstream carried 400000 rsockets
 check "qperf rc_bw" carried 400000 qperf_test rc_bw
-check ibv_uc_pingpong carried $((50 * 4096)) uc_pingpong
+check ibv_uc_pingpong carried $((50 * 4096)) pingpong ibv_uc_pingpong -n 50 -s 4096
 check mckey carried 10000 multicast_key
 check "ipv4 multicast with checked data" checked_multicast ipv4
 check "ipv6 multicast with checked data" checked_multicast ipv6

@@ -12,10 +12,6 @@ COMMON_COUNTERS=(sent_pkts rcvd_pkts duplicate_request out_of_seq_request rcvd_r
 OWN_COUNTERS=(drop_malformed drop_bad_opcode drop_bad_icrc drop_unknown_qp drop_qp_state
 	drop_bad_pkey drop_bad_qkey drop_bad_source drop_no_receive drop_backlog rcvd_cnp)
 
-no_devices() {
-	[ -z "$(ls "$DEVICES")" ]
-}
-
 on_new_network() {
 	ip -all netns delete
 	wait_until no_devices

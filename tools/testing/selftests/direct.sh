@@ -5,11 +5,6 @@
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
-example() {
-	equal "$(inside ns0 "$PROGRAMS/direct_example" rxe0 "$client_gid")" \
-		$'RC: 3200 messages, the index is now 2944\nraw: 3200 messages, the index is now 2944'
-}
-
 offered_only_by_our_provider() {
 	equal "$("$SELFTESTS/direct_version.py")" 1
 	equal "$(RDMAV_DRIVERS=rxe "$SELFTESTS/direct_version.py")" 0
@@ -24,7 +19,8 @@ not_offered_on_rdma_rxe() {
 
 rxe-pair up
 use_path namespaces ipv4
-check "the example in the manual" example
+check "the example in the manual" example direct \
+	$'RC: 3200 messages, the index is now 2944\nraw: 3200 messages, the index is now 2944'
 check offered_only_by_our_provider offered_only_by_our_provider
 last=submitting_fails_once_the_device_is_gone
 names=$("$PROGRAMS/direct" | grep -vx $last)

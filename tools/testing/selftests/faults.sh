@@ -43,10 +43,6 @@ stack() {
 	inside "ns$2" rdma link add "rxe$2" type rxe netdev "$netdev"
 }
 
-no_devices() {
-	[ -z "$(ls /sys/class/infiniband)" ]
-}
-
 stacked_netdevs() {
 	local family
 	ip -all netns delete
@@ -62,7 +58,7 @@ stacked_netdevs() {
 		traffic mixed ud
 	done
 	start_inside ns1 rping -s -V -C 3 -a "$server_ipv4"
-	wait_until prints LISTEN inside ns1 rdma resource show cm_id
+	wait_until listening_on_cm
 	inside ns0 rping -c -V -C 3 -a "$server_ipv4"
 	wait $!
 }

@@ -139,11 +139,11 @@ srp_stop() {
 }
 
 no_connections() {
-	! prints 'type RC' rdma resource show qp
+	prints_no 'type RC' rdma resource show qp
 }
 
 no_stuck_task() {
-	! prints '(^|[[:space:]])D' ps -e -o stat=
+	prints_no '(^|[[:space:]])D' ps -e -o stat=
 }
 
 connect() {

@@ -46,6 +46,12 @@ prints() {
 	output=$("${@:2}") && [[ $output =~ $1 ]]
 }
 
+# Like prints, but the command must succeed with no such output.
+prints_no() {
+	local output
+	output=$("${@:2}") && [[ ! $output =~ $1 ]]
+}
+
 # inside NAMESPACE COMMAND [ARG...]
 inside() {
 	timeout "$TIME_LIMIT" nsenter --net="/run/netns/$1" "${@:2}"
@@ -59,6 +65,10 @@ start_inside() {
 # counter DEVICE NAME
 counter() {
 	cat "/sys/class/infiniband/$1/ports/1/hw_counters/$2"
+}
+
+no_devices() {
+	prints '^$' ls /sys/class/infiniband
 }
 
 # address ipv4|ipv6 SIDE: as rxe-pair assigns them.
@@ -88,11 +98,12 @@ on_path() {
 
 # check_on_paths PROGRAM PATH...: each TEST() of a program, over each path such as "namespaces ipv4".
 check_on_paths() {
-	local program=$1 path name
+	local program=$1 path name names
 	shift
+	names=$("$PROGRAMS/$program")
 	for path; do
 		use_path "${path% *}" "${path#* }"
-		for name in $("$PROGRAMS/$program"); do
+		for name in $names; do
 			check "$path $name" on_path "$program" "$name"
 		done
 	done
@@ -103,6 +114,37 @@ traffic() {
 	start_inside "ns$server" "$PROGRAMS/traffic" -d "rxe$server" -g "$server_gid" "$@"
 	inside ns0 "$PROGRAMS/traffic" -d rxe0 -g "$client_gid" -c "$server_ipv4" "$@"
 	wait $!
+}
+
+listening_on_tcp() {
+	prints LISTEN inside "ns$server" ss -Hltn
+}
+
+listening_on_cm() {
+	prints LISTEN inside "ns$server" rdma resource show cm_id
+}
+
+# pingpong PROGRAM [OPTION]...: an ibv_*_pingpong over the chosen path. Both ends poll, so each gets
+# a CPU. Wrong data does not change the server's exit status.
+pingpong() {
+	start_inside "ns$server" taskset -c 1 "$@" -c -d "rxe$server" -g "$server_gid" >/tmp/server
+	wait_until listening_on_tcp
+	inside ns0 taskset -c 0 "$@" -c -d rxe0 -g "$client_gid" "$server_ipv4"
+	wait $!
+	prints_no 'invalid data' cat /tmp/server
+}
+
+# example NAME OUTPUT: the program in that page of the manual.
+example() {
+	local output
+	output=$(inside ns0 "$PROGRAMS/$1_example" rxe0 "$client_gid")
+	equal "$output" "$2"
+}
+
+# From now on, rxe-pair's link carries single wire packets.
+no_offloads() {
+	inside ns0 rxe-no-offloads veth0
+	inside ns1 rxe-no-offloads veth1
 }
 
 # impair NETDEV [NAMESPACE]
@@ -128,11 +170,9 @@ packets_lost() {
 
 # Impairs both directions of rxe-pair's link, one wire packet at a time.
 impair_pair() {
-	local side
-	for side in 0 1; do
-		inside ns$side rxe-no-offloads veth$side
-		impair veth$side ns$side
-	done
+	no_offloads
+	impair veth0 ns0
+	impair veth1 ns1
 }
 
 # losing COMMAND [ARG...]: fails unless that link loses packets meanwhile.

@@ -20,8 +20,7 @@ for family in ipv4 ipv6; do
 done
 
 # The wire suite shows that these settings yield single packets.
-inside ns0 rxe-no-offloads veth0
-inside ns1 rxe-no-offloads veth1
+no_offloads
 for family in ipv4 ipv6; do
 	use_path namespaces $family
 	for mtu in "${MTUS[@]}"; do

@@ -5,11 +5,6 @@
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
-example() {
-	equal "$(inside ns0 "$PROGRAMS/memory_example" rxe0 "$client_gid")" \
-		$'counter: 42\nread back: 42'
-}
-
 # A program must not be told of what its provider cannot do.
 advertised_only_to_our_provider() {
 	local news='max_num_tags|device memory|hca_core_clock'
@@ -25,5 +20,6 @@ for name in $names; do
 	check "$name" on_path memory "$name"
 done
 check advertised_only_to_our_provider advertised_only_to_our_provider
-check "the example in the manual" example
+check "the example in the manual" example memory \
+	$'counter: 42\nread back: 42'
 finish

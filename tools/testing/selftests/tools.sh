@@ -5,14 +5,6 @@
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
-listening_on_tcp() {
-	prints LISTEN inside "ns$server" ss -Hltn
-}
-
-listening_on_cm() {
-	prints LISTEN inside "ns$server" rdma resource show cm_id
-}
-
 devinfo() {
 	local report
 	report=$(inside ns0 ibv_devinfo -v -d rxe0)
@@ -21,13 +13,6 @@ devinfo() {
 	grep -E 'link_layer:\s+Ethernet' <<<"$report"
 	grep -F '::ffff:10.0.0.1, RoCE v2' <<<"$report"
 	grep -F 'fd00::1, RoCE v2' <<<"$report"
-}
-
-pingpong() {
-	start_inside "ns$server" "$@" -c -n 50 -d "rxe$server" -g "$server_gid"
-	wait_until listening_on_tcp
-	inside ns0 "$@" -c -n 50 -d rxe0 -g "$client_gid" "$server_ipv4"
-	wait $!
 }
 
 checked_rping() {
@@ -69,9 +54,9 @@ check ibv_devinfo devinfo
 for path in namespaces one_device; do
 	for family in ipv4 ipv6; do
 		use_path $path $family
-		check "$path $family ibv_rc_pingpong" pingpong ibv_rc_pingpong
-		check "$path $family ibv_rc_pingpong with events" pingpong ibv_rc_pingpong -e -N
-		check "$path $family ibv_ud_pingpong" pingpong ibv_ud_pingpong
+		check "$path $family ibv_rc_pingpong" pingpong ibv_rc_pingpong -n 50
+		check "$path $family ibv_rc_pingpong with events" pingpong ibv_rc_pingpong -n 50 -e -N
+		check "$path $family ibv_ud_pingpong" pingpong ibv_ud_pingpong -n 50
 		check "$path $family rping" checked_rping
 		check "$path $family ucmatose" cm_example ucmatose -c 4
 		check "$path $family udaddy" cm_example udaddy

@@ -13,8 +13,9 @@ watched() {
 }
 
 silent_unless_asked() {
-	refused inside ns0 ibv_rc_pingpong -d rxe0 -g "$client_gid" -r $((1 << 21))
-	refused prints refused dmesg
+	refused inside ns0 ibv_rc_pingpong -d rxe0 -g "$client_gid" -r $((1 << 21)) 2>/tmp/refusal
+	grep "Couldn't create" /tmp/refusal
+	prints_no refused dmesg
 }
 
 rxe-pair up

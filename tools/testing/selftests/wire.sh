@@ -14,8 +14,7 @@ captured_traffic() {
 }
 
 rxe-pair up
-inside ns0 rxe-no-offloads veth0
-inside ns1 rxe-no-offloads veth1
+no_offloads
 for family in ipv4 ipv6; do
 	use_path namespaces $family
 	check "capture $family" captured_traffic

@@ -5,14 +5,10 @@
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
-example() {
-	equal "$(inside ns0 "$PROGRAMS/xrc_example" rxe0 "$client_gid")" \
-		$'SRQ 0 got "first"\nSRQ 1 got "second"'
-}
-
 rxe-pair up
 check_on_paths xrc "namespaces ipv4" "one_device ipv6"
-check "the example in the manual" example
+check "the example in the manual" example xrc \
+	$'SRQ 0 got "first"\nSRQ 1 got "second"'
 
 impair_pair
 for family in ipv4 ipv6; do

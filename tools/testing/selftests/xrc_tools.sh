@@ -7,10 +7,6 @@
 
 CAPTURE=/tmp/capture.pcap
 
-listening() {
-	prints LISTEN inside ns1 ss -Hltn
-}
-
 # captured COMMAND [ARG...]: leaves the headers of its RoCE packets in $CAPTURE.
 captured() {
 	local tcpdump
@@ -41,7 +37,7 @@ xsrq_pingpong() {
 	local clients=3 client pids=()
 	start_inside ns1 ibv_xsrq_pingpong -d rxe1 -g "$server_gid" -n 20 -c "$clients" "$@"
 	pids+=($!)
-	wait_until listening
+	wait_until listening_on_tcp
 	for ((client = 0; client < clients; client++)); do
 		start_inside ns0 ibv_xsrq_pingpong -d rxe0 -g "$client_gid" -n 20 "$@" "$server_ipv4"
 		pids+=($!)
@@ -51,19 +47,12 @@ xsrq_pingpong() {
 	done
 }
 
-srq_pingpong() {
-	start_inside ns1 ibv_srq_pingpong -c -n 200 -d rxe1 -g "$server_gid" "$@"
-	wait_until listening
-	inside ns0 ibv_srq_pingpong -c -n 200 -d rxe0 -g "$client_gid" "$@" "$server_ipv4"
-	wait $!
-}
-
 # The latency tools poll at both ends, so each end gets a CPU.
 perftest() {
 	local options=("$@" -c XRC -F -n 50)
 	[[ $1 == *atomic* ]] || options+=(-s 5000)
 	start_inside ns1 taskset -c 1 "${options[@]}" -d rxe1 -x "$server_gid"
-	wait_until listening
+	wait_until listening_on_tcp
 	inside ns0 taskset -c 0 "${options[@]}" -d rxe0 -x "$client_gid" "$server_ipv4" | tee /tmp/report
 	wait $!
 	grep -Eq '^ *(8|5000) +50 +[0-9]' /tmp/report
@@ -74,7 +63,7 @@ fabric_pingpong() {
 	local command=(env FI_VERBS_PREFER_XRC=1 FI_OFI_RXM_USE_SRX=1 LD_LIBRARY_PATH=/opt/libfabric/lib
 		/opt/libfabric/fi_pingpong -p 'verbs;ofi_rxm' -e rdm -c -I 30 -S "$1")
 	start_inside ns1 taskset -c 1 "${command[@]}" -d rxe1-xrc
-	wait_until listening
+	wait_until listening_on_tcp
 	inside ns0 taskset -c 0 "${command[@]}" -d rxe0-xrc "$server_ipv4" | tee /tmp/report
 	wait $!
 	grep -Eq '^[0-9.]+[km]? +30 +=30 ' /tmp/report
@@ -89,15 +78,14 @@ rxe-pair up
 use_path namespaces ipv4
 check "ibv_xsrq_pingpong with three clients" over_xrc xsrq_pingpong
 check "ibv_xsrq_pingpong with events" over_xrc xsrq_pingpong -e
-check ibv_srq_pingpong srq_pingpong
-check "ibv_srq_pingpong with events" srq_pingpong -e
+check ibv_srq_pingpong pingpong ibv_srq_pingpong -n 200
+check "ibv_srq_pingpong with events" pingpong ibv_srq_pingpong -n 200 -e
 for tool in ib_{send,write,read,atomic}_{bw,lat}; do
 	check "$tool -c XRC" over_xrc perftest "$tool"
 done
 check "fi_pingpong, eager" over_xrc fabric_pingpong 1024
 check "fi_pingpong, rendezvous" over_xrc fabric_pingpong 262144
 
-inside ns0 rxe-no-offloads veth0
-inside ns1 rxe-no-offloads veth1
+no_offloads
 check tshark dissected
 finish

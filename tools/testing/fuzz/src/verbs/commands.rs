@@ -7,6 +7,7 @@
 //! entries, in order, through every command, whether that succeeds or not.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kernel::alloc::FAIL_AFTER;
 use kernel::prelude::*;
@@ -139,7 +140,12 @@ struct Session<'a> {
 }
 
 pub(crate) fn fuzz(input: &mut Input<'_>) {
-    _ = try_fuzz(input);
+    static INPUTS_WITHOUT_QUEUES: AtomicU32 = AtomicU32::new(0);
+    // Creation may refuse an input, but if it refused all, nothing would be tested.
+    match try_fuzz(input) {
+        Ok(()) => INPUTS_WITHOUT_QUEUES.store(0, Relaxed),
+        Err(_) => assert!(INPUTS_WITHOUT_QUEUES.fetch_add(1, Relaxed) < 10_000),
+    }
 }
 
 fn try_fuzz(input: &mut Input<'_>) -> Result {

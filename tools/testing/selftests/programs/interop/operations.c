@@ -154,6 +154,7 @@ static void atomic_write(void)
 	expect_arrival(8);
 }
 
+/* rdma_rxe never lets this finish. The script checks why. */
 static void flush(uint8_t level)
 {
 	post(IBV_WR_RDMA_WRITE, end.peer.rkey);

@@ -83,7 +83,7 @@ TEST(path_mtu_above_that_of_the_receivers_interface)
 
 TEST(firewall_on_the_port)
 {
-	uint64_t received;
+	uint64_t received, probes;
 
 	settings.timeout = 24; /* Long enough to look at the QP meanwhile. */
 	connect_pair();
@@ -91,12 +91,13 @@ TEST(firewall_on_the_port)
 	    "protocol ip u32 match ip protocol 17 0xff match ip dport 4791 0xffff action drop");
 	RUN("ping -c 1 -w 30 10.0.0.2");
 	received = counter(&responder, "rcvd_pkts");
+	probes = counter(&requester, "sent_probes");
 	post(1, IBV_WR_RDMA_READ, 100);
 	EXPECT_LINE(resource_of(&requester), "sq_waits_for reply .*sq_started 1 .*unacked_psn %u ",
 		    requester.self.psn);
 	EXPECT_LINE(TRACE, "rxe_rs_retransmit: rxe0 qp=%u psn=%u cause=probe", requester.self.qpn,
 		    requester.self.psn);
-	EXPECT_LINE(statistic_of(&requester), "sent_probes [1-9]");
+	WAIT_UNTIL(counter(&requester, "sent_probes") > probes);
 	CHECK_EQ(counter(&responder, "rcvd_pkts"), received);
 	move_to(&requester, IBV_QPS_RESET);
 

@@ -29,7 +29,9 @@ TEST(resource_lists_each_kind_of_object)
 	open_raw_pair();
 	post_receive(&responder, 0, 100);
 	EXPECT_LINE(resource_of(&responder), "type RAW_PACKET .*sq_queued 0 .*rq_queued 1");
-	RUN("for kind in qp cq srq mr pd ctx; do rdma -dd -j resource show $kind || exit; done");
+	for (const char *const *kind = (const char *[]){ "qp", "cq", "srq", "mr", "pd", "ctx", NULL };
+	     *kind; kind++)
+		EXPECT_LINE(FORMAT("rdma -dd -j resource show %s", *kind), "\"pid\":%d,", getpid());
 }
 
 static void expect_in_set(const struct endpoint *end, int sends, int frames)

@@ -373,9 +373,10 @@ impl World {
     }
 
     fn faults(&self) -> Faults {
-        let timeout = ack_timeout(self.scenario.config.attributes.timeout).unwrap_or(0);
+        let timeout = ack_timeout(self.scenario.config.attributes.timeout);
         let stalled = |node: &Node| {
-            node.model.outstanding() > 0 && self.now - node.last_completion > PATIENCE * timeout
+            let silence = self.now - node.last_completion;
+            node.model.outstanding() > 0 && timeout.is_some_and(|time| silence > PATIENCE * time)
         };
         if self.nodes.iter().any(stalled) {
             Faults::default()
