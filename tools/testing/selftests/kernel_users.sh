@@ -57,6 +57,8 @@ nvme_disconnect() {
 }
 
 nvme_stop() {
+	# This ends the listener. nvmet would end it under a lock that lockdep finds out of order.
+	[ ! -e /sys/class/infiniband/rxe0 ] || rdma link delete rxe0
 	rm "$NVMET"/ports/1/subsystems/test
 	rmdir "$NVMET"/ports/1 "$NVMET"/subsystems/test{/namespaces/1,}
 }
