@@ -81,6 +81,7 @@ pub(crate) struct Placement {
     bulk: Racy<bool>,
     /// Other queue pairs of the device are sending bulk too.
     crowded: Racy<bool>,
+    /// The last message that arrived was a long one.
     bulk_arrived: Racy<bool>,
     streaming: Racy<bool>,
     polling: Racy<bool>,
@@ -143,6 +144,11 @@ impl Placement {
         self.bulk.store(bulk);
     }
 
+    /// Notes that a message with `len` bytes of payload has arrived whole.
+    pub(super) fn note_message(&self, len: usize) {
+        self.bulk_arrived.store(len >= BULK);
+    }
+
     /// The CPU that responses should go to, if it is not this one.
     pub(super) fn for_responses(&self) -> Option<Cpu> {
         let home = self.bulk.load().then(|| Cpu(self.posting_cpu.load()));
@@ -154,9 +160,8 @@ impl Placement {
         let here = Cpu::current();
         self.arrival_cpu.store(here.0);
         self.peer_spoke.store(true);
-        // A long message starts with a short batch, because its first packet has longer headers.
+        // A long message starts with a short batch, and without GRO it has nothing else.
         let bulk = len >= BULK || self.bulk_arrived.load();
-        self.bulk_arrived.store(len >= BULK);
         (bulk && !arrivals.joins(here.0))
             .then(|| here.other(qp.get()))
             .flatten()

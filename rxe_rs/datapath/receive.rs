@@ -82,6 +82,8 @@ pub(crate) struct ReceiveSide {
     tags: Option<Arc<TagLink>>,
     /// A long READ is being answered.
     reading_bulk: bool,
+    /// How much payload of the message in progress has arrived.
+    arrived: u32,
 }
 
 impl ReceiveSide {
@@ -100,6 +102,7 @@ impl ReceiveSide {
             source,
             buffers,
             reading_bulk: false,
+            arrived: 0,
         }
     }
 
@@ -162,6 +165,13 @@ impl Side for ReceiveSide {
             }
             // A reply that waits for memory holds back the next packet, not the one it answers.
             unless_stalled(&host)?;
+            if header.psn == self.responder.expected_psn() {
+                self.arrived = self.arrived.saturating_add(header.payload_len);
+                if header.opcode.position.ends() {
+                    qp.placement
+                        .note_message(core::mem::take(&mut self.arrived) as usize);
+                }
+            }
             self.responder.handle(header, payload, &mut host);
             unless_stalled(&host)?;
             let is_bulk_read =
