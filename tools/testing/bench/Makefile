@@ -11,8 +11,8 @@ all: $(OUT)/ping_pong $(OUT)/scale $(OUT)/tag_latency $(OUT)/direct_rate $(OUT)/
 include ../direct.mk
 
 $(OUT)/tag_latency: ../selftests/programs/endpoint.c
-$(OUT)/direct_rate: $(addprefix ../selftests/programs/,endpoint.c semantics/fixture.c raw/frames.c) \
-	$(TOP)/include/infiniband/rxedv.h | $(LIBRXEDV)
+$(OUT)/direct_rate: $(addprefix ../selftests/programs/,endpoint.c fixture/fixture.c fixture/frames.c \
+	fixture/raw_pair.c) $(TOP)/include/infiniband/rxedv.h | $(LIBRXEDV)
 $(OUT)/direct_rate: LDLIBS := $(LIBRXEDV)
 
 $(OUT)/%: %.c bench.h $(wildcard ../selftests/programs/*.h ../selftests/programs/*/*.h) Makefile

@@ -12,7 +12,7 @@
 #include <netpacket/packet.h>
 
 #include "bench.h"
-#include "raw/frames.h"
+#include "fixture/raw_pair.h"
 
 #define SIZE 64
 #define BATCH 32

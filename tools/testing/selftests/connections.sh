@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# Connection management. Most of the tests are in programs/cm.
+# Connection management. Most of the tests are in programs/connections.
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 

@@ -134,6 +134,26 @@ pingpong() {
 	prints_no 'invalid data' cat /tmp/server
 }
 
+# perftest TOOL tcp|cm [OPTION]...
+# The latency tools poll at both ends, so each end gets a CPU.
+perftest() {
+	local options=("$1" -F -n 50 "${@:3}") target=$server_ipv4 server_options=() client_options=()
+	[[ $1 == *atomic* ]] || options+=(-s 5000)
+	if [ "$2" = cm ]; then
+		options+=(-R)
+		[ "$family" = ipv4 ] || options+=(--ipv6-addr)
+		target=$server_address
+	else
+		server_options=(-x "$server_gid") client_options=(-x "$client_gid")
+	fi
+	start_inside "ns$server" taskset -c 1 "${options[@]}" -d "rxe$server" "${server_options[@]}"
+	wait_until "listening_on_$2"
+	inside ns0 taskset -c 0 "${options[@]}" -d rxe0 "${client_options[@]}" "$target" |
+		tee /tmp/report
+	wait $!
+	grep -Eq '^ *(8|5000) +50 +[0-9]' /tmp/report
+}
+
 # example NAME OUTPUT: the program in that page of the manual.
 example() {
 	local output

@@ -20,7 +20,7 @@ nothing_is_left_of_rules() {
 	equal "$(promiscuity 0) $(promiscuity 1)" "0 0"
 }
 
-perftest() {
+raw_bandwidth() {
 	local before options=(-F -s 64 -f 0)
 	before=$(counter rxe1 rcvd_frames)
 	start_inside ns1 raw_ethernet_bw "${options[@]}" -d rxe1 --server -D 60 \
@@ -65,7 +65,7 @@ for name in $names; do
 	check "$name" on_path raw "$name"
 done
 check nothing_is_left_of_rules nothing_is_left_of_rules
-check raw_ethernet_bw perftest
+check raw_ethernet_bw raw_bandwidth
 rxe-pair down
 
 check "deleting the netdev under traffic" flooded ip -n ns0 link delete veth0

@@ -30,25 +30,6 @@ cm_example() {
 	wait $!
 }
 
-# perftest TOOL tcp|cm. The latency tools poll at both ends, so each end gets a CPU.
-perftest() {
-	local options=("$1" -F -n 50) target=$server_ipv4 server_options=() client_options=()
-	[[ $1 == *atomic* ]] || options+=(-s 5000)
-	if [ "$2" = cm ]; then
-		options+=(-R)
-		[ "$family" = ipv4 ] || options+=(--ipv6-addr)
-		target=$server_address
-	else
-		server_options=(-x "$server_gid") client_options=(-x "$client_gid")
-	fi
-	start_inside "ns$server" taskset -c 1 "${options[@]}" -d "rxe$server" "${server_options[@]}"
-	wait_until "listening_on_$2"
-	inside ns0 taskset -c 0 "${options[@]}" -d rxe0 "${client_options[@]}" "$target" |
-		tee /tmp/report
-	wait $!
-	grep -Eq '^ *(8|5000) +50 +[0-9]' /tmp/report
-}
-
 rxe-pair up
 check ibv_devinfo devinfo
 for path in namespaces one_device; do

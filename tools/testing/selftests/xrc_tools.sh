@@ -47,17 +47,6 @@ xsrq_pingpong() {
 	done
 }
 
-# The latency tools poll at both ends, so each end gets a CPU.
-perftest() {
-	local options=("$@" -c XRC -F -n 50)
-	[[ $1 == *atomic* ]] || options+=(-s 5000)
-	start_inside ns1 taskset -c 1 "${options[@]}" -d rxe1 -x "$server_gid"
-	wait_until listening_on_tcp
-	inside ns0 taskset -c 0 "${options[@]}" -d rxe0 -x "$client_gid" "$server_ipv4" | tee /tmp/report
-	wait $!
-	grep -Eq '^ *(8|5000) +50 +[0-9]' /tmp/report
-}
-
 # libfabric connects its XRC QPs through rdma_cm.
 fabric_pingpong() {
 	local command=(env FI_VERBS_PREFER_XRC=1 FI_OFI_RXM_USE_SRX=1 LD_LIBRARY_PATH=/opt/libfabric/lib
@@ -81,7 +70,7 @@ check "ibv_xsrq_pingpong with events" over_xrc xsrq_pingpong -e
 check ibv_srq_pingpong pingpong ibv_srq_pingpong -n 200
 check "ibv_srq_pingpong with events" pingpong ibv_srq_pingpong -n 200 -e
 for tool in ib_{send,write,read,atomic}_{bw,lat}; do
-	check "$tool -c XRC" over_xrc perftest "$tool"
+	check "$tool -c XRC" over_xrc perftest "$tool" tcp -c XRC
 done
 check "fi_pingpong, eager" over_xrc fabric_pingpong 1024
 check "fi_pingpong, rendezvous" over_xrc fabric_pingpong 262144

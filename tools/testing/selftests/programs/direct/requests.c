@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Requests that a program writes into the rings itself. */
 #include "../random.h"
-#include "../xrc/inbox.h"
+#include "../fixture/inbox.h"
 #include "rings.h"
 
 static void run(struct rxe_rs_wqe wqe, enum ibv_wc_opcode opcode)

@@ -5,7 +5,7 @@
 
 #include <infiniband/rxedv.h>
 
-#include "../raw/frames.h"
+#include "../fixture/raw_pair.h"
 
 struct rxedv_qp rings_of(const struct endpoint *end);
 struct rxedv_ring ring_of(const struct queue *queue);

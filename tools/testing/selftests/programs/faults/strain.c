@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include "../random.h"
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 
 #define MIB (1u << 20)
 #define LARGEST_MESSAGE (1u << 31)

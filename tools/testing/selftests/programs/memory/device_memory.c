@@ -2,7 +2,7 @@
 /* Device memory, and importing it and other objects. */
 #include <sys/wait.h>
 
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 
 static struct ibv_dm *allocate(struct endpoint *end, size_t size)
 {

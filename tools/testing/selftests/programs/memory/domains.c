@@ -2,7 +2,7 @@
 /* Parent and thread domains. */
 #include <rdma/ib_user_ioctl_verbs.h>
 
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 
 /* The values of enum rxe_rs_resource. */
 enum { SQ = 1, RQ, SRQ, CQ };

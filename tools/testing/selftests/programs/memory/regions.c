@@ -2,7 +2,7 @@
 /* Re-registration. */
 #include <sys/mman.h>
 
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 
 #define PAGE 4096
 

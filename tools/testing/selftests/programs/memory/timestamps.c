@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Completion timestamps. */
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 
 static uint64_t device_clock(void)
 {

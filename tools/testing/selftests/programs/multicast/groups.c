@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 
 #include "../random.h"
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 
 #define MULTICAST_QPN 0xffffff
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <dlfcn.h>
 
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 
 /* Prints the library that drives the device, after showing that it can. */
 TEST(identify)

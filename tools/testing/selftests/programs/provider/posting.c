@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 
 static struct ibv_qp_ex *begin_send(uint64_t id)
 {

@@ -2,7 +2,7 @@
 /* Sending and receiving frames, and how each fails. */
 #include <sched.h>
 
-#include "frames.h"
+#include "../fixture/raw_pair.h"
 
 static void expect_working_link(void)
 {

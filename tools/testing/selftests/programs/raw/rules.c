@@ -5,7 +5,7 @@
 #include <netinet/udp.h>
 #include <sys/ioctl.h>
 
-#include "frames.h"
+#include "../fixture/raw_pair.h"
 
 #define PORT 7000
 

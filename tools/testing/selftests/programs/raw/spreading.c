@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Work queues, indirection tables and RSS. */
-#include "frames.h"
+#include "../fixture/raw_pair.h"
 
 #define LOG_QUEUES 6
 #define QUEUES (1 << LOG_QUEUES)

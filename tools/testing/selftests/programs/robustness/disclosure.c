@@ -8,7 +8,7 @@
 #include <stdarg.h>
 #include <sys/syscall.h>
 
-#include "forge.h"
+#include "victim.h"
 #include "recipes.h"
 #include "stream.h"
 

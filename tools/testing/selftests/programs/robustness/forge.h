@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Packets made by hand, with valid ICRCs, and QPs on the second site that believe their sender. */
+/* Packets made by hand, with valid ICRCs. */
 #ifndef FORGE_H
 #define FORGE_H
 
-#include "target.h"
+#include "../fixture/fixture.h"
 
 #define BTH_SIZE 12
 #define PATH_MTU 256
-/* A victim's region, which has as many unregistered bytes before and after it. */
-#define REGION_SIZE 8192
+/* No QP of the first site has this number, so answers go nowhere. */
+#define SILENT_QPN 0xabcdef
+
+enum service { SERVICE_RC = 0x00, SERVICE_UC = 0x20, SERVICE_UD = 0x60, SERVICE_XRC = 0xa0 };
 
 /* The low five bits of an opcode. */
 enum operation {
@@ -18,6 +20,9 @@ enum operation {
 	RESPONSE_ONLY, ACKNOWLEDGE, ATOMIC_ACKNOWLEDGE, COMPARE_SWAP, FETCH_ADD,
 	SEND_LAST_INVALIDATE = 0x16, SEND_ONLY_INVALIDATE, FLUSH = 0x1c, ATOMIC_WRITE, OPERATIONS = 0x20,
 };
+
+#define ONE_OF(operation, ...) \
+	(!!memchr((uint8_t[]){ __VA_ARGS__ }, operation, sizeof((uint8_t[]){ __VA_ARGS__ })))
 
 struct fields {
 	uint8_t opcode, syndrome;
@@ -31,13 +36,6 @@ struct packet {
 	size_t size, headers;
 };
 
-void victim_open(struct target *victim, enum transport transport);
-/* Makes it as good as new, with receives posted and its region zero. */
-void victim_revive(struct target *victim);
-void expect_guards_intact(const struct target *victim);
-
-/* A packet that the victim would take first: 8 bytes, or a path MTU, at the start of its region. */
-struct fields plausible(const struct target *victim, enum operation operation);
 void build(struct packet *packet, const struct fields *fields);
 
 /* A raw socket in the current namespace, for packets to this GID. */

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 
-#include "forge.h"
+#include "victim.h"
 
 static const struct {
 	enum operation operation;

@@ -4,8 +4,8 @@
 #include <infiniband/tm_types.h>
 
 #include "../random.h"
-#include "../xrc/inbox.h"
-#include "forge.h"
+#include "../fixture/inbox.h"
+#include "victim.h"
 #include "stream.h"
 
 #define PACKETS_PER_LIFE 12

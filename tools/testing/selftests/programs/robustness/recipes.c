@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 
-#include "../raw/frames.h"
-#include "../xrc/inbox.h"
+#include "../fixture/raw_pair.h"
+#include "../fixture/inbox.h"
 #include "recipes.h"
 
 #define DEPTH 100

@@ -3,7 +3,7 @@
 
 #include "../random.h"
 #include "../tagged.h"
-#include "../xrc/inbox.h"
+#include "../fixture/inbox.h"
 #include "stream.h"
 
 /* Both buffers: the same constant pool, a slot for each transfer, its headers, and a counter. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "../tagged.h"
-#include "../xrc/inbox.h"
+#include "../fixture/inbox.h"
 #include "target.h"
 
 const char *const transport_names[TRANSPORTS] = { "RC", "on demand", "UC", "UD", "XRC", "tagged" };

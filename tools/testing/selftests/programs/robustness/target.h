@@ -3,7 +3,7 @@
 #ifndef TARGET_H
 #define TARGET_H
 
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 
 enum transport { RC, ON_DEMAND, UC, UD, XRC, TAGGED, TRANSPORTS };
 

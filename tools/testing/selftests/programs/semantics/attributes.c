@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Attributes: bad ones are refused and change nothing, and queries tell the truth. */
-#include "fixture.h"
+#include "../fixture/fixture.h"
 
 static struct ibv_qp_attr attr;
 static int mask;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Completion queues and their events. */
-#include "fixture.h"
+#include "../fixture/fixture.h"
 
 static void expect_notification(void)
 {

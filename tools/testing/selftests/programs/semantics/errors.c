@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Requests that must fail: with the right status, and without touching memory. */
-#include "fixture.h"
+#include "../fixture/fixture.h"
 
 static const enum ibv_wr_opcode remote_opcodes[] = {
 	IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD,

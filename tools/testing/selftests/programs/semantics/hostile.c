@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 #include "../random.h"
-#include "fixture.h"
+#include "../fixture/fixture.h"
 
 #define RINGS 8 /* Two work queues and two CQs at each end. */
 

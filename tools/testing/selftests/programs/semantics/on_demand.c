@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "../random.h"
-#include "fixture.h"
+#include "../fixture/fixture.h"
 
 #define SIZE (300 * 1024 + 3)
 

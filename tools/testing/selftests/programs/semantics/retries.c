@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Timers, retry counts and ordering. Only lower bounds on time are asserted. */
-#include "fixture.h"
+#include "../fixture/fixture.h"
 
 TEST(rnr_retries_until_a_receive_is_posted)
 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Basic shared receive queues. */
-#include "fixture.h"
+#include "../fixture/fixture.h"
 
 #define SLOT 4096
 

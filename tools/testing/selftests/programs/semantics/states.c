@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The QP state machine. */
-#include "fixture.h"
+#include "../fixture/fixture.h"
 
 static bool is_allowed(enum ibv_qp_state from, enum ibv_qp_state to)
 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Short requests in quick succession, which the driver takes to another CPU and polls for. */
-#include "fixture.h"
+#include "../fixture/fixture.h"
 
 /* The pauses straddle the moment when polling stops, where a doorbell could be lost. */
 TEST(no_request_of_a_stream_is_missed)

@@ -3,7 +3,7 @@
 #ifndef TAGS_FIXTURE_H
 #define TAGS_FIXTURE_H
 
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 #include "../tagged.h"
 
 #define EXACT (~0ull)

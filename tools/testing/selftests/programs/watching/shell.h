@@ -3,7 +3,7 @@
 #ifndef SHELL_H
 #define SHELL_H
 
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 
 #define TRACE "cat /sys/kernel/tracing/trace"
 #define LOG "dmesg"

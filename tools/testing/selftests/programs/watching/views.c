@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* rdma resource, rdma statistic, the tracepoints and dynamic debug. */
-#include "../raw/frames.h"
-#include "../xrc/inbox.h"
+#include "../fixture/raw_pair.h"
+#include "../fixture/inbox.h"
 #include "shell.h"
 
 TEST(resource_shows_what_is_queued)

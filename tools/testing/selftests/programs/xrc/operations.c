@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What XRC delivers. */
 #include "../random.h"
-#include "inbox.h"
+#include "../fixture/inbox.h"
 
 #define IMMEDIATE 0x01020304
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What XRC must not deliver. xrc_packets.py has the cases that no proper initiator produces. */
-#include "inbox.h"
+#include "../fixture/inbox.h"
 
 static struct ibv_xrcd *domain;
 /* A proper SRQ, whose memory and rkey the refused requests use. */

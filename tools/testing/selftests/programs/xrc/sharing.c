@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 
 #include "../random.h"
-#include "inbox.h"
+#include "../fixture/inbox.h"
 
 #define PROCESSES 4
 /* Each round has a message for each process. Process 0, which made the target, leaves halfway. */

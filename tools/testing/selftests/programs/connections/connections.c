@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 
 #include "../random.h"
-#include "../semantics/fixture.h"
+#include "../fixture/fixture.h"
 
 #define PORT "7471"
 #define REQUEST_DATA 56
