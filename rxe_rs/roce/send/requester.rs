@@ -140,10 +140,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
         let mut header = Header::new(opcode, attributes.peer, self.window.psn(packet));
         header.target = request.target.skip(offset);
-        // Nobody checks the key of an empty READ (C9-88), but rdma_rxe answers a repeated one only
-        // if it is zero.
-        if operation == Operation::Read && request.target.len == 0 {
-            header.target.key = Key(0);
+        // Nobody checks the key of an empty READ (C9-88), but rdma_rxe fails the connection if one
+        // with a key of zero is repeated, as a probe may do.
+        if operation == Operation::Read && request.target.len == 0 && request.target.key == Key(0) {
+            header.target.key = Key(1);
         }
         if needs_reply && !ends {
             header.target.len =

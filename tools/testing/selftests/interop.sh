@@ -51,10 +51,11 @@ captured_exchange() {
 }
 
 # One operation at a time: under loss, rdma_rxe fails a mix of them even against itself.
+# Nor can it answer an empty READ a second time.
 lossy_exchange() {
 	local lost
 	lost=$(packets_lost "")
-	exchange -t 15 "${EACH_OPERATION[@]}"
+	exchange -t 15 "${EACH_OPERATION[@]/read/read_nonempty}"
 	[ "$(packets_lost "")" -gt "$lost" ]
 }
 

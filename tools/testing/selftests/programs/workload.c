@@ -25,6 +25,7 @@ const struct workload workloads[] = {
 	{ "ud_inline", IBV_QPT_UD, SENDS, SIZES_INLINE, 16, 1 },
 	{ "uc_send", IBV_QPT_UC, SENDS, SIZES_EDGES, EDGES, 1 },
 	{ "uc_write", IBV_QPT_UC, WRITES, SIZES_EDGES, EDGES, 1 },
+	{ "read_nonempty", IBV_QPT_RC, ONLY(RDMA_READ), SIZES_NONEMPTY_EDGES, EDGES - 1, 1 },
 	{},
 };
 
@@ -44,6 +45,8 @@ static uint32_t choose_size(enum sizes sizes, unsigned int index, uint32_t mtu, 
 	switch (sizes) {
 	case SIZES_EDGES:
 		return edges[index % EDGES];
+	case SIZES_NONEMPTY_EDGES:
+		return edges[1 + index % (EDGES - 1)];
 	case SIZES_RANDOM:
 		return random_below(random, 24 * mtu);
 	case SIZES_INLINE:

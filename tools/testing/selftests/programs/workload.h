@@ -10,6 +10,7 @@
 
 enum sizes {
 	SIZES_EDGES, /* Around zero, the pad and the multiples of the MTU. */
+	SIZES_NONEMPTY_EDGES,
 	SIZES_RANDOM,
 	SIZES_INLINE,
 	SIZES_SMALL,

@@ -44,8 +44,19 @@ fn a_read_takes_a_psn_for_each_response() {
          post 2 read len=0
          post 3 send
          > READ 0 at=4000 len=513
-         > READ 3 at=0 key=0 len=0
+         > READ 3 at=0 len=0
          > SEND_ONLY 4 data=0+8",
+    );
+}
+
+#[test]
+fn an_empty_read_never_has_a_key_of_zero() {
+    play(
+        RELIABLE,
+        "post 1 read key=0 len=0
+         post 2 read key=0 len=1
+         > READ 0 at=0 len=0
+         > READ 1 at=0 key=0 len=1",
     );
 }
 
@@ -121,10 +132,10 @@ fn max_rd_atomic_holds_requests_back_and_counts_a_repeat_once() {
          post 2 compare_swap operand=1 compare=2
          post 3 read
          post 4 send buf=100
-         > READ 0 at=0 key=0 len=0
+         > READ 0 at=0 len=0
          > COMPARE_SWAP 1 at=0 operand=1 compare=2
          < ACK 0 nak=sequence
-         > READ 0 at=0 key=0 len=0
+         > READ 0 at=0 len=0
          > COMPARE_SWAP 1 at=0 operand=1 compare=2
          < RESPONSE_ONLY 0
          = send 1 Success

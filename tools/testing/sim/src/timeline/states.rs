@@ -62,7 +62,7 @@ fn a_drain_does_not_start_a_request_that_was_held_back() {
         RELIABLE,
         "post 1 read len=0
          post 2 send fenced
-         > READ 0 at=0 key=0 len=0
+         > READ 0 at=0 len=0
          state SendDrain announce
          < RESPONSE_ONLY 0
          = send 1 Success
