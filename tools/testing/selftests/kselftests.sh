@@ -14,7 +14,7 @@ install_module() {
 	local release modules
 	release=$(uname -r) modules=/lib/modules/$(uname -r)
 	mkdir -p "/tmp/root$modules"
-	cp "$RXE_MODULE" "/tmp/root$modules/"
+	cp "$RXE_MODULE" "$modules"/modules.builtin* "/tmp/root$modules/"
 	modprobe --show-depends -a rdma_rxe rdma_ucm tun veth dummy |
 		awk '$1 == "insmod" && !/rdma_rxe/ { print $2 }' | sort -u | xargs cp -t "/tmp/root$modules"
 	depmod -b /tmp/root "$release" 2>/dev/null
