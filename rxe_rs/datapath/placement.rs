@@ -144,9 +144,8 @@ impl Placement {
         self.bulk.store(bulk);
     }
 
-    /// Notes that a message with `len` bytes of payload has arrived whole.
-    pub(super) fn note_message(&self, len: usize) {
-        self.bulk_arrived.store(len >= BULK);
+    pub(super) fn note_last_message(&self, len: u32) {
+        self.bulk_arrived.store(len as usize >= BULK);
     }
 
     /// The CPU that responses should go to, if it is not this one.

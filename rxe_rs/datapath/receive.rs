@@ -82,8 +82,6 @@ pub(crate) struct ReceiveSide {
     tags: Option<Arc<TagLink>>,
     /// A long READ is being answered.
     reading_bulk: bool,
-    /// How much payload of the message in progress has arrived.
-    arrived: u32,
 }
 
 impl ReceiveSide {
@@ -102,7 +100,6 @@ impl ReceiveSide {
             source,
             buffers,
             reading_bulk: false,
-            arrived: 0,
         }
     }
 
@@ -165,13 +162,6 @@ impl Side for ReceiveSide {
             }
             // A reply that waits for memory holds back the next packet, not the one it answers.
             unless_stalled(&host)?;
-            if header.psn == self.responder.expected_psn() {
-                self.arrived = self.arrived.saturating_add(header.payload_len);
-                if header.opcode.position.ends() {
-                    qp.placement
-                        .note_message(core::mem::take(&mut self.arrived) as usize);
-                }
-            }
             self.responder.handle(header, payload, &mut host);
             unless_stalled(&host)?;
             let is_bulk_read =
@@ -184,6 +174,8 @@ impl Side for ReceiveSide {
             }
             ControlFlow::Continue(())
         });
+        qp.placement
+            .note_last_message(self.responder.last_message_len());
         let next = self
             .responder
             .poll(if cpu.is_some() { 0 } else { budget }, &mut host);

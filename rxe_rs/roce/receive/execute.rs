@@ -90,6 +90,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         self.message = (!position.ends()).then_some(message);
         if position.ends() {
             self.msn = self.msn.wrapping_add(1);
+            self.last_message_len = message.received;
             if operation == Operation::Send || header.opcode.extra == Extra::Immediate {
                 self.deliver(header, message.received, host);
             }

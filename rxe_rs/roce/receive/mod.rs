@@ -129,6 +129,7 @@ pub(crate) struct Responder<S> {
     /// Counts the messages that were carried out.
     msn: u32,
     message: Option<Message>,
+    last_message_len: u32,
     receive: Option<Receive>,
     /// What the completion of the receive in use will say, if its message arrives whole.
     tagging: Tagging,
@@ -153,6 +154,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             expected: Psn::default(),
             msn: 0,
             message: None,
+            last_message_len: 0,
             receive: None,
             tagging: Tagging::None,
             success: Status::Success,
@@ -167,7 +169,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
 
     /// Forgets everything in progress. The next request has `psn`.
     pub(crate) fn restart(&mut self, psn: Psn) {
-        (self.expected, self.msn) = (psn, 0);
+        (self.expected, self.msn, self.last_message_len) = (psn, 0, 0);
         (self.message, self.receive, self.ack, self.doom) = (None, None, None, None);
         (self.naked, self.established, self.flushed) = (false, false, false);
         (self.tagging, self.success) = (Tagging::None, Status::Success);
@@ -189,6 +191,11 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
 
     pub(crate) fn expected_psn(&self) -> Psn {
         self.expected
+    }
+
+    /// The payload of the last message that was carried out, in bytes.
+    pub(crate) fn last_message_len(&self) -> u32 {
+        self.last_message_len
     }
 
     /// Takes a request packet. The caller polls after the last of a burst.
