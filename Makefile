@@ -78,7 +78,7 @@ PACKETS := 1000000
 DURATION := 1800
 
 test-teardown:
-	@$(FULL_SIZE) '^teardown' TEARDOWN_ROUNDS=$(ROUNDS) NETWORK_ROUNDS=$(ROUNDS) SEED=$(or $(SEED),1)
+	@$(FULL_SIZE) '^teardown' TEARDOWN_ROUNDS=$(ROUNDS) SEED=$(or $(SEED),1)
 
 test-flood:
 	@$(FULL_SIZE) '^packets' FLOOD_PACKETS=$(PACKETS) SEED=$(or $(SEED),1)

@@ -21,6 +21,8 @@ $(OUT)/operations: $(call objects,endpoint.c control.c interop/*.c)
 $(foreach suite,$(SUITES),$(eval $(OUT)/$(suite): $(call objects,$(suite)/*.c fixture/*.c endpoint.c)))
 $(EXAMPLES): $(OUT)/%: $(OUT)/objects/%.o
 $(OUT)/connections: LDLIBS := -lrdmacm
+$(OUT)/robustness: LDLIBS := -lnl-route-3 -lnl-3
+$(call objects,robustness/host.c): CFLAGS += -isystem /usr/include/libnl3
 $(OUT)/direct $(OUT)/direct_example: LDLIBS := $(LIBRXEDV)
 $(OUT)/direct $(OUT)/direct_example: | $(LIBRXEDV)
 $(PROGRAMS):

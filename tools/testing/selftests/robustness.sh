@@ -7,7 +7,7 @@
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
-export SEED=1 TEARDOWN_ROUNDS=12 NETWORK_ROUNDS=1 FLOOD_PACKETS=2000 SOAK_SECONDS=2 EXHAUST=''
+export SEED=1 TEARDOWN_ROUNDS=12 FLOOD_PACKETS=2000 SOAK_SECONDS=2 EXHAUST=''
 if [ $# -gt 1 ]; then
 	export "${@:2}"
 	TIME_LIMIT=0 # That of vm is left.
@@ -16,11 +16,6 @@ fi
 
 run() {
 	on_path robustness "$1"
-}
-
-set_up() {
-	rxe-pair up
-	use_path namespaces ipv4
 }
 
 quietly() {
@@ -44,93 +39,28 @@ beside_a_twin() {
 	ip netns delete twin
 }
 
-gone() {
-	[ ! -e "/sys/class/infiniband/$1" ]
-}
-
-# The disruptions. Each takes the side to strike, and has a way back to a working network.
-
-netdev_down() {
-	ip -n "ns$1" link set "veth$1" down
-}
-
-after_netdev_down() {
-	ip -n "ns$1" link set "veth$1" up
-	wait_until inside ns0 ping -n -c 1 -i 0.05 -w 1 "$server_address" >/dev/null
-	use_path namespaces ipv4
-}
-
-link_deleted() {
-	rdma link delete "rxe$1"
-}
-
-after_link_deleted() {
-	inside "ns$1" rdma link add "rxe$1" type rxe netdev "veth$1"
-	use_path namespaces ipv4
-}
-
-netdev_deleted() {
-	ip -n "ns$1" link delete "veth$1"
-	wait_until gone rxe0
-	wait_until gone rxe1
-}
-
-after_netdev_deleted() {
-	ip -all netns delete
-	set_up
-}
-
-namespace_deleted() {
-	ip netns delete "ns$1"
-	wait_until gone rxe0
-	wait_until gone rxe1
-}
-
-after_namespace_deleted() {
-	after_netdev_deleted
-}
-
-module_unloaded() {
-	rxe-driver unload
-}
-
-after_module_unloaded() {
-	rxe-driver load
-	inside ns0 rdma link add rxe0 type rxe netdev veth0
-	after_link_deleted 1
-}
-
-# The program stays outside the namespaces, or it would keep them alive. It speaks once it has
-# checked data on each transport, which also shows that the previous round has done no harm.
-under_traffic() {
-	local round status
-	use_path namespaces ipv4
-	for ((round = SEED; round < SEED + NETWORK_ROUNDS; round++)); do
-		SEED=$round "$PROGRAMS/robustness" traffic_until_killed rxe0 "$client_gid" rxe1 \
-			"$server_gid" >/tmp/running &
-		read -r </tmp/running
-		"$1" $((round % 2))
-		kill -KILL $!
-		status=0
-		wait $! 2>/dev/null || status=$?
-		equal "$status" $((128 + 9))
-		"after_$1" $((round % 2))
-	done
-}
-
 lossy_soak() {
 	use_path namespaces ipv4
 	impair_pair
 	losing run soak
 }
 
-mkfifo /tmp/running
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 echo +memory >/sys/fs/cgroup/cgroup.subtree_control
 # Removing a netdev or a device waits for many grace periods.
 echo 1 >/sys/kernel/rcu_expedited
-set_up
 
+# These bring their own devices, on netdevs above this one. Sharing a device with a namespace
+# copies its sysfs files, which would take most of a round.
+ip link add wire up mtu 9000 type dummy
+rdma system set netns exclusive
+for name in netdev_down link_deleted netdev_deleted namespace_deleted module_unloaded; do
+	check "teardown: $name" timeout "$TIME_LIMIT" "$PROGRAMS/robustness" ${name}_under_traffic - 0 - 0
+done
+rdma system set netns shared
+
+rxe-pair up
+use_path namespaces ipv4
 for name in each_access_needs_its_own_right ranges_that_leave_the_region_are_denied \
 	only_the_exact_key_of_the_own_pd_works rings_and_responses_hold_nothing_foreign \
 	packets_hold_nothing_foreign; do
@@ -150,9 +80,6 @@ done
 use_path namespaces ipv4
 for name in qp_destroyed qp_reset process_killed; do
 	check "teardown: $name" run ${name}_under_traffic
-done
-for name in netdev_down link_deleted netdev_deleted namespace_deleted module_unloaded; do
-	check "teardown: $name" under_traffic $name
 done
 check soak lossy_soak
 finish
