@@ -69,6 +69,7 @@ fn transfer(verb: &str, mtu: Mtu) -> Option<u32> {
         (a.sender.next_psn(), b.responder.expected_psn()),
         (next, next)
     );
+    assert_eq!(b.responder.last_message_len(), received.unwrap_or(0));
     received
 }
 
