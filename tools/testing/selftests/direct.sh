@@ -23,9 +23,7 @@ check "the example in the manual" example direct \
 	$'RC: 3200 messages, the index is now 2944\nraw: 3200 messages, the index is now 2944'
 check offered_only_by_our_provider offered_only_by_our_provider
 last=submitting_fails_once_the_device_is_gone
-names=$("$PROGRAMS/direct" | grep -vx $last)
-for name in $names $last; do
-	check "$name" on_path direct "$name"
-done
+check_tests direct $last
+check $last on_path direct $last
 check not_offered_on_rdma_rxe not_offered_on_rdma_rxe
 finish

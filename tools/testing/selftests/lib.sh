@@ -96,16 +96,21 @@ on_path() {
 	inside ns0 "$PROGRAMS/$1" "$2" rxe0 "$client_gid" "rxe$server" "$server_gid"
 }
 
+# check_tests PROGRAM [EXCEPT [LABEL]]: each TEST() of a program but one, over the chosen path.
+check_tests() {
+	local name names
+	names=$("$PROGRAMS/$1" | grep -vx "${2:-}")
+	for name in $names; do
+		check "${3:+$3 }$name" on_path "$1" "$name"
+	done
+}
+
 # check_on_paths PROGRAM PATH...: each TEST() of a program, over each path such as "namespaces ipv4".
 check_on_paths() {
-	local program=$1 path name names
-	shift
-	names=$("$PROGRAMS/$program")
-	for path; do
+	local path
+	for path in "${@:2}"; do
 		use_path "${path% *}" "${path#* }"
-		for name in $names; do
-			check "$path $name" on_path "$program" "$name"
-		done
+		check_tests "$1" '' "$path"
 	done
 }
 

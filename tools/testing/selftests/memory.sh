@@ -15,10 +15,7 @@ advertised_only_to_our_provider() {
 
 rxe-pair up
 use_path namespaces ipv4
-names=$("$PROGRAMS/memory")
-for name in $names; do
-	check "$name" on_path memory "$name"
-done
+check_tests memory
 check advertised_only_to_our_provider advertised_only_to_our_provider
 check "the example in the manual" example memory \
 	$'counter: 42\nread back: 42'

@@ -60,10 +60,7 @@ down_and_delete() {
 
 rxe-pair up
 use_path namespaces ipv4
-names=$("$PROGRAMS/raw" | grep -vx "$FLOOD")
-for name in $names; do
-	check "$name" on_path raw "$name"
-done
+check_tests raw "$FLOOD"
 check nothing_is_left_of_rules nothing_is_left_of_rules
 check raw_ethernet_bw raw_bandwidth
 rxe-pair down

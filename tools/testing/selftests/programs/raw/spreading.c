@@ -8,13 +8,6 @@
 #define TCP_PORTS (IBV_RX_HASH_SRC_PORT_TCP | IBV_RX_HASH_DST_PORT_TCP)
 #define UDP_PORTS (IBV_RX_HASH_SRC_PORT_UDP | IBV_RX_HASH_DST_PORT_UDP)
 
-/* This key and the hashes below are from Microsoft's "Verifying the RSS Hash Calculation". */
-static uint8_t key[40] = {
-	0x6d, 0x5a, 0x56, 0xda, 0x25, 0x5b, 0x0e, 0xc2, 0x41, 0x67, 0x25, 0x3d, 0x43, 0xa3,
-	0x8f, 0xb0, 0xd0, 0xca, 0x2b, 0xcb, 0xae, 0x7b, 0x30, 0xb4, 0x77, 0xcb, 0x2d, 0xa3,
-	0x80, 0x30, 0xf2, 0x0c, 0x6a, 0x42, 0xb7, 0x3b, 0xbe, 0xac, 0x01, 0xfa,
-};
-
 static struct ibv_wq *queues[QUEUES];
 static struct ibv_rwq_ind_table *table;
 
@@ -37,36 +30,22 @@ static void open_table(int log_size)
 
 	open_raw_pair();
 	for (int i = 0; i < 1 << log_size; i++) {
-		struct ibv_wq_init_attr wq = {
-			.max_wr = 8, .max_sge = 1, .pd = responder.pd, .cq = responder.receives.cq,
-		};
-
-		CHECK(queues[i] = ibv_create_wq(responder.context, &wq));
+		CHECK(queues[i] = create_work_queue(8));
 		CHECK_EQ(move_queue_to(queues[i], IBV_WQS_RDY), 0);
 	}
 	CHECK(table = ibv_create_rwq_ind_table(responder.context, &attr));
 }
 
-static struct ibv_qp_init_attr_ex spreading_by(uint64_t fields)
-{
-	return (struct ibv_qp_init_attr_ex){
-		.qp_type = IBV_QPT_RAW_PACKET,
-		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
-		.pd = responder.pd,
-		.rwq_ind_tbl = table,
-		.rx_hash_conf = { IBV_RX_HASH_FUNC_TOEPLITZ, sizeof(key), key, fields },
-	};
-}
-
 static struct ibv_qp *create_spreader(uint64_t fields)
 {
-	struct ibv_qp_init_attr_ex attr = spreading_by(fields);
+	struct ibv_qp_init_attr_ex attr = spreading_by(table, fields);
 	struct ibv_qp *qp;
 
 	CHECK(qp = ibv_create_qp_ex(responder.context, &attr));
 	return qp;
 }
 
+/* The hashes are from Microsoft's "Verifying the RSS Hash Calculation", as the key is. */
 TEST(the_toeplitz_hash_chooses_the_queue)
 {
 	static const struct flow_id first = { "66.9.149.187", "161.142.100.80", IPPROTO_TCP, 2794, 1766, 0 };
@@ -168,14 +147,14 @@ TEST(spreading_is_offered_as_the_device_says)
 	CHECK_EQ(device.rss_caps.supported_qpts, 1 << IBV_QPT_RAW_PACKET);
 	CHECK_EQ(device.rss_caps.rx_hash_function, IBV_RX_HASH_FUNC_TOEPLITZ);
 	CHECK_EQ(device.rss_caps.rx_hash_fields_mask, ADDRESSES | TCP_PORTS | UDP_PORTS);
-	expect_refusal(spreading_by(IBV_RX_HASH_IPSEC_SPI), EOPNOTSUPP);
-	attr = spreading_by(ADDRESSES);
+	expect_refusal(spreading_by(table, IBV_RX_HASH_IPSEC_SPI), EOPNOTSUPP);
+	attr = spreading_by(table, ADDRESSES);
 	attr.rx_hash_conf.rx_hash_function++;
 	expect_refusal(attr, EOPNOTSUPP);
-	attr = spreading_by(ADDRESSES);
+	attr = spreading_by(table, ADDRESSES);
 	attr.rx_hash_conf.rx_hash_key_len--;
 	expect_refusal(attr, EINVAL);
-	attr = spreading_by(ADDRESSES);
+	attr = spreading_by(table, ADDRESSES);
 	attr.qp_type = IBV_QPT_UD;
 	expect_refusal(attr, EOPNOTSUPP);
 

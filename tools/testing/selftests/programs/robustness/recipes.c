@@ -33,8 +33,7 @@ static void *make_dm(void)
 
 static void *make_wq(void)
 {
-	return ibv_create_wq(responder.context, &(struct ibv_wq_init_attr){
-		.max_wr = DEPTH, .max_sge = 1, .pd = responder.pd, .cq = responder.receives.cq });
+	return create_work_queue(DEPTH);
 }
 
 static void *make_table(void)
@@ -45,15 +44,9 @@ static void *make_table(void)
 
 static void *make_spreader(void)
 {
-	static uint8_t key[40];
+	struct ibv_qp_init_attr_ex attr = spreading_by(table, IBV_RX_HASH_SRC_IPV4);
 
-	return ibv_create_qp_ex(responder.context, &(struct ibv_qp_init_attr_ex){
-		.qp_type = IBV_QPT_RAW_PACKET,
-		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
-		.pd = responder.pd,
-		.rwq_ind_tbl = table,
-		.rx_hash_conf = { IBV_RX_HASH_FUNC_TOEPLITZ, sizeof(key), key, IBV_RX_HASH_SRC_IPV4 },
-	});
+	return ibv_create_qp_ex(responder.context, &attr);
 }
 
 void recipes_open(void)
