@@ -99,6 +99,10 @@ impl<T> Tasklet<T> {
 
     /// Like [`Self::schedule`], but on `cpu` if that is online and no run is due elsewhere.
     pub(crate) fn schedule_on(&self, cpu: Cpu) {
+        // There a call may not raise a tasklet, and `stop` could starve a caller that it waits for.
+        if cfg!(CONFIG_PREEMPT_RT) {
+            return self.schedule();
+        }
         // SAFETY: The tasklet is initialised.
         if unsafe { bindings::rdma_rs_tasklet_is_due(self.tasklet.get()) } {
             return;

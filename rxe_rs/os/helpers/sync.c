@@ -51,6 +51,9 @@ int rdma_rs_find_cpu(unsigned int first, unsigned int avoid)
 {
 	unsigned int cpu;
 
+	/* Tasklets stay on their CPU there. */
+	if (IS_ENABLED(CONFIG_PREEMPT_RT))
+		return -1;
 	/* A change of cpusets replaces the mask. */
 	guard(rcu)();
 	for_each_cpu_wrap(cpu, housekeeping_cpumask(HK_TYPE_DOMAIN), first % nr_cpu_ids)
