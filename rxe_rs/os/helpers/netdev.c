@@ -51,6 +51,23 @@ void rdma_rs_dev_put(struct net_device *dev)
 	dev_put(dev);
 }
 
+static void *join_ipv4_group(struct net_device *dev, __be32 group)
+{
+	struct in_device *state = in_dev_get(dev);
+	struct ip_mc_list *member;
+
+	if (!state)
+		return ERR_PTR(-ENODEV);
+	/* This is silent when it lacks memory. */
+	ip_mc_inc_group(state, group);
+	for (member = rtnl_dereference(state->mc_list); member;
+	     member = rtnl_dereference(member->next_rcu))
+		if (member->multiaddr == group)
+			return state;
+	in_dev_put(state);
+	return ERR_PTR(-ENOMEM);
+}
+
 /*
  * Joins a multicast group, under the RTNL lock. Returns a reference to the device's IP state, which
  * has the membership: a device gets a new one when it moves, or after a spell with a tiny MTU.
@@ -60,13 +77,8 @@ void *rdma_rs_join_group(struct net_device *dev, const u8 *address)
 	struct in6_addr group;
 
 	memcpy(&group, address, sizeof(group));
-	if (ipv6_addr_v4mapped(&group)) {
-		struct in_device *state = in_dev_get(dev);
-
-		if (state)
-			ip_mc_inc_group(state, group.s6_addr32[3]);
-		return state ?: ERR_PTR(-ENODEV);
-	}
+	if (ipv6_addr_v4mapped(&group))
+		return join_ipv4_group(dev, group.s6_addr32[3]);
 #if IS_ENABLED(CONFIG_IPV6)
 	int error = ipv6_dev_mc_inc(dev, &group);
 

@@ -37,6 +37,8 @@ static void fail_in_turn(const struct recipe *recipe)
 		arm(nth);
 		object = recipe->make();
 		struck = disarm();
+		if (object && recipe->check)
+			recipe->check(object);
 		if (object)
 			CHECK_EQ(recipe->unmake(object), 0);
 		else

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <arpa/inet.h>
 #include <fcntl.h>
-#include <netinet/in.h>
 
 #include "../fixture/raw_pair.h"
 #include "../fixture/inbox.h"
@@ -256,6 +256,18 @@ static int unmake_group_member(void *qp)
 	return ibv_detach_mcast(qp, &group, 0) ?: ibv_destroy_qp(qp);
 }
 
+/* The responder's namespace has joined the group. */
+static void check_group_member(void *qp)
+{
+	union ibv_gid group = group_of(qp);
+	char text[INET6_ADDRSTRLEN], command[128];
+
+	CHECK(group.raw[0] ? inet_ntop(AF_INET6, group.raw, text, sizeof(text)) :
+			     inet_ntop(AF_INET, group.raw + 12, text, sizeof(text)));
+	snprintf(command, sizeof(command), "ip -n ns1 maddress | grep -qwF %s", text);
+	CHECK_EQ(system(command), 0);
+}
+
 static void *make_mr(void)
 {
 	return ibv_reg_mr(responder.pd, responder.buffer, settings.buffer_size, FULL_ACCESS);
@@ -306,7 +318,7 @@ static void *make_flow(void)
 	return ibv_create_flow(spreader, &rule.attr);
 }
 
-#define RECIPE(name, kind) { #name, make_##name, unmake_##kind }
+#define RECIPE(what, kind, ...) { #what, make_##what, .unmake = unmake_##kind, __VA_ARGS__ }
 
 const struct recipe recipes[] = {
 	RECIPE(context, context),
@@ -321,7 +333,7 @@ const struct recipe recipes[] = {
 	RECIPE(qp_in_own_memory, qp),
 	RECIPE(xrc_initiator, qp),
 	RECIPE(xrc_target, qp),
-	RECIPE(group_member, group_member),
+	RECIPE(group_member, group_member, check_group_member),
 	RECIPE(mr, mr),
 	RECIPE(moved_mr, mr),
 	RECIPE(prefetched_mr, mr),

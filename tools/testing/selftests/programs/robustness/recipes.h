@@ -10,6 +10,8 @@ struct recipe {
 	/* Returns NULL, with errno set and nothing left over, if a verb fails. */
 	void *(*make)(void);
 	int (*unmake)(void *object);
+	/* If set, fails unless the object has taken effect. */
+	void (*check)(void *object);
 };
 
 /* Ends with one that has no name. */
