@@ -17,6 +17,7 @@ use kernel::types::Opaque;
 use super::bindings;
 
 #[pin_data]
+#[repr(C)]
 pub(super) struct Lent<T> {
     /// One for the owner, until it starts to wait, and one for each loan.
     users: Refcount,
@@ -104,8 +105,10 @@ impl<T> Drop for Owner<T> {
             self.lent().returned.wait_for_completion();
         }
         let lent = self.0.as_ptr();
+        const { assert!(core::mem::offset_of!(Lent<T>, rcu) < 4096) };
         // SAFETY: `users` is zero and cannot rise again, so nobody else refers to the value. RCU
         // readers may still look at `users`, which is why the box is freed after a grace period.
+        // The head is as near to the box's start as `kvfree_rcu()` requires.
         unsafe {
             core::ptr::drop_in_place(&raw mut (*lent).value);
             bindings::kvfree_call_rcu((*lent).rcu.get(), lent.cast());

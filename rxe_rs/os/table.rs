@@ -10,6 +10,8 @@ use core::ptr::NonNull;
 
 use kernel::error::to_result;
 use kernel::prelude::*;
+use kernel::sync::atomic::Full;
+use kernel::sync::barrier::smp_mb;
 use kernel::sync::{rcu, Arc};
 use kernel::types::Opaque;
 
@@ -58,7 +60,11 @@ impl<T> Table<T> {
         // SAFETY: By the invariant, a loan existed when the entry was read, under `_rcu`.
         let lend = |entry: NonNull<c_void>| unsafe { Loan::try_from_rcu(entry.cast()) };
         // An object that has just gone may have been replaced, and not removed.
-        lend(load()?).or_else(|| lend(load()?))
+        lend(load()?).or_else(|| {
+            // A refused loan orders nothing, and the second look must see the replacement.
+            smp_mb(Full);
+            lend(load()?)
+        })
     }
 }
 

@@ -108,7 +108,9 @@ impl Sockets {
     }
 }
 
-/// A cached route. It does not hold up the removal of its device, but it does turn invalid.
+/// A cached route. It turns invalid when its device is removed, and does not hold that up.
+///
+/// The exception is IPsec's black hole, which holds the loopback device until it is dropped.
 ///
 /// # Invariants
 ///
