@@ -81,6 +81,8 @@ fn main() -> Result<()> {
     println!("cargo::rustc-env=RDMA_CORE_RELEASE={release}");
     println!("cargo::rustc-link-lib=ibverbs");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,librxedv.so.1");
+    // libibverbs keeps our table for good, also if it is the program that has loaded us.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     println!("cargo::rerun-if-env-changed=RDMA_CORE_SOURCE");
     for input in [Path::new("bindings.h"), Path::new(OWN_HEADERS), &cmake_path] {
         println!("cargo::rerun-if-changed={}", input.display());

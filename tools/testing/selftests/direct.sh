@@ -22,6 +22,7 @@ use_path namespaces ipv4
 check "the example in the manual" example direct \
 	$'RC: 3200 messages, the index is now 2944\nraw: 3200 messages, the index is now 2944'
 check offered_only_by_our_provider offered_only_by_our_provider
+check "the library outlasts dlclose" prints '^1$' "$SELFTESTS/direct_version.py" --probe
 last=submitting_fails_once_the_device_is_gone
 check_tests direct $last
 check $last on_path direct $last

@@ -8,6 +8,7 @@
 //! to the verbs' manual pages. So each object pointer is one that this provider returned and that has
 //! not been destroyed, and every other pointer is valid for what the manual page says is done with it.
 //! Each of our objects starts with its libibverbs struct, so the two pointers are the same.
+//! As with hardware's providers, resetting a queue counts as a use of its completion queues.
 
 mod context;
 mod cq;

@@ -79,10 +79,17 @@ unsafe fn operands(wr: &c::ibv_send_wr) -> Result<Operands> {
 /// `wr` is as `ibv_post_send` requires for a queue pair of type `kind`.
 #[inline(always)]
 unsafe fn stage(queue: &mut SendQueue, kind: c::ibv_qp_type, wr: &c::ibv_send_wr) -> Result {
-    // SAFETY: The caller vouches for the pointers. Both members of the union are 32-bit integers.
+    // SAFETY: The caller vouches for the pointers. Both members of the union are 32-bit integers,
+    // and the program has set one for these opcodes.
     let (list, operands, extra) = unsafe {
-        let list = array(wr.sg_list, wr.num_sge)?;
-        (list, operands(wr)?, wr.__bindgen_anon_1.imm_data)
+        let extra = match wr.opcode {
+            c::IBV_WR_SEND_WITH_IMM
+            | c::IBV_WR_RDMA_WRITE_WITH_IMM
+            | c::IBV_WR_SEND_WITH_INV
+            | c::IBV_WR_LOCAL_INV => wr.__bindgen_anon_1.imm_data,
+            _ => 0,
+        };
+        (array(wr.sg_list, wr.num_sge)?, operands(wr)?, extra)
     };
     let request = Request {
         id: wr.wr_id,

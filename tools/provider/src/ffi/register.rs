@@ -86,7 +86,7 @@ extern "C" fn register() {
     let file = library_file().unwrap_or_else(|| "an unknown libibverbs".into());
     let ending = concat!(".", env!("RDMA_CORE_RELEASE"));
     if file.as_os_str().as_bytes().ends_with(ending.as_bytes()) {
-        // SAFETY: The table has this release's layout, and lasts: providers are never unloaded.
+        // SAFETY: The table has this release's layout, and lasts: the library is `nodelete`.
         unsafe { c::verbs_register_driver(&PROVIDER.0) };
     } else {
         _ = writeln!(

@@ -33,13 +33,18 @@ const _: () = {
 /// If `wr` is an addition, its list of buffers is valid.
 unsafe fn encode(wr: &c::ibv_ops_wr) -> Result<c::rxe_rs_tag_op> {
     let mut operation = c::rxe_rs_tag_op {
-        handle: wr.tm.handle,
         wr_id: wr.wr_id,
         opcode: wr.opcode,
         flags: wr.flags as u32,
-        unexpected_cnt: wr.tm.unexpected_cnt,
         ..Default::default()
     };
+    // The program need not set the fields that an operation has no use for.
+    if wr.opcode == c::IBV_WR_TAG_DEL {
+        operation.handle = wr.tm.handle;
+    }
+    if wr.opcode == c::IBV_WR_TAG_SYNC || operation.flags & c::IBV_OPS_TM_SYNC != 0 {
+        operation.unexpected_cnt = wr.tm.unexpected_cnt;
+    }
     if wr.opcode == c::IBV_WR_TAG_ADD {
         let add = &wr.tm.add;
         // SAFETY: The caller vouches for it.
@@ -84,7 +89,10 @@ unsafe fn run_batch(srq: *mut c::ibv_srq, next: &mut *mut c::ibv_ops_wr) -> Resu
             .iter()
             .take_while(|operation| operation.done != 0)
         {
-            ((**next).tm.handle, *next) = (operation.handle, (**next).next);
+            if operation.opcode == c::IBV_WR_TAG_ADD {
+                (**next).tm.handle = operation.handle;
+            }
+            *next = (**next).next;
         }
         result.and(refusal)
     }

@@ -70,7 +70,11 @@ pub(super) unsafe extern "C" fn modify(wq: *mut c::ibv_wq, attr: *mut c::ibv_wq_
     let (mut command, size) = (Default::default(), size_of::<c::ibv_modify_wq>());
     // SAFETY: By the verbs contract, and the buffer has the given size.
     unsafe {
-        let status = c::ibv_cmd_modify_wq(wq, attr, &mut command, size);
+        let status = {
+            // The command stores the new state afterwards, and a post may run one at any time.
+            let _in_turn = (*wq.cast::<Wq>()).queue.lock();
+            c::ibv_cmd_modify_wq(wq, attr, &mut command, size)
+        };
         // As on hardware, a reset takes the completions that have not been polled with it.
         let names_state = (*attr).attr_mask & c::IBV_WQ_ATTR_STATE != 0;
         if status == 0 && names_state && (*attr).wq_state == c::IBV_WQS_RESET {
