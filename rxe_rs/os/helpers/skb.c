@@ -92,6 +92,8 @@ struct rdma_rs_datagram_info rdma_rs_skb_detach_udp(struct sk_buff *skb)
 
 	if (skb->dev && !(skb->dev->flags & IFF_LOOPBACK))
 		info.ifindex = skb->dev->ifindex;
+	/* When UDP has split a batch, each datagram still points to the next. */
+	skb_mark_not_on_list(skb);
 	skb->dev = NULL;
 	skb_dst_drop(skb);
 	__skb_pull(skb, skb_transport_offset(skb) + sizeof(struct udphdr));

@@ -114,7 +114,9 @@ impl PageList {
         // INVARIANT: The caller of `ib_map_mr_sg` hands this range to the device.
         self.shift = page_size.trailing_zeros();
         self.start = filling.mr.iova as usize & (page_size as usize).wrapping_sub(1);
-        self.len = filling.mr.length as usize;
+        // The length wraps around if the pages run out within an unaligned first entry.
+        let covered = self.pages.len().saturating_mul(page_size as usize);
+        self.len = (filling.mr.length as usize).min(covered.saturating_sub(self.start));
         Ok(count)
     }
 }

@@ -5,6 +5,7 @@
 use core::marker::PhantomData;
 
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Full};
 
 use super::super::bindings::{self, ib_device, ib_qp, rdma_counter, rdma_hw_stats};
 use super::device::{driver, DeviceObject};
@@ -47,7 +48,7 @@ struct Adapter<D>(PhantomData<D>);
 impl<D: Driver> Adapter<D> {
     /// # Safety
     ///
-    /// `stats` must come from `alloc_hw_port_stats`, and the caller must have its values to itself.
+    /// `stats` must come from `alloc_hw_port_stats`, and nobody else may be writing its values.
     unsafe fn fill(stats: *mut rdma_hw_stats, value: impl Fn(usize) -> u64) {
         for index in 0..D::COUNTERS.len() {
             // SAFETY: By the requirements above, there is room for that many values.
@@ -58,6 +59,16 @@ impl<D: Driver> Adapter<D> {
                     .write(value(index))
             };
         }
+    }
+
+    /// The address of the set that `qp` is bound to. No lock of the core covers it.
+    ///
+    /// # Safety
+    ///
+    /// `qp` must be live during `'a`.
+    unsafe fn binding<'a>(qp: *mut ib_qp) -> &'a Atomic<usize> {
+        // SAFETY: A pointer is laid out as a `usize`. The core only loads this one.
+        unsafe { Atomic::from_ptr((&raw mut (*qp).counter).cast()) }
     }
 
     unsafe extern "C" fn alloc_hw_port_stats(device: *mut ib_device, _: u32) -> *mut rdma_hw_stats {
@@ -96,7 +107,7 @@ impl<D: Driver> Adapter<D> {
     }
 
     unsafe extern "C" fn counter_update_stats(set: *mut rdma_counter) -> c_int {
-        // SAFETY: The core holds the set's lock, which covers its data and its values.
+        // SAFETY: The core holds the set's lock, which covers its data and the writing of its values.
         unsafe {
             if let Some(data) = SetObject::<D>::get(set) {
                 Self::fill((*set).stats, |index| data.counter(index));
@@ -110,13 +121,18 @@ impl<D: Driver> Adapter<D> {
         // no shared XRC target. It leaves the set's number and the QP's pointer to the driver.
         let bind = || unsafe {
             let data = SetObject::<D>::get_mut(set);
-            if data.is_none() {
+            let is_new = data.is_none();
+            if is_new {
                 (*set).id = data
                     .insert(D::CounterSet::create(driver((*set).device))?)
                     .number();
             }
+            // Two threads that modify one queue pair may both have found it unbound.
+            if Self::binding(qp).cmpxchg(0, set as usize, Full).is_err() {
+                drop(data.take_if(|_| is_new));
+                return Err(EINVAL);
+            }
             D::CounterSet::bind(data.as_ref(), &QpObject::<D>::get(qp).0);
-            (*qp).counter = set;
             Ok(())
         };
         errno("counter_bind_qp", bind())
@@ -124,11 +140,15 @@ impl<D: Driver> Adapter<D> {
 
     unsafe extern "C" fn counter_unbind_qp(qp: *mut ib_qp, _: u32) -> c_int {
         // SAFETY: As in `counter_bind_qp`.
-        unsafe {
+        let previous = unsafe {
             D::CounterSet::bind(None, &QpObject::<D>::get(qp).0);
-            (*qp).counter = core::ptr::null_mut();
+            Self::binding(qp).xchg(0, Full)
+        };
+        // The core gives up a reference for each success.
+        match previous {
+            0 => EINVAL.to_errno(),
+            _ => 0,
         }
-        0
     }
 
     unsafe extern "C" fn counter_dealloc(set: *mut rdma_counter) -> c_int {

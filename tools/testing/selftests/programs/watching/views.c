@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* rdma resource, rdma statistic, the tracepoints and dynamic debug. */
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include "../fixture/raw_pair.h"
 #include "../fixture/inbox.h"
 #include "shell.h"
@@ -83,6 +86,37 @@ TEST(statistic_binds_new_qps_by_type)
 	send_frame(&frame);
 	expect_in_set(&requester, 0, 1);
 	close_pair();
+}
+
+static atomic_int racers;
+
+static void *race_to_init(void *)
+{
+	struct ibv_qp_attr attr;
+	int mask = endpoint_transition(&requester, IBV_QPS_RESET, IBV_QPS_INIT, &attr);
+
+	for (racers++; racers % 2;)
+		sched_yield();
+	CHECK_EQ(ibv_modify_qp(requester.qp, &attr, mask), 0);
+	return NULL;
+}
+
+TEST(a_qp_that_two_threads_modify_is_bound_once)
+{
+	RUN("rdma statistic qp set link rxe0/1 auto type on");
+	settings.buffer_size = 4096;
+	for (int round = 0; round < 100; round++) {
+		pthread_t other;
+
+		endpoint_open(&requester, sites[0], &settings);
+		CHECK_EQ(pthread_create(&other, NULL, race_to_init, NULL), 0);
+		race_to_init(NULL);
+		CHECK_EQ(pthread_join(other, NULL), 0);
+		endpoint_close(&requester);
+	}
+	RUN("rdma statistic qp set link rxe0/1 auto off");
+	/* This is refused while a set exists. */
+	RUN("rdma statistic qp set link rxe0/1 auto type on");
 }
 
 TEST(traces_show_packets_and_states)
