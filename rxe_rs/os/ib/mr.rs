@@ -15,7 +15,7 @@ use super::domain::PdObject;
 use super::object::{errno, pointer, Object};
 use super::{Driver, KernelMemory, ScatterList, Sge, UserRange};
 
-/// A memory region. The core has checked that access flags are consistent.
+/// A memory region. For a process, the core has checked that access flags are consistent.
 pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
     /// Registers user memory, which keys then name by addresses from `iova` on.
     fn register_user(device: &D, pd: &D::Pd, range: UserRange<'_>, iova: u64) -> Result<Self>;

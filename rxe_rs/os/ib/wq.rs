@@ -8,6 +8,7 @@ use kernel::prelude::*;
 
 use super::super::bindings::{self, ib_rwq_ind_table, ib_udata, ib_wq};
 use super::super::loan::{Loan, Owner};
+use super::super::refusal::ensure;
 use super::cq::CqObject;
 use super::device::driver;
 use super::domain::PdObject;
@@ -100,6 +101,9 @@ impl<D: Driver> Adapter<D> {
         // SAFETY: The core passes a live domain, attributes with a live CQ, and a command's `udata`.
         // It keeps both objects as long as the queue.
         let create = |wq: *mut ib_wq| unsafe {
+            // Only a raw packet QP can use it, and the core leaks one that is given an unknown state.
+            let permitted = bindings::rdma_dev_has_raw_cap((*pd).device);
+            ensure(permitted, EPERM, "a work queue needs CAP_NET_RAW")?;
             let attr = &mut *attr;
             (*wq).event_handler = attr.event_handler;
             // INVARIANT: The handle is destroyed before the queue is freed.

@@ -70,14 +70,20 @@ pub(super) unsafe extern "C" fn modify(wq: *mut c::ibv_wq, attr: *mut c::ibv_wq_
     let (mut command, size) = (Default::default(), size_of::<c::ibv_modify_wq>());
     // SAFETY: By the verbs contract, and the buffer has the given size.
     unsafe {
+        // The kernel's core refuses these too, but then never lets go of the queue.
+        let names = |field| (*attr).attr_mask & field != 0;
+        if (names(c::IBV_WQ_ATTR_STATE) && (*attr).wq_state > c::IBV_WQS_ERR)
+            || (names(c::IBV_WQ_ATTR_CURR_STATE) && (*attr).curr_wq_state > c::IBV_WQS_ERR)
+        {
+            return EINVAL.0;
+        }
         let status = {
             // The command stores the new state afterwards, and a post may run one at any time.
             let _in_turn = (*wq.cast::<Wq>()).queue.lock();
             c::ibv_cmd_modify_wq(wq, attr, &mut command, size)
         };
         // As on hardware, a reset takes the completions that have not been polled with it.
-        let names_state = (*attr).attr_mask & c::IBV_WQ_ATTR_STATE != 0;
-        if status == 0 && names_state && (*attr).wq_state == c::IBV_WQS_RESET {
+        if status == 0 && names(c::IBV_WQ_ATTR_STATE) && (*attr).wq_state == c::IBV_WQS_RESET {
             cq::purge((*wq).cq, (*wq).wq_num);
         }
         status

@@ -241,6 +241,7 @@ TEST(raw_qps_and_rules_need_cap_net_raw)
 	CHECK_EQ(setuid(NOBODY), 0);
 	CHECK(!ibv_create_qp(requester.pd, &attr) && errno == EPERM);
 	CHECK(!ibv_create_flow(requester.qp, &rule.attr) && errno == EPERM);
+	CHECK(!create_work_queue(1) && errno == EPERM);
 	attr.qp_type = IBV_QPT_UD;
 	CHECK(ibv_create_qp(requester.pd, &attr));
 }

@@ -166,3 +166,17 @@ TEST(spreading_is_offered_as_the_device_says)
 	large.log_ind_tbl_size++;
 	CHECK(!ibv_create_rwq_ind_table(responder.context, &large) && errno == EINVAL);
 }
+
+TEST(a_work_queue_survives_an_unknown_state)
+{
+	struct ibv_wq_attr from_unknown = {
+		.attr_mask = IBV_WQ_ATTR_CURR_STATE, .curr_wq_state = IBV_WQS_UNKNOWN,
+	};
+	struct ibv_wq *wq;
+
+	open_raw_pair();
+	CHECK(wq = create_work_queue(1));
+	CHECK_EQ(move_queue_to(wq, IBV_WQS_UNKNOWN), EINVAL);
+	CHECK_EQ(ibv_modify_wq(wq, &from_unknown), EINVAL);
+	CHECK_EQ(ibv_destroy_wq(wq), 0);
+}
