@@ -26,6 +26,7 @@ DEFAULT_PROVIDERS = {"rxe_rs": "own", "rdma_rxe": "stock"}
 TIMED_OUT = 124
 KERNEL_FAILED = 125
 LOG_LINES_SHOWN = 300
+BOOT_ATTEMPTS = 2
 
 SHARING = "security_model=none,multidevs=remap"
 KERNEL_ARGUMENTS = (
@@ -51,6 +52,10 @@ class Kernel(NamedTuple):
 
 STOCK = Kernel("stock", Path("/opt/kernel"), BUILD, "2G", 1)
 DEBUG = Kernel("debug", Path("/opt/debug-kernel"), BUILD / "debug", "3G", 10)
+
+
+class EmulatorCrash(Exception):
+    """QEMU aborted while the guests were booting, before anything under test had run."""
 
 
 class Output:
@@ -162,6 +167,9 @@ class Guest:
     def running(self) -> bool:
         return self.process.poll() is None
 
+    def has_booted(self) -> bool:
+        return (self.directory / "booted").exists()
+
     def forward_output(self, final: bool = False) -> None:
         for output in self.outputs:
             output.forward(final)
@@ -219,6 +227,9 @@ def supervise(guests: list[Guest], timeout: int) -> int:
             guest.forward_output()
             if not guest.running():
                 waiting.remove(guest)
+                aborted = guest.process.returncode == -signal.SIGABRT
+                if aborted and not any(guest.has_booted() for guest in guests):
+                    raise EmulatorCrash
                 if status := guest.status():
                     return status
         if waiting and time.monotonic() > deadline:
@@ -276,8 +287,14 @@ def main() -> int:
         signal.signal(number, lambda received, _frame: sys.exit(128 + received))
 
     (BUILD / "vm/out").mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="run-", dir=BUILD / "vm") as run:
-        return run_guests(Path(run), options)
+    # On a busy host, TCG has been seen to fail an assertion in iotlb_to_section().
+    for _ in range(BOOT_ATTEMPTS):
+        with tempfile.TemporaryDirectory(prefix="run-", dir=BUILD / "vm") as run:
+            try:
+                return run_guests(Path(run), options)
+            except EmulatorCrash:
+                report("QEMU aborted while booting")
+    return KERNEL_FAILED
 
 
 if __name__ == "__main__":
