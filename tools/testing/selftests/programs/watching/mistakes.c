@@ -117,7 +117,7 @@ TEST(memlock_limit)
 	mr = ibv_reg_mr(requester.pd, requester.buffer, settings.buffer_size, FULL_ACCESS);
 	CHECK(!mr && errno == ENOMEM && !seteuid(0));
 	EXPECT_LINE(LOG, "watching\\[%d\\]: refused: .*RLIMIT_MEMLOCK", getpid());
-	EXPECT_LINE(LOG, "watching\\[%d\\]: refused reg_mr with -(ENOMEM|12)$", getpid());
+	EXPECT_LINE(LOG, "watching\\[%d\\]: refused reg_mr with -ENOMEM$", getpid());
 }
 
 TEST(no_receive_on_rc)

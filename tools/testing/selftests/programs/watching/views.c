@@ -147,5 +147,5 @@ TEST(a_refused_verb_gives_its_reason)
 	attr.retry_cnt = 8;
 	CHECK_EQ(ibv_modify_qp(requester.qp, &attr, mask), EINVAL);
 	EXPECT_LINE(LOG, "rxe_rs: watching\\[%d\\]: refused: retry_cnt is above 7", getpid());
-	EXPECT_LINE(LOG, "rxe_rs: watching\\[%d\\]: refused modify_qp with -(EINVAL|22)$", getpid());
+	EXPECT_LINE(LOG, "rxe_rs: watching\\[%d\\]: refused modify_qp with -EINVAL$", getpid());
 }
