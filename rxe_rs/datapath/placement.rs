@@ -81,8 +81,8 @@ pub(crate) struct Placement {
     bulk: Racy<bool>,
     /// Other queue pairs of the device are sending bulk too.
     crowded: Racy<bool>,
-    /// The last message that arrived was a long one.
-    bulk_arrived: Racy<bool>,
+    /// Even short batches are likely parts of long messages, and worth moving.
+    bulk_expected: Racy<bool>,
     streaming: Racy<bool>,
     polling: Racy<bool>,
     /// The peer has sent a request, so this end may be waiting for each answer.
@@ -96,7 +96,7 @@ impl Placement {
             arrival_cpu: Racy::new(0),
             bulk: Racy::new(false),
             crowded: Racy::new(false),
-            bulk_arrived: Racy::new(false),
+            bulk_expected: Racy::new(false),
             streaming: Racy::new(false),
             polling: Racy::new(false),
             peer_spoke: Racy::new(false),
@@ -144,8 +144,8 @@ impl Placement {
         self.bulk.store(bulk);
     }
 
-    pub(super) fn note_last_message(&self, len: u32) {
-        self.bulk_arrived.store(len as usize >= BULK);
+    pub(super) fn expect_bulk(&self, bulk: bool) {
+        self.bulk_expected.store(bulk);
     }
 
     /// The CPU that responses should go to, if it is not this one.
@@ -160,7 +160,7 @@ impl Placement {
         self.arrival_cpu.store(here.0);
         self.peer_spoke.store(true);
         // A long message starts with a short batch, and without GRO it has nothing else.
-        let bulk = len >= BULK || self.bulk_arrived.load();
+        let bulk = len >= BULK || self.bulk_expected.load();
         (bulk && !arrivals.joins(here.0))
             .then(|| here.other(qp.get()))
             .flatten()

@@ -36,6 +36,9 @@ use crate::verbs::tags::{TagSlots, TaggedBuffer};
 
 /// One run matches at most this many tags, since each may have thousands of masks to try.
 const MATCH_BUDGET: u32 = 64;
+/// A repeated READ is seen only between runs, and all that follows a lost response is wasted. So
+/// while packets are being lost, one run sends at most this many.
+const LOSSY_BUDGET: u32 = 8;
 
 /// Where receives come from and their completions go.
 pub(crate) enum ReceiveSource {
@@ -154,6 +157,9 @@ impl Side for ReceiveSide {
                 .away_from_arrivals(qp.number, &device.bulk_arrivals)
         };
         let mut cpu = self.reading_bulk.then(elsewhere).flatten();
+        if self.responder.loses_packets() {
+            budget = budget.min(LOSSY_BUDGET);
+        }
         let mut matches_left = Some(MATCH_BUDGET);
         inbox.for_each(qp.tally(), peer, |header, payload| {
             if self.responder.matches_tags && header.opcode.position.starts() {
@@ -174,8 +180,10 @@ impl Side for ReceiveSide {
             }
             ControlFlow::Continue(())
         });
-        qp.placement
-            .note_last_message(self.responder.last_message_len());
+        // On another CPU the NAK would come later, which costs more than that CPU saves.
+        qp.placement.expect_bulk(
+            self.responder.last_message_len() as usize >= BULK && !self.responder.loses_packets(),
+        );
         let next = self
             .responder
             .poll(if cpu.is_some() { 0 } else { budget }, &mut host);

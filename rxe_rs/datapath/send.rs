@@ -30,6 +30,10 @@ use crate::verbs::domain::Domain;
 use crate::verbs::region::Keys;
 use crate::verbs::send_queue::{Buffers, SendQueue};
 
+/// A NAK is seen only between runs, and all that follows a lost packet is wasted. So while packets
+/// are being lost, one run sends at most this many.
+const LOSSY_BUDGET: u32 = 16;
+
 pub(crate) struct SendSide {
     pub(crate) sender: Sender<KVVec<Slot>>,
     pub(crate) path: Path,
@@ -80,7 +84,7 @@ impl Drop for SendSide {
 }
 
 impl Side for SendSide {
-    fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, hopeless: u64, budget: u32) -> Wish {
+    fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, hopeless: u64, mut budget: u32) -> Wish {
         let device = &*qp.device;
         if qp.transport == Transport::Ud {
             self.sender.attributes.mtu = device.active_mtu();
@@ -105,6 +109,9 @@ impl Side for SendSide {
             unless_stalled(&host)
         });
         let ahead = self.sender.is_busy() || self.cq.is_polled_late();
+        if self.sender.loses_packets() {
+            budget = budget.min(LOSSY_BUDGET);
+        }
         let mut next = self.sender.poll(now, budget, &mut host);
         if let Some((link, _)) = host
             .tags

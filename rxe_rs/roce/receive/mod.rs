@@ -22,6 +22,9 @@ use execute::{Message, Refusal};
 use replies::Replies;
 pub(crate) use replies::Reply;
 
+/// A loss is remembered until the requests have advanced by this many PSNs.
+const LOSS_MEMORY: u32 = 1024;
+
 /// A key, a range or a right did not hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Denied;
@@ -139,6 +142,8 @@ pub(crate) struct Responder<S> {
     ack: Option<Syndrome>,
     /// A NAK has named `expected`; later packets are dropped in silence until it comes (9.7.5.2.4).
     naked: bool,
+    /// What `expected` was at the last sign of loss, while that is remembered.
+    lost_at: Option<Psn>,
     doom: Option<Doom>,
     established: bool,
     flushed: bool,
@@ -161,6 +166,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             replies: Replies::new(replies),
             ack: None,
             naked: false,
+            lost_at: None,
             doom: None,
             established: false,
             flushed: false,
@@ -172,7 +178,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         (self.expected, self.msn, self.last_message_len) = (psn, 0, 0);
         (self.message, self.receive, self.ack, self.doom) = (None, None, None, None);
         (self.naked, self.established, self.flushed) = (false, false, false);
-        (self.tagging, self.success) = (Tagging::None, Status::Success);
+        (self.tagging, self.success, self.lost_at) = (Tagging::None, Status::Success, None);
         self.replies.clear();
     }
 
@@ -196,6 +202,11 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     /// The payload of the last message that was carried out, in bytes.
     pub(crate) fn last_message_len(&self) -> u32 {
         self.last_message_len
+    }
+
+    /// Whether a request or a reply has lately had to be sent again.
+    pub(crate) fn loses_packets(&self) -> bool {
+        self.lost_at.is_some()
     }
 
     /// Takes a request packet. The caller polls after the last of a burst.
@@ -236,6 +247,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if header.psn.is_behind(self.expected) {
             host.count(Counter::DuplicateRequest);
             if needs_reply {
+                self.lost_at = Some(self.expected);
                 self.replies.repeat(header, self.attributes.mtu);
             } else {
                 self.ack.get_or_insert(Syndrome::Ack);
@@ -244,6 +256,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
         if header.psn != self.expected {
             host.count(Counter::OutOfSequenceRequest);
+            self.lost_at = Some(self.expected);
             if !core::mem::replace(&mut self.naked, true) {
                 self.ack = Some(Syndrome::SequenceError);
             }
@@ -252,6 +265,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         match self.execute(header, payload, host) {
             Ok(()) => {
                 self.naked = false;
+                self.lost_at
+                    .take_if(|at| self.expected.since(*at) >= LOSS_MEMORY);
                 // A reply acknowledges all before it, and a waiting NAK is out of date.
                 let wanted = !needs_reply && (header.ack_request || self.ack.is_some());
                 self.ack = wanted.then_some(Syndrome::Ack);

@@ -143,6 +143,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         self.window.awaiting_reply > 0 || self.window.current().is_some()
     }
 
+    /// Whether the window has yet to recover from a loss.
+    pub(crate) fn loses_packets(&self) -> bool {
+        !self.recovery.has_full_window()
+    }
+
     /// Acts on the timers, then sends up to `budget` packets.
     pub(crate) fn poll(&mut self, now: Nanos, budget: u32, host: &mut impl SendHost) -> Next {
         if host.state().sends() {

@@ -110,6 +110,10 @@ impl Recovery {
         }
     }
 
+    pub(super) fn has_full_window(&self) -> bool {
+        self.deficit == 0
+    }
+
     fn halve_window(&mut self) {
         let window = (self.window() >> 1).max(MIN_WINDOW);
         self.deficit = MAX_WINDOW
