@@ -23,6 +23,7 @@
 
 mod completer;
 mod huge;
+mod losses;
 mod notation;
 mod replies;
 mod requester;
