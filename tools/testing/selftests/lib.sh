@@ -153,10 +153,13 @@ perftest() {
 	fi
 	start_inside "ns$server" taskset -c 1 "${options[@]}" -d "rxe$server" "${server_options[@]}"
 	wait_until "listening_on_$2"
-	inside ns0 taskset -c 0 "${options[@]}" -d rxe0 "${client_options[@]}" "$target" |
+	inside ns0 taskset -c 0 "${options[@]}" -d rxe0 "${client_options[@]}" "$target" 2>&1 |
 		tee /tmp/report
 	wait $!
-	grep -Eq '^ *(8|5000) +50 +[0-9]' /tmp/report
+	# On a busy host perftest can fail to calibrate its clock. It says so, and its times are infinite.
+	local figure='[0-9]'
+	! grep -q '^Correlation coefficient' /tmp/report || figure='([0-9]|inf)'
+	grep -Eq "^ *(8|5000) +50 +$figure" /tmp/report
 }
 
 # example NAME OUTPUT: the program in that page of the manual.
