@@ -153,13 +153,10 @@ perftest() {
 	fi
 	start_inside "ns$server" taskset -c 1 "${options[@]}" -d "rxe$server" "${server_options[@]}"
 	wait_until "listening_on_$2"
-	inside ns0 taskset -c 0 "${options[@]}" -d rxe0 "${client_options[@]}" "$target" 2>&1 |
+	inside ns0 taskset -c 0 "${options[@]}" -d rxe0 "${client_options[@]}" "$target" |
 		tee /tmp/report
 	wait $!
-	# On a busy host perftest can fail to calibrate its clock. It says so, and its times are infinite.
-	local figure='[0-9]'
-	! grep -q '^Correlation coefficient' /tmp/report || figure='([0-9]|inf)'
-	grep -Eq "^ *(8|5000) +50 +$figure" /tmp/report
+	grep -Eq '^ *(8|5000) +50 +[0-9]' /tmp/report
 }
 
 # example NAME OUTPUT: the program in that page of the manual.
