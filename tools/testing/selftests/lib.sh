@@ -140,8 +140,18 @@ pingpong() {
 }
 
 # perftest TOOL tcp|cm [OPTION]...
-# The latency tools poll at both ends, so each end gets a CPU.
+# After its transfer, perftest calibrates its clock. If a busy host spoils that, it says so and has
+# no figures; only then is the run repeated.
 perftest() {
+	for _ in 1 2 3; do
+		perftest_once "$@"
+		grep -q '^Correlation coefficient' /tmp/report || break
+	done
+	grep -Eq '^ *(8|5000) +50 +[0-9]' /tmp/report
+}
+
+# The latency tools poll at both ends, so each end gets a CPU.
+perftest_once() {
 	local options=("$1" -F -n 50 "${@:3}") target=$server_ipv4 server_options=() client_options=()
 	[[ $1 == *atomic* ]] || options+=(-s 5000)
 	if [ "$2" = cm ]; then
@@ -153,10 +163,9 @@ perftest() {
 	fi
 	start_inside "ns$server" taskset -c 1 "${options[@]}" -d "rxe$server" "${server_options[@]}"
 	wait_until "listening_on_$2"
-	inside ns0 taskset -c 0 "${options[@]}" -d rxe0 "${client_options[@]}" "$target" |
+	inside ns0 taskset -c 0 "${options[@]}" -d rxe0 "${client_options[@]}" "$target" 2>&1 |
 		tee /tmp/report
 	wait $!
-	grep -Eq '^ *(8|5000) +50 +[0-9]' /tmp/report
 }
 
 # example NAME OUTPUT: the program in that page of the manual.
