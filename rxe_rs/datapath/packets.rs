@@ -174,7 +174,7 @@ impl Checker<'_> {
         self.reader
             .copy_to(start, (&mut *prefix).into())
             .ok_or(Counter::DropMalformed)?;
-        let header = Header::parse(prefix, len);
+        let header = Header::parse(prefix, len)?;
         let guesses = if envelope.is_ipv4() && self.index > 0 {
             2
         } else {
@@ -186,13 +186,12 @@ impl Checker<'_> {
                     .wrapping_add(if self.ids_step { self.index } else { 0 }),
                 len,
             );
-            if header.is_err()
-                || local
+            if local
                 || self
-                    .icrc_holds(start, len, copied, envelope)
+                    .icrc_holds(start, len, header.len(), envelope)
                     .ok_or(Counter::DropMalformed)?
             {
-                return header;
+                return Ok(header);
             }
             self.ids_step ^= guesses == 2;
         }
@@ -203,15 +202,12 @@ impl Checker<'_> {
         &mut self,
         start: usize,
         len: usize,
-        copied: usize,
+        header_len: usize,
         envelope: &Envelope,
     ) -> Option<bool> {
         let covered = len.checked_sub(ICRC_LEN)?;
-        let (mut offset, end) = (
-            start.wrapping_add(copied.min(covered)),
-            start.wrapping_add(covered),
-        );
-        let mut icrc = Icrc::new(envelope, self.headers.get(..copied.min(covered))?);
+        let (mut offset, end) = (start.wrapping_add(header_len), start.wrapping_add(covered));
+        let mut icrc = Icrc::new(envelope, self.headers.get(..header_len)?);
         while offset < end {
             let span = self.reader.span_at(offset)?.take(end.wrapping_sub(offset));
             if span.len() <= SHORT_PACKET && span.len() & 3 == 0 {

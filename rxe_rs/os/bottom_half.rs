@@ -58,9 +58,13 @@ unsafe impl Backend for SpinLockBhBackend {
         unsafe { bindings::rdma_rs_spin_unlock_bh(lock.cast()) }
     }
 
+    #[inline]
     unsafe fn assert_is_held(lock: *mut Self::State) {
-        // SAFETY: The requirements are the same as this function's.
-        unsafe { SpinLockBackend::assert_is_held(lock) }
+        // Otherwise each new guard would call an empty function.
+        if cfg!(CONFIG_LOCKDEP) {
+            // SAFETY: The requirements are the same as this function's.
+            unsafe { SpinLockBackend::assert_is_held(lock) }
+        }
     }
 }
 

@@ -164,13 +164,14 @@ impl Envelope {
     #[inline]
     pub(crate) fn visit_invariant(&self, mut visit: impl FnMut(u32)) {
         // IPv4: TOS, TTL and both checksums. IPv6: class, label, hop limit and the checksum.
-        let masks: &[u32] = if self.is_ipv4() {
-            &[0x00ff_0000, 0, 0xff00_ffff, 0, 0, 0, LOW]
+        const IPV4: [u32; IPV4_WORDS] = [0x00ff_0000, 0, 0xff00_ffff, 0, 0, 0, LOW];
+        const IPV6: [u32; 12] = [0x0fff_ffff, 0xff, 0, 0, 0, 0, 0, 0, 0, 0, 0, LOW];
+        let masked = |(word, mask): (&u32, &u32)| visit(word | mask);
+        // A loop for each length, so that both are unrolled.
+        if self.is_ipv4() {
+            self.0.iter().zip(&IPV4).for_each(masked);
         } else {
-            &[0x0fff_ffff, 0xff, 0, 0, 0, 0, 0, 0, 0, 0, 0, LOW]
-        };
-        for (word, mask) in self.0.iter().zip(masks) {
-            visit(word | mask);
+            self.0.iter().zip(&IPV6).for_each(masked);
         }
     }
 

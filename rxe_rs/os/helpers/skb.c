@@ -75,6 +75,9 @@ bool rdma_rs_udp_tunnel_send(struct sock *sk, struct dst_entry *dst, struct sk_b
 }
 
 struct rdma_rs_datagram_info {
+	/* The start of the payload, as far as it is contiguous. */
+	const u8 *block;
+	u32 block_len;
 	/* An offset from skb->head. */
 	u16 network_header;
 	u16 segment_len;
@@ -97,5 +100,11 @@ struct rdma_rs_datagram_info rdma_rs_skb_detach_udp(struct sk_buff *skb)
 	skb->dev = NULL;
 	skb_dst_drop(skb);
 	__skb_pull(skb, skb_transport_offset(skb) + sizeof(struct udphdr));
+	info.block = skb->data;
+	info.block_len = skb_headlen(skb);
+	if (!info.block_len && skb_shinfo(skb)->nr_frags && skb_frags_readable(skb)) {
+		info.block = skb_frag_address(&skb_shinfo(skb)->frags[0]);
+		info.block_len = skb_frag_size(&skb_shinfo(skb)->frags[0]);
+	}
 	return info;
 }

@@ -49,6 +49,9 @@ impl Drop for Skb {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Control {
+    /// The first contiguous part of the skb's data, which is all of most single datagrams.
+    block: *const u8,
+    block_len: u32,
     /// The part of the skb's data that this value stands for.
     start: u32,
     end: u32,
@@ -64,7 +67,8 @@ static_assert!(size_of::<Control>() <= 48);
 /// # Invariants
 ///
 /// The skb is on no list, its data is the UDP payload, and its control buffer is ours and holds a
-/// [`Control`]. The bytes from `network_header` up to the data are in its head.
+/// [`Control`]. The bytes from `network_header` up to the data are in its head, and `block` is in
+/// its head or its first fragment.
 pub(crate) struct Datagrams(Skb);
 
 impl Datagrams {
@@ -91,6 +95,8 @@ impl Datagrams {
         };
         // INVARIANT: The control buffer is set here.
         this.set_control(Control {
+            block: info.block,
+            block_len: info.block_len,
             start: 0,
             end: len,
             segment_len,
@@ -177,18 +183,13 @@ impl Datagrams {
     }
 
     pub(crate) fn reader(&self) -> Reader<'_> {
-        let skb = self.0.as_ptr();
-        // SAFETY: The head holds `len - data_len` bytes of data, and lives as long as `self`.
-        let head = unsafe {
-            Span::from_raw(
-                (*skb).data,
-                (*skb).len.wrapping_sub((*skb).data_len) as usize,
-            )
-        };
-        // INVARIANT: The head is the first block, and no walk has begun.
+        let control = self.control();
+        // INVARIANT: This is the first block, and no walk has begun.
         Reader {
-            skb,
-            block: head,
+            skb: self.0.as_ptr(),
+            // SAFETY: By the invariant, the block lives as long as `self`. Without highmem, a
+            // fragment is always mapped.
+            block: unsafe { Span::from_raw(control.block, control.block_len as usize) },
             block_offset: 0,
             walk: MaybeUninit::uninit(),
             walking: false,
