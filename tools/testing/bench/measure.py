@@ -16,11 +16,16 @@ SERVER = "10.0.0.2"
 TIME_LIMIT = 40
 LATENCY_ITERATIONS = 2000
 COUNTED_ITERATIONS = 300
+CALIBRATION_RETRIES = 2
 PROGRAMS = Path(os.environ["RXE_CHECKOUT"]) / "build/bench"
 
 
 class MeasurementFailed(Exception):
     pass
+
+
+class ClockUncalibrated(MeasurementFailed):
+    """A busy host has spoilt perftest's calibration, and its figures are zero or infinite."""
 
 
 def shell(script: str) -> str:
@@ -99,6 +104,8 @@ def perftest(case: Case, seconds: int, side: int) -> list[str]:
 
 
 def perftest_result(case: Case, output: str) -> float:
+    if "Correlation coefficient" in output:
+        raise ClockUncalibrated(output)
     for fields in map(str.split, output.splitlines()):
         if fields[:1] == [str(case.size)]:
             # Latency: bytes, iterations, min, max, median. Else: bytes, iterations, peak, MiB/s,
@@ -134,6 +141,13 @@ def measure_rdma(case: Case, seconds: int) -> float:
         return tag_latency_ratio(case.size, case.tags)
     if case.direct:
         return measure_direct(case, seconds)
+    for _ in range(CALIBRATION_RETRIES):
+        with contextlib.suppress(ClockUncalibrated):
+            return run_perftest(case, seconds)
+    return run_perftest(case, seconds)
+
+
+def run_perftest(case: Case, seconds: int) -> float:
     side = 0 if case.one_device else 1
     with serving(inside(side, cpu=1), perftest(case, seconds, side)):
         client = [*inside(0), *perftest(case, seconds, 0), f"10.0.0.{side + 1}"]
