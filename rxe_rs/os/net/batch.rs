@@ -209,7 +209,7 @@ impl Outgoing {
     /// Turns the batch into what a receiver would get, without a trip through the stack.
     pub(crate) fn loop_back(self, sockets: &Sockets) -> Datagrams {
         let skb = self.finish(&sockets.ipv4);
-        // SAFETY: The skb is ours, and its headers are set and in its head.
+        // SAFETY: The skb is ours, its headers are set and in its head, and its fragments are chunks.
         unsafe { Datagrams::from_udp(skb.into_raw()) }.0
     }
 }

@@ -68,7 +68,7 @@ static_assert!(size_of::<Control>() <= 48);
 ///
 /// The skb is on no list, its data is the UDP payload, and its control buffer is ours and holds a
 /// [`Control`]. The bytes from `network_header` up to the data are in its head, and `block` is in
-/// its head or its first fragment.
+/// its head or its first fragment. No fragment is a zero-copy one, which cloning would replace.
 pub(crate) struct Datagrams(Skb);
 
 impl Datagrams {
@@ -77,7 +77,7 @@ impl Datagrams {
     /// # Safety
     ///
     /// The caller must give up `skb`, which must be unshared and on no list, and have its network
-    /// and UDP headers set and in its head.
+    /// and UDP headers set and in its head. It must have no zero-copy fragments.
     pub(super) unsafe fn from_udp(skb: *mut bindings::sk_buff) -> (Self, i32) {
         // SAFETY: By the requirements above.
         let (mut this, info, len) = unsafe {

@@ -111,8 +111,9 @@ impl<R: Receiver> Listening<R> {
         sock: *mut bindings::sock,
         skb: *mut bindings::sk_buff,
     ) -> c_int {
-        // SAFETY: UDP hands over the skb with its headers pulled into the linear part. It holds
-        // the RCU read lock, which keeps the receiver alive if the user data is still set.
+        // SAFETY: UDP hands over the skb with its headers pulled into the linear part, and local
+        // delivery has copied any zero-copy fragments. It holds the RCU read lock, which keeps the
+        // receiver alive if the user data is still set.
         let ((datagrams, ifindex), receiver) = unsafe {
             (
                 Datagrams::from_udp(skb),
