@@ -66,6 +66,15 @@ impl Crowd {
     }
 }
 
+/// The CPU for one of several queue pairs that send bulk. The CPU that posts has the process to run
+/// too, so every third queue pair avoids it.
+fn share_out(qp: Qpn, posting: Cpu) -> Option<Cpu> {
+    match qp.get() % 3 {
+        0 => posting.other(qp.get()),
+        _ => Cpu::any(qp.get()),
+    }
+}
+
 /// What a doorbell should do.
 pub(super) enum Doorbell {
     Here,
@@ -111,7 +120,7 @@ impl Placement {
 
     pub(super) fn doorbell(&self, qp: Qpn) -> Doorbell {
         let here = self.posted_here();
-        if let Some(home) = self.crowded.load().then(|| Cpu::any(qp.get())).flatten() {
+        if let Some(home) = self.is_crowded().then(|| share_out(qp, here)).flatten() {
             self.posting_cpu.store(home.0);
             return if home == here {
                 Doorbell::Here
@@ -138,6 +147,10 @@ impl Placement {
     /// Notes a run that found new requests, which are `bulk` or not. `senders` is the device's.
     pub(super) fn note_requests(&self, qp: Qpn, bulk: bool, senders: &Crowd) {
         self.crowded.store(bulk && senders.joins(qp.get()));
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.crowded.load()
     }
 
     pub(super) fn set_bulk(&self, bulk: bool) {

@@ -33,6 +33,9 @@ use crate::verbs::send_queue::{Buffers, SendQueue};
 /// A NAK is seen only between runs, and all that follows a lost packet is wasted. So while packets
 /// are being lost, one run sends at most this many.
 const LOSSY_BUDGET: u32 = 16;
+/// Among several queue pairs that send bulk, one run sends at most this many bytes. All of them may
+/// run before the first packet is received, and its pages should then still be in the cache.
+const CROWDED_BYTES: u32 = 64 << 10;
 
 pub(crate) struct SendSide {
     pub(crate) sender: Sender<KVVec<Slot>>,
@@ -111,6 +114,9 @@ impl Side for SendSide {
         let ahead = self.sender.is_busy() || self.cq.is_polled_late();
         if self.sender.loses_packets() {
             budget = budget.min(LOSSY_BUDGET);
+        }
+        if qp.placement.is_crowded() {
+            budget = budget.min(self.sender.attributes.mtu.packets(CROWDED_BYTES));
         }
         let mut next = self.sender.poll(now, budget, &mut host);
         if let Some((link, _)) = host

@@ -3,7 +3,7 @@
 //! A pipeline takes every packet and every request that it is given, from any CPU at any moment.
 
 use super::demux::Dispatch::{self, Deferred, Direct};
-use super::placement::BULK;
+use super::placement::{Crowd, Doorbell, Placement, BULK};
 use super::{Pipelines, ReceiveSide, SendSide};
 use crate::machine::{check, run_softirqs, settle, spawn};
 use crate::os::c;
@@ -183,5 +183,20 @@ fn a_stopped_pipeline_does_not_claim_to_poll() {
         qp.pipelines.stop();
         settle();
         assert!(!qp.ring.is_polled(), "lost a wake-up");
+    });
+}
+
+#[test]
+fn the_cpu_that_posts_gets_a_third_of_the_bulk_senders() {
+    check(|| {
+        let senders = Crowd::new();
+        let stays = |&number: &u32| {
+            let (placement, qp) = (Placement::new(), Qpn::new(number));
+            placement.note_requests(qp, true, &senders);
+            matches!(placement.doorbell(qp), Doorbell::Here)
+        };
+        // Until there is a crowd, nothing moves.
+        assert_eq!((16..18).filter(stays).count(), 2);
+        assert_eq!((18..30).filter(stays).count(), 4);
     });
 }

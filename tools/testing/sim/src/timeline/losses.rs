@@ -17,9 +17,9 @@ fn the_requester_remembers_a_nak_until_its_window_is_back() {
                 assert!(timeline.endpoint.sender.loses_packets());
                 timeline.play(&format!(
                     "< ACK {psn}
-                 post 1 send
-                 = send 1 Success
-                 > SEND_ONLY {} data=0+8",
+                     post 1 send
+                     = send 1 Success
+                     > SEND_ONLY {} data=0+8",
                     psn + 1
                 ));
             }
