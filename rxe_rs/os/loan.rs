@@ -19,7 +19,8 @@ use super::bindings;
 #[pin_data]
 #[repr(C)]
 pub(super) struct Lent<T> {
-    /// One for the owner, until it starts to wait, and one for each loan.
+    /// One for the owner, until it starts to wait, and one for each loan. A table counts on this
+    /// being the first field.
     users: Refcount,
     #[pin]
     returned: Completion,
@@ -28,6 +29,8 @@ pub(super) struct Lent<T> {
     #[pin]
     value: T,
 }
+
+static_assert!(core::mem::offset_of!(Lent<u64>, users) == 0);
 
 /// The owner of a pinned `T`. Dropping it sleeps until every [`Loan`] is back.
 ///
@@ -126,19 +129,11 @@ impl<T> Loan<T> {
         self.0
     }
 
-    /// Takes a loan, unless the owner has already got all of them back.
-    ///
     /// # Safety
     ///
-    /// `lent` must come from [`Self::as_ptr`] of a loan that existed at some time during the RCU
-    /// read-side critical section that the caller is in.
-    pub(super) unsafe fn try_from_rcu(lent: NonNull<Lent<T>>) -> Option<Self> {
-        // SAFETY: The memory lasts for the critical section. `Refcount` is a `refcount_t`.
-        let taken = unsafe {
-            bindings::rdma_rs_refcount_inc_not_zero((&raw mut (*lent.as_ptr()).users).cast())
-        };
-        // INVARIANT: The count was just taken.
-        taken.then(|| Self(lent))
+    /// `lent` must come from [`Self::as_ptr`], and the caller must give up one count in `users`.
+    pub(super) unsafe fn from_raw(lent: NonNull<Lent<T>>) -> Self {
+        Self(lent)
     }
 }
 

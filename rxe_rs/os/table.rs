@@ -12,7 +12,7 @@ use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::atomic::Full;
 use kernel::sync::barrier::smp_mb;
-use kernel::sync::{rcu, Arc};
+use kernel::sync::Arc;
 use kernel::types::Opaque;
 
 use super::bindings;
@@ -54,16 +54,18 @@ impl<T> Table<T> {
 
     /// Looks up an object. May be called in any context.
     pub(crate) fn get(&self, number: u32) -> Option<Loan<T>> {
-        let _rcu = rcu::read_lock();
-        // SAFETY: The array is initialised.
-        let load = || NonNull::new(unsafe { bindings::xa_load(self.array.get(), number as usize) });
-        // SAFETY: By the invariant, a loan existed when the entry was read, under `_rcu`.
-        let lend = |entry: NonNull<c_void>| unsafe { Loan::try_from_rcu(entry.cast()) };
+        let lend = || {
+            // SAFETY: The array is initialised. By the invariant each entry points to a `Lent`,
+            // which starts with its count and is freed after a grace period.
+            let count = unsafe { bindings::rdma_rs_xa_get_counted(self.array.get(), number) };
+            // SAFETY: The helper has taken a count of that `Lent`.
+            NonNull::new(count).map(|count| unsafe { Loan::from_raw(count.cast()) })
+        };
         // An object that has just gone may have been replaced, and not removed.
-        lend(load()?).or_else(|| {
+        lend().or_else(|| {
             // A refused loan orders nothing, and the second look must see the replacement.
             smp_mb(Full);
-            lend(load()?)
+            lend()
         })
     }
 }

@@ -16,11 +16,6 @@ bool rdma_rs_spin_trylock_bh(spinlock_t *lock)
 	return spin_trylock_bh(lock);
 }
 
-bool rdma_rs_refcount_inc_not_zero(refcount_t *count)
-{
-	return refcount_inc_not_zero(count);
-}
-
 void rdma_rs_tasklet_schedule(struct tasklet_struct *tasklet)
 {
 	tasklet_schedule(tasklet);
@@ -94,6 +89,21 @@ int rdma_rs_xa_reserve_cyclic(struct xarray *xa, u32 *id, u32 min, u32 max, u32 
 int rdma_rs_xa_reserve_exact(struct xarray *xa, u32 id)
 {
 	return xa_insert(xa, id, NULL, GFP_KERNEL);
+}
+
+/* For an array of counts that are freed by RCU: takes the one at @id, unless it has dropped to 0. */
+refcount_t *rdma_rs_xa_get_counted(struct xarray *xa, u32 id)
+{
+	XA_STATE(xas, xa, id);
+	refcount_t *count;
+
+	guard(rcu)();
+	do {
+		count = xas_load(&xas);
+		if (!count || xa_is_zero(count))
+			return NULL;
+	} while (xas_retry(&xas, count));
+	return refcount_inc_not_zero(count) ? count : NULL;
 }
 
 /* Storing into a reserved entry does not allocate, so it cannot fail. NULL frees the index. */
