@@ -15,6 +15,18 @@ struct sk_buff *rdma_rs_alloc_skb_atomic(unsigned int headroom, unsigned int tai
 	return skb;
 }
 
+/*
+ * Refills this CPU's NAPI cache, which alloc_skb() draws on. Another CPU's skb would be sent back
+ * there instead, and keep its pages until then.
+ */
+void rdma_rs_consume_skb(struct sk_buff *skb)
+{
+	if (in_softirq() && !in_hardirq() && skb->alloc_cpu == smp_processor_id())
+		napi_consume_skb(skb, 1);
+	else
+		consume_skb(skb);
+}
+
 /* Takes its own reference to the pages at @address. */
 void rdma_rs_skb_add_frag(struct sk_buff *skb, void *address, unsigned int offset, unsigned int len)
 {

@@ -41,7 +41,7 @@ impl Skb {
 impl Drop for Skb {
     fn drop(&mut self) {
         // SAFETY: We own a reference.
-        unsafe { bindings::consume_skb(self.as_ptr()) };
+        unsafe { bindings::rdma_rs_consume_skb(self.as_ptr()) };
     }
 }
 
