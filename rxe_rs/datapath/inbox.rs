@@ -10,8 +10,10 @@ use crate::os::net::{DatagramQueue, Datagrams};
 use crate::roce::envelope::Gid;
 use crate::roce::header::Header;
 
-/// One run takes at most this many batches.
+/// One run takes at most this many batches, and no more once it has had this many packets. Their
+/// ACK waits for the end of the run, and the peer's window must not run out meanwhile.
 const BATCH_BUDGET: usize = 16;
+const PACKET_BUDGET: usize = 64;
 
 pub(super) struct Inbox<'a> {
     /// The batch that comes before those of the backlog.
@@ -28,6 +30,7 @@ impl Inbox<'_> {
         peer: Option<Gid>,
         mut handle: impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()>,
     ) {
+        let mut taken = 0usize;
         for _ in 0..BATCH_BUDGET {
             let Some(mut batch) = self.first.take().or_else(|| self.backlog.pop()) else {
                 return;
@@ -36,6 +39,10 @@ impl Inbox<'_> {
             {
                 batch.skip_to(offset);
                 *self.first = Some(batch);
+                return;
+            }
+            taken = taken.saturating_add(packets::count(&batch));
+            if taken >= PACKET_BUDGET {
                 return;
             }
         }
