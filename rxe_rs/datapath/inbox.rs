@@ -5,15 +5,15 @@
 use core::ops::ControlFlow;
 
 use super::packets::{self, Payload};
+use super::pipeline::PACKET_BUDGET;
 use super::Tally;
 use crate::os::net::{DatagramQueue, Datagrams};
 use crate::roce::envelope::Gid;
 use crate::roce::header::Header;
 
-/// One run takes at most this many batches, and no more once it has had this many packets. Their
-/// ACK waits for the end of the run, and the peer's window must not run out meanwhile.
+/// One run takes at most this many batches, and no more once it has had [`PACKET_BUDGET`] packets.
+/// Their ACK waits for the end of the run, and the peer's window must not run out meanwhile.
 const BATCH_BUDGET: usize = 16;
-const PACKET_BUDGET: usize = 64;
 
 pub(super) struct Inbox<'a> {
     /// The batch that comes before those of the backlog.
@@ -42,7 +42,7 @@ impl Inbox<'_> {
                 return;
             }
             taken = taken.saturating_add(packets::count(&batch));
-            if taken >= PACKET_BUDGET {
+            if taken >= PACKET_BUDGET as usize {
                 return;
             }
         }

@@ -165,7 +165,8 @@ impl Envelope {
     pub(crate) fn visit_invariant(&self, mut visit: impl FnMut(u32)) {
         // IPv4: TOS, TTL and both checksums. IPv6: class, label, hop limit and the checksum.
         const IPV4: [u32; IPV4_WORDS] = [0x00ff_0000, 0, 0xff00_ffff, 0, 0, 0, LOW];
-        const IPV6: [u32; 12] = [0x0fff_ffff, 0xff, 0, 0, 0, 0, 0, 0, 0, 0, 0, LOW];
+        const IPV6: [u32; MAX_ENVELOPE_LEN / 4] =
+            [0x0fff_ffff, 0xff, 0, 0, 0, 0, 0, 0, 0, 0, 0, LOW];
         let masked = |(word, mask): (&u32, &u32)| visit(word | mask);
         // A loop for each length, so that both are unrolled.
         if self.is_ipv4() {
