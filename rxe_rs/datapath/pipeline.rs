@@ -21,7 +21,7 @@ use crate::roce::time::Nanos;
 use crate::verbs::device::Device;
 use crate::verbs::paging::Fault;
 
-/// One run sends at most this many packets.
+/// One run sends at most this many packets, and takes no further batch after as many.
 pub(super) const PACKET_BUDGET: u32 = 64;
 
 /// The memory that may wait in one backlog, a few full windows, and in all of a device's.

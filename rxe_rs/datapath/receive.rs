@@ -36,9 +36,8 @@ use crate::verbs::tags::{TagSlots, TaggedBuffer};
 
 /// One run matches at most this many tags, since each may have thousands of masks to try.
 const MATCH_BUDGET: u32 = 64;
-/// A repeated READ is seen only between runs, and all that follows a lost response is wasted. So
-/// while packets are being lost, one run sends at most this many.
-const LOSSY_BUDGET: u32 = 8;
+/// What starting a run costs, for [`Losses::limit`](crate::roce::loss::Losses::limit).
+const RUN_COST: u32 = 1;
 
 /// Where receives come from and their completions go.
 pub(crate) enum ReceiveSource {
@@ -157,9 +156,7 @@ impl Side for ReceiveSide {
                 .away_from_arrivals(qp.number, &device.bulk_arrivals)
         };
         let mut cpu = self.reading_bulk.then(elsewhere).flatten();
-        if self.responder.loses_packets() {
-            budget = budget.min(LOSSY_BUDGET);
-        }
+        budget = self.responder.losses().limit(budget, RUN_COST);
         let mut matches_left = Some(MATCH_BUDGET);
         inbox.for_each(qp.tally(), peer, |header, payload| {
             if self.responder.matches_tags && header.opcode.position.starts() {
@@ -182,7 +179,7 @@ impl Side for ReceiveSide {
         });
         // On another CPU the NAK would come later, which costs more than that CPU saves.
         qp.placement.expect_bulk(
-            self.responder.last_message_len() as usize >= BULK && !self.responder.loses_packets(),
+            self.responder.last_message_len() as usize >= BULK && !self.responder.losses().are_recent(),
         );
         let next = self
             .responder

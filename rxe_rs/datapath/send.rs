@@ -30,9 +30,8 @@ use crate::verbs::domain::Domain;
 use crate::verbs::region::Keys;
 use crate::verbs::send_queue::{Buffers, SendQueue};
 
-/// A NAK is seen only between runs, and all that follows a lost packet is wasted. So while packets
-/// are being lost, one run sends at most this many.
-const LOSSY_BUDGET: u32 = 16;
+/// What starting a run costs, for [`Losses::limit`](crate::roce::loss::Losses::limit).
+const RUN_COST: u32 = 3;
 /// Among several queue pairs that send bulk, one run sends at most this many bytes. All of them may
 /// run before the first packet is received, and its pages should then still be in the cache.
 const CROWDED_BYTES: u32 = 64 << 10;
@@ -112,9 +111,7 @@ impl Side for SendSide {
             unless_stalled(&host)
         });
         let ahead = self.sender.is_busy() || self.cq.is_polled_late();
-        if self.sender.loses_packets() {
-            budget = budget.min(LOSSY_BUDGET);
-        }
+        budget = self.sender.losses().limit(budget, RUN_COST);
         if qp.placement.is_crowded() {
             budget = budget.min(self.sender.attributes.mtu.packets(CROWDED_BYTES));
         }

@@ -15,6 +15,7 @@ pub(crate) mod envelope;
 pub(crate) mod frame;
 pub(crate) mod header;
 pub(crate) mod icrc;
+pub(crate) mod loss;
 pub(crate) mod number;
 pub(crate) mod opcode;
 pub(crate) mod qp;

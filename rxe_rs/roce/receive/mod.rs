@@ -13,6 +13,7 @@ use core::ops::DerefMut;
 
 use super::counter::Counter;
 use super::header::{Header, Syndrome, Target};
+use super::loss::Losses;
 use super::number::{Key, Psn, SrqNumber};
 use super::opcode::{Extra, Opcode, Operation, Position, Transport};
 use super::qp::{Access, Attributes, Event, Host, Next, State, FLUSH_BUDGET};
@@ -21,9 +22,6 @@ use super::work::{Receive, Received, Status};
 use execute::{Message, Refusal};
 use replies::Replies;
 pub(crate) use replies::Reply;
-
-/// A loss is remembered until the requests have advanced by this many PSNs.
-const LOSS_MEMORY: u32 = 1024;
 
 /// A key, a range or a right did not hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,8 +140,7 @@ pub(crate) struct Responder<S> {
     ack: Option<Syndrome>,
     /// A NAK has named `expected`; later packets are dropped in silence until it comes (9.7.5.2.4).
     naked: bool,
-    /// What `expected` was at the last sign of loss, while that is remembered.
-    lost_at: Option<Psn>,
+    losses: Losses,
     doom: Option<Doom>,
     established: bool,
     flushed: bool,
@@ -166,7 +163,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             replies: Replies::new(replies),
             ack: None,
             naked: false,
-            lost_at: None,
+            losses: Losses::default(),
             doom: None,
             established: false,
             flushed: false,
@@ -178,7 +175,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         (self.expected, self.msn, self.last_message_len) = (psn, 0, 0);
         (self.message, self.receive, self.ack, self.doom) = (None, None, None, None);
         (self.naked, self.established, self.flushed) = (false, false, false);
-        (self.tagging, self.success, self.lost_at) = (Tagging::None, Status::Success, None);
+        (self.tagging, self.success) = (Tagging::None, Status::Success);
+        self.losses = Losses::default();
         self.replies.clear();
     }
 
@@ -204,9 +202,9 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         self.last_message_len
     }
 
-    /// Whether a request or a reply has lately had to be sent again.
-    pub(crate) fn loses_packets(&self) -> bool {
-        self.lost_at.is_some()
+    /// Of requests and of replies alike.
+    pub(crate) fn losses(&self) -> Losses {
+        self.losses
     }
 
     /// Takes a request packet. The caller polls after the last of a burst.
@@ -247,7 +245,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if header.psn.is_behind(self.expected) {
             host.count(Counter::DuplicateRequest);
             if needs_reply {
-                self.lost_at = Some(self.expected);
+                self.losses.note_loss();
                 self.replies.repeat(header, self.attributes.mtu);
             } else {
                 self.ack.get_or_insert(Syndrome::Ack);
@@ -256,7 +254,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
         if header.psn != self.expected {
             host.count(Counter::OutOfSequenceRequest);
-            self.lost_at = Some(self.expected);
+            self.losses.note_loss();
             if !core::mem::replace(&mut self.naked, true) {
                 self.ack = Some(Syndrome::SequenceError);
             }
@@ -265,8 +263,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         match self.execute(header, payload, host) {
             Ok(()) => {
                 self.naked = false;
-                self.lost_at
-                    .take_if(|at| self.expected.since(*at) >= LOSS_MEMORY);
+                self.losses.note_progress(self.expected.since(header.psn));
                 // A reply acknowledges all before it, and a waiting NAK is out of date.
                 let wanted = !needs_reply && (header.ack_request || self.ack.is_some());
                 self.ack = wanted.then_some(Syndrome::Ack);

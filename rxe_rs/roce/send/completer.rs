@@ -63,6 +63,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                     self.go_back(host);
                 }
             }
+            // Like a probe, this spends no retry: the network may have repeated or delayed it.
+            _ if !in_turn && !is_ack && self.recovery.overtaken_again(packet) => self.go_back(host),
             // The response passed a request whose own reply is missing.
             _ if !in_turn => self.recover(host),
             _ if is_ack => {}

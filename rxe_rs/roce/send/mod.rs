@@ -13,6 +13,7 @@ mod window;
 use core::ops::DerefMut;
 
 use super::header::Header;
+use super::loss::Losses;
 use super::number::Psn;
 use super::qp::{Attributes, Event, Host, Next, State, FLUSH_BUDGET};
 use super::time::Nanos;
@@ -143,9 +144,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         self.window.awaiting_reply > 0 || self.window.current().is_some()
     }
 
-    /// Whether the window has yet to recover from a loss.
-    pub(crate) fn loses_packets(&self) -> bool {
-        !self.recovery.has_full_window()
+    pub(crate) fn losses(&self) -> Losses {
+        self.recovery.losses
     }
 
     /// Acts on the timers, then sends up to `budget` packets.

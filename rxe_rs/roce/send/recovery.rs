@@ -7,12 +7,14 @@
 //! one round trip of silence. Probes back off and spend no retry; the ACK timeout alone decides
 //! that a peer is dead.
 
+use super::super::loss::Losses;
 use super::super::qp::{Attributes, RETRY_FOREVER};
 use super::super::time::{ack_timeout, Nanos};
 use super::window::Flight;
 
-/// The bounds of the congestion window, in packets.
-const MIN_WINDOW: u32 = 8;
+/// The bounds of the congestion window, in packets. The least holds two READs of 64 KiB, so that
+/// the second's response shows when the end of the first is lost.
+const MIN_WINDOW: u32 = 32;
 const MAX_WINDOW: u32 = 256;
 /// The window grows by one packet for this many acknowledged.
 const GROWTH_DIVISOR: u32 = 4;
@@ -25,6 +27,8 @@ const MIN_PROBE: Nanos = 1_000_000;
 const CALM_PACKETS: u32 = 512;
 const CALM_PROBE: Nanos = 10_000_000;
 const MAX_BACKOFF: u32 = 16;
+/// A reply that is lost more often than this in a row is left to the probes, which back off.
+const MAX_PROMPT_REPEATS: u8 = 3;
 
 /// A timeout may take up to four times its nominal value (9.7.6.1.3). Probes do the recovering,
 /// so patience costs nothing, and it spares a peer that is merely short of CPU time.
@@ -80,12 +84,16 @@ pub(crate) enum Cause {
 #[derive(Default)]
 pub(super) struct Recovery {
     pub(super) cause: Cause,
+    pub(super) losses: Losses,
     /// How far the window is below its maximum, in packets times `GROWTH_DIVISOR`.
     deficit: u32,
     /// One packet is sent until the peer answers.
     probing: bool,
     /// The requester went back, and nothing was acknowledged since.
     rewound: bool,
+    /// The latest reply that has passed the missing one.
+    overtaker: Option<u64>,
+    prompt_repeats: u8,
     pub(super) retries_spent: u8,
     pub(super) rnr_retries_spent: u8,
     backoff: u32,
@@ -110,11 +118,8 @@ impl Recovery {
         }
     }
 
-    pub(super) fn has_full_window(&self) -> bool {
-        self.deficit == 0
-    }
-
     fn halve_window(&mut self) {
+        self.losses.note_loss();
         let window = (self.window() >> 1).max(MIN_WINDOW);
         self.deficit = MAX_WINDOW
             .saturating_sub(window)
@@ -147,10 +152,11 @@ impl Recovery {
         }
         self.deficit = self.deficit.saturating_sub(packets as u32);
         self.calm = self.calm.saturating_add(packets as u32);
+        self.losses.note_progress(packets as u32);
         if core::mem::take(&mut self.probing) && left > 0 {
             self.halve_window();
         }
-        self.rewound = false;
+        (self.rewound, self.overtaker, self.prompt_repeats) = (false, None, 0);
         (self.retries_spent, self.rnr_retries_spent) = (0, 0);
         (self.probe_at, self.timeout_at, self.resume_at) = (None, None, None);
     }
@@ -162,8 +168,19 @@ impl Recovery {
         }
         self.cause = Cause::Loss;
         self.halve_window();
-        (self.rewound, self.timed) = (true, None);
+        // Loss explains the earlier silences, and leaves few packets that can be timed.
+        (self.rewound, self.timed, self.backoff) = (true, None, 0);
         true
+    }
+
+    /// Notes a reply that has passed the missing one. Returns true if the responder has gone back
+    /// since the last such reply: then the missing one was sent again, and lost again.
+    pub(super) fn overtaken_again(&mut self, packet: u64) -> bool {
+        let last = self.overtaker.replace(packet);
+        let again =
+            last.is_some_and(|last| packet <= last) && self.prompt_repeats < MAX_PROMPT_REPEATS;
+        self.prompt_repeats = self.prompt_repeats.saturating_add(again.into());
+        again
     }
 
     /// Returns false if no retry is left.
