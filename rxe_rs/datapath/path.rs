@@ -71,14 +71,14 @@ impl Path {
     /// Looks the way up again if addresses or routes have changed, or there was none.
     pub(super) fn revalidate(&mut self, device: &Device) {
         let generation = device.namespace.generation();
-        let is_valid = |way: &Way| {
+        let is_valid = |way: &mut Way| {
             way.generation == generation
-                && match &way.via {
+                && match &mut way.via {
                     Via::Loopback(_) => true,
-                    Via::Network(route) => route.is_valid(),
+                    Via::Network(route) => route.check(),
                 }
         };
-        if !self.way.as_ref().is_some_and(is_valid) {
+        if !self.way.as_mut().is_some_and(is_valid) {
             self.way = self.resolve(device, generation);
         }
     }

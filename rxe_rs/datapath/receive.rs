@@ -179,7 +179,8 @@ impl Side for ReceiveSide {
         });
         // On another CPU the NAK would come later, which costs more than that CPU saves.
         qp.placement.expect_bulk(
-            self.responder.last_message_len() as usize >= BULK && !self.responder.losses().are_recent(),
+            self.responder.last_message_len() as usize >= BULK
+                && !self.responder.losses().are_recent(),
         );
         let next = self
             .responder

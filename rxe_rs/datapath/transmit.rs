@@ -8,7 +8,7 @@ use super::demux::{self, Dispatch};
 use super::path::{Destination, Path, Via};
 use super::Tally;
 use crate::os::crc32;
-use crate::os::net::{AppendError, Batch};
+use crate::os::net::{AppendError, Batch, HeadSource};
 use crate::os::span::SpanMut;
 use crate::roce::counter::Counter;
 use crate::roce::header::Header;
@@ -25,6 +25,7 @@ pub(super) struct Transmitter<'a> {
     tally: Tally<'a>,
     path: &'a mut Path,
     batch: Option<Batch<'a>>,
+    heads: HeadSource<'a>,
     revalidated: bool,
 }
 
@@ -34,6 +35,7 @@ impl<'a> Transmitter<'a> {
             tally,
             path,
             batch: None,
+            heads: HeadSource::new(&tally.device.pages),
             revalidated: false,
         }
     }
@@ -61,8 +63,13 @@ impl<'a> Transmitter<'a> {
         if self.batch.as_ref().is_some_and(|batch| !batch.accepts(len)) {
             self.flush();
         }
-        if self.batch.is_none() && self.path.way.is_some() {
-            self.batch = Batch::new(&self.tally.device.pages);
+        if let (None, Some(way)) = (&self.batch, &self.path.way) {
+            self.batch = match &way.via {
+                Via::Network(route) if !route.takes_batches() => {
+                    Batch::single(&mut self.heads, len)
+                }
+                _ => Batch::new(&self.tally.device.pages),
+            };
         }
         let Some((batch, way)) = self.batch.as_mut().zip(self.path.way.as_mut()) else {
             let reason = self.path.way.as_ref().map_or(NO_ROUTE, |_| NO_MEMORY);

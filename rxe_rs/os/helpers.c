@@ -40,6 +40,7 @@
 
 #include "helpers/backports.c"
 #include "helpers/frame.c"
+#include "helpers/input_route.c"
 #include "helpers/memory.c"
 #include "helpers/module.c"
 #include "helpers/netdev.c"

@@ -50,10 +50,22 @@ struct dst_entry *rdma_rs_route_lookup(struct sock *sk, const struct rdma_rs_flo
 #endif
 }
 
-bool rdma_rs_dst_check(struct dst_entry *dst, u32 cookie)
+struct rdma_rs_route_state {
+	bool valid;
+	/* Its device takes fragments, and segmentation is not forbidden. */
+	bool takes_batches;
+};
+
+struct rdma_rs_route_state rdma_rs_dst_check(struct dst_entry *dst, u32 cookie)
 {
 	guard(rcu)();
-	return dst_check(dst, cookie);
+	const struct net_device *dev = dst_dev_rcu(dst);
+
+	return (struct rdma_rs_route_state){
+		.valid = dst_check(dst, cookie),
+		.takes_batches = (READ_ONCE(dev->features) & NETIF_F_SG) &&
+				 READ_ONCE(dev->gso_max_segs) > 1,
+	};
 }
 
 void rdma_rs_dst_release(struct dst_entry *dst)

@@ -15,6 +15,23 @@ struct sk_buff *rdma_rs_alloc_skb_atomic(unsigned int headroom, unsigned int tai
 	return skb;
 }
 
+/* What a head takes beyond its data, and what its size must be a multiple of. */
+const size_t RDMA_RS_SKB_HEAD_OVERHEAD = SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+const size_t RDMA_RS_SKB_HEAD_ALIGN = SMP_CACHE_BYTES;
+
+/* The skb takes its own reference to the pages at @head. */
+struct sk_buff *rdma_rs_build_skb(void *head, unsigned int size, unsigned int headroom)
+{
+	struct sk_buff *skb = in_softirq() && !in_hardirq() ? napi_build_skb(head, size) :
+							      build_skb(head, size);
+
+	if (skb) {
+		get_page(virt_to_page(head));
+		skb_reserve(skb, headroom);
+	}
+	return skb;
+}
+
 /*
  * Refills this CPU's NAPI cache, which alloc_skb() draws on. Another CPU's skb would be sent back
  * there instead, and keep its pages until then.

@@ -10,7 +10,7 @@ use super::super::bindings;
 use super::datagram::Skb;
 use super::pages::Chunk;
 use super::socket::Socket;
-use super::{Datagrams, PagePool, Sockets};
+use super::{Datagrams, HeadSource, PagePool, Sockets};
 
 const IPV4_AND_UDP: usize = 28;
 const IPV6_AND_UDP: usize = 48;
@@ -34,7 +34,8 @@ pub(crate) enum AppendError<E> {
 ///
 /// The skb is ours alone, has `HEADROOM`, and `frags` fragments. It holds the `len` bytes of
 /// payload, except for those from `unattached` on in `chunk`. `linear` bytes of them are in its
-/// head, which has room for `LINEAR_LEN`. While there is a `chunk`, a fragment is free for it.
+/// head, which has room for `linear_room`. If that is more than `LINEAR_LEN`, the room is
+/// initialised. While there is a `chunk`, a fragment is free for it.
 pub(crate) struct Batch<'a> {
     skb: Skb,
     pool: &'a PagePool,
@@ -42,10 +43,11 @@ pub(crate) struct Batch<'a> {
     unattached: usize,
     frags: u32,
     linear: usize,
+    linear_room: usize,
     len: usize,
     segment_len: usize,
     segments: usize,
-    /// A shorter payload has ended the batch.
+    /// A shorter payload has ended the batch, or one that fills a long head.
     closed: bool,
 }
 
@@ -55,20 +57,34 @@ impl<'a> Batch<'a> {
         let skb = NonNull::new(unsafe {
             bindings::rdma_rs_alloc_skb_atomic(HEADROOM as u32, LINEAR_LEN as u32)
         })?;
-        // INVARIANT: The skb is new and empty.
-        Some(Self {
-            // SAFETY: The skb was just allocated.
-            skb: unsafe { Skb::from_raw(skb) },
+        // SAFETY: The skb was just allocated.
+        Some(Self::empty(unsafe { Skb::from_raw(skb) }, LINEAR_LEN, pool))
+    }
+
+    /// A batch that ends after a first payload of `len` bytes, unless that is short. It is in one
+    /// piece, which suits a device that takes no fragments.
+    pub(crate) fn single(heads: &mut HeadSource<'a>, len: usize) -> Option<Self> {
+        if len <= LINEAR_LEN {
+            return Self::new(heads.pool);
+        }
+        Some(Self::empty(heads.skb(HEADROOM, len)?, len, heads.pool))
+    }
+
+    fn empty(skb: Skb, linear_room: usize, pool: &'a PagePool) -> Self {
+        // INVARIANT: Both callers pass a new and empty skb with this much room.
+        Self {
+            skb,
             pool,
             chunk: None,
             unattached: 0,
             frags: 0,
             linear: 0,
+            linear_room,
             len: 0,
             segment_len: 0,
             segments: 0,
             closed: false,
-        })
+        }
     }
 
     /// The length of all payloads.
@@ -99,12 +115,15 @@ impl<'a> Batch<'a> {
         if !self.accepts(len) {
             return Err(AppendError::NoMemory);
         }
-        if self.len == self.linear && len <= LINEAR_LEN.saturating_sub(self.linear) {
+        let has_long_head = self.linear_room > LINEAR_LEN;
+        if self.len == self.linear && len <= self.linear_room.saturating_sub(self.linear) {
             let skb = self.skb.as_ptr();
             // SAFETY: By the invariant, the head has room for these bytes, and no fragment yet.
             let payload = unsafe {
                 let start = (*skb).data.add(self.linear);
-                start.write_bytes(0, len);
+                if !has_long_head {
+                    start.write_bytes(0, len);
+                }
                 core::slice::from_raw_parts_mut(start, len)
             };
             fill(payload).map_err(AppendError::Fill)?;
@@ -126,7 +145,7 @@ impl<'a> Batch<'a> {
                 .ok_or(AppendError::NoMemory)?
                 .map_err(AppendError::Fill)?;
         }
-        self.closed = len < self.segment_len;
+        self.closed = len < self.segment_len || has_long_head;
         self.segment_len = self.segment_len.max(len);
         self.segments = self.segments.wrapping_add(1);
         self.len = self.len.wrapping_add(len);

@@ -9,6 +9,8 @@ mod frame;
 mod group;
 mod lease;
 mod pages;
+#[cfg(CONFIG_NETFILTER)]
+mod shortcuts;
 mod socket;
 mod tap;
 mod tunnel;
@@ -19,7 +21,7 @@ pub(crate) use device::NetDevice;
 pub(super) use device::{rtnl_lock, NetdevListener, Netdevs};
 pub(crate) use frame::{Frame, OutgoingFrame, SendAccount};
 pub(crate) use group::GroupMembership;
-pub(crate) use pages::PagePool;
+pub(crate) use pages::{HeadSource, PagePool};
 pub(crate) use socket::{Route, RouteKey, Sockets};
 pub(crate) use tap::{Tap, Tapper};
 pub(crate) use tunnel::{Membership, Receiver, Tunnels};

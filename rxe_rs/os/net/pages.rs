@@ -11,6 +11,7 @@ use kernel::prelude::*;
 
 use super::super::bindings;
 use super::super::bottom_half::{new_spinlock_bh, SpinLockBh};
+use super::datagram::Skb;
 
 /// The sizes to try: large for few fragments, then small for fragmented memory.
 const CHUNK_SIZES: [usize; 2] = [32 << 10, 8 << 10];
@@ -67,6 +68,20 @@ impl Chunk {
         };
         // INVARIANT: `len` is at most the room.
         Some(fill(free.get_mut(..len)?).map(|()| self.used = self.used.wrapping_add(len)))
+    }
+
+    /// Makes the next `size` bytes, a multiple of a head's alignment, the head of an skb.
+    fn build_skb(&mut self, size: usize, headroom: usize) -> Option<Skb> {
+        let left = self.room().checked_sub(size)? & bindings::RDMA_RS_SKB_HEAD_ALIGN.wrapping_neg();
+        // INVARIANT: The head lies between the old `used` and the new.
+        self.used = self.size.wrapping_sub(left);
+        // SAFETY: By the invariant, these bytes are ours to give. They are aligned, since the
+        // chunk's end is, and the skb is new.
+        unsafe {
+            let head = self.start.as_ptr().add(self.used).sub(size);
+            let skb = bindings::rdma_rs_build_skb(head.cast(), size as u32, headroom as u32);
+            Some(Skb::from_raw(NonNull::new(skb)?))
+        }
     }
 
     /// Starts over if no skb refers to the pages any more.
@@ -126,5 +141,38 @@ impl PagePool {
             drop(chunks.remove(0));
         }
         drop(chunks.push_within_capacity(chunk));
+    }
+}
+
+/// Makes the heads of skbs from a pool's pages, and keeps a chunk between one and the next.
+pub(crate) struct HeadSource<'a> {
+    pub(super) pool: &'a PagePool,
+    chunk: Option<Chunk>,
+}
+
+impl<'a> HeadSource<'a> {
+    pub(crate) fn new(pool: &'a PagePool) -> Self {
+        Self { pool, chunk: None }
+    }
+
+    /// An empty skb with `headroom`, and after that `len` initialised bytes of room.
+    pub(super) fn skb(&mut self, headroom: usize, len: usize) -> Option<Skb> {
+        let size = headroom
+            .checked_add(len)?
+            .checked_add(bindings::RDMA_RS_SKB_HEAD_OVERHEAD)?
+            .checked_next_multiple_of(bindings::RDMA_RS_SKB_HEAD_ALIGN)?;
+        if self.chunk.as_ref().is_none_or(|chunk| chunk.room() < size) {
+            self.chunk = self.pool.exchange(self.chunk.take(), size);
+        }
+        self.chunk.as_mut()?.build_skb(size, headroom)
+    }
+}
+
+impl Drop for HeadSource<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(chunk) = self.chunk.take() {
+            self.pool.give_back(chunk);
+        }
     }
 }

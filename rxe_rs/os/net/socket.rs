@@ -99,12 +99,15 @@ impl Sockets {
             from_err_ptr(bindings::rdma_rs_route_lookup(socket.0, key, &mut cookie))?
         };
         // INVARIANT: The lookup returns a counted entry of the socket's family.
-        Ok(Route {
+        let mut route = Route {
             dst: NonNull::new(dst).ok_or(ENETUNREACH)?,
             cookie,
+            takes_batches: true,
             socket: socket.clone(),
             _lease: self.lease.clone(),
-        })
+        };
+        route.check();
+        Ok(route)
     }
 }
 
@@ -118,6 +121,7 @@ impl Sockets {
 pub(crate) struct Route {
     dst: NonNull<bindings::dst_entry>,
     cookie: u32,
+    takes_batches: bool,
     socket: Socket,
     /// Releasing a route updates its namespace's count of routes.
     _lease: Lease,
@@ -127,9 +131,17 @@ pub(crate) struct Route {
 unsafe impl Send for Route {}
 
 impl Route {
-    pub(crate) fn is_valid(&self) -> bool {
+    /// Returns whether the route still holds, and takes note of its device's offloads.
+    pub(crate) fn check(&mut self) -> bool {
         // SAFETY: By the invariant. The check reads the namespace, which the lease keeps.
-        unsafe { bindings::rdma_rs_dst_check(self.dst.as_ptr(), self.cookie) }
+        let state = unsafe { bindings::rdma_rs_dst_check(self.dst.as_ptr(), self.cookie) };
+        self.takes_batches = state.takes_batches;
+        state.valid
+    }
+
+    /// False if a batch would only be copied or taken apart again, as of the last check.
+    pub(crate) fn takes_batches(&self) -> bool {
+        self.takes_batches
     }
 
     /// Hands the datagrams to the IP layer, with interrupts on. Returns false if they were dropped.

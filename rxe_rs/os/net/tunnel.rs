@@ -10,6 +10,8 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 use super::super::bindings;
 use super::super::notifier::Notifier;
 use super::lease::Leases;
+#[cfg(CONFIG_NETFILTER)]
+use super::shortcuts::Shortcuts;
 use super::socket::Socket;
 use super::{rtnl_lock, Datagrams, NetDevice, NetdevListener, Netdevs, Sockets};
 
@@ -27,13 +29,14 @@ pub(crate) trait Receiver: Sized + Send + Sync + 'static {
 ///
 /// # Invariants
 ///
-/// The socket's user data points to the receiver, the hook is registered if there is one, and
-/// `net` is alive: [`Members`] drops every listener before its namespace can end.
+/// The socket's user data points to the receiver, and `net` is alive: [`Members`] drops every
+/// listener before its namespace can end.
 struct Listening<R> {
     net: *mut bindings::net,
     socket: Socket,
+    /// Without these, batches arrive split.
     #[cfg(CONFIG_NETFILTER)]
-    hook: Option<KBox<bindings::nf_hook_ops>>,
+    shortcuts: Option<Shortcuts>,
     _receiver: Arc<R>,
 }
 
@@ -59,49 +62,17 @@ impl<R: Receiver> Listening<R> {
             net,
             socket,
             #[cfg(CONFIG_NETFILTER)]
-            hook: None,
+            shortcuts: None,
             _receiver: receiver.clone(),
         };
         #[cfg(CONFIG_NETFILTER)]
-        let listening = listening.keep_batches_whole(ipv4)?;
+        let listening = {
+            let mut listening = listening;
+            // SAFETY: By the caller's promise, since they are dropped with the result.
+            listening.shortcuts = Some(unsafe { Shortcuts::open::<R>(net, ipv4) }?);
+            listening
+        };
         Ok(listening)
-    }
-
-    /// See `rdma_rs_udp_tunnel_expect_batch`. Without netfilter, batches arrive split.
-    #[cfg(CONFIG_NETFILTER)]
-    fn keep_batches_whole(mut self, ipv4: bool) -> Result<Self> {
-        /// # Safety
-        ///
-        /// Must be called by netfilter at the local input hook.
-        unsafe extern "C" fn mark<R: Receiver>(
-            _: *mut c_void,
-            skb: *mut bindings::sk_buff,
-            _: *const bindings::nf_hook_state,
-        ) -> c_uint {
-            // SAFETY: At this hook the skb is ours to change, and its IP header has been checked.
-            unsafe { bindings::rdma_rs_udp_tunnel_expect_batch(skb, R::PORT) };
-            bindings::NF_ACCEPT
-        }
-
-        let family = if ipv4 {
-            bindings::NFPROTO_IPV4
-        } else {
-            bindings::NFPROTO_IPV6
-        };
-        let hook = bindings::nf_hook_ops {
-            hook: Some(mark::<R>),
-            pf: family as u8,
-            hooknum: bindings::NF_INET_LOCAL_IN,
-            priority: c_int::MAX,
-            ..Default::default()
-        };
-        let mut hook = KBox::new(hook, GFP_KERNEL)?;
-        // SAFETY: `net` is alive, and the box is neither touched nor freed while it is registered.
-        kernel::error::to_result(unsafe {
-            bindings::nf_register_net_hook(self.net, &raw mut *hook)
-        })?;
-        self.hook = Some(hook);
-        Ok(self)
     }
 
     /// # Safety
@@ -129,13 +100,12 @@ impl<R: Receiver> Listening<R> {
 
 impl<R> Drop for Listening<R> {
     fn drop(&mut self) {
+        // First, since the port may then go to a socket that wants no batches.
+        #[cfg(CONFIG_NETFILTER)]
+        drop(self.shortcuts.take());
         // SAFETY: By the invariant. Releasing the socket clears its user data, and the grace period
         // ends all callbacks and senders that saw it set.
         unsafe {
-            #[cfg(CONFIG_NETFILTER)]
-            if let Some(hook) = &mut self.hook {
-                bindings::nf_unregister_net_hook(self.net, &raw mut **hook);
-            }
             bindings::udp_tunnel_sock_release(self.socket.as_ptr());
             bindings::synchronize_net();
         }

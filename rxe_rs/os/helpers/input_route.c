@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Early demultiplexing for a tunnel. A connected socket remembers the route of the packets that come
+ * to it, so that they skip the look-up. A tunnel has many peers, so each CPU remembers a few routes.
+ */
+
+#define RDMA_RS_INPUT_ROUTE_BITS 4
+
+/* All that a look-up depends on without policy rules, but for what flushes the namespace's routes. */
+struct rdma_rs_input_key {
+	__be32 source, destination;
+	int ifindex;
+	dscp_t dscp;
+	u8 rp_filter;
+};
+
+struct rdma_rs_input_route {
+	struct rdma_rs_input_key key;
+	struct dst_entry *dst;
+};
+
+struct rdma_rs_input_routes {
+	struct rdma_rs_input_route slots[1 << RDMA_RS_INPUT_ROUTE_BITS];
+};
+
+struct rdma_rs_input_routes __percpu *rdma_rs_input_routes_alloc(void)
+{
+	return alloc_percpu(struct rdma_rs_input_routes);
+}
+
+void rdma_rs_input_routes_free(struct rdma_rs_input_routes __percpu *routes)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu) {
+		struct rdma_rs_input_routes *own = per_cpu_ptr(routes, cpu);
+
+		for (size_t i = 0; i < ARRAY_SIZE(own->slots); i++)
+			dst_release(own->slots[i].dst);
+	}
+	free_percpu(routes);
+}
+
+static bool rdma_rs_is_plain_datagram(const struct sk_buff *skb, u16 port)
+{
+	const struct iphdr *ip = ip_hdr(skb);
+	const struct udphdr *udp;
+	struct udphdr copy;
+
+	if (ip->protocol != IPPROTO_UDP || ip->ihl != 5 || ip_is_fragment(ip) ||
+	    skb->pkt_type != PACKET_HOST || skb_dst(skb) || skb->sk || secpath_exists(skb))
+		return false;
+	udp = skb_header_pointer(skb, skb_network_offset(skb) + sizeof(*ip), sizeof(copy), &copy);
+	return udp && udp->dest == htons(port);
+}
+
+/* Gives an IPv4 datagram to @port its route, just before the stack would look for one. */
+void rdma_rs_input_routes_apply(struct rdma_rs_input_routes __percpu *routes, struct sk_buff *skb,
+				u16 port)
+{
+	const struct iphdr *ip = ip_hdr(skb);
+	struct net_device *dev = skb->dev;
+	struct net *net = dev_net_rcu(dev);
+	struct rdma_rs_input_route *slot;
+	struct rdma_rs_input_key key;
+	struct in_device *in_dev;
+
+	/* Otherwise this CPU's slots are not ours alone, as when a queued packet is reinjected. */
+	if (IS_ENABLED(CONFIG_PREEMPT_RT) || !in_softirq())
+		return;
+	if (!rdma_rs_is_plain_datagram(skb, port))
+		return;
+	in_dev = __in_dev_get_rcu(dev);
+	if (!in_dev || fib4_has_custom_rules(net) || !READ_ONCE(net->ipv4.sysctl_ip_early_demux))
+		return;
+
+	key = (struct rdma_rs_input_key){
+		.source = ip->saddr,
+		.destination = ip->daddr,
+		.ifindex = dev->ifindex,
+		.dscp = ip4h_dscp(ip),
+		.rp_filter = clamp(IN_DEV_RPFILTER(in_dev), 0, 2),
+	};
+	slot = &this_cpu_ptr(routes)->slots[hash_32((__force u32)(key.source + key.destination),
+						    RDMA_RS_INPUT_ROUTE_BITS)];
+	if (slot->dst && slot->key.source == key.source &&
+	    slot->key.destination == key.destination && slot->key.ifindex == key.ifindex &&
+	    slot->key.dscp == key.dscp && slot->key.rp_filter == key.rp_filter &&
+	    dst_check(slot->dst, 0)) {
+		skb_dst_set_noref(skb, slot->dst);
+		return;
+	}
+
+	/* The stack repeats a look-up that fails, and accounts for it. */
+	if (ip_route_input_noref(skb, key.destination, key.source, key.dscp, dev))
+		return;
+	/* A route that comes without a reference is one that the stack itself shares. */
+	if (skb_dst_is_noref(skb) && skb_rtable(skb)->rt_type == RTN_LOCAL &&
+	    dst_hold_safe(skb_dst(skb))) {
+		dst_release(slot->dst);
+		*slot = (struct rdma_rs_input_route){ key, skb_dst(skb) };
+	}
+}
