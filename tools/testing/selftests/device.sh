@@ -167,10 +167,50 @@ all_sent_was_received() {
 	[ "$(counter rxe0 sent_pkts)" = "$(counter rxe1 rcvd_pkts)" ]
 }
 
+ip_delivers() {
+	inside ns1 nstat --ignore --noupdate --zeros IpInDelivers | awk '/^Ip/ { print $2 }'
+}
+
+# delivered COUNT: of three datagrams to the RoCE port, which all arrive on one CPU.
+delivered() {
+	local before
+	before=$(ip_delivers)
+	inside ns0 taskset -c 0 bash -c 'for _ in 1 2 3; do echo >/dev/udp/10.0.0.2/4791; done'
+	equal $(($(ip_delivers) - before)) "$1"
+}
+
+# stops_delivery COMMAND UNDOING_COMMAND
+stops_delivery() {
+	delivered 3
+	inside ns1 sh -c "$1"
+	delivered 0
+	inside ns1 sh -c "$2"
+}
+
+remembered_input_routes_follow_changes() {
+	local rp_filter=net.ipv4.conf.veth1.rp_filter
+	ip -n ns0 neighbour change 10.0.0.2 dev veth0 nud permanent
+	ip -n ns1 link add other up type veth
+	ip -n ns1 route add 10.0.0.1 dev other
+	stops_delivery "sysctl -q $rp_filter=1" "sysctl -q $rp_filter=0"
+	stops_delivery 'ip address add 10.0.0.1 dev lo' 'ip address delete 10.0.0.1/32 dev lo'
+	stops_delivery 'ip address delete 10.0.0.2/24 dev veth1' 'ip address add 10.0.0.2/24 dev veth1'
+	ip -n ns1 -batch - <<-END
+	rule add priority 2 lookup local
+	rule delete priority 0
+	rule add priority 1 fwmark 7 blackhole
+	END
+	tc -n ns1 qdisc add dev veth1 ingress
+	stops_delivery 'tc filter add dev veth1 ingress matchall action skbedit mark 7' \
+		'tc filter delete dev veth1 ingress'
+	delivered 3
+}
+
 for name in add_and_delete bad_adds_are_refused port_state_follows_netdev \
 	port_state_follows_carrier mtu_follows_netdev gids_follow_addresses link_local_traffic \
 	deleting_netdev_removes_device socket_lasts_until_last_device \
-	deleting_namespace_removes_its_devices counters_are_listed counters_count_traffic; do
+	deleting_namespace_removes_its_devices counters_are_listed counters_count_traffic \
+	remembered_input_routes_follow_changes; do
 	check $name on_new_network $name
 done
 finish

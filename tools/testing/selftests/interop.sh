@@ -73,14 +73,27 @@ rping_from() {
 	fi
 }
 
-ip address add "$(address ipv4 "$SELF")/24" dev eth0
-ip address add "$(address ipv6 "$SELF")/64" dev eth0 nodad
-ip link set eth0 mtu 9000 up
-rdma link add rxe0 type rxe netdev eth0
-meet
-for family in ipv4 ipv6; do
-	wait_until ping -n -c 1 -w 1 "$(address $family $PEER)" >/dev/null
-done
+add_device() {
+	ip address add "$(address ipv4 "$SELF")/24" dev "$1"
+	ip address add "$(address ipv6 "$SELF")/64" dev "$1" nodad
+	ip link set "$1" mtu 9000 up
+	rdma link add rxe0 type rxe netdev "$1"
+	meet
+	for family in ipv4 ipv6; do
+		wait_until ping -n -c 1 -w 1 "$(address $family $PEER)" >/dev/null
+	done
+}
+
+# move_device FROM TO
+move_device() {
+	meet
+	rdma link delete rxe0
+	ip address flush dev "$1" scope global
+	add_device "$2"
+}
+
+add_device eth0
+ip link add upper link eth0 type macvlan
 
 for family in ipv4 ipv6; do
 	use_family $family
@@ -105,6 +118,14 @@ for family in ipv4 ipv6; do
 	use_family $family
 	check_together "$family capture" captured_exchange
 done
+
+# eth0 takes no fragments, so long packets went singly. A macvlan takes batches, which eth0 splits.
+move_device eth0 upper
+for family in ipv4 ipv6; do
+	use_family $family
+	check_together "$family capture of segmented batches" captured_exchange
+done
+move_device upper eth0
 
 impair eth0
 for family in ipv4 ipv6; do

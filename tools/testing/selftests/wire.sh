@@ -13,17 +13,25 @@ captured_traffic() {
 	wait $!
 }
 
-rxe-pair up
-no_offloads
-for family in ipv4 ipv6; do
-	use_path namespaces $family
-	check "capture $family" captured_traffic
-done
+offloads() {
+	inside ns0 ethtool --offload veth0 "$@" >/dev/null
+	inside ns1 ethtool --offload veth1 "$@" >/dev/null
+}
 
-inside ns0 ethtool --offload veth0 gro on
-inside ns1 ethtool --offload veth1 gro on
-for family in ipv4 ipv6; do
-	use_path namespaces $family
-	check "segmentation then GRO $family" traffic "${RC_WORKLOADS[@]}" "${UD_WORKLOADS[@]}" large
+rxe-pair up
+# The stack splits batches for the first. For the second, the driver makes none of long packets.
+for sending in segmentation "single packets"; do
+	offloads gro off tx-udp-segmentation off
+	[ "$sending" = segmentation ] || no_offloads
+	for family in ipv4 ipv6; do
+		use_path namespaces $family
+		check "capture of $sending $family" captured_traffic
+	done
+
+	offloads gro on tso off
+	for family in ipv4 ipv6; do
+		use_path namespaces $family
+		check "$sending then GRO $family" traffic "${RC_WORKLOADS[@]}" "${UD_WORKLOADS[@]}" large
+	done
 done
 finish
