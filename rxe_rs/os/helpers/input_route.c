@@ -6,17 +6,18 @@
 
 #define RDMA_RS_INPUT_ROUTE_BITS 4
 
-/* All that a look-up depends on without policy rules, but for what flushes the namespace's routes. */
+/* All of a packet that a look-up depends on without policy rules. */
 struct rdma_rs_input_key {
 	__be32 source, destination;
 	int ifindex;
 	dscp_t dscp;
-	u8 rp_filter;
 };
 
 struct rdma_rs_input_route {
 	struct rdma_rs_input_key key;
 	struct dst_entry *dst;
+	/* A slot lasts one tick, since some changes to source validation flush no routes. */
+	unsigned long tick;
 };
 
 struct rdma_rs_input_routes {
@@ -50,6 +51,11 @@ static bool rdma_rs_is_plain_datagram(const struct sk_buff *skb, u16 port)
 	if (ip->protocol != IPPROTO_UDP || ip->ihl != 5 || ip_is_fragment(ip) ||
 	    skb->pkt_type != PACKET_HOST || skb_dst(skb) || skb->sk || secpath_exists(skb))
 		return false;
+#if IS_ENABLED(CONFIG_BRIDGE_NETFILTER)
+	/* A bridge calls the hook for frames that it only forwards, too. */
+	if (skb_ext_exist(skb, SKB_EXT_BRIDGE_NF))
+		return false;
+#endif
 	udp = skb_header_pointer(skb, skb_network_offset(skb) + sizeof(*ip), sizeof(copy), &copy);
 	return udp && udp->dest == htons(port);
 }
@@ -63,15 +69,14 @@ void rdma_rs_input_routes_apply(struct rdma_rs_input_routes __percpu *routes, st
 	struct net *net = dev_net_rcu(dev);
 	struct rdma_rs_input_route *slot;
 	struct rdma_rs_input_key key;
-	struct in_device *in_dev;
+	unsigned long tick = jiffies;
 
 	/* Otherwise this CPU's slots are not ours alone, as when a queued packet is reinjected. */
 	if (IS_ENABLED(CONFIG_PREEMPT_RT) || !in_softirq())
 		return;
 	if (!rdma_rs_is_plain_datagram(skb, port))
 		return;
-	in_dev = __in_dev_get_rcu(dev);
-	if (!in_dev || fib4_has_custom_rules(net) || !READ_ONCE(net->ipv4.sysctl_ip_early_demux))
+	if (fib4_has_custom_rules(net) || !READ_ONCE(net->ipv4.sysctl_ip_early_demux))
 		return;
 
 	key = (struct rdma_rs_input_key){
@@ -79,25 +84,23 @@ void rdma_rs_input_routes_apply(struct rdma_rs_input_routes __percpu *routes, st
 		.destination = ip->daddr,
 		.ifindex = dev->ifindex,
 		.dscp = ip4h_dscp(ip),
-		.rp_filter = clamp(IN_DEV_RPFILTER(in_dev), 0, 2),
 	};
 	slot = &this_cpu_ptr(routes)->slots[hash_32((__force u32)(key.source + key.destination),
 						    RDMA_RS_INPUT_ROUTE_BITS)];
-	if (slot->dst && slot->key.source == key.source &&
+	if (slot->dst && slot->tick == tick && slot->key.source == key.source &&
 	    slot->key.destination == key.destination && slot->key.ifindex == key.ifindex &&
-	    slot->key.dscp == key.dscp && slot->key.rp_filter == key.rp_filter &&
-	    dst_check(slot->dst, 0)) {
+	    slot->key.dscp == key.dscp && dst_check(slot->dst, 0)) {
 		skb_dst_set_noref(skb, slot->dst);
 		return;
 	}
 
-	/* The stack repeats a look-up that fails, and accounts for it. */
+	/* The stack repeats a look-up that fails, so a martian is counted twice. */
 	if (ip_route_input_noref(skb, key.destination, key.source, key.dscp, dev))
 		return;
 	/* A route that comes without a reference is one that the stack itself shares. */
 	if (skb_dst_is_noref(skb) && skb_rtable(skb)->rt_type == RTN_LOCAL &&
 	    dst_hold_safe(skb_dst(skb))) {
 		dst_release(slot->dst);
-		*slot = (struct rdma_rs_input_route){ key, skb_dst(skb) };
+		*slot = (struct rdma_rs_input_route){ key, skb_dst(skb), tick };
 	}
 }

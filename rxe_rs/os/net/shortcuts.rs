@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Netfilter hooks that shorten a datagram's way to a tunnel. None changes what is delivered.
+//! Netfilter hooks that shorten a datagram's way to a tunnel.
 
 use kernel::error::to_result;
 use kernel::prelude::*;
@@ -41,7 +41,7 @@ impl Shortcuts {
                 priv_: data,
                 pf: family as u8,
                 hooknum: point,
-                // Last, so that the others see the packet as it would be without this.
+                // After all of a lower priority, which may still change the packet.
                 priority: c_int::MAX,
                 ..Default::default()
             };

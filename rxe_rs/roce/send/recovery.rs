@@ -12,7 +12,7 @@ use super::super::qp::{Attributes, RETRY_FOREVER};
 use super::super::time::{ack_timeout, Nanos};
 use super::window::Flight;
 
-/// The bounds of the congestion window, in packets. The least holds two READs of 64 KiB, so that
+/// The bounds of the congestion window, in packets. The least holds two READs of 16 packets, so that
 /// the second's response shows when the end of the first is lost.
 const MIN_WINDOW: u32 = 32;
 const MAX_WINDOW: u32 = 256;
@@ -179,7 +179,10 @@ impl Recovery {
         let last = self.overtaker.replace(packet);
         let again =
             last.is_some_and(|last| packet <= last) && self.prompt_repeats < MAX_PROMPT_REPEATS;
-        self.prompt_repeats = self.prompt_repeats.saturating_add(again.into());
+        if again {
+            self.prompt_repeats = self.prompt_repeats.saturating_add(1);
+            (self.cause, self.timed) = (Cause::Loss, None);
+        }
         again
     }
 
