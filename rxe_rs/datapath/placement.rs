@@ -3,11 +3,13 @@
 //! Which CPU a pipeline runs on.
 //!
 //! Short exchanges are fastest where their trigger happens. But over veth or loopback a packet
-//! arrives on the CPU that sent it, so one CPU would do the work of both ends. Three kinds of
+//! arrives on the CPU that sent it, so one CPU would do the work of both ends. Four kinds of
 //! traffic are therefore spread:
 //!
 //! - Bulk: the sending half stays on the CPU that posts, and the receiving half moves off the CPU
 //!   that packets arrive on.
+//! - Bulk WRITEs under loss: the sending half moves off the CPU that posts. Its runs are short, and
+//!   their packets then go to a CPU that is awake, which matters because no process waits for them.
 //! - Bulk on several queue pairs: their sending halves are shared out among the CPUs. Packets that
 //!   arrive on several CPUs are spread already, and stay where they are.
 //! - A stream of short requests: the sending half moves off the CPU that posts and polls the ring,
@@ -90,6 +92,7 @@ pub(crate) struct Placement {
     bulk: Racy<bool>,
     /// Other queue pairs of the device are sending bulk too.
     crowded: Racy<bool>,
+    lossy_writes: Racy<bool>,
     /// Even short batches are likely parts of long messages, and worth moving.
     bulk_expected: Racy<bool>,
     streaming: Racy<bool>,
@@ -105,6 +108,7 @@ impl Placement {
             arrival_cpu: Racy::new(0),
             bulk: Racy::new(false),
             crowded: Racy::new(false),
+            lossy_writes: Racy::new(false),
             bulk_expected: Racy::new(false),
             streaming: Racy::new(false),
             polling: Racy::new(false),
@@ -112,16 +116,21 @@ impl Placement {
         }
     }
 
-    pub(super) fn posted_here(&self) -> Cpu {
-        let cpu = Cpu::current();
-        self.posting_cpu.store(cpu.0);
-        cpu
+    pub(super) fn posted_here(&self) {
+        self.posting_cpu.store(Cpu::current().0);
     }
 
     pub(super) fn doorbell(&self, qp: Qpn) -> Doorbell {
-        let here = self.posted_here();
-        if let Some(home) = self.is_crowded().then(|| share_out(qp, here)).flatten() {
-            self.posting_cpu.store(home.0);
+        let here = Cpu::current();
+        let home = if self.is_crowded() {
+            share_out(qp, here)
+        } else if self.lossy_writes.load() {
+            here.other(qp.get())
+        } else {
+            None
+        };
+        self.posting_cpu.store(home.unwrap_or(here).0);
+        if let Some(home) = home {
             return if home == here {
                 Doorbell::Here
             } else {
@@ -147,6 +156,12 @@ impl Placement {
     /// Notes a run that found new requests, which are `bulk` or not. `senders` is the device's.
     pub(super) fn note_requests(&self, qp: Qpn, bulk: bool, senders: &Crowd) {
         self.crowded.store(bulk && senders.joins(qp.get()));
+    }
+
+    /// Notes whether bulk WRITEs are meeting loss, and returns the other CPU to go on with them on.
+    pub(super) fn note_lossy_writes(&self, lossy: bool) -> Option<Cpu> {
+        self.lossy_writes.store(lossy);
+        lossy.then(|| self.for_responses()).flatten()
     }
 
     pub(super) fn is_crowded(&self) -> bool {

@@ -36,8 +36,6 @@ use crate::verbs::tags::{TagSlots, TaggedBuffer};
 
 /// One run matches at most this many tags, since each may have thousands of masks to try.
 const MATCH_BUDGET: u32 = 64;
-/// What starting a run costs, for [`Losses::limit`](crate::roce::loss::Losses::limit).
-const RUN_COST: u32 = 1;
 
 /// Where receives come from and their completions go.
 pub(crate) enum ReceiveSource {
@@ -156,7 +154,7 @@ impl Side for ReceiveSide {
                 .away_from_arrivals(qp.number, &device.bulk_arrivals)
         };
         let mut cpu = self.reading_bulk.then(elsewhere).flatten();
-        budget = self.responder.losses().limit(budget, RUN_COST);
+        budget = self.responder.losses().limit(budget);
         let mut matches_left = Some(MATCH_BUDGET);
         inbox.for_each(qp.tally(), peer, |header, payload| {
             if self.responder.matches_tags && header.opcode.position.starts() {
@@ -177,11 +175,8 @@ impl Side for ReceiveSide {
             }
             ControlFlow::Continue(())
         });
-        // On another CPU the NAK would come later, which costs more than that CPU saves.
-        qp.placement.expect_bulk(
-            self.responder.last_message_len() as usize >= BULK
-                && !self.responder.losses().are_recent(),
-        );
+        qp.placement
+            .expect_bulk(self.responder.last_message_len() as usize >= BULK);
         let next = self
             .responder
             .poll(if cpu.is_some() { 0 } else { budget }, &mut host);

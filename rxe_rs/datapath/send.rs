@@ -30,8 +30,6 @@ use crate::verbs::domain::Domain;
 use crate::verbs::region::Keys;
 use crate::verbs::send_queue::{Buffers, SendQueue};
 
-/// What starting a run costs, for [`Losses::limit`](crate::roce::loss::Losses::limit).
-const RUN_COST: u32 = 3;
 /// Among several queue pairs that send bulk, one run sends at most this many bytes. All of them may
 /// run before the first packet is received, and its pages should then still be in the cache.
 const CROWDED_BYTES: u32 = 64 << 10;
@@ -45,6 +43,8 @@ pub(crate) struct SendSide {
     habit: Habit,
     /// The latest requests were long ones.
     bulk: bool,
+    /// The latest request was a WRITE.
+    writing: bool,
     tags: Option<(Arc<TagLink>, Rendezvous)>,
 }
 
@@ -64,6 +64,7 @@ impl SendSide {
             pd,
             habit: Habit::default(),
             bulk: false,
+            writing: false,
             tags: tags.map(|link| (link, Rendezvous::default())),
         })
     }
@@ -103,6 +104,7 @@ impl Side for SendSide {
             cq: &self.cq,
             tags: self.tags.as_mut(),
             fetched: None,
+            writing: &mut self.writing,
             keys: Keys::new(&device.regions, qp.number, Some(self.pd), hopeless),
             transmitter: Transmitter::new(qp.tally(), &mut self.path),
         };
@@ -111,7 +113,7 @@ impl Side for SendSide {
             unless_stalled(&host)
         });
         let ahead = self.sender.is_busy() || self.cq.is_polled_late();
-        budget = self.sender.losses().limit(budget, RUN_COST);
+        budget = self.sender.losses().limit(budget);
         if qp.placement.is_crowded() {
             budget = budget.min(self.sender.attributes.mtu.packets(CROWDED_BYTES));
         }
@@ -132,6 +134,9 @@ impl Side for SendSide {
         }
         qp.placement
             .set_bulk(self.bulk && self.sender.expects_work());
+        let cpu = qp
+            .placement
+            .note_lossy_writes(self.bulk && *host.writing && self.sender.losses().are_recent());
         let ready = host.run.state == State::ReadyToSend;
         let announce = |polling| host.queue.announce_polling(polling);
         if self.habit.settle(&qp.placement, now, ready, announce) {
@@ -139,7 +144,7 @@ impl Side for SendSide {
         }
         Wish {
             next,
-            cpu: None,
+            cpu,
             fault: host.keys.fault.take(),
         }
     }
@@ -153,6 +158,7 @@ struct SendRun<'a> {
     tags: Option<&'a mut (Arc<TagLink>, Rendezvous)>,
     /// The length of the longest request that this run has fetched.
     fetched: Option<u32>,
+    writing: &'a mut bool,
     keys: Keys<'a>,
     transmitter: Transmitter<'a>,
 }
@@ -188,6 +194,7 @@ impl SendHost for SendRun<'_> {
             .fetch_rendezvous(slot)
             .or_else(|| self.queue.fetch(slot, &self.run.qp.device.addresses))?;
         self.fetched = self.fetched.max(Some(request.target.len));
+        *self.writing = request.verb == Verb::Remote(Operation::Write);
         Some(request)
     }
 

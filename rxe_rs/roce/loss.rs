@@ -38,13 +38,13 @@ impl Losses {
 
     /// Cuts a run's `budget` to the length that costs least.
     ///
-    /// A loss is seen only between runs, so it wastes half a run. If starting a run costs as much
-    /// as `half_packets / 2` packets, the sum is least at the root of `half_packets * spacing`.
-    pub(crate) fn limit(self, budget: u32, half_packets: u32) -> u32 {
+    /// A loss is seen only between runs, and wastes about two when the peer has a CPU of its own.
+    /// Starting a run costs about as much as a packet, so the sum is least at `sqrt(spacing / 2)`.
+    pub(crate) fn limit(self, budget: u32) -> u32 {
         if !self.are_recent() {
             return budget;
         }
         let spacing = self.spacing.max(self.since_last);
-        budget.min(spacing.saturating_mul(half_packets).isqrt().max(MIN_RUN))
+        budget.min((spacing / 2).isqrt().max(MIN_RUN))
     }
 }

@@ -6,10 +6,28 @@ void rdma_rs_skb_queue_head_init(struct sk_buff_head *queue)
 	skb_queue_head_init(queue);
 }
 
+static bool rdma_rs_may_use_napi_cache(void)
+{
+	return in_softirq() && !in_hardirq();
+}
+
+/* For a head of less than a page. A page fragment is cheaper than the slab, and is not cleared. */
 struct sk_buff *rdma_rs_alloc_skb_atomic(unsigned int headroom, unsigned int tailroom)
 {
-	struct sk_buff *skb = alloc_skb(headroom + tailroom, GFP_ATOMIC | __GFP_NOWARN);
+	unsigned int size = SKB_HEAD_ALIGN(headroom + tailroom);
+	struct sk_buff *skb;
 
+	if (rdma_rs_may_use_napi_cache()) {
+		void *head = napi_alloc_frag(size);
+
+		if (!head)
+			return NULL;
+		skb = napi_build_skb(head, size);
+		if (!skb)
+			skb_free_frag(head);
+	} else {
+		skb = alloc_skb(headroom + tailroom, GFP_ATOMIC | __GFP_NOWARN);
+	}
 	if (skb)
 		skb_reserve(skb, headroom);
 	return skb;
@@ -22,8 +40,8 @@ const size_t RDMA_RS_SKB_HEAD_ALIGN = SMP_CACHE_BYTES;
 /* The skb takes its own reference to the pages at @head. */
 struct sk_buff *rdma_rs_build_skb(void *head, unsigned int size, unsigned int headroom)
 {
-	struct sk_buff *skb = in_softirq() && !in_hardirq() ? napi_build_skb(head, size) :
-							      build_skb(head, size);
+	struct sk_buff *skb = rdma_rs_may_use_napi_cache() ? napi_build_skb(head, size) :
+							     build_skb(head, size);
 
 	if (skb) {
 		get_page(virt_to_page(head));
@@ -38,7 +56,7 @@ struct sk_buff *rdma_rs_build_skb(void *head, unsigned int size, unsigned int he
  */
 void rdma_rs_consume_skb(struct sk_buff *skb)
 {
-	if (in_softirq() && !in_hardirq() && skb->alloc_cpu == smp_processor_id())
+	if (rdma_rs_may_use_napi_cache() && skb->alloc_cpu == smp_processor_id())
 		napi_consume_skb(skb, 1);
 	else
 		consume_skb(skb);

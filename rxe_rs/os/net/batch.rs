@@ -16,7 +16,7 @@ const IPV4_AND_UDP: usize = 28;
 const IPV6_AND_UDP: usize = 48;
 /// Room for Ethernet with two VLAN tags. The stack makes more if a device needs it.
 const HEADROOM: usize = 32 + IPV6_AND_UDP;
-/// Payload up to this much stays in the skb's head, which then still fits the small head cache.
+/// Payload up to this much stays in the skb's head.
 const LINEAR_LEN: usize = 256;
 /// The most that IP's length field and `gso_max_size` allow, and the fewest segments any NIC takes.
 const MAX_PAYLOAD: usize = 0xffff - 32 - IPV6_AND_UDP;
@@ -53,7 +53,7 @@ pub(crate) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub(crate) fn new(pool: &'a PagePool) -> Option<Self> {
-        // SAFETY: Any sizes may be asked for.
+        // SAFETY: These sizes make a head of less than a page.
         let skb = NonNull::new(unsafe {
             bindings::rdma_rs_alloc_skb_atomic(HEADROOM as u32, LINEAR_LEN as u32)
         })?;

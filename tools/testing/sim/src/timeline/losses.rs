@@ -55,12 +55,12 @@ fn the_responder_remembers_a_gap_or_a_repeated_read_for_1024_packets() {
 
 #[test]
 fn runs_shorten_as_losses_come_closer() {
-    for (spacing, lengths) in [(2, 4..=4), (20, 6..=7), (100, 14..=14), (900, 42..=42)] {
+    for (spacing, lengths) in [(2, 4..=4), (20, 4..=4), (100, 7..=7), (900, 21..=21)] {
         each(
             RELIABLE,
             |_| {},
             |timeline| {
-                assert_eq!(timeline.endpoint.responder.losses().limit(64, 2), 64);
+                assert_eq!(timeline.endpoint.responder.losses().limit(64), 64);
                 for psn in 0..40 * spacing {
                     if psn % spacing == 0 {
                         let (early, later) = (psn + 1, psn + 2);
@@ -74,8 +74,8 @@ fn runs_shorten_as_losses_come_closer() {
                     timeline.play(&format!("< WRITE_ONLY {psn} len=0\n."));
                 }
                 let losses = timeline.endpoint.responder.losses();
-                assert!(lengths.contains(&losses.limit(64, 2)), "{spacing}");
-                assert_eq!(losses.limit(3, 2), 3);
+                assert!(lengths.contains(&losses.limit(64)), "{spacing}");
+                assert_eq!(losses.limit(3), 3);
             },
         );
     }
