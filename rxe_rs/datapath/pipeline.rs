@@ -9,7 +9,7 @@ use kernel::sync::barrier::smp_mb;
 use super::demux::Dispatch;
 use super::inbox::Inbox;
 use super::{packets, Pipelines};
-use crate::os::bottom_half::{raise_promptly, SpinLockBh};
+use crate::os::bottom_half::{raise_promptly, reception_is_pending, SpinLockBh};
 use crate::os::cpu::Cpu;
 use crate::os::net::{DatagramQueue, Datagrams};
 use crate::os::now;
@@ -36,6 +36,9 @@ const MAX_IN_FLIGHT: usize = 4 << 20;
 const CONGESTED_BUDGET: u32 = 4;
 /// The pause after such a run, or after one that was short of memory.
 pub(super) const BACK_OFF: Nanos = 100_000;
+
+/// Each time that a tasklet gives way, it puts up with this much more memory on its way out.
+const PATIENCE_STEP: usize = 64 << 10;
 
 const IDLE: u32 = u32::MAX;
 
@@ -83,6 +86,8 @@ pub(super) struct Pipeline<S> {
     pub(super) tasklet: Tasklet<Pipelines>,
     /// The CPU of the run in progress, or [`IDLE`].
     running_on: Racy<u32>,
+    /// How often the tasklet has given way since its last run.
+    given_way: Racy<u32>,
     /// The pager is resolving a fault, and will schedule a run when it has.
     pub(super) paging: Atomic<bool>,
     /// The identity of the last fault, if the pager could not resolve it.
@@ -100,7 +105,7 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         run: fn(&Pipelines),
     ) -> impl PinInit<Self> + use<S, L> {
         let total = device.backlog.clone();
-        pin_init!(Self { driven <- lock, backlog <- DatagramQueue::new(total), tasklet <- Tasklet::new(run), running_on: Racy::new(IDLE), paging: Atomic::new(false), hopeless: Racy::new(0), find })
+        pin_init!(Self { driven <- lock, backlog <- DatagramQueue::new(total), tasklet <- Tasklet::new(run), running_on: Racy::new(IDLE), given_way: Racy::new(0), paging: Atomic::new(false), hopeless: Racy::new(0), find })
     }
 
     /// Runs now if idle, and otherwise soon.
@@ -159,7 +164,24 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         }
     }
 
+    /// Whether the tasklet should go round again, so that this CPU receives packets first.
+    ///
+    /// All tasklets that are due run before any packet is received. Over veth, a dozen would push
+    /// each other's pages out of the cache, and a thousand would overflow the CPU's input queue,
+    /// always at the cost of the last. Whoever has waited longer gives way less, so none starves.
+    fn gives_way(&self, qp: &Pipelines) -> bool {
+        let times = self.given_way.load();
+        let patience = (times as usize).saturating_mul(PATIENCE_STEP);
+        let again = reception_is_pending() && qp.device.sockets.bytes_in_flight() > patience;
+        self.given_way
+            .store(if again { times.saturating_add(1) } else { 0 });
+        again
+    }
+
     pub(super) fn run_on_tasklet(&self, qp: &Pipelines) {
+        if self.gives_way(qp) {
+            return self.tasklet.schedule();
+        }
         let mut driven = self.driven.lock();
         if driven.timer.is_some_and(|timer| timer <= now()) {
             driven.timer = None;
@@ -206,7 +228,10 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             backlog: &self.backlog,
         };
         let congested = qp.device.sockets.bytes_in_flight() >= MAX_IN_FLIGHT;
-        let budget = if congested {
+        // A packet or a doorbell must not let a pipeline jump the queue that its tasklet is in.
+        let budget = if self.given_way.load() > 0 {
+            0
+        } else if congested {
             CONGESTED_BUDGET
         } else {
             PACKET_BUDGET

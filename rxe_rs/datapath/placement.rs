@@ -122,7 +122,7 @@ impl Placement {
 
     pub(super) fn doorbell(&self, qp: Qpn) -> Doorbell {
         let here = Cpu::current();
-        let home = if self.is_crowded() {
+        let home = if self.crowded.load() {
             share_out(qp, here)
         } else if self.lossy_writes.load() {
             here.other(qp.get())
@@ -162,10 +162,6 @@ impl Placement {
     pub(super) fn note_lossy_writes(&self, lossy: bool) -> Option<Cpu> {
         self.lossy_writes.store(lossy);
         lossy.then(|| self.for_responses()).flatten()
-    }
-
-    pub(super) fn is_crowded(&self) -> bool {
-        self.crowded.load()
     }
 
     pub(super) fn set_bulk(&self, bulk: bool) {

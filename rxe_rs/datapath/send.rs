@@ -30,10 +30,6 @@ use crate::verbs::domain::Domain;
 use crate::verbs::region::Keys;
 use crate::verbs::send_queue::{Buffers, SendQueue};
 
-/// Among several queue pairs that send bulk, one run sends at most this many bytes. All of them may
-/// run before the first packet is received, and its pages should then still be in the cache.
-const CROWDED_BYTES: u32 = 64 << 10;
-
 pub(crate) struct SendSide {
     pub(crate) sender: Sender<KVVec<Slot>>,
     pub(crate) path: Path,
@@ -114,9 +110,6 @@ impl Side for SendSide {
         });
         let ahead = self.sender.is_busy() || self.cq.is_polled_late();
         budget = self.sender.losses().limit(budget);
-        if qp.placement.is_crowded() {
-            budget = budget.min(self.sender.attributes.mtu.packets(CROWDED_BYTES));
-        }
         let mut next = self.sender.poll(now, budget, &mut host);
         if let Some((link, _)) = host
             .tags

@@ -80,3 +80,9 @@ pub(crate) fn raise_promptly(raise: impl FnOnce()) {
         unsafe { bindings::rdma_rs_local_bh_enable() };
     }
 }
+
+/// Whether this is a softirq after which this CPU has packets to receive.
+pub(crate) fn reception_is_pending() -> bool {
+    // SAFETY: The helper checks the context itself.
+    unsafe { bindings::rdma_rs_reception_is_pending() }
+}

@@ -71,6 +71,12 @@ void rdma_rs_local_bh_enable(void)
 	local_bh_enable();
 }
 
+/* Whether this is a softirq after which this CPU has packets to receive. */
+bool rdma_rs_reception_is_pending(void)
+{
+	return in_serving_softirq() && (local_softirq_pending() & BIT(NET_RX_SOFTIRQ));
+}
+
 struct workqueue_struct *rdma_rs_alloc_unbound_workqueue(const char *name)
 {
 	return alloc_workqueue("%s", WQ_UNBOUND, 0, name);

@@ -39,6 +39,15 @@ beside_a_twin() {
 	ip netns delete twin
 }
 
+with_short_input_queues() {
+	local setting=/proc/sys/net/core/netdev_max_backlog usual status=0
+	usual=$(<$setting)
+	echo 200 >$setting
+	"$@" || status=$?
+	echo "$usual" >$setting
+	return $status
+}
+
 lossy_soak() {
 	use_path namespaces ipv4
 	impair_pair
@@ -71,6 +80,9 @@ for name in reported_limits_are_the_documented_ones one_past_a_limit_is_refused 
 	memory_is_charged_to_the_cgroup full_cgroup_gives_enomem \
 	${EXHAUST:+objects_run_out_at_their_limit}; do
 	check "limits: $name" run "$name"
+done
+for name in a_crowd_writes a_crowd_reads; do
+	check "limits: $name" with_short_input_queues run $name
 done
 check "packets: each opcode at each truncated length" run each_opcode_at_each_truncated_length
 for family in ipv4 ipv6; do

@@ -8,3 +8,7 @@ pub(crate) use kernel::sync::Lock as SpinLockBh;
 pub(crate) fn raise_promptly(raise: impl FnOnce()) {
     raise();
 }
+
+pub(crate) fn reception_is_pending() -> bool {
+    false
+}
