@@ -2,6 +2,8 @@
 
 //! Drives one half of a queue pair: its backlog, its budget and its timer.
 
+use core::ops::DerefMut;
+
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full};
 use kernel::sync::barrier::smp_mb;
@@ -108,9 +110,14 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         pin_init!(Self { driven <- lock, backlog <- DatagramQueue::new(total), tasklet <- Tasklet::new(run), running_on: Racy::new(IDLE), given_way: Racy::new(0), paging: Atomic::new(false), hopeless: Racy::new(0), find })
     }
 
+    /// Fails while a run is in progress, and while the tasklet waits for its turn.
+    fn try_enter(&self) -> Option<impl DerefMut<Target = Driven<S>> + '_> {
+        (self.given_way.load() == 0).then(|| self.driven.try_lock())?
+    }
+
     /// Runs now if idle, and otherwise soon.
     pub(super) fn run_or_schedule(&self, qp: &Pipelines) {
-        match self.driven.try_lock() {
+        match self.try_enter() {
             Some(mut driven) => self.run(qp, &mut driven),
             None => raise_promptly(|| self.tasklet.schedule()),
         }
@@ -129,8 +136,7 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         if dispatch == Dispatch::Direct && elsewhere.is_none() {
             // A batch must not overtake those that wait.
             if let Some(mut driven) = self
-                .driven
-                .try_lock()
+                .try_enter()
                 .filter(|driven| driven.first.is_none() && self.backlog.is_empty())
             {
                 driven.first = Some(batch);
@@ -228,10 +234,7 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             backlog: &self.backlog,
         };
         let congested = qp.device.sockets.bytes_in_flight() >= MAX_IN_FLIGHT;
-        // A packet or a doorbell must not let a pipeline jump the queue that its tasklet is in.
-        let budget = if self.given_way.load() > 0 {
-            0
-        } else if congested {
+        let budget = if congested {
             CONGESTED_BUDGET
         } else {
             PACKET_BUDGET

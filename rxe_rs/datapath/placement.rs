@@ -9,7 +9,7 @@
 //! - Bulk: the sending half stays on the CPU that posts, and the receiving half moves off the CPU
 //!   that packets arrive on.
 //! - Bulk WRITEs under loss: the sending half moves off the CPU that posts. Its runs are short, and
-//!   their packets then go to a CPU that is awake, which matters because no process waits for them.
+//!   with two CPUs their packets then go to one that is awake, though no process waits for them.
 //! - Bulk on several queue pairs: their sending halves are shared out among the CPUs. Packets that
 //!   arrive on several CPUs are spread already, and stay where they are.
 //! - A stream of short requests: the sending half moves off the CPU that posts and polls the ring,

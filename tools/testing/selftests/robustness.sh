@@ -41,11 +41,11 @@ beside_a_twin() {
 
 with_short_input_queues() {
 	local setting=/proc/sys/net/core/netdev_max_backlog usual status=0
-	usual=$(<$setting)
-	echo 200 >$setting
+	usual=$(<"$setting")
+	echo 200 >"$setting"
 	"$@" || status=$?
-	echo "$usual" >$setting
-	return $status
+	echo "$usual" >"$setting"
+	return "$status"
 }
 
 lossy_soak() {
