@@ -19,6 +19,7 @@ mod pipelines;
 mod placement;
 pub(crate) mod raw;
 mod receive;
+mod room;
 mod run;
 mod send;
 mod state;

@@ -54,6 +54,8 @@ pub(crate) struct Pipelines {
     state: SharedState,
     pub(crate) counter_set: Racy<u32>,
     pub(super) placement: Placement,
+    /// The sending half may be at rest. Set only under its lock.
+    pub(super) may_lack_room: Racy<bool>,
     #[pin]
     send: Pipeline<SendSide>,
     #[pin]
@@ -84,6 +86,7 @@ impl Pipelines {
             state: SharedState::new(),
             counter_set: Racy::new(UNBOUND),
             placement: Placement::new(),
+            may_lack_room: Racy::new(true),
             send <- Pipeline::new(new_spinlock_bh!(Driven::new(send)), device, |qp| &qp.send, |qp| qp.send.run_on_tasklet(qp)),
             receive <- Pipeline::new(new_spinlock_bh!(Driven::new(receive)), device, |qp| &qp.receive, |qp| qp.receive.run_on_tasklet(qp)),
             events <- new_spinlock_irq!(0),

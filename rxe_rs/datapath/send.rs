@@ -11,6 +11,7 @@ use super::packets::Payload;
 use super::path::Path;
 use super::pipeline::{Side, Wish};
 use super::placement::{Habit, BULK};
+use super::room::{Room, REST_AFTER};
 use super::run::{impl_host, unless_stalled, Run};
 use super::transmit::Transmitter;
 use super::{Pipelines, TagLink};
@@ -24,6 +25,7 @@ use crate::roce::opcode::{Operation, Transport};
 use crate::roce::qp::{Access, Attributes, Event, Next, State};
 use crate::roce::send::{Cause, ReadSink, SendHost, Sender, Slot};
 use crate::roce::tags::Rendezvous;
+use crate::roce::time::Nanos;
 use crate::roce::work::{Request, Status, Verb};
 use crate::verbs::cq::CompletionQueue;
 use crate::verbs::domain::Domain;
@@ -34,6 +36,9 @@ pub(crate) struct SendSide {
     pub(crate) sender: Sender<KVVec<Slot>>,
     pub(crate) path: Path,
     pub(super) queue: SendQueue,
+    /// Set aside while a larger one is in use that can be given up.
+    pub(super) resting_room: Option<KBox<Room>>,
+    pub(super) rest_at: Nanos,
     cq: Loan<CompletionQueue>,
     pd: Domain,
     habit: Habit,
@@ -50,19 +55,28 @@ impl SendSide {
         cq: Loan<CompletionQueue>,
         pd: Domain,
         tags: Option<Arc<TagLink>>,
+        is_kernel: bool,
     ) -> Result<Self> {
+        // Neither a kernel caller's request nor a rendezvous comes with a doorbell that may sleep.
+        let lasting = queue.lacking().filter(|_| is_kernel || tags.is_some());
         let slots = KVVec::from_elem(Slot::default(), queue.slots(), GFP_KERNEL_ACCOUNT)?;
-        Ok(Self {
+        let mut this = Self {
             sender: Sender::new(slots),
             path: Path::default(),
             queue,
+            resting_room: None,
+            rest_at: 0,
             cq,
             pd,
             habit: Habit::default(),
             bulk: false,
             writing: false,
             tags: tags.map(|link| (link, Rendezvous::default())),
-        })
+        };
+        if let Some(dimensions) = lasting {
+            this.exchange_room(&mut Room::new(dimensions)?);
+        }
+        Ok(this)
     }
 
     pub(super) fn reset(&mut self) {
@@ -120,6 +134,7 @@ impl Side for SendSide {
             qp.raise(Event::LastReceiveReached);
         }
         if let Some(len) = host.fetched {
+            self.rest_at = now.saturating_add(REST_AFTER);
             self.bulk = len as usize >= BULK;
             qp.placement
                 .note_requests(qp.number, self.bulk, &device.bulk_senders);
@@ -135,11 +150,12 @@ impl Side for SendSide {
         if self.habit.settle(&qp.placement, now, ready, announce) {
             next = Next::Soon;
         }
-        Wish {
-            next,
-            cpu,
-            fault: host.keys.fault.take(),
+        let fault = host.keys.fault.take();
+        drop(host);
+        if next == Next::Idle {
+            next = self.rest(qp, now);
         }
+        Wish { next, cpu, fault }
     }
 }
 

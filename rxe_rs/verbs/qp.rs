@@ -67,6 +67,7 @@ fn new_send_side(
     transport: Transport,
     tags: Option<Arc<TagLink>>,
     options: RingOptions<'_>,
+    is_kernel: bool,
 ) -> Result<(Option<SendSide>, Option<Ring>)> {
     if init.kind == c::IB_QPT_XRC_TGT {
         (
@@ -90,7 +91,13 @@ fn new_send_side(
         tags.is_some(),
     )?;
     Ok((
-        Some(SendSide::new(queue, cq.queue.lend(), pd.domain, tags)?),
+        Some(SendSide::new(
+            queue,
+            cq.queue.lend(),
+            pd.domain,
+            tags,
+            is_kernel,
+        )?),
         Some(ring),
     ))
 }
@@ -209,8 +216,10 @@ impl RoceQp {
             }
             srq => srq.map(|srq| TagLink::new(srq.queue.lend())).transpose()?,
         };
+        let is_kernel = udata.is_none();
         let options = RingOptions::new(udata.as_ref(), command.send, command.flags)?;
-        let (send, send_ring) = new_send_side(&mut init, transport, tags.clone(), options)?;
+        let (send, send_ring) =
+            new_send_side(&mut init, transport, tags.clone(), options, is_kernel)?;
         let options = RingOptions::new(udata.as_ref(), command.receive, command.flags)?;
         let (receive, receive_ring) = new_receive_side(&mut init, tags, options)?;
         let entry = match init.kind {
@@ -218,7 +227,6 @@ impl RoceQp {
             _ => Entry::reserve(&link.device.qps)?,
         };
 
-        let is_kernel = udata.is_none();
         let mappings = export_rings([&send_ring, &receive_ring], udata)?;
         let producer = |ring: Option<Ring>| ring.filter(|_| is_kernel).map(Producer::new);
         let control = pin_init!(Control {
@@ -285,6 +293,11 @@ impl RoceQp {
             .and_then(|index| attachments.remove(index).ok())
             .map(drop)
             .or_refuse(EINVAL, "the QP is not attached to that group")
+    }
+
+    pub(super) fn ring_doorbell(&self) -> Result {
+        self.pipelines.make_room();
+        self.pipelines.ring_doorbell()
     }
 
     pub(super) fn post_send<'a>(

@@ -93,7 +93,7 @@ impl QpOps<Link> for Qp {
 
     fn ring_doorbell(&self) -> Result {
         match self {
-            Self::Roce(qp) => qp.pipelines.ring_doorbell(),
+            Self::Roce(qp) => qp.ring_doorbell(),
             Self::Raw(qp) => qp.queues.endpoint.ring_doorbell(),
         }
     }

@@ -26,6 +26,7 @@ use crate::os::span::SpanMut;
 use crate::os::table::Table;
 use crate::roce::number::{Key, Qpn, SrqNumber};
 use crate::roce::opcode::Transport;
+use crate::roce::send::repeat_into;
 use crate::roce::tags::Step;
 use crate::roce::work::{LocalVerb, Request, Status, Verb};
 
@@ -160,6 +161,32 @@ pub(crate) enum Buffers<'a> {
     Tagged(&'a [Sge]),
 }
 
+/// The size of [`Copies`].
+#[derive(Clone, Copy)]
+pub(crate) struct Dimensions {
+    /// A power of two.
+    pub(crate) slots: usize,
+    /// The entries in a slot: more than a WQE has if a rendezvous needs that.
+    stride: usize,
+}
+
+/// The list or the inline data of each request in progress.
+pub(crate) struct Copies {
+    shapes: KVec<Shape>,
+    /// `stride` entries for each slot.
+    storage: KVVec<Sge>,
+}
+
+impl Copies {
+    pub(crate) fn new(Dimensions { slots, stride }: Dimensions) -> Result<Self> {
+        let entries = slots.saturating_mul(stride);
+        Ok(Self {
+            shapes: KVec::from_elem(Shape::List { sges: 0 }, slots, GFP_KERNEL_ACCOUNT)?,
+            storage: KVVec::from_elem(Sge::default(), entries, GFP_KERNEL_ACCOUNT)?,
+        })
+    }
+}
+
 /// The requester's end of the ring, and the private copies of the requests in progress.
 pub(crate) struct SendQueue {
     consumer: Consumer,
@@ -168,17 +195,15 @@ pub(crate) struct SendQueue {
     pd: Domain,
     signal_all: bool,
     max_sge: usize,
-    shapes: KVec<Shape>,
-    /// The entries in a slot: more than `max_sge` if a rendezvous needs that.
-    stride: usize,
-    /// `stride` entries for each slot, which hold its list or its inline data.
-    storage: KVVec<Sge>,
+    full_size: Dimensions,
+    copies: Copies,
     /// Of the request fetched last, which is the only one that can still need them.
     pub(crate) destination: Destination,
     key_operands: KeyOperands,
 }
 
 impl SendQueue {
+    /// It starts with one slot.
     pub(super) fn new(
         ring: Ring,
         cap: &c::ib_qp_cap,
@@ -203,13 +228,8 @@ impl SendQueue {
             pd,
             signal_all,
             max_sge,
-            stride,
-            shapes: KVec::from_elem(Shape::List { sges: 0 }, slots, GFP_KERNEL_ACCOUNT)?,
-            storage: KVVec::from_elem(
-                Sge::default(),
-                slots.saturating_mul(stride),
-                GFP_KERNEL_ACCOUNT,
-            )?,
+            full_size: Dimensions { slots, stride },
+            copies: Copies::new(Dimensions { slots: 1, stride })?,
             destination: Destination::default(),
             key_operands: KeyOperands::default(),
         })
@@ -222,17 +242,29 @@ impl SendQueue {
 
     /// How many requests can be in progress: a power of two.
     pub(crate) fn slots(&self) -> usize {
-        self.shapes.len()
+        self.copies.shapes.len()
+    }
+
+    /// The size that the queue can use, if it has less.
+    pub(crate) fn lacking(&self) -> Option<Dimensions> {
+        Some(self.full_size).filter(|full| full.slots > self.slots())
+    }
+
+    /// Moves the requests' bytes to `copies`, which has this queue's stride, and leaves the old there.
+    pub(crate) fn exchange_copies(&mut self, copies: &mut Copies) {
+        repeat_into(&mut copies.shapes, &self.copies.shapes);
+        repeat_into(&mut copies.storage, &self.copies.storage);
+        core::mem::swap(&mut self.copies, copies);
     }
 
     fn storage_range(&self, slot: usize) -> core::ops::Range<usize> {
-        let start = slot.saturating_mul(self.stride);
-        start..start.saturating_add(self.stride)
+        let start = slot.saturating_mul(self.full_size.stride);
+        start..start.saturating_add(self.full_size.stride)
     }
 
     pub(crate) fn buffers(&self, slot: usize) -> Option<Buffers<'_>> {
-        let storage = self.storage.get(self.storage_range(slot))?;
-        match *self.shapes.get(slot)? {
+        let storage = self.copies.storage.get(self.storage_range(slot))?;
+        match *self.copies.shapes.get(slot)? {
             Shape::Inline { bytes } => storage.as_bytes().get(..bytes.into()).map(Buffers::Inline),
             Shape::List { sges } => storage.get(..sges.into()).map(Buffers::List),
             Shape::Tagged { sges } => storage.get(..sges.into()).map(Buffers::Tagged),
@@ -243,7 +275,8 @@ impl SendQueue {
     #[inline]
     pub(crate) fn fetch(&mut self, slot: usize, addresses: &Table<Address>) -> Option<Request> {
         let range = self.storage_range(slot);
-        let (storage, shape) = self.storage.get_mut(range).zip(self.shapes.get_mut(slot))?;
+        let Copies { shapes, storage } = &mut self.copies;
+        let (storage, shape) = storage.get_mut(range).zip(shapes.get_mut(slot))?;
         let storage = storage.get_mut(..self.max_sge)?;
         let entry = self.consumer.read()?;
         let mut request = Request::default();
@@ -305,8 +338,8 @@ impl SendQueue {
             ),
         };
         let range = self.storage_range(slot);
-        SpanMut::from(self.storage.get_mut(range)?.as_mut_bytes()).copy_from(bytes.into());
-        *self.shapes.get_mut(slot)? = shape;
+        SpanMut::from(self.copies.storage.get_mut(range)?.as_mut_bytes()).copy_from(bytes.into());
+        *self.copies.shapes.get_mut(slot)? = shape;
         Some(())
     }
 

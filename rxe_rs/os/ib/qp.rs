@@ -126,7 +126,8 @@ pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
 
     fn detach(&self, group: [u8; 16]) -> Result;
 
-    /// A process has put requests into its mapped send queue. Called in process context.
+    /// A process has put requests into its mapped send queue. Called in process context, and may
+    /// sleep.
     fn ring_doorbell(&self) -> Result;
 
     /// An error refers to the request taken last. May be called in any context.

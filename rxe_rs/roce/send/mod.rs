@@ -20,7 +20,7 @@ use super::time::Nanos;
 use super::work::{Request, Status};
 pub(crate) use recovery::Cause;
 use recovery::Recovery;
-pub(crate) use window::Slot;
+pub(crate) use window::{repeat_into, Slot};
 use window::{Flight, Window};
 
 /// The send queue, local memory and the wire, as the sending half sees them.
@@ -97,6 +97,18 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             recovery: Recovery::default(),
             announce_drained: false,
         }
+    }
+
+    /// Swaps its storage for `slots`, which may be shorter only if [`Self::is_empty`].
+    ///
+    /// The host must move its buffers likewise, with [`repeat_into`].
+    pub(crate) fn exchange_slots(&mut self, slots: &mut S) {
+        self.window.exchange_slots(slots);
+    }
+
+    /// Whether no slot is in use.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.window.oldest().is_none()
     }
 
     /// Forgets all requests. The next one starts at `psn`.

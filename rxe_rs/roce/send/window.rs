@@ -28,6 +28,15 @@ impl Slot {
     }
 }
 
+/// Fills a ring with repeats of another. If it has 2ⁿ times the slots, a count that wraps to an
+/// entry in the one wraps to its copy in the other.
+pub(crate) fn repeat_into<T: Copy>(to: &mut [T], from: &[T]) {
+    let repeats = from.iter().cycle();
+    to.iter_mut()
+        .zip(repeats)
+        .for_each(|(to, from)| *to = *from);
+}
+
 /// What the peer still owes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Flight {
@@ -88,6 +97,12 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
         (self.acked, self.next, self.sent, self.assigned, self.asked) = (0, 0, 0, 0, 0);
         self.base = psn;
         (self.sent_at_split, self.awaiting_reply) = (0, 0);
+    }
+
+    /// Copies each request to its index in `slots`, and leaves the old ones there.
+    pub(super) fn exchange_slots(&mut self, slots: &mut S) {
+        repeat_into(slots, &self.slots);
+        core::mem::swap(&mut self.slots, slots);
     }
 
     pub(super) fn psn(&self, packet: u64) -> Psn {

@@ -12,7 +12,9 @@
 #include "check.h"
 
 #define SIZE 65536
+/* The requests that a busy QP has outstanding, and those that it has room for. */
 #define DEPTH 2
+#define QUEUE_DEPTH 127
 #define MOST_BUSY_QPS 1000
 #define MOST_QPS 10000
 #define MOST_REGIONS 100000
@@ -49,12 +51,12 @@ static void open_side(int number, int gid_index)
 				    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
 }
 
-static struct ibv_qp *create_qp(const struct side *side)
+static struct ibv_qp *create_qp(const struct side *side, uint32_t depth)
 {
 	struct ibv_qp_init_attr init = {
 		.send_cq = side->cq,
 		.recv_cq = side->cq,
-		.cap = { DEPTH, 1, 1, 1, 0 },
+		.cap = { depth, 1, 1, 1, 0 },
 		.qp_type = IBV_QPT_RC,
 		.sq_sig_all = 1,
 	};
@@ -170,15 +172,12 @@ static void measure_traffic(void)
 	double few;
 
 	for (int i = 0; i < MOST_BUSY_QPS; i++) {
-		struct ibv_qp *target = create_qp(&sides[1]);
+		struct ibv_qp *target = create_qp(&sides[1], QUEUE_DEPTH);
 
-		qps[i] = create_qp(&sides[0]);
+		qps[i] = create_qp(&sides[0], QUEUE_DEPTH);
 		connect_qp(qps[i], 0, target->qp_num);
 		connect_qp(target, 1, qps[i]->qp_num);
 	}
-	slab = read_total("/proc/meminfo", "SUnreclaim:") - slab;
-	printf("A connected QP: %ld bytes of slab, the core's objects and its mappings included\n",
-	       slab * 1024 / (2 * MOST_BUSY_QPS));
 	for (int run = 0; run < 3; run++) {
 		few = keep_busy(qps, 16);
 		printf("  ratio: %.2f\n", keep_busy(qps, MOST_BUSY_QPS) / few);
@@ -188,11 +187,14 @@ static void measure_traffic(void)
 	sleep(2);
 	printf("%d idle QPs: %ld tasklet runs in 2 s\n", 2 * MOST_BUSY_QPS,
 	       read_total("/proc/softirqs", "TASKLET:") - tasklets);
+	slab = read_total("/proc/meminfo", "SUnreclaim:") - slab;
+	printf("An idle QP: %ld bytes of slab, the core's objects and its mappings included\n",
+	       slab * 1024 / (2 * MOST_BUSY_QPS));
 }
 
 static void create_one_qp(void)
 {
-	create_qp(&sides[0]);
+	create_qp(&sides[0], DEPTH);
 }
 
 static void create_one_region(void)

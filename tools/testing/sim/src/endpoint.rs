@@ -92,6 +92,12 @@ impl Endpoint {
         self.machine.state = State::ReadyToSend;
     }
 
+    pub fn resize_window(&mut self, slots: usize) {
+        let mut other = vec![Slot::default(); slots];
+        self.sender.exchange_slots(&mut other);
+        self.machine.repeat_buffers(other.len(), slots);
+    }
+
     pub fn match_tags(&mut self, list: Tags) {
         (self.responder.matches_tags, self.machine.tags) = (true, Some(list));
     }

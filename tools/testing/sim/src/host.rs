@@ -14,7 +14,7 @@ use crate::roce::header::{Header, Target};
 use crate::roce::number::{Key, SrqNumber};
 use crate::roce::qp::{Access, Event, Host, State};
 use crate::roce::receive::{Denied, PayloadSink, ReceiveHost};
-use crate::roce::send::{ReadSink, SendHost};
+use crate::roce::send::{repeat_into, ReadSink, SendHost};
 use crate::roce::tags::{Handle, Rendezvous, Step, TagList, TagSlot, Tagging, Transfers};
 use crate::roce::work::{Receive, Received, Request, Status};
 
@@ -128,6 +128,19 @@ impl Machine {
     }
 
     /// Drops all work, as a reset does. Receives that are shared stay posted.
+    /// Moves the requests' buffers from `old` slots to `new`.
+    pub fn repeat_buffers(&mut self, old: usize, new: usize) {
+        let buffers: Vec<_> = (0..old)
+            .map(|slot| self.send_buffers.get(&slot).copied())
+            .collect();
+        let mut moved = vec![None; new];
+        repeat_into(&mut moved, &buffers);
+        self.send_buffers = (0..)
+            .zip(moved)
+            .filter_map(|(slot, at)| Some((slot, at?)))
+            .collect();
+    }
+
     pub fn reset(&mut self, shares_receives: bool) {
         (self.state, self.claimed) = (State::Reset, None);
         self.sends.clear();

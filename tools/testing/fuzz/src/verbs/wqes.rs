@@ -19,7 +19,7 @@ use super::process::{scribble, udata, MappedRing};
 use super::receive_queue::{self, capacity, ReceiveBuffers, ReceiveQueue};
 use super::region::{FastRegion, Grant, Keys, Kind, Published};
 use super::ring::{Consumer, RingOptions};
-use super::send_queue::{self, Buffers, SendQueue};
+use super::send_queue::{self, Buffers, Copies, SendQueue};
 use super::window::Mw;
 use crate::datapath::visit_list;
 use crate::input::Input;
@@ -229,6 +229,18 @@ impl Sends {
         Some((slot, request))
     }
 
+    /// Takes all the slots that the queue can use, while requests may be in progress.
+    fn grow(&mut self) {
+        let Some(mut copies) = self.queue.lacking().and_then(|size| Copies::new(size).ok()) else {
+            return;
+        };
+        self.queue.exchange_copies(&mut copies);
+        let numbers = (0..self.fetched).rev();
+        for ((slot, _), number) in self.in_progress.iter_mut().rev().zip(numbers) {
+            *slot = number % self.queue.slots();
+        }
+    }
+
     fn retire(&mut self) {
         if let Some((slot, contents)) = self.in_progress.pop_front() {
             assert_eq!(
@@ -347,6 +359,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
                 }
             }
             5 => sends.retire(),
+            11 => sends.grow(),
             6 => receive_ring.produce(|slot| fill_receive(slot, input)),
             7 => {
                 if let Some(receive) = receives.take(&mut buffers) {

@@ -7,20 +7,6 @@
 #define SIZE 65536
 #define PACKETS (QPS * DEPTH * SIZE / 4096)
 
-static struct ibv_qp *another_qp(const struct endpoint *end)
-{
-	struct ibv_qp_init_attr init = {
-		.send_cq = end->sends.cq,
-		.recv_cq = end->receives.cq,
-		.cap = { DEPTH, 1, 1, 1, 0 },
-		.qp_type = IBV_QPT_RC,
-	};
-	struct ibv_qp *qp = ibv_create_qp(end->pd, &init);
-
-	CHECK(qp);
-	return qp;
-}
-
 static uint64_t packets_not_sent(void)
 {
 	return counter(&requester, "send_err") + counter(&responder, "send_err");
@@ -36,11 +22,8 @@ static void run_crowd(enum ibv_wr_opcode opcode)
 	settings.cq_size = QPS * DEPTH;
 	open_pair();
 	for (int i = 0; i < QPS; i++) {
-		qps[i] = requester.qp = another_qp(&requester);
-		responder.qp = another_qp(&responder);
-		requester.self.qpn = requester.qp->qp_num;
-		responder.self.qpn = responder.qp->qp_num;
-		connect_ends();
+		connect_another_pair(DEPTH);
+		qps[i] = requester.qp;
 	}
 	before = packets_not_sent();
 	prepare(&work, 0, opcode, SIZE);
@@ -51,6 +34,7 @@ static void run_crowd(enum ibv_wr_opcode opcode)
 	for (int i = 0; i < QPS * DEPTH; i++)
 		expect_completion(&requester.sends, 0, IBV_WC_SUCCESS);
 	CHECK(!memcmp(requester.buffer, responder.buffer, SIZE));
+	CONTEXT("%lu of %d packets were not sent", packets_not_sent() - before, PACKETS);
 	CHECK(packets_not_sent() - before < PACKETS / 100);
 }
 

@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a program can make the driver hold: up to the limits, and at its cgroup's expense. */
-#include <sys/stat.h>
-
 #include "recipes.h"
 #include "usage.h"
 
-#define CGROUP "/sys/fs/cgroup/limited"
 #define MIB (1 << 20)
 
 static struct ibv_device_attr_ex device;
@@ -128,18 +125,6 @@ TEST(objects_run_out_at_their_limit)
 	open_and_query();
 	exhaust("pd", limits->max_pd);
 	exhaust("mw", limits->max_mw);
-}
-
-static void enter_cgroup(void)
-{
-	rmdir(CGROUP);
-	CHECK(!mkdir(CGROUP, 0755));
-	write_file(CGROUP "/cgroup.procs", "0");
-}
-
-static long long charged(void)
-{
-	return statistic(CGROUP "/memory.stat", "slab ") + statistic(CGROUP "/memory.stat", "vmalloc ");
 }
 
 /* Rings are in neither figure. That they are charged shows in the next test. */

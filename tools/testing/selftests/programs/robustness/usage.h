@@ -3,7 +3,11 @@
 #ifndef USAGE_H
 #define USAGE_H
 
+#include <sys/stat.h>
+
 #include "../check.h"
+
+#define CGROUP "/sys/fs/cgroup/limited"
 
 /* The number after @name in a file such as /proc/meminfo. */
 static inline long long statistic(const char *path, const char *name)
@@ -33,6 +37,18 @@ static inline long long kernel_memory(void)
 {
 	write_file("/proc/sys/vm/stat_refresh", "1");
 	return (statistic("/proc/meminfo", "Slab:") + statistic("/proc/meminfo", "VmallocUsed:")) << 10;
+}
+
+static inline void enter_cgroup(void)
+{
+	rmdir(CGROUP);
+	CHECK(!mkdir(CGROUP, 0755));
+	write_file(CGROUP "/cgroup.procs", "0");
+}
+
+static inline long long charged(void)
+{
+	return statistic(CGROUP "/memory.stat", "slab ") + statistic(CGROUP "/memory.stat", "vmalloc ");
 }
 
 /* KASAN pads each object and holds freed ones back, so there kmemleak is the judge of leaks. */

@@ -12,6 +12,7 @@
 //! | `state STATE [announce]` | the owner changes the state |
 //! | `revoke KEY` | a region is deregistered |
 //! | `budget N` | this burst may send only N packets |
+//! | `slots N` | N requests may be in progress from now on |
 //!
 //! | Output | |
 //! |---|---|
@@ -138,6 +139,7 @@ impl Timeline {
             "recv" => machine.receives[line.queue()].push_back(line.receive()),
             "wait" => self.now += line.number(1),
             "budget" => self.budget = Some(line.number(1) as u32),
+            "slots" => self.endpoint.resize_window(line.number(1) as usize),
             "revoke" => machine
                 .keys
                 .retain(|&key| key != Key(line.number(1) as u32)),

@@ -92,6 +92,33 @@ fn a_full_window_holds_requests_back() {
 }
 
 #[test]
+fn a_window_grows_around_its_requests_and_shrinks_when_empty() {
+    play_with(
+        RELIABLE,
+        |config| config.slots = 1,
+        "post 1 send
+         post 2 send buf=100
+         post 3 send buf=200
+         > SEND_ONLY 0 data=0+8
+         < ACK 0
+         = send 1 Success
+         > SEND_ONLY 1 data=100+8
+         slots 4
+         > SEND_ONLY 2 data=200+8
+         < ACK 1 nak=sequence
+         > SEND_ONLY 1 data=100+8
+         > SEND_ONLY 2 data=200+8
+         < ACK 2
+         = send 2 Success
+         = send 3 Success
+         slots 1
+         post 4 send
+         post 5 send
+         > SEND_ONLY 3 data=0+8",
+    );
+}
+
+#[test]
 fn a_fence_waits_for_reads_and_atomics() {
     play(
         RELIABLE,
