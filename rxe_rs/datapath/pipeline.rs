@@ -11,7 +11,7 @@ use kernel::sync::barrier::smp_mb;
 use super::demux::Dispatch;
 use super::inbox::Inbox;
 use super::{packets, Pipelines};
-use crate::os::bottom_half::{raise_promptly, reception_is_pending, SpinLockBh};
+use crate::os::bottom_half::{input_queue_len, raise_promptly, reception_is_pending, SpinLockBh};
 use crate::os::cpu::Cpu;
 use crate::os::net::{DatagramQueue, Datagrams};
 use crate::os::now;
@@ -41,6 +41,8 @@ pub(super) const BACK_OFF: Nanos = 100_000;
 
 /// Each time that a tasklet gives way, it puts up with this much more memory on its way out.
 const PATIENCE_STEP: usize = 64 << 10;
+/// What an skb in the input queue counts for at least: a short one takes a place there too.
+const QUEUED_WEIGHT: usize = 16 << 10;
 
 const IDLE: u32 = u32::MAX;
 
@@ -178,7 +180,10 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
     fn gives_way(&self, qp: &Pipelines) -> bool {
         let times = self.given_way.load();
         let patience = (times as usize).saturating_mul(PATIENCE_STEP);
-        let again = reception_is_pending() && qp.device.sockets.bytes_in_flight() > patience;
+        let again = reception_is_pending() && {
+            let own = qp.device.sockets.bytes_in_flight();
+            own > 0 && own.max(input_queue_len().saturating_mul(QUEUED_WEIGHT)) > patience
+        };
         self.given_way
             .store(if again { times.saturating_add(1) } else { 0 });
         again

@@ -86,3 +86,9 @@ pub(crate) fn reception_is_pending() -> bool {
     // SAFETY: The helper checks the context itself.
     unsafe { bindings::rdma_rs_reception_is_pending() }
 }
+
+/// How many skbs wait in this CPU's input queue, which devices without NAPI feed. It is a hint.
+pub(crate) fn input_queue_len() -> usize {
+    // SAFETY: The helper reads one word of any CPU's data, without a lock.
+    unsafe { bindings::rdma_rs_input_queue_len() as usize }
+}

@@ -77,6 +77,11 @@ bool rdma_rs_reception_is_pending(void)
 	return in_serving_softirq() && (local_softirq_pending() & BIT(NET_RX_SOFTIRQ));
 }
 
+unsigned int rdma_rs_input_queue_len(void)
+{
+	return skb_queue_len_lockless(&raw_cpu_ptr(&softnet_data)->input_pkt_queue);
+}
+
 struct workqueue_struct *rdma_rs_alloc_unbound_workqueue(const char *name)
 {
 	return alloc_workqueue("%s", WQ_UNBOUND, 0, name);

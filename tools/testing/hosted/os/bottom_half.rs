@@ -12,3 +12,7 @@ pub(crate) fn raise_promptly(raise: impl FnOnce()) {
 pub(crate) fn reception_is_pending() -> bool {
     false
 }
+
+pub(crate) fn input_queue_len() -> usize {
+    0
+}
