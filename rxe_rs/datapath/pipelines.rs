@@ -160,6 +160,8 @@ impl Pipelines {
             // With these gone, nothing from before the reset is left: deadlines are in the halves.
             self.send.clear(&mut send);
             self.receive.clear(&mut receive);
+            // Only a run lets the sending half come to rest.
+            self.send.tasklet.schedule();
         } else if to.accepts_sends() {
             self.send.tasklet.schedule();
             self.receive.tasklet.schedule();

@@ -4,11 +4,13 @@
 //!
 //! At rest it has room for one request, so it makes progress even if it can get no more.
 
+use kernel::alloc::Flags;
 use kernel::prelude::*;
 use kernel::sync::atomic::Full;
 use kernel::sync::barrier::smp_mb;
 
 use super::{Pipelines, SendSide};
+use crate::os::GFP_OPTIONAL;
 use crate::roce::qp::Next;
 use crate::roce::send::Slot;
 use crate::roce::time::Nanos;
@@ -24,11 +26,10 @@ pub(super) struct Room {
 }
 
 impl Room {
-    /// Sleeps.
-    pub(super) fn new(dimensions: Dimensions) -> Result<Self> {
+    pub(super) fn new(dimensions: Dimensions, flags: Flags) -> Result<Self> {
         Ok(Self {
-            slots: KVVec::from_elem(Slot::default(), dimensions.slots, GFP_KERNEL_ACCOUNT)?,
-            copies: Copies::new(dimensions)?,
+            slots: KVVec::from_elem(Slot::default(), dimensions.slots, flags)?,
+            copies: Copies::new(dimensions, flags)?,
         })
     }
 }
@@ -62,13 +63,13 @@ impl Pipelines {
     /// Comes before a doorbell. Sleeps.
     pub(crate) fn make_room(&self) {
         smp_mb(Full);
-        if !self.may_lack_room.load() || !self.state().accepts_sends() {
+        if !self.may_lack_room.load() || !self.state().sends() {
             return;
         }
         let lacking = self.inspect(|_, halves| halves.send.as_ref()?.queue.lacking());
         let mut room = lacking
-            .and_then(|dimensions| Room::new(dimensions).ok())
-            .and_then(|room| KBox::new(room, GFP_KERNEL_ACCOUNT).ok());
+            .and_then(|dimensions| Room::new(dimensions, GFP_OPTIONAL).ok())
+            .and_then(|room| KBox::new(room, GFP_OPTIONAL).ok());
         self.inspect(|_, halves| {
             let Some(side) = halves.send else { return };
             if let Some(mut room) = room.take_if(|_| side.queue.lacking().is_some()) {

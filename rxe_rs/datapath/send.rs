@@ -74,7 +74,7 @@ impl SendSide {
             tags: tags.map(|link| (link, Rendezvous::default())),
         };
         if let Some(dimensions) = lasting {
-            this.exchange_room(&mut Room::new(dimensions)?);
+            this.exchange_room(&mut Room::new(dimensions, GFP_KERNEL_ACCOUNT)?);
         }
         Ok(this)
     }

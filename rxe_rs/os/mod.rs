@@ -23,12 +23,18 @@ pub(crate) mod table;
 pub(crate) mod tasklet;
 pub(crate) mod workqueue;
 
+use kernel::alloc::Flags;
 use kernel::prelude::*;
 
 /// The constants and plain structs of the C headers.
 pub(crate) mod c {
     pub(crate) use super::bindings::*;
 }
+
+/// Like [`GFP_KERNEL_ACCOUNT`], but it fails quietly, and never wakes the OOM killer.
+// SAFETY: `Flags` is a `u32` that may have any value. The `kernel` crate lacks `__GFP_NORETRY`.
+pub(crate) const GFP_OPTIONAL: Flags =
+    unsafe { core::mem::transmute::<u32, Flags>(bindings::RDMA_RS_GFP_OPTIONAL) };
 
 /// Continues a CRC-32, inverting neither the seed nor the result.
 pub(crate) fn crc32(seed: u32, bytes: &[u8]) -> u32 {

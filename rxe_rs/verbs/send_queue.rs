@@ -4,6 +4,7 @@
 
 use core::mem::size_of;
 
+use kernel::alloc::Flags;
 use kernel::prelude::*;
 
 use super::abi::{
@@ -178,11 +179,11 @@ pub(crate) struct Copies {
 }
 
 impl Copies {
-    pub(crate) fn new(Dimensions { slots, stride }: Dimensions) -> Result<Self> {
+    pub(crate) fn new(Dimensions { slots, stride }: Dimensions, flags: Flags) -> Result<Self> {
         let entries = slots.saturating_mul(stride);
         Ok(Self {
-            shapes: KVec::from_elem(Shape::List { sges: 0 }, slots, GFP_KERNEL_ACCOUNT)?,
-            storage: KVVec::from_elem(Sge::default(), entries, GFP_KERNEL_ACCOUNT)?,
+            shapes: KVec::from_elem(Shape::List { sges: 0 }, slots, flags)?,
+            storage: KVVec::from_elem(Sge::default(), entries, flags)?,
         })
     }
 }
@@ -229,7 +230,7 @@ impl SendQueue {
             signal_all,
             max_sge,
             full_size: Dimensions { slots, stride },
-            copies: Copies::new(Dimensions { slots: 1, stride })?,
+            copies: Copies::new(Dimensions { slots: 1, stride }, GFP_KERNEL_ACCOUNT)?,
             destination: Destination::default(),
             key_operands: KeyOperands::default(),
         })

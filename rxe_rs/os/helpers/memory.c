@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Memory */
 
+const gfp_t RDMA_RS_GFP_OPTIONAL = GFP_KERNEL_ACCOUNT | __GFP_NORETRY | __GFP_NOWARN;
+
 /*
  * Whole pages, for vfree(). A process chooses the size, so too much must fail without waking the OOM
  * killer. A failed vmalloc() would leave the cgroup full until a worker has freed its pages.

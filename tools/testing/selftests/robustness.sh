@@ -79,6 +79,7 @@ check "isolation: namespaces" beside_a_twin run another_namespace_cannot_reach_t
 for name in reported_limits_are_the_documented_ones one_past_a_limit_is_refused \
 	memory_is_charged_to_the_cgroup full_cgroup_gives_enomem \
 	idle_qps_hold_no_copies_of_wqes a_qp_that_has_rested_sends_many_at_once \
+	full_cgroup_sends_one_at_a_time \
 	${EXHAUST:+objects_run_out_at_their_limit}; do
 	check "limits: $name" run "$name"
 done

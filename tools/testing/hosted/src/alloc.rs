@@ -7,6 +7,7 @@ use core::ops::{Deref, DerefMut};
 
 use crate::prelude::*;
 
+#[derive(Clone, Copy)]
 pub struct Flags;
 
 pub const GFP_ATOMIC: Flags = Flags;

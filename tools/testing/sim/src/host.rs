@@ -127,9 +127,9 @@ impl Machine {
         }
     }
 
-    /// Drops all work, as a reset does. Receives that are shared stay posted.
     /// Moves the requests' buffers from `old` slots to `new`.
     pub fn repeat_buffers(&mut self, old: usize, new: usize) {
+        assert!(self.inline.is_empty(), "inline payloads are not moved");
         let buffers: Vec<_> = (0..old)
             .map(|slot| self.send_buffers.get(&slot).copied())
             .collect();
@@ -141,6 +141,7 @@ impl Machine {
             .collect();
     }
 
+    /// Drops all work, as a reset does. Receives that are shared stay posted.
     pub fn reset(&mut self, shares_receives: bool) {
         (self.state, self.claimed) = (State::Reset, None);
         self.sends.clear();

@@ -231,7 +231,11 @@ impl Sends {
 
     /// Takes all the slots that the queue can use, while requests may be in progress.
     fn grow(&mut self) {
-        let Some(mut copies) = self.queue.lacking().and_then(|size| Copies::new(size).ok()) else {
+        let Some(mut copies) = self
+            .queue
+            .lacking()
+            .and_then(|size| Copies::new(size, kernel::prelude::GFP_KERNEL).ok())
+        else {
             return;
         };
         self.queue.exchange_copies(&mut copies);

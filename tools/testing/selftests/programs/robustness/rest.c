@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A QP holds the memory for requests in progress only while it sends. */
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #include "../fixture/fixture.h"
 #include "usage.h"
 
@@ -20,9 +23,12 @@ static long long memory_of_each_qp(long long before)
 TEST(idle_qps_hold_no_copies_of_wqes)
 {
 	struct ibv_qp *qps[PAIRS];
+	struct address nobody;
 	long long before;
 
 	connect_pair();
+	nobody = responder.self;
+	nobody.qpn = 0xfffffe;
 	expect_working_pair();
 	enter_cgroup();
 	before = charged();
@@ -39,10 +45,43 @@ TEST(idle_qps_hold_no_copies_of_wqes)
 	}
 	if (memory_is_measurable())
 		WAIT_UNTIL(memory_of_each_qp(before) <= ALLOWANCE);
+
+	/* Without a timeout or an answer, only the reset ends these requests. */
+	requester.settings.timeout = 0;
+	for (int i = 0; i < PAIRS; i++) {
+		requester.qp = qps[i];
+		move_to(&requester, IBV_QPS_RESET);
+		endpoint_connect(&requester, nobody);
+		post(i, IBV_WR_RDMA_WRITE, 64);
+	}
+	sleep(1);
+	for (int i = 0; i < PAIRS; i++) {
+		requester.qp = qps[i];
+		move_to(&requester, IBV_QPS_RESET);
+	}
+	if (memory_is_measurable())
+		WAIT_UNTIL(memory_of_each_qp(before) <= ALLOWANCE);
 	printf("%lld bytes for each QP\n", memory_of_each_qp(before));
 }
 
-/* The responder is silent, so the PSN tells how many requests have started. */
+/* How many requests of one packet have started since the one with the PSN @first. */
+static uint32_t started_since(uint32_t first)
+{
+	return (query(&requester).sq_psn - first) & 0xffffff;
+}
+
+static void post_burst(void)
+{
+	for (int i = 0; i < BURST; i++)
+		post(i, IBV_WR_RDMA_WRITE, 64);
+}
+
+static void expect_burst(enum ibv_wc_status status)
+{
+	for (int i = 0; i < BURST; i++)
+		expect_completion(&requester.sends, i, status);
+}
+
 TEST(a_qp_that_has_rested_sends_many_at_once)
 {
 	uint32_t first;
@@ -53,13 +92,44 @@ TEST(a_qp_that_has_rested_sends_many_at_once)
 	sleep(1);
 	move_to(&responder, IBV_QPS_RESET);
 	first = query(&requester).sq_psn;
-	for (int i = 0; i < BURST; i++)
-		post(i, IBV_WR_RDMA_WRITE, 64);
-	WAIT_UNTIL(((query(&requester).sq_psn - first) & 0xffffff) == BURST);
+	post_burst();
+	WAIT_UNTIL(started_since(first) == BURST);
 
 	CONTEXT("requests in progress outlast the time to rest");
 	sleep(1);
 	move_to(&requester, IBV_QPS_ERR);
-	for (int i = 0; i < BURST; i++)
-		expect_completion(&requester.sends, i, IBV_WC_WR_FLUSH_ERR);
+	expect_burst(IBV_WC_WR_FLUSH_ERR);
+}
+
+/* In a cgroup without memory, a page fault or an open() would be fatal. */
+TEST(full_cgroup_sends_one_at_a_time)
+{
+	int inside, outside;
+	uint32_t first;
+
+	settings.timeout = 0;
+	connect_pair();
+	create_cgroup();
+	write_file(CGROUP "/memory.max", "0");
+	CHECK((inside = open(CGROUP "/cgroup.procs", O_WRONLY)) >= 0);
+	CHECK((outside = open(CGROUP "/../cgroup.procs", O_WRONLY)) >= 0);
+	CHECK(!mlockall(MCL_CURRENT));
+
+	CHECK_EQ(write(inside, "0", 1), 1);
+	post_burst();
+	expect_burst(IBV_WC_SUCCESS);
+	move_to(&responder, IBV_QPS_RESET);
+	first = query(&requester).sq_psn;
+	post_burst();
+	CHECK_EQ(write(outside, "0", 1), 1);
+	WAIT_UNTIL(started_since(first) > 0);
+	CHECK_EQ(started_since(first), 1);
+
+	CONTEXT("the next doorbell makes room, around the request in progress");
+	post_burst();
+	WAIT_UNTIL(started_since(first) == 2 * BURST);
+	move_to(&requester, IBV_QPS_ERR);
+	expect_burst(IBV_WC_WR_FLUSH_ERR);
+	expect_burst(IBV_WC_WR_FLUSH_ERR);
+	CHECK_EQ(statistic(CGROUP "/memory.events", "oom_kill "), 0);
 }

@@ -39,10 +39,15 @@ static inline long long kernel_memory(void)
 	return (statistic("/proc/meminfo", "Slab:") + statistic("/proc/meminfo", "VmallocUsed:")) << 10;
 }
 
-static inline void enter_cgroup(void)
+static inline void create_cgroup(void)
 {
 	rmdir(CGROUP);
 	CHECK(!mkdir(CGROUP, 0755));
+}
+
+static inline void enter_cgroup(void)
+{
+	create_cgroup();
 	write_file(CGROUP "/cgroup.procs", "0");
 }
 
