@@ -165,6 +165,14 @@ static double keep_busy(struct ibv_qp **qps, int count)
 	return bandwidth;
 }
 
+static void report_slab(const char *what, long before)
+{
+	long kib = read_total("/proc/meminfo", "SUnreclaim:") - before;
+
+	printf("%s: %ld bytes of slab, the core's objects and its mappings included\n", what,
+	       kib * 1024 / (2 * MOST_BUSY_QPS));
+}
+
 static void measure_traffic(void)
 {
 	static struct ibv_qp *qps[MOST_BUSY_QPS];
@@ -178,6 +186,7 @@ static void measure_traffic(void)
 		connect_qp(qps[i], 0, target->qp_num);
 		connect_qp(target, 1, qps[i]->qp_num);
 	}
+	report_slab("A connected QP", slab);
 	for (int run = 0; run < 3; run++) {
 		few = keep_busy(qps, 16);
 		printf("  ratio: %.2f\n", keep_busy(qps, MOST_BUSY_QPS) / few);
@@ -187,9 +196,7 @@ static void measure_traffic(void)
 	sleep(2);
 	printf("%d idle QPs: %ld tasklet runs in 2 s\n", 2 * MOST_BUSY_QPS,
 	       read_total("/proc/softirqs", "TASKLET:") - tasklets);
-	slab = read_total("/proc/meminfo", "SUnreclaim:") - slab;
-	printf("An idle QP: %ld bytes of slab, the core's objects and its mappings included\n",
-	       slab * 1024 / (2 * MOST_BUSY_QPS));
+	report_slab("A QP that is idle again", slab);
 }
 
 static void create_one_qp(void)
