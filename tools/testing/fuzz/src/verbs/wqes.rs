@@ -351,7 +351,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
     while !input.is_empty() {
         let qp = Qpn::new(17 + u32::from(input.rarely()));
         let keys = &mut Keys::new(&link.device.regions, qp, Some(pd.domain), 0);
-        match input.byte() % 12 {
+        match input.byte() % 13 {
             action @ 0..=4 => {
                 if action != 0 {
                     sends.ring.produce(|slot| fill_send(slot, direct, input));
@@ -363,7 +363,6 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
                 }
             }
             5 => sends.retire(),
-            11 => sends.grow(),
             6 => receive_ring.produce(|slot| fill_receive(slot, input)),
             7 => {
                 if let Some(receive) = receives.take(&mut buffers) {
@@ -377,6 +376,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
                 sends.in_progress.clear();
                 receives.clear();
             }
+            10 => sends.grow(),
             // The peer tries what the WQEs have bound and registered.
             _ => {
                 let access = input.pick(&[
