@@ -79,6 +79,8 @@ add_device() {
 	ip link set "$1" mtu 9000 up
 	rdma link add rxe0 type rxe netdev "$1"
 	meet
+	# The peer may have spoken from its old interface after this end had moved.
+	ip neighbour flush dev "$1"
 	for family in ipv4 ipv6; do
 		wait_until ping -n -c 1 -w 1 "$(address $family $PEER)" >/dev/null
 	done
@@ -92,6 +94,8 @@ move_device() {
 	add_device "$2"
 }
 
+# Otherwise both interfaces answer for an IPv4 address, and the peer may send to the one without a device.
+sysctl -qw net.ipv4.conf.all.arp_ignore=1
 add_device eth0
 ip link add upper link eth0 type macvlan
 
