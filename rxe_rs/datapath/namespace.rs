@@ -3,15 +3,16 @@
 //! Which device has which address in a network namespace.
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
-use kernel::sync::Arc;
+use kernel::sync::atomic::{Atomic, Full};
+use kernel::sync::barrier::smp_mb;
+use kernel::sync::{rcu, Arc};
 
 use super::demux::{self, Dispatch};
 use super::packets::Mark;
-use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::ib::GidEntry;
 use crate::os::net::{Datagrams, Receiver};
 use crate::os::racy::peek;
+use crate::os::rcu_list::{RcuList, Reading};
 use crate::roce::envelope::{Envelope, Gid, UDP_PORT};
 use crate::verbs::device::Device;
 
@@ -42,8 +43,8 @@ impl Binding {
 #[pin_data]
 pub(crate) struct Namespace {
     #[pin]
-    bindings: SpinLockBh<KVec<Binding>>,
-    /// Changes with the bindings, so that paths notice.
+    bindings: RcuList<Binding>,
+    /// Changes after the bindings, so that paths notice.
     generation: Atomic<u32>,
 }
 
@@ -55,25 +56,18 @@ impl Namespace {
             vlan: entry.vlan,
             index: entry.index,
         };
-        let mut bindings = self.bindings.lock();
-        bindings.push(
-            Binding {
-                address,
-                device: device.clone(),
-            },
-            GFP_ATOMIC,
-        )?;
-        self.generation.add(1, Relaxed);
+        let device = device.clone();
+        self.bindings.push(Binding { address, device })?;
+        self.generation.fetch_add(1, Full);
         Ok(())
     }
 
-    /// Removes one entry of `device`, or all.
+    /// Removes one entry of `device`, or all, and waits for the packets that have found them.
     pub(crate) fn unbind(&self, device: &Device, index: Option<u16>) {
-        let mut bindings = self.bindings.lock();
-        bindings.retain(|binding| {
+        self.bindings.retain(|binding| {
             !binding.is_of(device) || index.is_some_and(|index| index != binding.address.index)
         });
-        self.generation.add(1, Relaxed);
+        self.generation.fetch_add(1, Full);
     }
 
     pub(super) fn generation(&self) -> u32 {
@@ -87,10 +81,12 @@ impl Namespace {
         index: u16,
         destination: Gid,
     ) -> Option<(LocalAddress, Option<LocalAddress>)> {
-        let bindings = self.bindings.lock();
+        // The result must be no older than the generation that the caller has read.
+        smp_mb(Full);
+        let guard = &rcu::read_lock();
         let own = || {
-            bindings
-                .iter()
+            self.bindings
+                .iter(guard.into())
                 .filter(|binding| binding.is_of(device))
                 .map(|binding| binding.address)
         };
@@ -108,18 +104,18 @@ impl Receiver for Namespace {
 
     fn new() -> Result<Arc<Self>> {
         Arc::pin_init(
-            pin_init!(Self { bindings <- new_spinlock_bh!(KVec::new()), generation: Atomic::new(0) }),
+            pin_init!(Self { bindings <- RcuList::new(), generation: Atomic::new(0) }),
             GFP_KERNEL,
         )
     }
 
-    fn receive(&self, ifindex: i32, mut datagrams: Datagrams) {
+    fn receive(&self, ifindex: i32, mut datagrams: Datagrams, reading: Reading<'_>) {
         let destination =
             Envelope::parse(datagrams.headers()).map(|envelope| envelope.destination());
-        let bindings = self.bindings.lock();
         // Traffic between two devices of one namespace comes in on the loopback interface.
-        let mut on_interface = bindings
-            .iter()
+        let mut on_interface = self
+            .bindings
+            .iter(reading)
             .filter(|binding| ifindex == 0 || binding.address.ifindex == ifindex);
         let Some(binding) = on_interface.clone().find(|binding| {
             destination.is_some_and(|to| to == binding.address.gid || to.is_multicast())
@@ -129,7 +125,6 @@ impl Receiver for Namespace {
             }
             return;
         };
-        let device = binding.device.clone();
         datagrams.set_mark(
             Mark {
                 vlan: binding.address.vlan,
@@ -137,7 +132,6 @@ impl Receiver for Namespace {
             }
             .into(),
         );
-        drop(bindings);
-        demux::deliver(&device, datagrams, Dispatch::Direct);
+        demux::deliver(&binding.device, datagrams, Dispatch::Direct);
     }
 }

@@ -136,8 +136,7 @@ pub(super) fn for_each(
         checker.index = checker.index.wrapping_add(1);
         start = start.wrapping_add(len);
     }
-    tally.count(Counter::ReceivedPackets, packets);
-    tally.count(Counter::ReceivedBytes, bytes);
+    tally.count_received(packets, bytes);
     if start < range.end {
         ControlFlow::Break(start)
     } else {

@@ -42,6 +42,7 @@ impl SendSide {
     }
 
     /// Ends a run that has found nothing more to do, and says when to look again.
+    #[inline]
     pub(super) fn rest(&mut self, qp: &Pipelines, now: Nanos) -> Next {
         if self.resting_room.is_none() || !self.sender.is_empty() {
             return Next::Idle;

@@ -97,12 +97,30 @@ impl Drop for SendSide {
 }
 
 impl Side for SendSide {
-    fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, hopeless: u64, mut budget: u32) -> Wish {
+    fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, hopeless: u64, budget: u32) -> Wish {
+        let now = now();
+        let mut wish = self.work(qp, now, inbox, hopeless, budget);
+        if wish.next == Next::Idle {
+            wish.next = self.rest(qp, now);
+        }
+        wish
+    }
+}
+
+impl SendSide {
+    fn work(
+        &mut self,
+        qp: &Pipelines,
+        now: Nanos,
+        inbox: Inbox<'_>,
+        hopeless: u64,
+        mut budget: u32,
+    ) -> Wish {
         let device = &*qp.device;
         if qp.transport == Transport::Ud {
             self.sender.attributes.mtu = device.active_mtu();
         }
-        let (now, peer) = (now(), self.path.peer(qp.transport));
+        let peer = self.path.peer(qp.transport);
         let responder_flushed = self
             .tags
             .as_ref()
@@ -151,10 +169,6 @@ impl Side for SendSide {
             next = Next::Soon;
         }
         let fault = host.keys.fault.take();
-        drop(host);
-        if next == Next::Idle {
-            next = self.rest(qp, now);
-        }
         Wish { next, cpu, fault }
     }
 }
@@ -175,6 +189,16 @@ struct SendRun<'a> {
 impl_host!(SendRun<'_>);
 
 impl SendRun<'_> {
+    fn fetch_any(&mut self, slot: usize) -> Option<Request> {
+        let request = match self.fetch_rendezvous(slot) {
+            Some(request) => request,
+            None => self.queue.fetch(slot, &self.run.qp.device.addresses)?,
+        };
+        self.fetched = self.fetched.max(Some(request.target.len));
+        *self.writing = request.verb == Verb::Remote(Operation::Write);
+        Some(request)
+    }
+
     fn fetch_rendezvous(&mut self, slot: usize) -> Option<Request> {
         let (link, rendezvous) = self.tags.as_mut()?;
         let (mut request, step) = rendezvous.next(|| link.take_transfer())?;
@@ -198,13 +222,13 @@ impl SendRun<'_> {
 }
 
 impl SendHost for SendRun<'_> {
+    /// Every run ends with a look that finds nothing, so that one is kept short.
+    #[inline(always)]
     fn fetch(&mut self, slot: usize) -> Option<Request> {
-        let request = self
-            .fetch_rendezvous(slot)
-            .or_else(|| self.queue.fetch(slot, &self.run.qp.device.addresses))?;
-        self.fetched = self.fetched.max(Some(request.target.len));
-        *self.writing = request.verb == Verb::Remote(Operation::Write);
-        Some(request)
+        if self.tags.is_none() && self.queue.is_exhausted() {
+            return None;
+        }
+        self.fetch_any(slot)
     }
 
     fn transmit(&mut self, header: &Header, slot: usize, offset: u32) -> Result<(), Status> {

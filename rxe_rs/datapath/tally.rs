@@ -43,6 +43,19 @@ impl<'a> Tally<'a> {
         }
     }
 
+    #[inline]
+    pub(super) fn count_sent(self, packets: usize, bytes: usize) {
+        self.add_two([(Counter::SentPackets, packets), (Counter::SentBytes, bytes)]);
+    }
+
+    #[inline]
+    pub(super) fn count_received(self, packets: usize, bytes: usize) {
+        self.add_two([
+            (Counter::ReceivedPackets, packets),
+            (Counter::ReceivedBytes, bytes),
+        ]);
+    }
+
     /// Counts packets that could not be sent.
     pub(super) fn lose(self, packets: usize, reason: &CStr) {
         self.count_drop(Counter::SendError, packets, reason);
@@ -61,6 +74,16 @@ impl<'a> Tally<'a> {
         match self.counter_set {
             UNBOUND => self.device.counters.add(counter, amount),
             _ => self.add_to_set(counter, amount),
+        }
+    }
+
+    #[inline]
+    fn add_two(self, amounts: [(Counter, usize); 2]) {
+        if self.counter_set == UNBOUND {
+            return self.device.counters.add_two(amounts);
+        }
+        for (counter, amount) in amounts {
+            self.add_to_set(counter, amount);
         }
     }
 

@@ -10,7 +10,6 @@ use super::Tally;
 use crate::os::crc32;
 use crate::os::net::{AppendError, Batch, HeadSource};
 use crate::os::span::SpanMut;
-use crate::roce::counter::Counter;
 use crate::roce::header::Header;
 use crate::roce::icrc;
 use crate::roce::qp::Attributes;
@@ -118,8 +117,7 @@ impl<'a> Transmitter<'a> {
                 demux::deliver(self.tally.device, datagrams, Dispatch::Deferred);
             }
         }
-        self.tally.count(Counter::SentPackets, packets);
-        self.tally.count(Counter::SentBytes, bytes);
+        self.tally.count_sent(packets, bytes);
     }
 }
 

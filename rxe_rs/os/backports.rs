@@ -30,15 +30,6 @@ pub(crate) mod sync {
         }
     }
 
-    pub(crate) mod rcu {
-        pub(crate) use stock_kernel::sync::rcu::*;
-
-        pub(crate) fn synchronize_rcu() {
-            // SAFETY: It has no requirement but that the caller may sleep.
-            unsafe { stock_kernel::bindings::synchronize_rcu() };
-        }
-    }
-
     /// A spinlock that keeps interrupts off until the last such lock is released, in any order.
     pub(crate) type SpinLockIrq<T> = Lock<T, SpinLockIrqBackend>;
 

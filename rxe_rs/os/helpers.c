@@ -39,6 +39,7 @@
 #include <uapi/rdma/rdma_user_rxe_rs.h>
 
 #include "helpers/backports.c"
+#include "helpers/counters.c"
 #include "helpers/frame.c"
 #include "helpers/input_route.c"
 #include "helpers/memory.c"
@@ -50,6 +51,7 @@
 #include "helpers/route.c"
 #include "helpers/skb.c"
 #include "helpers/sync.c"
+#include "helpers/table.c"
 #include "helpers/tunnel.c"
 #include "helpers/uverbs.c"
 

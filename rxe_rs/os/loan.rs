@@ -7,6 +7,7 @@
 //! then destroys the object itself, in a context that may sleep.
 
 use core::marker::PhantomData;
+use core::mem::offset_of;
 use core::ops::Deref;
 use core::ptr::NonNull;
 
@@ -19,9 +20,11 @@ use super::bindings;
 #[pin_data]
 #[repr(C)]
 pub(super) struct Lent<T> {
-    /// One for the owner, until it starts to wait, and one for each loan. A table counts on this
-    /// being the first field.
+    /// One for the owner, until it starts to wait, and one for each loan.
     users: Refcount,
+    /// With `users`, the `rdma_rs_numbered` that a table sees.
+    #[pin]
+    number: Opaque<u32>,
     #[pin]
     returned: Completion,
     #[pin]
@@ -30,7 +33,8 @@ pub(super) struct Lent<T> {
     value: T,
 }
 
-static_assert!(core::mem::offset_of!(Lent<u64>, users) == 0);
+static_assert!(offset_of!(Lent<u64>, users) == offset_of!(bindings::rdma_rs_numbered, users));
+static_assert!(offset_of!(Lent<u64>, number) == offset_of!(bindings::rdma_rs_numbered, number));
 
 /// The owner of a pinned `T`. Dropping it sleeps until every [`Loan`] is back.
 ///
@@ -65,6 +69,7 @@ impl<T> Owner<T> {
         let lent = KBox::try_pin_init::<Error>(
             try_pin_init!(Lent {
                 users: Refcount::new(1),
+                number <- Opaque::uninit(),
                 returned <- Completion::new(),
                 rcu <- Opaque::uninit(),
                 value <- value,
@@ -108,9 +113,9 @@ impl<T> Drop for Owner<T> {
             self.lent().returned.wait_for_completion();
         }
         let lent = self.0.as_ptr();
-        const { assert!(core::mem::offset_of!(Lent<T>, rcu) < 4096) };
+        const { assert!(offset_of!(Lent<T>, rcu) < 4096) };
         // SAFETY: `users` is zero and cannot rise again, so nobody else refers to the value. RCU
-        // readers may still look at `users`, which is why the box is freed after a grace period.
+        // readers may still look at its start, which is why the box is freed after a grace period.
         // The head is as near to the box's start as `kvfree_rcu()` requires.
         unsafe {
             core::ptr::drop_in_place(&raw mut (*lent).value);

@@ -9,6 +9,7 @@
 pub(crate) mod backports;
 mod bindings;
 pub(crate) mod bottom_half;
+pub(crate) mod counters;
 pub(crate) mod cpu;
 pub(crate) mod exclusion;
 pub(crate) mod ib;
@@ -16,6 +17,7 @@ pub(crate) mod loan;
 pub(crate) mod net;
 mod notifier;
 pub(crate) mod racy;
+pub(crate) mod rcu_list;
 pub(crate) mod refusal;
 pub(crate) mod shared;
 pub(crate) mod span;

@@ -23,14 +23,11 @@ use super::refusal::refuse;
 ///
 /// # Invariants
 ///
-/// Each non-null entry of `array` points to the loan that an [`Entry`] holds.
+/// Each object in `raw` is that of a loan that an [`Entry`] holds.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Table<T> {
     #[pin]
-    array: Opaque<bindings::xarray>,
-    /// Where allocation resumes. Protected by the array's lock.
-    #[pin]
-    next: Opaque<u32>,
+    raw: Opaque<bindings::rdma_rs_table>,
     numbers: RangeInclusive<u32>,
     objects: PhantomData<Loan<T>>,
 }
@@ -43,9 +40,8 @@ unsafe impl<T: Sync> Sync for Table<T> {}
 impl<T> Table<T> {
     pub(crate) fn new(numbers: RangeInclusive<u32>) -> Result<Arc<Self>> {
         let table = try_pin_init!(Self {
-            // SAFETY: `array` is the field's memory, which is pinned.
-            array <- Opaque::ffi_init(|array| unsafe { bindings::rdma_rs_xa_init_alloc(array) }),
-            next: Opaque::new(0),
+            // SAFETY: `raw` is the field's memory, which is pinned.
+            raw <- Opaque::ffi_init(|raw| unsafe { bindings::rdma_rs_table_init(raw) }),
             numbers,
             objects: PhantomData,
         });
@@ -55,9 +51,9 @@ impl<T> Table<T> {
     /// Looks up an object. May be called in any context.
     pub(crate) fn get(&self, number: u32) -> Option<Loan<T>> {
         let lend = || {
-            // SAFETY: The array is initialised. By the invariant each entry points to a `Lent`,
-            // which starts with its count and is freed after a grace period.
-            let count = unsafe { bindings::rdma_rs_xa_get_counted(self.array.get(), number) };
+            // SAFETY: The table is initialised. By the invariant each entry points to a `Lent`,
+            // which starts with its count and number, and is freed after a grace period.
+            let count = unsafe { bindings::rdma_rs_table_get(self.raw.get(), number) };
             // SAFETY: The helper has taken a count of that `Lent`.
             NonNull::new(count).map(|count| unsafe { Loan::from_raw(count.cast()) })
         };
@@ -73,8 +69,8 @@ impl<T> Table<T> {
 #[pinned_drop]
 impl<T> PinnedDrop for Table<T> {
     fn drop(self: Pin<&mut Self>) {
-        // SAFETY: The array is initialised, and empty because entries keep the table alive.
-        unsafe { bindings::xa_destroy(self.array.get()) };
+        // SAFETY: The table is initialised, and empty because entries keep the table alive.
+        unsafe { bindings::xa_destroy(&raw mut (*self.raw.get()).array) };
     }
 }
 
@@ -90,15 +86,9 @@ impl<T> Entry<T> {
     pub(crate) fn reserve(table: &Arc<Table<T>>) -> Result<Self> {
         let (first, last) = table.numbers.clone().into_inner();
         let mut number = 0;
-        // SAFETY: The array is initialised, and it touches `next` only under its lock.
+        // SAFETY: The table is initialised.
         let result = unsafe {
-            bindings::rdma_rs_xa_reserve_cyclic(
-                table.array.get(),
-                &mut number,
-                first,
-                last,
-                table.next.get(),
-            )
+            bindings::rdma_rs_table_reserve_cyclic(table.raw.get(), &mut number, first, last)
         };
         // A full table reports EBUSY, which the verbs would take for an object in use.
         to_result(result)
@@ -112,8 +102,8 @@ impl<T> Entry<T> {
 
     /// Takes a well-known number.
     pub(crate) fn reserve_exact(table: &Arc<Table<T>>, number: u32) -> Result<Self> {
-        // SAFETY: The array is initialised.
-        to_result(unsafe { bindings::rdma_rs_xa_reserve_exact(table.array.get(), number) })?;
+        // SAFETY: The table is initialised.
+        to_result(unsafe { bindings::rdma_rs_table_reserve_exact(table.raw.get(), number) })?;
         Ok(Self {
             table: table.clone(),
             number,
@@ -125,7 +115,7 @@ impl<T> Entry<T> {
         self.number
     }
 
-    /// Makes the object visible under this number.
+    /// Makes the object visible under this number, which must be its only one.
     pub(crate) fn publish(mut self, loan: Loan<T>) -> Self {
         self.replace(loan);
         self
@@ -138,9 +128,9 @@ impl<T> Entry<T> {
         self.loan = Some(loan);
     }
 
-    fn set(&self, entry: *mut c_void) {
-        // SAFETY: The array is initialised, and the number is this entry's.
-        unsafe { bindings::rdma_rs_xa_set(self.table.array.get(), self.number, entry) };
+    fn set(&self, object: *mut bindings::rdma_rs_numbered) {
+        // SAFETY: The table is initialised, and the number is this entry's.
+        unsafe { bindings::rdma_rs_table_set(self.table.raw.get(), self.number, object) };
     }
 }
 

@@ -51,6 +51,7 @@ pub(crate) enum Syndrome {
 }
 
 impl Syndrome {
+    #[inline(always)]
     fn decode(byte: u8) -> Self {
         match byte & 0x7f {
             0x00..=0x1f => Self::Ack,

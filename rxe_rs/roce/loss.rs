@@ -40,11 +40,17 @@ impl Losses {
     ///
     /// A loss is seen only between runs, and wastes about two when the peer has a CPU of its own.
     /// Starting a run costs about as much as a packet, so the sum is least at `sqrt(spacing / 2)`.
+    #[inline]
     pub(crate) fn limit(self, budget: u32) -> u32 {
-        if !self.are_recent() {
-            return budget;
+        if self.are_recent() {
+            budget.min(self.best_run())
+        } else {
+            budget
         }
-        let spacing = self.spacing.max(self.since_last);
-        budget.min((spacing / 2).isqrt().max(MIN_RUN))
+    }
+
+    #[cold]
+    fn best_run(self) -> u32 {
+        (self.spacing.max(self.since_last) / 2).isqrt().max(MIN_RUN)
     }
 }

@@ -3,10 +3,10 @@
 //! Counters: those of a port, and the sets that `rdma statistic qp` binds queue pairs to.
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
 
 use super::qp_kind::Qp;
 use super::Link;
+use crate::os::counters::PerCpuCounters;
 use crate::os::ib::CounterSetOps;
 use crate::os::loan::Owner;
 use crate::os::table::Entry;
@@ -15,22 +15,26 @@ use crate::roce::counter::Counter;
 /// In place of a set's number: the queue pair counts in the port's own counters.
 pub(crate) const UNBOUND: u32 = 0;
 
-pub(crate) struct Counters([Atomic<u64>; Counter::NAMES.len()]);
+pub(crate) struct Counters(PerCpuCounters<{ Counter::NAMES.len() }>);
 
 impl Counters {
-    pub(super) const fn new() -> Self {
-        Self([const { Atomic::new(0) }; Counter::NAMES.len()])
+    pub(super) fn new() -> Result<Self> {
+        PerCpuCounters::new().map(Self)
     }
 
     #[inline]
     pub(crate) fn add(&self, counter: Counter, amount: usize) {
-        if let Some(value) = self.0.get(counter as usize) {
-            value.add(amount as u64, Relaxed);
-        }
+        self.0.add(counter as usize, amount as u64);
+    }
+
+    #[inline]
+    pub(crate) fn add_two(&self, amounts: [(Counter, usize); 2]) {
+        let [first, second] = amounts.map(|(counter, amount)| (counter as usize, amount as u64));
+        self.0.add_two(first, second);
     }
 
     pub(super) fn get(&self, index: usize) -> u64 {
-        self.0.get(index).map_or(0, |value| value.load(Relaxed))
+        self.0.sum(index)
     }
 }
 
@@ -42,7 +46,7 @@ pub(crate) struct CounterSet {
 
 impl CounterSetOps<Link> for CounterSet {
     fn create(link: &Link) -> Result<Self> {
-        let counters = Owner::from_value(Counters::new())?;
+        let counters = Owner::from_value(Counters::new()?)?;
         Ok(Self {
             entry: Entry::reserve(&link.device.counter_sets)?.publish(counters.lend()),
             counters,

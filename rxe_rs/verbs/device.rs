@@ -74,9 +74,9 @@ impl Device {
             bulk_arrivals: Crowd::new(),
             active_mtu: Atomic::new(Mtu::B256 as u32),
             serials: Atomic::new(0),
-            counters: Counters::new(),
+            counters: Counters::new()?,
             counter_sets: Table::new(COUNTER_SET_NUMBERS)?,
-            counted_in_sets: Counters::new(),
+            counted_in_sets: Counters::new()?,
             tracer,
         });
         Arc::pin_init(device, GFP_KERNEL)

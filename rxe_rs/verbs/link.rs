@@ -56,7 +56,8 @@ const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC
     | c::RXE_RS_FEATURE_DEVICE_MEMORY
     | c::RXE_RS_FEATURE_USER_RINGS
     | c::RXE_RS_FEATURE_DIRECT
-    | c::RXE_RS_FEATURE_RAW) as u64;
+    | c::RXE_RS_FEATURE_RAW
+    | c::RXE_RS_FEATURE_DOORBELL) as u64;
 /// Timestamps count nanoseconds.
 const CLOCK_KHZ: u64 = 1_000_000;
 
@@ -267,7 +268,5 @@ impl Drop for Link {
     fn drop(&mut self) {
         // The namespace and the device refer to each other while an address is bound.
         self.device.namespace.unbind(&self.device, None);
-        // A packet that has just found the device must not be the last to hold it.
-        kernel::sync::rcu::synchronize_rcu();
     }
 }

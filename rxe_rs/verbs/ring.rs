@@ -279,6 +279,12 @@ impl Consumer {
         self.unread(self.ring.load(PRODUCER)).unwrap_or(0)
     }
 
+    /// Whether [`Self::read`] would yield nothing.
+    #[inline]
+    pub(crate) fn is_exhausted(&self) -> bool {
+        self.unread(self.ring.load(PRODUCER)) == Some(0)
+    }
+
     /// The next entry, which stays in the ring until [`Self::release`].
     ///
     /// An index that is out of range yields one entry without bytes, which fails like any other

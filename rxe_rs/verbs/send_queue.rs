@@ -272,8 +272,12 @@ impl SendQueue {
         }
     }
 
-    /// Copies the next WQE into `slot`.
     #[inline]
+    pub(crate) fn is_exhausted(&self) -> bool {
+        self.consumer.is_exhausted()
+    }
+
+    /// Copies the next WQE into `slot`.
     pub(crate) fn fetch(&mut self, slot: usize, addresses: &Table<Address>) -> Option<Request> {
         let range = self.storage_range(slot);
         let Copies { shapes, storage } = &mut self.copies;

@@ -35,6 +35,8 @@ enum rxe_rs_feature {
 	RXE_RS_FEATURE_DIRECT = 1 << 6,
 	/* Raw packet QPs, flow rules, work queues and RSS. */
 	RXE_RS_FEATURE_RAW = 1 << 7,
+	/* RXE_RS_METHOD_QP_DOORBELL. */
+	RXE_RS_FEATURE_DOORBELL = 1 << 8,
 };
 
 /* A byte offset in struct rxe_queue_buf: the first word after consumer_index. */
@@ -241,6 +243,15 @@ struct rxe_rs_modify_srq_cmd {
 	__aligned_u64 ops_addr;
 	__u32 num_ops;
 	__u32 reserved;
+};
+
+enum rxe_rs_qp_methods {
+	/* The same as IB_USER_VERBS_CMD_POST_SEND with no requests, but cheaper. */
+	RXE_RS_METHOD_QP_DOORBELL = 1 << UVERBS_ID_NS_SHIFT,
+};
+
+enum rxe_rs_qp_doorbell_attrs {
+	RXE_RS_ATTR_QP_DOORBELL_HANDLE = 1 << UVERBS_ID_NS_SHIFT,
 };
 
 enum rxe_rs_dm_methods {

@@ -21,12 +21,19 @@ struct rdma_rs_input_route {
 };
 
 struct rdma_rs_input_routes {
+	u16 port;
 	struct rdma_rs_input_route slots[1 << RDMA_RS_INPUT_ROUTE_BITS];
 };
 
-struct rdma_rs_input_routes __percpu *rdma_rs_input_routes_alloc(void)
+struct rdma_rs_input_routes __percpu *rdma_rs_input_routes_alloc(u16 port)
 {
-	return alloc_percpu(struct rdma_rs_input_routes);
+	struct rdma_rs_input_routes __percpu *routes = alloc_percpu(struct rdma_rs_input_routes);
+	int cpu;
+
+	if (routes)
+		for_each_possible_cpu(cpu)
+			per_cpu_ptr(routes, cpu)->port = port;
+	return routes;
 }
 
 void rdma_rs_input_routes_free(struct rdma_rs_input_routes __percpu *routes)
@@ -60,9 +67,8 @@ static bool rdma_rs_is_plain_datagram(const struct sk_buff *skb, u16 port)
 	return udp && udp->dest == htons(port);
 }
 
-/* Gives an IPv4 datagram to @port its route, just before the stack would look for one. */
-void rdma_rs_input_routes_apply(struct rdma_rs_input_routes __percpu *routes, struct sk_buff *skb,
-				u16 port)
+static void rdma_rs_input_routes_apply(struct rdma_rs_input_routes __percpu *routes,
+				       struct sk_buff *skb)
 {
 	const struct iphdr *ip = ip_hdr(skb);
 	struct net_device *dev = skb->dev;
@@ -74,7 +80,7 @@ void rdma_rs_input_routes_apply(struct rdma_rs_input_routes __percpu *routes, st
 	/* Otherwise this CPU's slots are not ours alone, as when a queued packet is reinjected. */
 	if (IS_ENABLED(CONFIG_PREEMPT_RT) || !in_softirq())
 		return;
-	if (!rdma_rs_is_plain_datagram(skb, port))
+	if (!rdma_rs_is_plain_datagram(skb, this_cpu_ptr(routes)->port))
 		return;
 	if (fib4_has_custom_rules(net) || !READ_ONCE(net->ipv4.sysctl_ip_early_demux))
 		return;
@@ -103,4 +109,15 @@ void rdma_rs_input_routes_apply(struct rdma_rs_input_routes __percpu *routes, st
 		dst_release(slot->dst);
 		*slot = (struct rdma_rs_input_route){ key, skb_dst(skb), tick };
 	}
+}
+
+/*
+ * A netfilter hook that gives an IPv4 datagram its route, just before the stack would look for one.
+ * @priv is the namespace's routes.
+ */
+unsigned int rdma_rs_input_routes_hook(void *priv, struct sk_buff *skb,
+				       const struct nf_hook_state *state)
+{
+	rdma_rs_input_routes_apply((void __percpu *)(uintptr_t)priv, skb);
+	return NF_ACCEPT;
 }

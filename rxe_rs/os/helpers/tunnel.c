@@ -27,6 +27,8 @@ struct sock *rdma_rs_udp_tunnel_open(struct net *net, bool ipv4, u16 port, void 
 	inet_set_bit(MC_LOOP, socket->sk);
 	/* Nothing here wants CHECKSUM_COMPLETE, and it would checksum every segment of a batch. */
 	inet_dec_convert_csum(socket->sk);
+	/* Nobody waits for room to write, so freeing an skb need not look for sleepers. */
+	sock_set_flag(socket->sk, SOCK_USE_WRITE_QUEUE);
 	if (IS_ENABLED(CONFIG_NETFILTER)) {
 		udp_set_bit(GRO_ENABLED, socket->sk);
 		udp_set_bit(ACCEPT_L4, socket->sk);
@@ -37,21 +39,24 @@ struct sock *rdma_rs_udp_tunnel_open(struct net *net, bool ipv4, u16 port, void 
 /*
  * udp_unexpected_gso() has a batch split before a tunnel socket sees it, unless the batch is marked
  * as meant for a tunnel. Tunnels with their own GRO set that mark in udp_gro_complete(); this sets
- * it for a batch to @port that is about to be delivered locally.
+ * it for a batch to the port in @priv. It is a netfilter hook for local input.
  */
-void rdma_rs_udp_tunnel_expect_batch(struct sk_buff *skb, u16 port)
+unsigned int rdma_rs_udp_tunnel_expect_batch(void *priv, struct sk_buff *skb,
+					     const struct nf_hook_state *state)
 {
+	u16 port = (uintptr_t)priv;
 	const struct udphdr *udp;
 	struct udphdr copy;
 	u8 protocol;
 
 	if (!skb_is_gso(skb) || (skb_shinfo(skb)->gso_type & ~SKB_GSO_DODGY) != SKB_GSO_UDP_L4)
-		return;
+		return NF_ACCEPT;
 	protocol = ip_hdr(skb)->version == 4 ? ip_hdr(skb)->protocol : ipv6_hdr(skb)->nexthdr;
 	udp = skb_header_pointer(skb, skb_transport_offset(skb), sizeof(copy), &copy);
 	if (protocol == IPPROTO_UDP && udp && udp->dest == htons(port) &&
 	    !skb_unclone(skb, GFP_ATOMIC))
 		skb_shinfo(skb)->gso_type |= SKB_GSO_UDP_TUNNEL;
+	return NF_ACCEPT;
 }
 
 void *rdma_rs_sk_user_data(struct sock *sk)

@@ -6,7 +6,6 @@ use kernel::error::to_result;
 use kernel::prelude::*;
 
 use super::super::bindings;
-use super::Receiver;
 
 /// The hooks for one tunnel socket. Dropping them sleeps.
 ///
@@ -24,7 +23,7 @@ impl Shortcuts {
     /// # Safety
     ///
     /// `net` must stay alive until the result is dropped.
-    pub(super) unsafe fn open<R: Receiver>(net: *mut bindings::net, ipv4: bool) -> Result<Self> {
+    pub(super) unsafe fn open(net: *mut bindings::net, ipv4: bool, port: u16) -> Result<Self> {
         let mut this = Self {
             net,
             hooks: [None, None],
@@ -47,24 +46,24 @@ impl Shortcuts {
             };
             let mut ops = KBox::new(ops, GFP_KERNEL)?;
             // SAFETY: `net` is alive, and the box is neither touched nor freed while it is
-            // registered. Each hook below goes to the point that it requires.
+            // registered. Each hook below gets the point and the data that it requires.
             to_result(unsafe { bindings::nf_register_net_hook(net, &raw mut *ops) })?;
             Ok(Some(ops))
         };
         this.hooks[0] = register(
             bindings::NF_INET_LOCAL_IN,
-            Some(keep_batch_whole::<R>),
-            core::ptr::null_mut(),
+            Some(bindings::rdma_rs_udp_tunnel_expect_batch),
+            core::ptr::without_provenance_mut(port.into()),
         )?;
         if ipv4 {
             // SAFETY: It may be called wherever sleeping is allowed.
-            this.routes = unsafe { bindings::rdma_rs_input_routes_alloc() };
+            this.routes = unsafe { bindings::rdma_rs_input_routes_alloc(port) };
             if this.routes.is_null() {
                 return Err(ENOMEM);
             }
             this.hooks[1] = register(
                 bindings::NF_INET_PRE_ROUTING,
-                Some(reuse_route::<R>),
+                Some(bindings::rdma_rs_input_routes_hook),
                 this.routes.cast(),
             )?;
         }
@@ -85,32 +84,4 @@ impl Drop for Shortcuts {
             }
         }
     }
-}
-
-/// See `rdma_rs_udp_tunnel_expect_batch`.
-///
-/// # Safety
-///
-/// Must be called by netfilter at the local input hook.
-unsafe extern "C" fn keep_batch_whole<R: Receiver>(
-    _: *mut c_void,
-    skb: *mut bindings::sk_buff,
-    _: *const bindings::nf_hook_state,
-) -> c_uint {
-    // SAFETY: At this hook the skb is ours to change, and its IP header has been checked.
-    unsafe { bindings::rdma_rs_udp_tunnel_expect_batch(skb, R::PORT) };
-    bindings::NF_ACCEPT
-}
-
-/// # Safety
-///
-/// Must be called by netfilter before IPv4 routing, with the `routes` of that namespace.
-unsafe extern "C" fn reuse_route<R: Receiver>(
-    routes: *mut c_void,
-    skb: *mut bindings::sk_buff,
-    _: *const bindings::nf_hook_state,
-) -> c_uint {
-    // SAFETY: As above. The RCU read lock is held until the skb has been delivered or queued.
-    unsafe { bindings::rdma_rs_input_routes_apply(routes.cast(), skb, R::PORT) };
-    bindings::NF_ACCEPT
 }

@@ -9,6 +9,7 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 
 use super::super::bindings;
 use super::super::notifier::Notifier;
+use super::super::rcu_list::Reading;
 use super::lease::Leases;
 #[cfg(CONFIG_NETFILTER)]
 use super::shortcuts::Shortcuts;
@@ -22,7 +23,7 @@ pub(crate) trait Receiver: Sized + Send + Sync + 'static {
     fn new() -> Result<Arc<Self>>;
 
     /// Called in softirq context. `ifindex` is the device they came in on, or 0 for loopback.
-    fn receive(&self, ifindex: i32, datagrams: Datagrams);
+    fn receive(&self, ifindex: i32, datagrams: Datagrams, reading: Reading<'_>);
 }
 
 /// An open tunnel socket of one address family.
@@ -69,7 +70,7 @@ impl<R: Receiver> Listening<R> {
         let listening = {
             let mut listening = listening;
             // SAFETY: By the caller's promise, since they are dropped with the result.
-            listening.shortcuts = Some(unsafe { Shortcuts::open::<R>(net, ipv4) }?);
+            listening.shortcuts = Some(unsafe { Shortcuts::open(net, ipv4, R::PORT) }?);
             listening
         };
         Ok(listening)
@@ -85,14 +86,15 @@ impl<R: Receiver> Listening<R> {
         // SAFETY: UDP hands over the skb with its headers pulled into the linear part, and local
         // delivery has copied any zero-copy fragments. It holds the RCU read lock, which keeps the
         // receiver alive if the user data is still set.
-        let ((datagrams, ifindex), receiver) = unsafe {
+        let ((datagrams, ifindex), receiver, reading) = unsafe {
             (
                 Datagrams::from_udp(skb),
                 bindings::rdma_rs_sk_user_data(sock).cast::<R>().as_ref(),
+                Reading::assume(),
             )
         };
         if let Some(receiver) = receiver {
-            receiver.receive(ifindex, datagrams);
+            receiver.receive(ifindex, datagrams, reading);
         }
         0
     }

@@ -21,7 +21,8 @@ const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC
     | c::RXE_RS_FEATURE_DEVICE_MEMORY
     | c::RXE_RS_FEATURE_USER_RINGS
     | c::RXE_RS_FEATURE_DIRECT
-    | c::RXE_RS_FEATURE_RAW) as u64;
+    | c::RXE_RS_FEATURE_RAW
+    | c::RXE_RS_FEATURE_DOORBELL) as u64;
 
 extern "C" {
     fn free(memory: *mut c_void);

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The commands of the data path. They take the old `write` interface, which is the quicker.
+//! The commands of the data path. For the core's, the old `write` interface is the quicker.
 
 use std::ffi::c_int;
 use std::ptr;
 
+use super::context::Shared;
 use super::qp::Qp;
-use super::{c, check, last_error, srq};
+use super::{c, check, last_error, method, srq};
 use crate::{Errno, Result};
 
 #[repr(C)]
@@ -54,9 +55,26 @@ unsafe fn write<Body, Response>(
     }
 }
 
-/// Makes the driver look at the rings of `qp`, by posting an empty list of sends.
+/// Makes the driver look at the rings of `qp`.
 #[inline]
 pub(super) fn ring(qp: &Qp) -> Result {
+    // SAFETY: The queue pair and its context exist, and these fields never change.
+    let (shared, device, handle) = unsafe {
+        let context = (*qp.public()).context;
+        (
+            Shared::of(context),
+            (*context).cmd_fd,
+            (*qp.public()).handle,
+        )
+    };
+    match shared.require(c::RXE_RS_FEATURE_DOORBELL) {
+        Ok(()) => method::ring_doorbell(device, handle),
+        Err(_) => post_nothing(qp),
+    }
+}
+
+/// The doorbell that every driver has.
+fn post_nothing(qp: &Qp) -> Result {
     type Response = c::ib_uverbs_post_send_resp;
     let (qp, mut response) = (qp.public(), Response::default());
     // SAFETY: The queue pair and its context exist, and the response outlives the command.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The driver's own queries, through the ioctl interface.
+//! The driver's own methods, through the ioctl interface.
 
 use std::ffi::c_int;
 use std::ptr;
@@ -72,6 +72,14 @@ pub(super) fn query_features(device: c_int) -> Result<u64> {
 
 pub(super) fn query_max_frame(device: c_int) -> Result<u32> {
     query_context(device, c::RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME)
+}
+
+#[inline]
+pub(super) fn ring_doorbell(device: c_int, qp_handle: u32) -> Result {
+    let method = (c::UVERBS_OBJECT_QP, c::RXE_RS_METHOD_QP_DOORBELL);
+    let qp = attribute(c::RXE_RS_ATTR_QP_DOORBELL_HANDLE, 0, qp_handle.into());
+    // SAFETY: There is no output.
+    unsafe { invoke(device, method, [qp]) }
 }
 
 pub(super) fn query_device_memory(device: c_int, handle: u32) -> Result<c::mminfo> {

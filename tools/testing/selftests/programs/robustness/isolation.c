@@ -119,6 +119,28 @@ TEST(ranges_that_leave_the_region_are_denied)
 	}
 }
 
+/* The driver finds the latest objects by a shortcut, which several numbers share. */
+TEST(each_of_many_keys_works_exactly_while_it_is_registered)
+{
+	struct ibv_mr *regions[200];
+	uint32_t keys[ARRAY_SIZE(regions)];
+	struct fields fields;
+
+	open_victim(RC);
+	fields = plausible(&victim, WRITE_ONLY);
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++) {
+		CHECK(regions[i] = ibv_reg_mr(end->pd, end->mr->addr, 8, FULL_ACCESS));
+		keys[i] = regions[i]->rkey;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i += 3)
+		CHECK_EQ(ibv_dereg_mr(regions[i]), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++) {
+		CONTEXT("region %zu", i);
+		fields.rkey = keys[i];
+		(i % 3 ? expect_consent : expect_denial)(&fields);
+	}
+}
+
 TEST(only_the_exact_key_of_the_own_pd_works)
 {
 	struct ibv_mr *foreign, *stale;

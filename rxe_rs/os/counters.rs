@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Statistics that each CPU keeps for itself.
+
+use core::ptr::NonNull;
+
+use kernel::prelude::*;
+
+use super::bindings;
+
+/// `N` counters that wrap, and may be added to in any context. An index beyond them is ignored.
+///
+/// # Invariants
+///
+/// The pointer is this value's own per-CPU allocation of `N` counters.
+pub(crate) struct PerCpuCounters<const N: usize>(NonNull<u64>);
+
+// SAFETY: Per-CPU memory may be freed on any CPU.
+unsafe impl<const N: usize> Send for PerCpuCounters<N> {}
+// SAFETY: Each CPU writes its own counters alone, in steps that interrupts cannot divide.
+unsafe impl<const N: usize> Sync for PerCpuCounters<N> {}
+
+impl<const N: usize> PerCpuCounters<N> {
+    pub(crate) fn new() -> Result<Self> {
+        // SAFETY: It may be called wherever sleeping is allowed.
+        let counters = unsafe { bindings::rdma_rs_counters_alloc(N) };
+        // INVARIANT: They were just allocated.
+        NonNull::new(counters).map(Self).ok_or(ENOMEM)
+    }
+
+    fn place(&self, index: usize) -> Option<*mut u64> {
+        (index < N).then(|| self.0.as_ptr().wrapping_add(index))
+    }
+
+    #[inline]
+    pub(crate) fn add(&self, index: usize, amount: u64) {
+        if let Some(counter) = self.place(index) {
+            // SAFETY: By the invariant, it is a per-CPU counter.
+            unsafe { bindings::rdma_rs_counter_add(counter, amount) };
+        }
+    }
+
+    /// Like [`Self::add`] twice, for the price of one call.
+    #[inline]
+    pub(crate) fn add_two(&self, first: (usize, u64), second: (usize, u64)) {
+        if let Some((one, other)) = self.place(first.0).zip(self.place(second.0)) {
+            // SAFETY: By the invariant, both are per-CPU counters.
+            unsafe { bindings::rdma_rs_counters_add_two(one, first.1, other, second.1) };
+        }
+    }
+
+    pub(crate) fn sum(&self, index: usize) -> u64 {
+        // SAFETY: By the invariant, it is a per-CPU counter.
+        let sum = |counter| unsafe { bindings::rdma_rs_counter_sum(counter) };
+        self.place(index).map_or(0, sum)
+    }
+}
+
+impl<const N: usize> Drop for PerCpuCounters<N> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant. It may be called in any context.
+        unsafe { bindings::free_percpu(self.0.as_ptr().cast()) };
+    }
+}
