@@ -45,7 +45,8 @@ def turn_on_veth(contender: str, cases: list[Case], options: argparse.Namespace)
             if case.loss_percent != loss:
                 loss = case.loss_percent
                 measure.set_loss(loss)
-            record(case, contender, partial(method, case, options.seconds))
+            for _ in range(case.samples):
+                record(case, contender, partial(method, case, options.seconds))
 
 
 def meet() -> None:

@@ -48,6 +48,7 @@ class Case:
     one_device: bool = False
     c_guest: int | None = None  # This guest has rdma_rxe, whoever the contender is.
     tags: tuple[int, int] | None = None  # The lengths of two tag lists; 0 is a plain SEND.
+    samples: int = 1  # For each run.
     batch: int = 1  # Requests for each post.
     direct: bool = False  # Through the direct verbs, in batches of 32.
     curve: bool = False  # A point of the plot, not a row of the table.
@@ -73,7 +74,9 @@ class Case:
 CURVE_SIZES = (64, 1024, 8192, 65536, 524288)
 
 CASES = [
-    *(Case(f"{op}-lat", op, Metric.LATENCY, size=64) for op in ("send", "write", "read")),
+    *(Case(f"{op}-lat", op, Metric.LATENCY, size=64) for op in ("send", "write")),
+    # It is over in a tenth of a second, so each sample shows the host's speed at just one moment.
+    Case("read-lat", "read", Metric.LATENCY, size=64, samples=5),
     Case("tag-eager", "send", Metric.TIME_RATIO, size=64, tags=(1, 0)),
     Case("tag-among-1000", "send", Metric.TIME_RATIO, size=64, tags=(1000, 1)),
     Case("write-rate", "write", Metric.RATE, size=64),
