@@ -23,7 +23,6 @@ $(EXAMPLES): $(OUT)/%: $(OUT)/objects/%.o
 $(OUT)/connections: LDLIBS := -lrdmacm
 $(OUT)/robustness: LDLIBS := -lnl-route-3 -lnl-3
 $(call objects,robustness/host.c): CFLAGS += -isystem /usr/include/libnl3
-$(call objects,provider/doorbell.c): CFLAGS += -I../../../include/uapi
 $(OUT)/direct $(OUT)/direct_example: LDLIBS := $(LIBRXEDV)
 $(OUT)/direct $(OUT)/direct_example: | $(LIBRXEDV)
 $(PROGRAMS):

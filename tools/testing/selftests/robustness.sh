@@ -72,7 +72,7 @@ rxe-pair up
 use_path namespaces ipv4
 for name in each_access_needs_its_own_right ranges_that_leave_the_region_are_denied \
 	only_the_exact_key_of_the_own_pd_works rings_and_responses_hold_nothing_foreign \
-	packets_hold_nothing_foreign; do
+	packets_hold_nothing_foreign each_of_many_keys_works_exactly_while_it_is_registered; do
 	check "isolation: $name" run $name
 done
 check "isolation: namespaces" beside_a_twin run another_namespace_cannot_reach_the_qp
