@@ -43,6 +43,8 @@ pub(super) const BACK_OFF: Nanos = 100_000;
 const PATIENCE_STEP: usize = 64 << 10;
 /// What an skb in the input queue counts for at least: a short one takes a place there too.
 const QUEUED_WEIGHT: usize = 16 << 10;
+/// At most this many count. They may be others' traffic, in a queue of any length.
+const MAX_QUEUED: usize = 1024;
 
 const IDLE: u32 = u32::MAX;
 
@@ -182,7 +184,8 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         let patience = (times as usize).saturating_mul(PATIENCE_STEP);
         let again = reception_is_pending() && {
             let own = qp.device.sockets.bytes_in_flight();
-            own > 0 && own.max(input_queue_len().saturating_mul(QUEUED_WEIGHT)) > patience
+            let queued = input_queue_len().min(MAX_QUEUED);
+            own > 0 && own.max(queued.saturating_mul(QUEUED_WEIGHT)) > patience
         };
         self.given_way
             .store(if again { times.saturating_add(1) } else { 0 });

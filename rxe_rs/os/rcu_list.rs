@@ -131,9 +131,10 @@ impl<T> RcuList<T> {
             }
         }
         if !removed.is_null() {
+            // Expedited, since a caller may remove hundreds of values one by one.
             // SAFETY: Sleeping is allowed. After the grace period nobody reaches these nodes.
             unsafe {
-                bindings::synchronize_net();
+                bindings::rdma_rs_synchronize_rcu_expedited();
                 free(removed, |node| &node.next_removed);
             }
         }

@@ -58,15 +58,14 @@ struct rdma_rs_route_state {
 
 struct rdma_rs_route_state rdma_rs_dst_check(struct dst_entry *dst, u32 cookie)
 {
-	struct rdma_rs_route_state state = { .valid = dst_check(dst, cookie) };
-	const struct net_device *dev;
+	guard(rcu)();
+	const struct net_device *dev = dst_dev_rcu(dst);
 
-	rcu_read_lock_sched();
-	dev = rcu_dereference_sched(dst->dev_rcu);
-	state.takes_batches = (READ_ONCE(dev->features) & NETIF_F_SG) &&
-			      READ_ONCE(dev->gso_max_segs) > 1;
-	rcu_read_unlock_sched();
-	return state;
+	return (struct rdma_rs_route_state){
+		.valid = dst_check(dst, cookie),
+		.takes_batches = (READ_ONCE(dev->features) & NETIF_F_SG) &&
+				 READ_ONCE(dev->gso_max_segs) > 1,
+	};
 }
 
 void rdma_rs_dst_release(struct dst_entry *dst)

@@ -82,6 +82,11 @@ unsigned int rdma_rs_input_queue_len(void)
 	return skb_queue_len_lockless(&raw_cpu_ptr(&softnet_data)->input_pkt_queue);
 }
 
+void rdma_rs_synchronize_rcu_expedited(void)
+{
+	synchronize_rcu_expedited();
+}
+
 struct workqueue_struct *rdma_rs_alloc_unbound_workqueue(const char *name)
 {
 	return alloc_workqueue("%s", WQ_UNBOUND, 0, name);
