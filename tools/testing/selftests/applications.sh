@@ -53,12 +53,14 @@ rsockets() {
 	grep -q '^custom ' /tmp/report
 }
 
+# Its clock ticks every 10 ms, and a run within one tick has no bandwidth. So this checks the counts.
 qperf_test() {
 	start_inside ns1 qperf
 	wait_until listening_on_tcp
-	inside ns0 qperf "$server_ipv4" -to 30 -li rxe0 -ri rxe1 -cm1 -m 4096 -n 100 -t 0 "$1" quit |
+	inside ns0 qperf "$server_ipv4" -to 30 -li rxe0 -ri rxe1 -cm1 -m 4096 -n 100 -t 0 -vvs "$1" quit |
 		tee /tmp/report
-	grep -Eq 'bw += +[0-9.]*[1-9]' /tmp/report
+	grep -Eq 'recv_msgs += +100 *$' /tmp/report
+	equal "$(grep -c _errors /tmp/report)" 0
 }
 
 # The receiver exits once it has had every message.
