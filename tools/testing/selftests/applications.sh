@@ -60,7 +60,7 @@ qperf_test() {
 	inside ns0 qperf "$server_ipv4" -to 30 -li rxe0 -ri rxe1 -cm1 -m 4096 -n 100 -t 0 -vvs "$1" quit |
 		tee /tmp/report
 	grep -Eq 'recv_msgs += +100 *$' /tmp/report
-	equal "$(grep -c _errors /tmp/report)" 0
+	prints_no _errors cat /tmp/report
 }
 
 # The receiver exits once it has had every message.
