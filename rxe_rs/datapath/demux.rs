@@ -53,7 +53,7 @@ fn leading_run(datagrams: &Datagrams) -> (Option<(Qpn, bool)>, usize) {
     let route_at = |reader: &mut Reader<'_>, offset| {
         let mut bth = [0; 8];
         reader
-            .copy_to(offset, bth.as_mut_slice().into())
+            .copy_words_to(offset, &mut bth)
             .map(|()| Header::route(bth))
     };
     let (range, mut reader) = (datagrams.range(), datagrams.reader());

@@ -157,7 +157,7 @@ struct Checker<'a> {
 
 impl Checker<'_> {
     /// Parses the packet at `start`, checks its ICRC, and makes `envelope` that packet's own.
-    #[inline]
+    #[inline(always)]
     fn check(
         &mut self,
         start: usize,
@@ -171,7 +171,7 @@ impl Checker<'_> {
             .get_mut(..copied)
             .ok_or(Counter::DropMalformed)?;
         self.reader
-            .copy_to(start, (&mut *prefix).into())
+            .copy_words_to(start, prefix)
             .ok_or(Counter::DropMalformed)?;
         let header = Header::parse(prefix, len)?;
         let guesses = if envelope.is_ipv4() && self.index > 0 {
@@ -197,6 +197,7 @@ impl Checker<'_> {
         Err(Counter::DropBadIcrc)
     }
 
+    #[inline(always)]
     fn icrc_holds(
         &mut self,
         start: usize,
@@ -217,7 +218,7 @@ impl Checker<'_> {
             offset = offset.wrapping_add(span.len());
         }
         let mut trailer = [0; ICRC_LEN];
-        self.reader.copy_to(end, trailer.as_mut_slice().into())?;
+        self.reader.copy_words_to(end, &mut trailer)?;
         Some(icrc.finish() == trailer)
     }
 }

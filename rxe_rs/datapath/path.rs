@@ -69,6 +69,7 @@ impl Path {
     }
 
     /// Looks the way up again if addresses or routes have changed, or there was none.
+    #[inline(always)]
     pub(super) fn revalidate(&mut self, device: &Device) {
         let generation = device.namespace.generation();
         let is_valid = |way: &mut Way| {
@@ -79,11 +80,15 @@ impl Path {
                 }
         };
         if !self.way.as_mut().is_some_and(is_valid) {
-            self.way = self.resolve(device, generation);
+            self.find_way(device, generation);
         }
     }
 
     #[cold]
+    fn find_way(&mut self, device: &Device, generation: u32) {
+        self.way = self.resolve(device, generation);
+    }
+
     fn resolve(&self, device: &Device, generation: u32) -> Option<Way> {
         let to = self.destination?;
         let (source, local) = device

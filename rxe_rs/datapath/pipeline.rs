@@ -6,7 +6,6 @@ use core::ops::DerefMut;
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full};
-use kernel::sync::barrier::smp_mb;
 
 use super::demux::Dispatch;
 use super::inbox::Inbox;
@@ -15,7 +14,7 @@ use crate::os::bottom_half::{input_queue_len, raise_promptly, reception_is_pendi
 use crate::os::cpu::Cpu;
 use crate::os::net::{DatagramQueue, Datagrams};
 use crate::os::now;
-use crate::os::racy::{peek, Racy};
+use crate::os::racy::{peek, smp_mb, Racy};
 use crate::os::tasklet::Tasklet;
 use crate::roce::counter::Counter;
 use crate::roce::qp::{Next, State};

@@ -18,10 +18,9 @@
 //! All of this is advice. Order and exclusion come from the backlogs and the pipelines' locks.
 
 use kernel::sync::atomic::Full;
-use kernel::sync::barrier::smp_mb;
 
 use crate::os::cpu::Cpu;
-use crate::os::racy::Racy;
+use crate::os::racy::{smp_mb, Racy};
 use crate::roce::number::Qpn;
 use crate::roce::time::Nanos;
 

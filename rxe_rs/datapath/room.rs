@@ -7,9 +7,9 @@
 use kernel::alloc::Flags;
 use kernel::prelude::*;
 use kernel::sync::atomic::Full;
-use kernel::sync::barrier::smp_mb;
 
 use super::{Pipelines, SendSide};
+use crate::os::racy::smp_mb;
 use crate::os::GFP_OPTIONAL;
 use crate::roce::qp::Next;
 use crate::roce::send::Slot;
@@ -42,7 +42,7 @@ impl SendSide {
     }
 
     /// Ends a run that has found nothing more to do, and says when to look again.
-    #[inline]
+    #[inline(always)]
     pub(super) fn rest(&mut self, qp: &Pipelines, now: Nanos) -> Next {
         if self.resting_room.is_none() || !self.sender.is_empty() {
             return Next::Idle;

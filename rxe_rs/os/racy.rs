@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `READ_ONCE` and `WRITE_ONCE`.
+//! `READ_ONCE`, `WRITE_ONCE` and `smp_mb`.
 //!
-//! These are the relaxed accesses of `kernel::sync::atomic`, but inline. There each is a call into
-//! C, and the dozens that a short message needs are a tenth of its latency.
+//! These are the relaxed accesses and the barrier of `kernel::sync`, but inline. There each is a
+//! call into C, and the dozens that a short message needs are a tenth of its latency.
 
-use kernel::sync::atomic::AtomicType;
+use kernel::sync::atomic::{AtomicType, Full};
 use kernel::types::Opaque;
 
 /// A value that any CPU may load and store at any time, with no ordering.
@@ -40,4 +40,16 @@ impl<T: AtomicType> Racy<T> {
 pub(crate) fn peek<T: AtomicType>(atomic: &kernel::sync::atomic::Atomic<T>) -> T {
     // SAFETY: The pointer is valid and aligned, and this is what `atomic_read` does.
     unsafe { atomic.as_ptr().read_volatile() }
+}
+
+/// A full memory barrier.
+#[inline]
+pub(crate) fn smp_mb(_: Full) {
+    #[cfg(CONFIG_X86_64)]
+    // SAFETY: This is the kernel's own barrier. It adds zero to a word of this stack.
+    unsafe {
+        core::arch::asm!("lock add dword ptr [rsp - 4], 0");
+    }
+    #[cfg(not(CONFIG_X86_64))]
+    kernel::sync::barrier::smp_mb(Full);
 }

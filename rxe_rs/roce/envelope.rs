@@ -10,6 +10,7 @@ pub(crate) const MAX_ENVELOPE_LEN: usize = 48;
 pub(crate) const GRH_LEN: usize = 40;
 
 const IPV4_WORDS: usize = 7;
+const IPV4_LEN: usize = IPV4_WORDS * 4;
 const PROTOCOL_UDP: u32 = 17;
 const UDP_LEN: u16 = 8;
 const DONT_FRAGMENT: u32 = 0x4000;
@@ -97,11 +98,12 @@ impl Envelope {
     }
 
     /// Parses the headers of a datagram. RoCEv2 allows no IP options or extension headers.
+    #[inline(always)]
     pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
-        let mut envelope = Self([0; MAX_ENVELOPE_LEN / 4]);
-        for (word, chunk) in envelope.0.iter_mut().zip(bytes.chunks_exact(4)) {
-            *word = u32::from_be_bytes(chunk.try_into().ok()?);
-        }
+        let envelope = Self(match bytes.len() {
+            IPV4_LEN => read_words::<IPV4_LEN>(bytes.first_chunk()?),
+            _ => read_words::<MAX_ENVELOPE_LEN>(bytes.first_chunk()?),
+        });
         (bytes.len() == envelope.len()).then_some(envelope)
     }
 
@@ -111,7 +113,7 @@ impl Envelope {
 
     pub(crate) fn len(&self) -> usize {
         if self.is_ipv4() {
-            IPV4_WORDS * 4
+            IPV4_LEN
         } else {
             MAX_ENVELOPE_LEN
         }
@@ -194,6 +196,16 @@ impl Envelope {
         }
         grh
     }
+}
+
+/// The length is a constant, so that the loop is unrolled and unused words are never read.
+#[inline(always)]
+fn read_words<const LEN: usize>(bytes: &[u8; LEN]) -> [u32; MAX_ENVELOPE_LEN / 4] {
+    let mut words = [0; MAX_ENVELOPE_LEN / 4];
+    for (word, chunk) in words.iter_mut().zip(bytes.chunks_exact(4)) {
+        *word = chunk.try_into().map_or(0, u32::from_be_bytes);
+    }
+    words
 }
 
 fn write_words(words: &[u32], bytes: &mut [u8]) {

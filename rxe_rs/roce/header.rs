@@ -155,7 +155,7 @@ impl Header {
     /// Parses a packet of `packet_len` bytes, of which `bytes` holds at least the headers.
     ///
     /// The error is the counter under which to drop the packet.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn parse(bytes: &[u8], packet_len: usize) -> Result<Self, Counter> {
         let [code, flags, pkey @ ..] = take::<4>(bytes, 0)?;
         if packet_len < BTH_LEN + ICRC_LEN || packet_len & 3 != 0 || flags & VERSION != 0 {
@@ -224,7 +224,7 @@ impl Header {
     /// Writes the headers and the pad into `packet`, which is [`Self::packet_len`] bytes long.
     ///
     /// Returns the place of the payload, which the caller fills before it seals the ICRC.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write<'a>(&self, packet: &'a mut [u8]) -> Option<&'a mut [u8]> {
         let (headers, rest) = packet.split_at_mut_checked(self.len())?;
         let layout = &self.opcode.layout;

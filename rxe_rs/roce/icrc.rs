@@ -24,12 +24,14 @@ impl Icrc {
         // The state after the eight bytes of ones that stand in for a local route header.
         let mut crc = const { step(step(!0, !0), !0) };
         envelope.visit_invariant(|word| crc = step(crc, word.swap_bytes()));
-        for (index, chunk) in prefix.chunks_exact(4).enumerate() {
-            let word = chunk.try_into().map_or(0, u32::from_le_bytes);
-            // The BTH's fifth byte holds the congestion bits.
-            crc = step(crc, if index == 1 { word | 0xff } else { word });
+        let mut words = prefix
+            .chunks_exact(4)
+            .map(|chunk| chunk.try_into().map_or(0, u32::from_le_bytes));
+        // The BTH's fifth byte holds the congestion bits.
+        for mask in [0, 0xff] {
+            crc = words.next().map_or(crc, |word| step(crc, word | mask));
         }
-        Self(crc)
+        Self(words.fold(crc, step))
     }
 
     /// Continues with a few words of the packet.

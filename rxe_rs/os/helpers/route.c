@@ -58,14 +58,20 @@ struct rdma_rs_route_state {
 
 struct rdma_rs_route_state rdma_rs_dst_check(struct dst_entry *dst, u32 cookie)
 {
-	guard(rcu)();
-	const struct net_device *dev = dst_dev_rcu(dst);
+	struct rdma_rs_route_state state;
+	const struct net_device *dev;
 
-	return (struct rdma_rs_route_state){
-		.valid = dst_check(dst, cookie),
-		.takes_batches = (READ_ONCE(dev->features) & NETIF_F_SG) &&
-				 READ_ONCE(dev->gso_max_segs) > 1,
-	};
+	/*
+	 * The checks of IPv6 and IPsec routes look at the device too. Unlike rcu_read_lock(), this
+	 * is no function call.
+	 */
+	rcu_read_lock_sched();
+	state.valid = dst_check(dst, cookie);
+	dev = dst_dev(dst);
+	state.takes_batches = (READ_ONCE(dev->features) & NETIF_F_SG) &&
+			      READ_ONCE(dev->gso_max_segs) > 1;
+	rcu_read_unlock_sched();
+	return state;
 }
 
 void rdma_rs_dst_release(struct dst_entry *dst)

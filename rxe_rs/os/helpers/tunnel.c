@@ -74,7 +74,6 @@ void rdma_rs_sock_put(struct sock *sk)
 	sock_put(sk);
 }
 
-int rdma_rs_sk_wmem_alloc_get(struct sock *sk, struct sock *other)
-{
-	return sk_wmem_alloc_get(sk) + (other ? sk_wmem_alloc_get(other) : 0);
-}
+/* For an sk_wmem_alloc_get() that is inline in Rust too. */
+const size_t RDMA_RS_SK_WMEM_ALLOC_OFFSET = offsetof(struct sock, sk_wmem_alloc.refs.counter);
+const int RDMA_RS_SK_WMEM_ALLOC_BIAS = SK_WMEM_ALLOC_BIAS;

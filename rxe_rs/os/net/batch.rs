@@ -127,8 +127,11 @@ impl<'a> Batch<'a> {
                 core::slice::from_raw_parts_mut(start, len)
             };
             fill(payload).map_err(AppendError::Fill)?;
-            // SAFETY: As above.
-            unsafe { bindings::skb_put(skb, len as u32) };
+            // SAFETY: As above. This is `__skb_put()`, which C has only inline.
+            unsafe {
+                (*skb).tail = (*skb).tail.wrapping_add(len as u32);
+                (*skb).len = (*skb).len.wrapping_add(len as u32);
+            }
             self.linear = self.linear.wrapping_add(len);
         } else {
             if self.chunk.as_ref().is_none_or(|chunk| chunk.room() < len) {
@@ -178,9 +181,12 @@ impl<'a> Batch<'a> {
             self.pool.give_back(chunk);
         }
         let headers_len = if ipv4 { IPV4_AND_UDP } else { IPV6_AND_UDP };
-        // SAFETY: By the invariant, the headroom suffices.
+        let skb = self.skb.as_ptr();
+        // SAFETY: By the invariant, the headroom suffices for this `__skb_push()`.
         write(unsafe {
-            let start = bindings::skb_push(self.skb.as_ptr(), headers_len as u32).cast::<u8>();
+            let start = (*skb).data.sub(headers_len);
+            (*skb).data = start;
+            (*skb).len = (*skb).len.wrapping_add(headers_len as u32);
             start
                 .sub(IPV6_AND_UDP.wrapping_sub(headers_len))
                 .cast::<[u8; IPV6_AND_UDP]>()

@@ -268,6 +268,24 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Like [`Self::copy_to`], but quicker for a few whole words.
+    #[inline(always)]
+    pub(crate) fn copy_words_to(&mut self, offset: usize, to: &mut [u8]) -> Option<()> {
+        let span = self.span_at(offset)?.take(to.len());
+        if span.len() < to.len() || to.len() & 3 != 0 {
+            return self.copy_pieces_to(offset, to);
+        }
+        for (chunk, word) in to.chunks_exact_mut(4).zip(span.words()) {
+            chunk.copy_from_slice(&word);
+        }
+        Some(())
+    }
+
+    #[cold]
+    fn copy_pieces_to(&mut self, offset: usize, to: &mut [u8]) -> Option<()> {
+        self.copy_to(offset, to.into())
+    }
+
     /// Fills `to` with the bytes from `offset` on.
     #[inline]
     pub(crate) fn copy_to(&mut self, mut offset: usize, mut to: SpanMut<'_>) -> Option<()> {

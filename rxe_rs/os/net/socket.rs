@@ -6,9 +6,11 @@ use core::ptr::NonNull;
 
 use kernel::error::from_err_ptr;
 use kernel::prelude::*;
+use kernel::sync::atomic::Atomic;
 use kernel::sync::rcu;
 
 use super::super::bindings;
+use super::super::racy::peek;
 use super::lease::Lease;
 use super::{NetDevice, Outgoing};
 
@@ -37,6 +39,19 @@ impl Socket {
 
     pub(super) fn as_ptr(&self) -> *mut bindings::sock {
         self.0
+    }
+
+    #[inline]
+    fn bytes_in_flight(&self) -> usize {
+        // SAFETY: The socket is counted, and C gives the offset of an `atomic_t` in it.
+        let count = peek(unsafe {
+            Atomic::<i32>::from_ptr(
+                self.0
+                    .byte_add(bindings::RDMA_RS_SK_WMEM_ALLOC_OFFSET)
+                    .cast(),
+            )
+        });
+        count.wrapping_sub(bindings::RDMA_RS_SK_WMEM_ALLOC_BIAS) as u32 as usize
     }
 }
 
@@ -68,13 +83,10 @@ pub(crate) struct Sockets {
 
 impl Sockets {
     /// The memory held by what was sent and has been neither transmitted nor dropped.
+    #[inline]
     pub(crate) fn bytes_in_flight(&self) -> usize {
-        let ipv6 = self
-            .ipv6
-            .as_ref()
-            .map_or(core::ptr::null_mut(), Socket::as_ptr);
-        // SAFETY: The sockets are counted, and the second may be null.
-        unsafe { bindings::rdma_rs_sk_wmem_alloc_get(self.ipv4.0, ipv6) as usize }
+        let ipv6 = self.ipv6.as_ref().map_or(0, Socket::bytes_in_flight);
+        self.ipv4.bytes_in_flight().wrapping_add(ipv6)
     }
 
     /// Whether `device` is in the tunnel's namespace.
@@ -133,7 +145,8 @@ unsafe impl Send for Route {}
 impl Route {
     /// Returns whether the route still holds, and takes note of its device's offloads.
     pub(crate) fn check(&mut self) -> bool {
-        // SAFETY: By the invariant. The check reads the namespace, which the lease keeps.
+        // SAFETY: By the invariant. The check reads the namespace, which the lease keeps, and the
+        // device, which the helper's RCU section keeps.
         let state = unsafe { bindings::rdma_rs_dst_check(self.dst.as_ptr(), self.cookie) };
         self.takes_batches = state.takes_batches;
         state.valid

@@ -343,7 +343,9 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
 
     /// Ends a burst: sends the replies that `budget` allows and then the acknowledgement.
     pub(crate) fn poll(&mut self, mut budget: u32, host: &mut impl ReceiveHost) -> Next {
-        self.reply(&mut budget, host);
+        if self.replies.any_due() {
+            self.reply(&mut budget, host);
+        }
         if host.state().receives() {
             if self.replies.any_due() {
                 return Next::Soon;

@@ -38,7 +38,7 @@ PROTOCOL = {
     "a reset keeps half a message": Edit(
         f"{ROCE}/receive/mod.rs", "self.doom) = (None, None,", "self.doom) = (self.message, None,"
     ),
-    "the ICRC covers the congestion bits": Edit(f"{ROCE}/icrc.rs", "word | 0xff }", "word }"),
+    "the ICRC covers the congestion bits": Edit(f"{ROCE}/icrc.rs", "[0, 0xff]", "[0, 0]"),
     "a receive takes one byte too many": Edit(
         f"{ROCE}/receive/execute.rs",
         "if len > receive.capacity",

@@ -3,6 +3,7 @@
 //! Stands in for `os::racy`, with relaxed atomics.
 
 use kernel::sync::atomic::{Atomic, AtomicType, Relaxed};
+pub(crate) use kernel::sync::barrier::smp_mb;
 
 pub(crate) struct Racy<T>(Atomic<T>);
 
