@@ -41,6 +41,12 @@ const WRITABLE: u8 = 1;
 const READ_ONLY: u8 = 2;
 const FORBIDDEN: u8 = 3;
 const OWN_GID: [u8; 16] = [1; 16];
+const KEYS: u8 = 8;
+const REMOTE_RIGHTS: [Access; 3] = [
+    Access::REMOTE_READ,
+    Access::REMOTE_WRITE,
+    Access::REMOTE_ATOMIC,
+];
 
 /// Memory for a region, and forbidden memory after it.
 fn pages(mark: u8, len: usize) -> PageList {
@@ -113,7 +119,23 @@ fn touch_list(keys: &mut Keys<'_>, sges: &[Sge], access: Access, input: &mut Inp
 
 /// Keys are small numbers in the input, and the table's indices in the driver.
 fn key(input: &mut Input<'_>) -> u32 {
-    input.mostly_below(8).rotate_left(8)
+    input.mostly_below(KEYS).rotate_left(8)
+}
+
+/// Tries each key and right across the regions, so that a wrong grant shows without a lucky guess.
+fn try_every_grant(keys: &mut Keys<'_>) {
+    for index in 0..u32::from(KEYS) {
+        for address in (0..=REGION_START + REGION_LEN as u64).step_by(REGION_START as usize) {
+            let target = Target {
+                address,
+                key: Key(index.rotate_left(8)),
+                len: 1,
+            };
+            for access in REMOTE_RIGHTS {
+                _ = keys.visit(target, target.len, access, inspector(access, &mut 0));
+            }
+        }
+    }
 }
 
 fn fill_list(list: SpanMut<'_>, count: u32, input: &mut Input<'_>) {
@@ -264,7 +286,9 @@ impl Sends {
         input: &mut Input<'_>,
     ) {
         let Verb::Remote(operation) = request.verb else {
-            _ = self.queue.execute(request, keys);
+            if self.queue.execute(request, keys).is_ok() {
+                try_every_grant(keys);
+            }
             return;
         };
         match self.queue.buffers(slot).unwrap() {
@@ -379,11 +403,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
             10 => sends.grow(),
             // The peer tries what the WQEs have bound and registered.
             _ => {
-                let access = input.pick(&[
-                    Access::REMOTE_READ,
-                    Access::REMOTE_WRITE,
-                    Access::REMOTE_ATOMIC,
-                ]);
+                let access = input.pick(&REMOTE_RIGHTS);
                 let target = Target {
                     address: input.long(),
                     key: Key(key(input)),
