@@ -49,7 +49,10 @@ unsigned int rdma_rs_udp_tunnel_expect_batch(void *priv, struct sk_buff *skb,
 	struct udphdr copy;
 	u8 protocol;
 
-	if (!skb_is_gso(skb) || (skb_shinfo(skb)->gso_type & ~SKB_GSO_DODGY) != SKB_GSO_UDP_L4)
+	/* Our own IPv4 batches carry the FIXEDID flags, and over veth they arrive whole. */
+	if (!skb_is_gso(skb) ||
+	    (skb_shinfo(skb)->gso_type & ~(SKB_GSO_DODGY | SKB_GSO_TCP_FIXEDID |
+					   SKB_GSO_TCP_FIXEDID_INNER)) != SKB_GSO_UDP_L4)
 		return NF_ACCEPT;
 	protocol = ip_hdr(skb)->version == 4 ? ip_hdr(skb)->protocol : ipv6_hdr(skb)->nexthdr;
 	udp = skb_header_pointer(skb, skb_transport_offset(skb), sizeof(copy), &copy);
