@@ -136,7 +136,7 @@ pub(super) fn for_each(
         checker.index = checker.index.wrapping_add(1);
         start = start.wrapping_add(len);
     }
-    tally.count_received(packets, bytes);
+    tally.count_received(envelope.destination(), packets, bytes);
     if start < range.end {
         ControlFlow::Break(start)
     } else {

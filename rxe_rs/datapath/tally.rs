@@ -6,6 +6,7 @@ use kernel::prelude::*;
 
 use crate::os::ib::TracedPacket;
 use crate::roce::counter::Counter;
+use crate::roce::envelope::Gid;
 use crate::roce::header::Header;
 use crate::roce::number::{Psn, Qpn};
 use crate::roce::qp::State;
@@ -49,7 +50,13 @@ impl<'a> Tally<'a> {
     }
 
     #[inline]
-    pub(super) fn count_received(self, packets: usize, bytes: usize) {
+    pub(super) fn count_received(self, to: Gid, packets: usize, bytes: usize) {
+        let kind = if to.is_multicast() {
+            Counter::ReceivedMulticast
+        } else {
+            Counter::ReceivedUnicast
+        };
+        self.add(kind, packets);
         self.add_two([
             (Counter::ReceivedPackets, packets),
             (Counter::ReceivedBytes, bytes),

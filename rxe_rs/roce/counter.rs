@@ -60,4 +60,8 @@ counters! {
     DropRefused = c"drop_refused": c"it is not to this device, is out of place, or cannot be stored",
     SentFrames = c"sent_frames",
     ReceivedFrames = c"rcvd_frames",
+    SentUnicast = c"sent_unicast_pkts",
+    ReceivedUnicast = c"rcvd_unicast_pkts",
+    SentMulticast = c"sent_multicast_pkts",
+    ReceivedMulticast = c"rcvd_multicast_pkts",
 }

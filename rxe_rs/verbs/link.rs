@@ -40,7 +40,6 @@ const CAPABILITIES: c::ib_device_cap_flags = c::IB_DEVICE_BAD_PKEY_CNTR
     | c::IB_DEVICE_MEM_WINDOW
     | c::IB_DEVICE_MEM_WINDOW_TYPE_2B
     | c::IB_DEVICE_MEM_MGT_EXTENSIONS
-    | c::IB_DEVICE_XRC
     | c::IB_DEVICE_FLUSH_GLOBAL
     | c::IB_DEVICE_ATOMIC_WRITE;
 
@@ -60,6 +59,14 @@ const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC
     | c::RXE_RS_FEATURE_DOORBELL) as u64;
 /// Timestamps count nanoseconds.
 const CLOCK_KHZ: u64 = 1_000_000;
+
+/// What PortRcvErrors sums up: packets that are damaged or malformed, or that overrun a buffer.
+const RECEIVE_ERRORS: [Counter; 4] = [
+    Counter::DropBadIcrc,
+    Counter::DropMalformed,
+    Counter::DropBadOpcode,
+    Counter::DropBacklog,
+];
 
 pub(crate) struct Link {
     pub(super) device: Arc<Device>,
@@ -149,15 +156,19 @@ impl Driver for Link {
         attr.odp_caps.general_caps = (c::IB_ODP_SUPPORT | c::IB_ODP_SUPPORT_IMPLICIT).into();
         let odp = &mut attr.odp_caps.per_transport_caps;
         odp.rc_odp_caps = ODP_RELIABLE | c::IB_ODP_SUPPORT_FLUSH | c::IB_ODP_SUPPORT_ATOMIC_WRITE;
-        odp.xrc_odp_caps = ODP_RELIABLE & !c::IB_ODP_SUPPORT_RECV;
         (odp.uc_odp_caps, odp.ud_odp_caps) = (ODP_UNRELIABLE, ODP_MESSAGES);
         attr.max_mcast_grp = reported(limits::MAX_GROUP_ATTACHMENTS);
         attr.max_total_mcast_qp_attach = reported(limits::MAX_GROUP_ATTACHMENTS);
         attr.max_mcast_qp_attach = reported(limits::MAX_QPS_PER_GROUP);
         attr.max_res_rd_atom = reported(MAX_OBJECTS.saturating_mul(limits::MAX_RD_ATOMIC.into()));
 
-        // The stock provider would pass these on to programs, and then refuse their verbs.
+        // The stock provider would pass these on to programs, and then refuse their verbs. Its
+        // plain query gets the copy that the core made for kernel callers, so they see none either.
         let agreed = |feature| extensions & u64::from(feature) != 0;
+        if agreed(c::RXE_RS_FEATURE_XRC) {
+            attr.device_cap_flags |= c::IB_DEVICE_XRC as u64;
+            attr.odp_caps.per_transport_caps.xrc_odp_caps = ODP_RELIABLE & !c::IB_ODP_SUPPORT_RECV;
+        }
         if agreed(c::RXE_RS_FEATURE_TAGS) {
             attr.tm_caps = c::ib_tm_caps {
                 max_rndv_hdr_size: MAX_RENDEZVOUS_LEN as u32,
@@ -233,6 +244,16 @@ impl Driver for Link {
             received_bytes: count(Counter::ReceivedBytes),
             sent_packets: count(Counter::SentPackets),
             received_packets: count(Counter::ReceivedPackets),
+            sent_unicast: count(Counter::SentUnicast),
+            received_unicast: count(Counter::ReceivedUnicast),
+            sent_multicast: count(Counter::SentMulticast),
+            received_multicast: count(Counter::ReceivedMulticast),
+            receive_errors: RECEIVE_ERRORS
+                .map(count)
+                .into_iter()
+                .fold(0, u64::wrapping_add),
+            receive_constraint_errors: count(Counter::DropBadPkey),
+            send_discards: count(Counter::SendError),
             link_downed: count(Counter::LinkDowned),
         }
     }

@@ -22,6 +22,13 @@ pub(crate) struct PortCounters {
     pub(crate) received_bytes: u64,
     pub(crate) sent_packets: u64,
     pub(crate) received_packets: u64,
+    pub(crate) sent_unicast: u64,
+    pub(crate) received_unicast: u64,
+    pub(crate) sent_multicast: u64,
+    pub(crate) received_multicast: u64,
+    pub(crate) receive_errors: u64,
+    pub(crate) receive_constraint_errors: u64,
+    pub(crate) send_discards: u64,
     pub(crate) link_downed: u64,
 }
 
@@ -36,15 +43,27 @@ fn describe(id: u16, counters: &PortCounters, data: &mut [u8]) -> Option<()> {
         place.copy_from_slice(field);
         Some(())
     };
+    // The error counters are narrow, and stop at their highest value.
+    let byte = |count: u64| [count.try_into().unwrap_or(u8::MAX)];
+    let word = |count: u64| count.try_into().unwrap_or(u16::MAX).to_be_bytes();
     match id {
         CLASS_PORT_INFO => put(2, &CAPABILITY_EXTENDED_WIDTH.to_be_bytes()),
-        PORT_COUNTERS => put(7, &[counters.link_downed.try_into().unwrap_or(u8::MAX)]),
+        PORT_COUNTERS => {
+            put(7, &byte(counters.link_downed))?;
+            put(8, &word(counters.receive_errors))?;
+            put(14, &word(counters.send_discards))?;
+            put(17, &byte(counters.receive_constraint_errors))
+        }
         PORT_COUNTERS_EXTENDED => {
             // Data is counted in words of four bytes.
             put(8, &(counters.sent_bytes / 4).to_be_bytes())?;
             put(16, &(counters.received_bytes / 4).to_be_bytes())?;
             put(24, &counters.sent_packets.to_be_bytes())?;
-            put(32, &counters.received_packets.to_be_bytes())
+            put(32, &counters.received_packets.to_be_bytes())?;
+            put(40, &counters.sent_unicast.to_be_bytes())?;
+            put(48, &counters.received_unicast.to_be_bytes())?;
+            put(56, &counters.sent_multicast.to_be_bytes())?;
+            put(64, &counters.received_multicast.to_be_bytes())
         }
         _ => None,
     }
