@@ -195,7 +195,9 @@ mirror_all! {
         qp: u32 = qp_num,
         source_qp: u32 = src_qp,
         flags: u32 = wc_flags,
-        unused: [u16; 3],
+        unused: [u16; 2],
+        sl: u8 = sl,
+        path_bits: u8,
         port: u8 = port_num,
         reserved: u8,
     }

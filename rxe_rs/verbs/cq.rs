@@ -27,7 +27,6 @@ use crate::roce::work::{LocalVerb, Received, Request, Status, Verb};
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
 #[repr(C)]
 struct KernelPart {
-    /// Cleared when the queue pair is destroyed, which voids the entry.
     qp: QpToken,
     vlan: u16,
     network_type: u16,
@@ -37,6 +36,11 @@ struct KernelPart {
 const SLOT_SIZE: usize = size_of::<Cqe>() + size_of::<KernelPart>();
 const TIMED_SLOT_SIZE: usize = CQE_TIME + size_of::<CqeTime>();
 static_assert!(size_of::<CqeTag>() == size_of::<KernelPart>() && SLOT_SIZE == CQE_TIME);
+
+/// RoCE has no service level on the wire. In its place NICs tell a process the IP version of a
+/// datagram, and UCX goes by that to find the addresses in the GRH.
+const SL_IPV6: u8 = 1;
+const SL_IPV4: u8 = 2;
 
 /// What a completion says beyond its [`Cqe`].
 #[derive(Clone, Copy, Default)]
@@ -78,6 +82,7 @@ struct State {
     armed: Armed,
     /// Calls of the completion handler that are due.
     notifications: u32,
+    /// The latest completion was lost. A run of such losses raises one event.
     overflowed: bool,
     overflow_due: bool,
 }
@@ -173,6 +178,8 @@ impl CompletionQueue {
             extra,
             source_qp: received.source.get(),
             flags: flags | tag_flags | arrival.map_or(0, |_| c::IB_WC_GRH),
+            // Not for kernel callers, whose `sl` the core copies into the address of a reply.
+            sl: arrival.map_or(0, |arrival| if arrival.ipv4 { SL_IPV4 } else { SL_IPV6 }),
             ..Cqe::default()
         };
         let solicited = received.solicited;
@@ -247,6 +254,7 @@ impl CompletionQueue {
             }
             return Err(Overflow);
         }
+        state.overflowed = false;
         let urgent = details.solicited || cqe.status != c::IB_WC_SUCCESS;
         if state.armed
             >= if urgent {
@@ -267,23 +275,15 @@ impl CompletionQueue {
         self.polled_late.load()
     }
 
-    /// Voids the completions that would hand a kernel caller a destroyed queue pair.
+    /// Removes a queue pair's completions, if the kernel polls the queue.
+    ///
+    /// A process may be reading its ring at this moment, so only its provider can do the same.
     pub(super) fn forget(&self, qp: QpToken) {
-        let state = self.state.lock();
-        if state.consumer.is_some() {
-            for part in state
-                .producer
-                .entries()
-                .map(|slot| slot.skip(size_of::<Cqe>()))
-            {
-                if part
-                    .read_only()
-                    .load::<KernelPart>(0)
-                    .is_some_and(|part| part.qp == qp)
-                {
-                    part.store(0, KernelPart::default());
-                }
-            }
+        if let Some(consumer) = &mut self.state.lock().consumer {
+            consumer.retain(|slot| {
+                slot.load::<KernelPart>(size_of::<Cqe>())
+                    .is_some_and(|part| part.qp != qp)
+            });
         }
     }
 
@@ -435,10 +435,7 @@ impl CqOps<Link> for Cq {
             consumer.release();
             entry
         });
-        for (cqe, part) in entries
-            .filter(|(_, part)| part.qp != QpToken::default())
-            .take(max)
-        {
+        for (cqe, part) in entries.take(max) {
             take(&WorkCompletion {
                 id: cqe.id,
                 status: cqe.status,

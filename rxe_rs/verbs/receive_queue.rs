@@ -12,7 +12,13 @@ use super::ring::{Consumer, Producer, Ring, RingOptions};
 use crate::os::ib::{RecvWr, Sge};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::SpanMut;
+use crate::roce::qp::Next;
+use crate::roce::time::Nanos;
 use crate::roce::work::Receive;
+
+/// The shortest and the longest time between two looks at the ring of a queue in error.
+const MIN_FLUSH_INTERVAL: Nanos = 1_000_000;
+const MAX_FLUSH_INTERVAL: Nanos = 500_000_000;
 
 /// Makes a ring for at least `max_wr` receives, and sets `max_wr` to its capacity.
 pub(super) fn new_ring(max_wr: &mut u32, max_sge: u32, options: RingOptions<'_>) -> Result<Ring> {
@@ -83,6 +89,9 @@ impl ReceiveBuffers {
 pub(crate) struct ReceiveQueue {
     pub(super) consumer: Consumer,
     pub(crate) max_sge: u32,
+    mapped: bool,
+    /// When the queue was first flushed since its last reset.
+    flushed_at: Option<Nanos>,
 }
 
 impl ReceiveQueue {
@@ -93,8 +102,13 @@ impl ReceiveQueue {
         options: RingOptions<'_>,
     ) -> Result<(Self, Ring)> {
         let ring = new_ring(max_wr, max_sge, options)?;
-        let consumer = Consumer::new(ring.clone());
-        Ok((Self { consumer, max_sge }, ring))
+        let queue = Self {
+            consumer: Consumer::new(ring.clone()),
+            max_sge,
+            mapped: options.mapped,
+            flushed_at: None,
+        };
+        Ok((queue, ring))
     }
 
     pub(crate) fn len(&self) -> u32 {
@@ -122,7 +136,20 @@ impl ReceiveQueue {
         })
     }
 
+    /// When to flush again a queue in error that has just been flushed.
+    ///
+    /// A receive that is posted in the error state must be flushed too, but a process posts
+    /// without a doorbell. The interval grows, so that a queue that stays in error costs little.
+    pub(crate) fn next_flush(&mut self, now: Nanos) -> Next {
+        if !self.mapped {
+            return Next::Idle;
+        }
+        let elapsed = now.saturating_sub(*self.flushed_at.get_or_insert(now));
+        Next::At(now.saturating_add(elapsed.clamp(MIN_FLUSH_INTERVAL, MAX_FLUSH_INTERVAL)))
+    }
+
     pub(crate) fn clear(&mut self) {
+        self.flushed_at = None;
         self.consumer.clear();
     }
 }

@@ -26,6 +26,8 @@ pub(crate) struct RingOptions<'a> {
     /// Memory of the process, in place of the driver's.
     offered: Option<(&'a Udata<'a>, RingPlace)>,
     pub(crate) direct: bool,
+    /// A process asks for the ring.
+    pub(crate) mapped: bool,
 }
 
 impl<'a> RingOptions<'a> {
@@ -37,6 +39,7 @@ impl<'a> RingOptions<'a> {
         Ok(Self {
             offered: udata.zip(is_offered.then_some(place)),
             direct: flags != 0,
+            mapped: udata.is_some(),
         })
     }
 
@@ -234,11 +237,6 @@ impl Producer {
         Ok(())
     }
 
-    /// The entries that have not been consumed.
-    pub(crate) fn entries(&self) -> impl Iterator<Item = SpanMut<'_>> {
-        (1..=self.len()).map(|age| self.ring.slot(self.next.wrapping_sub(age)))
-    }
-
     /// Takes one step of a migration, and returns whether it was the last.
     pub(crate) fn move_to(&mut self, migration: &mut Migration) -> Result<bool> {
         let len = self.len();
@@ -317,6 +315,23 @@ impl Consumer {
     /// Tells the producer whether new entries will be noticed without a doorbell.
     pub(crate) fn announce_polling(&self, polling: bool) {
         self.ring.memory.span().store(POLLING, u32::from(polling));
+    }
+
+    /// Drops the entries that are not `wanted`. The others close up, in order. None may be held.
+    pub(crate) fn retain(&mut self, wanted: impl Fn(Span<'_>) -> bool) {
+        let len = self.len();
+        let end = self.released.wrapping_add(len);
+        self.released = end;
+        for index in (1..=len).map(|age| end.wrapping_sub(age)) {
+            let slot = self.ring.slot(index).read_only();
+            if wanted(slot) {
+                self.released = self.released.wrapping_sub(1);
+                if self.released != index {
+                    self.ring.slot(self.released).copy_from(slot);
+                }
+            }
+        }
+        self.ring.publish(CONSUMER, self.released);
     }
 
     /// Drops every entry.

@@ -131,10 +131,13 @@ impl Endpoint {
     }
 
     fn send(&self, sender: &mut Option<FrameSender>) {
-        match sender
-            .as_mut()
-            .map_or(Next::Idle, |sender| sender.run(self))
-        {
+        if let Some(sender) = sender {
+            self.schedule(sender.run(self));
+        }
+    }
+
+    fn schedule(&self, next: Next) {
+        match next {
             Next::Idle => {}
             Next::Soon => self.tasklet.schedule(),
             Next::At(time) => self.tasklet.schedule_at(time),
@@ -144,8 +147,8 @@ impl Endpoint {
     fn run_deferred(&self) {
         self.send(&mut self.sender.lock());
         if let Some(receiver) = &mut *self.receiver.lock() {
-            if self.state() == State::Error && receiver.flush(self) == Next::Soon {
-                self.tasklet.schedule();
+            if self.state() == State::Error {
+                self.schedule(receiver.flush(self));
             }
         }
         if self.fatal_due.xchg(false, Full) {

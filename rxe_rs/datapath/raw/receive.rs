@@ -8,6 +8,7 @@ use super::super::buffers::visit_list;
 use super::Endpoint;
 use crate::os::loan::Loan;
 use crate::os::net::Frame;
+use crate::os::now;
 use crate::roce::counter::Counter;
 use crate::roce::qp::{Access, Next, FLUSH_BUDGET};
 use crate::roce::work::{Receive, Received, Status};
@@ -90,7 +91,7 @@ impl FrameReceiver {
     pub(super) fn flush(&mut self, endpoint: &Endpoint) -> Next {
         for _ in 0..FLUSH_BUDGET {
             let Some(receive) = self.queue.take(&mut self.buffers) else {
-                return Next::Idle;
+                return self.queue.next_flush(now());
             };
             self.complete(endpoint, &Received::empty(receive.id, Status::Flushed));
         }
