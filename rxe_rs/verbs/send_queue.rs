@@ -63,12 +63,29 @@ pub(super) fn new_ring(cap: &mut c::ib_qp_cap, options: RingOptions<'_>) -> Resu
     Ok(ring)
 }
 
+/// Refuses what a kernel caller's request can name, and the driver cannot do.
+fn check_supported(request: &SendWr<'_, Link>) -> Result {
+    const REGION_FLAGS: u32 = c::IB_ACCESS_FLUSH_PERSISTENT | c::IB_ACCESS_ON_DEMAND;
+    let reason = match (request.opcode, &request.detail) {
+        (c::IB_WR_BIND_MW | c::IB_WR_FLUSH | c::IB_WR_ATOMIC_WRITE, _) => {
+            "the kernel's verbs have no struct for the operands of that opcode"
+        }
+        (_, SendDetail::Register { access, .. }) if access & REGION_FLAGS != 0 => {
+            "a fast region is neither persistent nor paged on demand"
+        }
+        _ if request.flags & c::IB_SEND_IP_CSUM as u32 != 0 => "there is no checksum offload",
+        _ => return Ok(()),
+    };
+    Err(refuse(EINVAL, reason))
+}
+
 /// Writes a kernel caller's request into the ring, as the provider would.
 pub(super) fn post(
     producer: &mut Producer,
     cap: &c::ib_qp_cap,
     request: &SendWr<'_, Link>,
 ) -> Result {
+    check_supported(request)?;
     let sges = u32::try_from(request.sges().len())?;
     let len = request
         .sges()

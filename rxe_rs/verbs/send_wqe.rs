@@ -19,6 +19,7 @@ use crate::roce::opcode::{Extra, Operation};
 use crate::roce::work::{LocalVerb, Request, Status, Verb};
 
 const INLINE: u32 = c::IB_SEND_INLINE as u32;
+const CHECKSUM: u32 = c::IB_SEND_IP_CSUM as u32;
 const DIRECT_FLAGS: u32 =
     (c::IB_SEND_FENCE | c::IB_SEND_SIGNALED | c::IB_SEND_SOLICITED) as u32 | INLINE;
 
@@ -97,7 +98,8 @@ impl<'a> Wqe<'a> {
         request.signaled = flags & c::IB_SEND_SIGNALED as u32 != 0;
         request.solicited = flags & c::IB_SEND_SOLICITED as u32 != 0;
         request.fenced = flags & c::IB_SEND_FENCE as u32 != 0;
-        if self.classic.is_none() && flags & !DIRECT_FLAGS != 0 {
+        // There is no checksum offload. In its own format, rdma_rxe ignores undefined flags.
+        if flags & self.classic.map_or(!DIRECT_FLAGS, |_| CHECKSUM) != 0 {
             return Err(Status::LocalOperation);
         }
         decode_verb(&self.head, request)?;
@@ -179,7 +181,10 @@ fn decode_verb(head: &SendHead, request: &mut Request) -> Result<(), Status> {
         }
         Verb::Remote(Flush) => {
             let operands: FlushOperands = recast(head.operands);
-            request.flush = ((operands.level & 0x03) << 4) | (operands.placement & 0x0f);
+            if operands.level > 0x03 || operands.placement > 0x0f {
+                return Err(Status::LocalOperation);
+            }
+            request.flush = (operands.level << 4) | operands.placement;
             (operands.address, operands.key)
         }
         _ => (0, 0),

@@ -19,7 +19,7 @@ use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
 
 const REMOTE_CHANGES: u32 = Access::REMOTE_WRITE.0 | Access::REMOTE_ATOMIC.0;
-const REMOTE_RIGHTS: u32 = REMOTE_CHANGES | Access::REMOTE_READ.0;
+const REMOTE_RIGHTS: u32 = REMOTE_CHANGES | Access::REMOTE_READ.0 | c::IB_ACCESS_FLUSH_GLOBAL;
 
 pub(crate) struct Mw(Published);
 
@@ -80,7 +80,8 @@ impl Binding {
         let needed = Access(Access::BIND_WINDOW.0 | local_write);
         let base = grant.locate(Key(operands.region), operands.address, operands.len, needed)?;
         let zero_based = Access(operands.access).allows(Access::ZERO_BASED);
-        if grant.access.allows(Access::ZERO_BASED) || (zero_based && qp.is_none()) {
+        let persistent = operands.access & c::IB_ACCESS_FLUSH_PERSISTENT != 0;
+        if grant.access.allows(Access::ZERO_BASED) || (zero_based && qp.is_none()) || persistent {
             return Err(Denied);
         }
         let mut count = windows.load(Relaxed);
