@@ -180,32 +180,36 @@ unsafe extern "C" fn query_device(
     attr: *mut c::ibv_device_attr_ex,
     size: usize,
 ) -> c_int {
+    if size < size_of::<c::ibv_device_attr>() {
+        return EINVAL.0;
+    }
+    // Only the extended command reaches the driver, which reports what this context has agreed on.
+    let mut all = c::ibv_device_attr_ex::default();
     let mut response = c::ib_uverbs_ex_query_device_resp::default();
-    let mut response_size = size_of_val(&response);
-    // SAFETY: By the verbs contract. `size` covers `orig_attr`, or else the command fails.
+    let (all_size, mut response_size) = (size_of_val(&all), size_of_val(&response));
+    // SAFETY: By the verbs contract, and the buffers have the given sizes.
     unsafe {
         let (raw, raw_size) = (&mut response, &mut response_size);
-        let status = c::ibv_cmd_query_device_any(context, input, attr, size, raw, raw_size);
-        if status == 0 {
-            let version = response.base.fw_ver;
-            let text = &mut (*attr).orig_attr.fw_ver;
-            let parts = [version >> 32, version >> 16, version].map(|part| part as u16);
-            let [major, minor, patch] = parts;
-            for (to, byte) in text
-                .iter_mut()
-                .zip(format!("{major}.{minor}.{patch}\0").bytes())
-            {
-                *to = byte as _;
-            }
-            // The core's response has no place for these two.
-            let has_rss = size >= std::mem::offset_of!(c::ibv_device_attr_ex, max_wq_type_rq);
-            if has_rss && Shared::of(context).require(c::RXE_RS_FEATURE_RAW).is_ok() {
-                (*attr).rss_caps.rx_hash_function = c::RXE_RS_HASH_TOEPLITZ as u8;
-                (*attr).rss_caps.rx_hash_fields_mask = flow::HASH_FIELDS;
-            }
+        let status = c::ibv_cmd_query_device_any(context, input, &mut all, all_size, raw, raw_size);
+        if status != 0 {
+            return status;
         }
-        status
+        let version = response.base.fw_ver;
+        let [major, minor, patch] = [version >> 32, version >> 16, version].map(|part| part as u16);
+        let text = format!("{major}.{minor}.{patch}\0");
+        for (to, byte) in all.orig_attr.fw_ver.iter_mut().zip(text.bytes()) {
+            *to = byte as _;
+        }
+        // The core's response has no place for these two.
+        if Shared::of(context).require(c::RXE_RS_FEATURE_RAW).is_ok() {
+            all.rss_caps.rx_hash_function = c::RXE_RS_HASH_TOEPLITZ as u8;
+            all.rss_caps.rx_hash_fields_mask = flow::HASH_FIELDS;
+        }
+        let attr = attr.cast::<u8>();
+        attr.write_bytes(0, size);
+        attr.copy_from((&raw const all).cast(), size.min(all_size));
     }
+    0
 }
 
 pub(super) unsafe extern "C" fn query_port(

@@ -5,6 +5,8 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
 use std::mem::offset_of;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::context::Shared;
 use super::lock::{Guard, Lock};
@@ -13,6 +15,15 @@ use super::ring::Ring;
 use super::{c, check, code, create, fail, release, Extended};
 use crate::queue::completion::{CompletionQueue, Details};
 use crate::{require, Result, EINVAL, ENOENT, EOPNOTSUPP};
+
+extern "C" {
+    fn pthread_self() -> usize;
+}
+
+fn this_thread() -> usize {
+    // SAFETY: It has no requirements, and a `pthread_t` is as wide as a pointer.
+    unsafe { pthread_self() }
+}
 
 // A completion is passed on as it is.
 macro_rules! same_offsets {
@@ -37,6 +48,8 @@ struct State {
 struct Cq {
     verbs: UnsafeCell<c::ibv_cq_ex>,
     state: Lock<State>,
+    /// The thread that holds the lock from `start_poll` to `end_poll`, or zero.
+    poller: AtomicUsize,
     /// The program has asked for tags or timestamps.
     detailed: bool,
     tenancy: Tenancy,
@@ -126,6 +139,7 @@ unsafe fn prepare(attr: *const c::ibv_cq_init_attr_ex, context: &Shared) -> Resu
         Ok(Cq {
             verbs: UnsafeCell::new(polling_interface()),
             state: Lock::new(flags != 0 || tenancy.is_single_threaded()),
+            poller: AtomicUsize::new(0),
             detailed: fields & (TAGS | TIMES) != 0,
             tenancy,
         })
@@ -207,20 +221,40 @@ pub(super) unsafe fn ring_of(cq: *mut c::ibv_cq) -> Result<c::rxedv_ring> {
         .ok_or(EINVAL)
 }
 
-/// Removes the completions of the queue pair `number`, but for those that a tag list's owner counts on.
+/// Runs `action` on the ring, also if the calling thread is in the middle of a poll.
+///
+/// # Safety
+///
+/// `cq` is null or one of our completion queues.
+unsafe fn with_ring(cq: *mut c::ibv_cq, action: impl FnOnce(&mut Ring<c::ib_uverbs_wc>)) {
+    // SAFETY: The caller vouches for it.
+    let Some(this) = (unsafe { cq.cast::<Cq>().as_ref() }) else {
+        return;
+    };
+    let run = |_: &Cq, state: &mut Guard<'_, State>| {
+        if let Some(queue) = &mut state.queue {
+            action(&mut queue.ring);
+        }
+    };
+    if this.poller.load(Relaxed) == this_thread() {
+        // SAFETY: Only this thread stores its own name there, and only for the length of its poll.
+        unsafe { while_polling(cq.cast(), run) }
+    } else {
+        run(this, &mut this.state.lock());
+    }
+}
+
+/// Removes the completions of the queue pair or work queue `number`, as hardware does when that
+/// is reset or destroyed. Those of tag matching stay, since the list's owner has to count them.
 ///
 /// # Safety
 ///
 /// `cq` is null or one of our completion queues.
 pub(super) unsafe fn purge(cq: *mut c::ibv_cq, number: u32) {
+    let wanted =
+        |entry: &c::ib_uverbs_wc| entry.qp_num != number || entry.opcode >= c::IBV_WC_TM_RECV;
     // SAFETY: The caller vouches for it.
-    if let Some(cq) = unsafe { cq.cast::<Cq>().as_ref() } {
-        if let Some(queue) = &mut cq.state.lock().queue {
-            queue
-                .ring
-                .retain(|entry| entry.qp_num != number || entry.opcode >= c::IBV_WC_TM_RECV);
-        }
-    }
+    unsafe { with_ring(cq, |ring| ring.retain(wanted)) }
 }
 
 pub(super) unsafe extern "C" fn destroy(cq: *mut c::ibv_cq) -> c_int {
@@ -257,7 +291,10 @@ unsafe extern "C" fn start_poll(cq: *mut c::ibv_cq_ex, attr: *mut c::ibv_poll_cq
         return EINVAL.0;
     }
     // After a failure the program does not call `end_poll`.
-    code(cq.advance(&mut state).map(|()| state.keep()))
+    code(cq.advance(&mut state).map(|()| {
+        cq.poller.store(this_thread(), Relaxed);
+        state.keep()
+    }))
 }
 
 /// # Safety
@@ -282,7 +319,8 @@ unsafe extern "C" fn next_poll(cq: *mut c::ibv_cq_ex) -> c_int {
 
 unsafe extern "C" fn end_poll(cq: *mut c::ibv_cq_ex) {
     // SAFETY: By the verbs contract, `start_poll` has kept the lock for this thread.
-    drop(unsafe { (*cq.cast::<Cq>()).state.resume() });
+    let (cq, _state) = unsafe { (&*cq.cast::<Cq>(), (*cq.cast::<Cq>()).state.resume()) };
+    cq.poller.store(0, Relaxed);
 }
 
 unsafe extern "C" fn read_label(cq: *mut c::ibv_cq_ex, info: *mut c::ibv_wc_tm_info) {

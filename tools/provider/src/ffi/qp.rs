@@ -172,7 +172,13 @@ fn send_operations(kind: c::ibv_qp_type) -> u64 {
     let flags = (opcodes & (c::IBV_QP_EX_WITH_TSO - 1))
         | flag(1 << c::IBV_WR_FLUSH, c::IBV_QP_EX_WITH_FLUSH)
         | flag(1 << c::IBV_WR_ATOMIC_WRITE, c::IBV_QP_EX_WITH_ATOMIC_WRITE);
-    flags.into()
+    // UC has no such opcode, so posting it is refused. But other providers take the flag, and
+    // programs ask for all that ibv_wr_post(3) lists.
+    let tolerated = match kind {
+        c::IBV_QPT_UC => c::IBV_QP_EX_WITH_SEND_WITH_INV,
+        _ => 0,
+    };
+    (flags | tolerated).into()
 }
 
 /// A copy in which the fields that the mask does not announce are zero.
@@ -225,7 +231,7 @@ fn check_attributes(attr: &c::ibv_qp_init_attr_ex, context: &Shared) -> Result<b
     // libibverbs follows these pointers without looking at them.
     let can_send = !attr.pd.is_null() && !attr.send_cq.is_null();
     match attr.qp_type {
-        c::IBV_QPT_XRC_RECV => return require(!attr.xrcd.is_null(), EINVAL).map(|()| false),
+        c::IBV_QPT_XRC_RECV => require(!attr.xrcd.is_null(), EINVAL)?,
         c::IBV_QPT_XRC_SEND => require(can_send, EINVAL)?,
         c::IBV_QPT_RAW_PACKET if has(RSS) => {
             let spreads = attr.comp_mask & RSS == RSS && !attr.rwq_ind_tbl.is_null();
@@ -237,8 +243,8 @@ fn check_attributes(attr: &c::ibv_qp_init_attr_ex, context: &Shared) -> Result<b
         }
         _ => return Err(EOPNOTSUPP),
     }
-    let extended = has(c::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
-    let offered = !extended || attr.send_ops_flags & !send_operations(attr.qp_type) == 0;
+    let extended = has(c::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) && attr.qp_type != c::IBV_QPT_XRC_RECV;
+    let offered = attr.send_ops_flags & !send_operations(attr.qp_type) == 0;
     require(offered, EOPNOTSUPP).map(|()| extended)
 }
 
@@ -322,6 +328,26 @@ pub(super) unsafe extern "C" fn open(
     })
 }
 
+/// Removes the queue pair's completions from its CQs.
+///
+/// # Safety
+///
+/// `qp` is one of ours, and its CQs exist.
+unsafe fn purge(qp: *mut c::ibv_qp) {
+    // SAFETY: The caller vouches for them. An XRC queue pair does not keep the CQs that it has no
+    // use for, so those are left out.
+    unsafe {
+        let used = match (*qp).qp_type {
+            c::IBV_QPT_XRC_RECV => 0,
+            c::IBV_QPT_XRC_SEND => 1,
+            _ => 2,
+        };
+        for cq in [(*qp).send_cq, (*qp).recv_cq].into_iter().take(used) {
+            cq::purge(cq, (*qp).qp_num);
+        }
+    }
+}
+
 pub(super) unsafe extern "C" fn modify(
     qp: *mut c::ibv_qp,
     attr: *mut c::ibv_qp_attr,
@@ -332,18 +358,9 @@ pub(super) unsafe extern "C" fn modify(
     unsafe {
         let status =
             c::ibv_cmd_modify_qp(qp, attr, mask, &mut command, size_of::<c::ibv_modify_qp>());
-        // As on hardware, a reset takes the completions that have not been polled with it.
         if status == 0 && mask as u32 & c::IBV_QP_STATE != 0 && (*attr).qp_state == c::IBV_QPS_RESET
         {
-            // An XRC queue pair does not keep the CQs that it has no use for.
-            let used = match (*qp).qp_type {
-                c::IBV_QPT_XRC_RECV => 0,
-                c::IBV_QPT_XRC_SEND => 1,
-                _ => 2,
-            };
-            for cq in [(*qp).send_cq, (*qp).recv_cq].into_iter().take(used) {
-                cq::purge(cq, (*qp).qp_num);
-            }
+            purge(qp);
         }
         status
     }
@@ -362,5 +379,11 @@ pub(super) unsafe extern "C" fn query(
 
 pub(super) unsafe extern "C" fn destroy(qp: *mut c::ibv_qp) -> c_int {
     // SAFETY: By the verbs contract.
-    unsafe { release(qp.cast::<Qp>(), c::ibv_cmd_destroy_qp(qp)) }
+    unsafe {
+        let status = c::ibv_cmd_destroy_qp(qp);
+        if status == 0 {
+            purge(qp);
+        }
+        release(qp.cast::<Qp>(), status)
+    }
 }

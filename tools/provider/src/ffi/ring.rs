@@ -309,24 +309,27 @@ impl<T: Entry> Ring<T> {
     }
 
     /// Gives back the filled slots that are not `wanted`. The others close up, in order.
+    ///
+    /// Nothing is written if all are wanted, since the program may be reading the ring directly.
     pub(crate) fn retain(&mut self, wanted: impl Fn(&T) -> bool) {
         let (oldest, filled) = (self.view.consumer().load(Relaxed), self.view.filled());
-        let mut dropped = filled;
-        for slot in (0..filled)
-            .rev()
-            .map(|age| self.slot(oldest.wrapping_add(age)))
-        {
+        let mut dropped = 0u32;
+        for index in (0..filled).rev().map(|age| oldest.wrapping_add(age)) {
+            let slot = self.slot(index);
             // SAFETY: Both slots are filled, so the driver leaves them alone.
             unsafe {
-                if wanted(&*slot) {
-                    dropped = dropped.wrapping_sub(1);
-                    self.slot(oldest.wrapping_add(dropped))
+                if !wanted(&*slot) {
+                    dropped = dropped.wrapping_add(1);
+                } else if dropped > 0 {
+                    self.slot(index.wrapping_add(dropped))
                         .cast::<u8>()
                         .copy_from(slot.cast(), self.slot_size());
                 }
             }
         }
-        self.view.consume(dropped);
+        if dropped > 0 {
+            self.view.consume(dropped);
+        }
     }
 
     /// Gives the oldest slot back.

@@ -82,7 +82,6 @@ pub(super) unsafe extern "C" fn modify(wq: *mut c::ibv_wq, attr: *mut c::ibv_wq_
             let _in_turn = (*wq.cast::<Wq>()).queue.lock();
             c::ibv_cmd_modify_wq(wq, attr, &mut command, size)
         };
-        // As on hardware, a reset takes the completions that have not been polled with it.
         if status == 0 && names(c::IBV_WQ_ATTR_STATE) && (*attr).wq_state == c::IBV_WQS_RESET {
             cq::purge((*wq).cq, (*wq).wq_num);
         }
@@ -119,7 +118,13 @@ unsafe extern "C" fn post(
 
 pub(super) unsafe extern "C" fn destroy_queue(wq: *mut c::ibv_wq) -> c_int {
     // SAFETY: By the verbs contract.
-    unsafe { release(wq.cast::<Wq>(), c::ibv_cmd_destroy_wq(wq)) }
+    unsafe {
+        let status = c::ibv_cmd_destroy_wq(wq);
+        if status == 0 {
+            cq::purge((*wq).cq, (*wq).wq_num);
+        }
+        release(wq.cast::<Wq>(), status)
+    }
 }
 
 pub(super) unsafe extern "C" fn create_table(

@@ -59,8 +59,8 @@ pub(crate) struct Request {
 /// The opcodes, as bits, that a type of queue pair takes.
 pub(crate) fn opcodes(kind: c::ibv_qp_type) -> u32 {
     const UD: u32 = (1 << c::IBV_WR_SEND) | (1 << c::IBV_WR_SEND_WITH_IMM);
-    const UC: u32 = UD | LOCAL | WITH_PAYLOAD;
-    const XRC: u32 = UC | WITH_RESPONSE;
+    const UC: u32 = UD | LOCAL | (1 << c::IBV_WR_RDMA_WRITE) | (1 << c::IBV_WR_RDMA_WRITE_WITH_IMM);
+    const XRC: u32 = LOCAL | WITH_PAYLOAD | WITH_RESPONSE;
     const RC: u32 = XRC | (1 << c::IBV_WR_FLUSH) | (1 << c::IBV_WR_ATOMIC_WRITE);
     match kind {
         c::IBV_QPT_RAW_PACKET => 1 << c::IBV_WR_SEND,
@@ -71,6 +71,10 @@ pub(crate) fn opcodes(kind: c::ibv_qp_type) -> u32 {
         _ => 0,
     }
 }
+
+/// The send flags that are carried out. There is no checksum offload.
+const FLAGS: u32 =
+    c::IBV_SEND_FENCE | c::IBV_SEND_SIGNALED | c::IBV_SEND_SOLICITED | c::IBV_SEND_INLINE;
 
 const LOCAL: u32 = (1 << c::IBV_WR_LOCAL_INV) | (1 << c::IBV_WR_BIND_MW);
 const WITH_PAYLOAD: u32 = (1 << c::IBV_WR_SEND)
@@ -146,7 +150,9 @@ impl SendQueue {
         finish: impl FnOnce(&mut Wqe<'_>) -> Result,
     ) -> Result {
         require(
-            is_among(request.opcode, self.opcodes) && !self.unaddressed,
+            is_among(request.opcode, self.opcodes)
+                && request.flags & !FLAGS == 0
+                && !self.unaddressed,
             EINVAL,
         )?;
         let mut wqe = self.wqe(self.staged).ok_or(ENOMEM)?;

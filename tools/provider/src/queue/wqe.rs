@@ -7,8 +7,6 @@ use super::send::{Operands, Request};
 use crate::ffi::c;
 use crate::ffi::ring::{DirectHead, Space};
 
-/// A direct WQE has no room for the flags that mean nothing to the driver.
-const DIRECT_FLAGS: u32 = c::IBV_SEND_FENCE | c::IBV_SEND_SIGNALED | c::IBV_SEND_SOLICITED;
 const INLINE: u8 = c::IBV_SEND_INLINE as u8;
 
 /// Writes the operands into a union `$wr`, whose members are alike in both formats.
@@ -75,7 +73,7 @@ impl<'a> Head<'a> {
         match self {
             Self::Direct(head) => {
                 (head.wr_id, head.opcode) = (request.id, request.opcode as u8);
-                (head.flags, head.count) = ((request.flags & DIRECT_FLAGS) as u8, 0);
+                (head.flags, head.count) = (request.flags as u8 & !INLINE, 0);
                 head.extra = request.extra;
                 write_operands!(head.wr, request.operands);
             }
