@@ -19,11 +19,12 @@ use super::run::{impl_host, unless_stalled, Run};
 use super::transmit::Transmitter;
 use super::{Pipelines, TagLink};
 use crate::os::loan::Loan;
+use crate::os::now;
 use crate::roce::counter::Counter;
 use crate::roce::header::{Header, Target};
 use crate::roce::number::{Key, Psn, SrqNumber};
 use crate::roce::opcode::Operation;
-use crate::roce::qp::{Access, Event, Next};
+use crate::roce::qp::{Access, Event, Next, State};
 use crate::roce::receive::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
 use crate::roce::tags::{Handle, TagList, RENDEZVOUS_HEADER_LEN};
 use crate::roce::work::{Receive, Received, Status};
@@ -177,9 +178,14 @@ impl Side for ReceiveSide {
         });
         qp.placement
             .expect_bulk(self.responder.last_message_len() as usize >= BULK);
-        let next = self
+        let mut next = self
             .responder
             .poll(if cpu.is_some() { 0 } else { budget }, &mut host);
+        if let (Next::Idle, State::Error, ReceiveSource::Own { queue, .. }) =
+            (next, host.run.state, &mut *host.source)
+        {
+            next = queue.next_flush(now());
+        }
         self.reading_bulk &= next == Next::Soon;
         Wish {
             next: matches_left.map_or(Next::Soon, |_| next),
