@@ -45,7 +45,13 @@ impl<'a> Tally<'a> {
     }
 
     #[inline]
-    pub(super) fn count_sent(self, packets: usize, bytes: usize) {
+    pub(super) fn count_sent(self, to: Gid, packets: usize, bytes: usize) {
+        let kind = if to.is_multicast() {
+            Counter::SentMulticast
+        } else {
+            Counter::SentUnicast
+        };
+        self.add(kind, packets);
         self.add_two([(Counter::SentPackets, packets), (Counter::SentBytes, bytes)]);
     }
 

@@ -117,7 +117,8 @@ impl<'a> Transmitter<'a> {
                 demux::deliver(self.tally.device, datagrams, Dispatch::Deferred);
             }
         }
-        self.tally.count_sent(packets, bytes);
+        self.tally
+            .count_sent(way.envelope.destination(), packets, bytes);
     }
 }
 
