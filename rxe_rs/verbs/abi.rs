@@ -12,10 +12,23 @@ use zerocopy_derive::Immutable;
 
 use super::limits::MAX_TAG_SGE;
 use crate::os::c;
-use crate::os::ib::{Mapping, Sge};
+use crate::os::ib::{Mapping, Sge, Udata};
+use crate::os::refusal::OrRefuse;
 use crate::roce::number::Mtu;
 use crate::roce::qp::{Access, State};
 use crate::roce::work::Status;
+
+/// Refuses a command unless its context has agreed on `feature`.
+///
+/// The stock provider passes on requests for objects that it then has no verbs for.
+pub(super) fn require_feature(udata: &Udata<'_>, feature: c::rxe_rs_feature) -> Result {
+    (udata.extensions() & u64::from(feature) != 0)
+        .then_some(())
+        .or_refuse(
+            EOPNOTSUPP,
+            "this needs our provider, and raw packets need an Ethernet interface too",
+        )
+}
 
 /// Declares a plain struct whose fields lie where the given fields of a C struct do.
 macro_rules! mirror {

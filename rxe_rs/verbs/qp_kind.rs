@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 
-use super::abi::{CreateQpCommand, CreateQpResponse};
+use super::abi::{require_feature, CreateQpCommand, CreateQpResponse};
 use super::qp::RoceQp;
 use super::raw_qp::RawQp;
 use super::Link;
@@ -41,6 +41,9 @@ impl QpOps<Link> for Qp {
         };
         if init.table.is_none() && command.hash.as_bytes().iter().any(|&byte| byte != 0) {
             return Err(refuse(EOPNOTSUPP, "a hash needs an indirection table"));
+        }
+        if let (c::IB_QPT_XRC_INI, Some(udata)) = (init.kind, &udata) {
+            require_feature(udata, c::RXE_RS_FEATURE_XRC)?;
         }
         if init.kind == c::IB_QPT_RAW_PACKET {
             RawQp::create(

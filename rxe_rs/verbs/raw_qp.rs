@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 
-use super::abi::{CreateQpCommand, ReceiveHash};
+use super::abi::{require_feature, CreateQpCommand, ReceiveHash};
 use super::qp::export_rings;
 use super::qp_attr::{check, next_state};
 use super::receive_queue::ReceiveQueue;
@@ -56,16 +56,6 @@ impl Drop for RawQueues {
     }
 }
 
-/// The stock provider cannot add flow rules, and would not know that.
-pub(super) fn require_feature(udata: &Udata<'_>) -> Result {
-    (udata.extensions() & u64::from(c::RXE_RS_FEATURE_RAW) != 0)
-        .then_some(())
-        .or_refuse(
-            EOPNOTSUPP,
-            "raw packets need our provider and an Ethernet interface",
-        )
-}
-
 fn toeplitz(hash: &ReceiveHash) -> Result<Toeplitz> {
     if hash.function != c::RXE_RS_HASH_TOEPLITZ {
         return Err(refuse(EOPNOTSUPP, "the only hash is Toeplitz"));
@@ -94,7 +84,7 @@ impl RawQp {
         command: &CreateQpCommand,
         udata: Udata<'_>,
     ) -> Result<Self> {
-        require_feature(&udata)?;
+        require_feature(&udata, c::RXE_RS_FEATURE_RAW)?;
         if init.srq.is_some() {
             return Err(refuse(EOPNOTSUPP, "a raw packet QP takes no SRQ"));
         }

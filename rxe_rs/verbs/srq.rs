@@ -6,7 +6,7 @@ use kernel::prelude::*;
 use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
 use kernel::uaccess::{UserPtr, UserSlice};
 
-use super::abi::{CreateSrqResponse, MapInfo, ModifySrqCommand};
+use super::abi::{require_feature, CreateSrqResponse, MapInfo, ModifySrqCommand};
 use super::cq::CompletionQueue;
 use super::domain::Domain;
 use super::limits::MAX_WR;
@@ -103,11 +103,12 @@ impl SrqOps<Link> for Srq {
                 }),
                 None,
             ),
-            // The kernel's verbs have no way to list a tag.
-            SrqKind::TagMatching { .. } if udata.is_none() => {
-                return Err(refuse(EOPNOTSUPP, "tag matching is for processes"))
-            }
             SrqKind::TagMatching { max_tags, cq } => {
+                // The kernel's verbs have no way to list a tag.
+                let udata = udata
+                    .as_ref()
+                    .or_refuse(EOPNOTSUPP, "tag matching is for processes")?;
+                require_feature(udata, c::RXE_RS_FEATURE_TAGS)?;
                 (None, Some(Tags::new(max_tags, cq.queue.lend())?))
             }
         };

@@ -4,10 +4,10 @@
 
 use kernel::prelude::*;
 
-use super::abi::MapInfo;
+use super::abi::{require_feature, MapInfo};
 use super::limits::MAX_TABLE_LEN;
 use super::quota::Share;
-use super::raw_qp::{require_feature, RawQueues};
+use super::raw_qp::RawQueues;
 use super::receive_queue::ReceiveQueue;
 use super::ring::RingOptions;
 use super::Link;
@@ -35,7 +35,7 @@ fn state_of(code: c::ib_wq_state) -> Result<State> {
 
 impl WqOps<Link> for Wq {
     fn create(link: &Link, init: WqInit<'_, Link>, mut udata: Udata<'_>) -> Result<Self> {
-        require_feature(&udata)?;
+        require_feature(&udata, c::RXE_RS_FEATURE_RAW)?;
         if init.kind != c::IB_WQT_RQ || init.flags != 0 {
             return Err(refuse(
                 EOPNOTSUPP,

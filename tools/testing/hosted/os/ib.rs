@@ -250,6 +250,11 @@ impl Udata<'_> {
             .ok_or(EOPNOTSUPP)
     }
 
+    /// The context has agreed on every feature.
+    pub(crate) fn extensions(&self) -> u64 {
+        u64::MAX
+    }
+
     pub(crate) fn expects<T>(&self) -> bool {
         self.response_len >= size_of::<T>()
     }
