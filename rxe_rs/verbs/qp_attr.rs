@@ -109,11 +109,12 @@ impl RoceQp {
         check(changes, mask)?;
         let mut replies = names(c::IB_QP_MAX_DEST_RD_ATOMIC)
             .then(|| {
-                KVec::from_elem(
-                    Reply::default(),
-                    changes.max_dest_rd_atomic.into(),
-                    GFP_KERNEL_ACCOUNT,
-                )
+                // rdma_rxe and NICs round both depths up, so a requester may use that many.
+                let depth = match usize::from(changes.max_dest_rd_atomic) {
+                    0 => 0,
+                    depth => depth.next_power_of_two(),
+                };
+                KVec::from_elem(Reply::default(), depth, GFP_KERNEL_ACCOUNT)
             })
             .transpose()?;
 
