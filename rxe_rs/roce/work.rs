@@ -15,8 +15,11 @@ pub(crate) enum Status {
     LocalOperation = 2,
     LocalProtection = 4,
     Flushed = 5,
+    /// A bind, a fast registration or a local invalidation has failed.
     WindowBind = 6,
     BadResponse = 7,
+    /// The receive was for a WRITE with immediate data that its key does not allow.
+    LocalAccess = 8,
     RemoteInvalidRequest = 9,
     RemoteAccess = 10,
     RemoteOperation = 11,

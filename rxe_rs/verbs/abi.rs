@@ -365,6 +365,7 @@ same_values! {
     Status::Flushed => IB_WC_WR_FLUSH_ERR,
     Status::WindowBind => IB_WC_MW_BIND_ERR,
     Status::BadResponse => IB_WC_BAD_RESP_ERR,
+    Status::LocalAccess => IB_WC_LOC_ACCESS_ERR,
     Status::RemoteInvalidRequest => IB_WC_REM_INV_REQ_ERR,
     Status::RemoteAccess => IB_WC_REM_ACCESS_ERR,
     Status::RemoteOperation => IB_WC_REM_OP_ERR,

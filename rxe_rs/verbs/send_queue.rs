@@ -70,6 +70,7 @@ fn check_supported(request: &SendWr<'_, Link>) -> Result {
         (c::IB_WR_BIND_MW | c::IB_WR_FLUSH | c::IB_WR_ATOMIC_WRITE, _) => {
             "the kernel's verbs have no struct for the operands of that opcode"
         }
+        (c::IB_WR_RDMA_READ_WITH_INV, _) => "a READ with invalidation is for iWARP",
         (_, SendDetail::Register { access, .. }) if access & REGION_FLAGS != 0 => {
             "a fast region is neither persistent nor paged on demand"
         }
@@ -368,17 +369,12 @@ impl SendQueue {
     /// Carries out the request fetched last, which is a local one.
     pub(crate) fn execute(&self, request: &Request, keys: &mut Keys<'_>) -> Result<(), Status> {
         match request.verb {
-            Verb::Local(LocalVerb::Invalidate) => keys
-                .invalidate(Key(request.extra))
-                .or(Err(Status::LocalOperation)),
-            Verb::Local(LocalVerb::Register) => keys
-                .register(&self.key_operands)
-                .or(Err(Status::LocalOperation)),
-            Verb::Local(LocalVerb::Bind) => {
-                keys.bind(&self.key_operands).or(Err(Status::WindowBind))
-            }
-            Verb::Remote(_) => Err(Status::LocalOperation),
+            Verb::Local(LocalVerb::Invalidate) => keys.invalidate(Key(request.extra)),
+            Verb::Local(LocalVerb::Register) => keys.register(&self.key_operands),
+            Verb::Local(LocalVerb::Bind) => keys.bind(&self.key_operands),
+            Verb::Remote(_) => return Err(Status::LocalOperation),
         }
+        .or(Err(Status::WindowBind))
     }
 
     /// Frees the oldest request's place in the ring.

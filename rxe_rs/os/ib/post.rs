@@ -189,10 +189,7 @@ impl<'a, D: Driver> Iterator for WrList<'a, ib_send_wr, D> {
                         }
                     })
                 }
-                IB_WR_RDMA_WRITE
-                | IB_WR_RDMA_WRITE_WITH_IMM
-                | IB_WR_RDMA_READ
-                | IB_WR_RDMA_READ_WITH_INV => {
+                IB_WR_RDMA_WRITE | IB_WR_RDMA_WRITE_WITH_IMM | IB_WR_RDMA_READ => {
                     let rdma = &*raw.cast::<ib_rdma_wr>();
                     SendDetail::Rdma {
                         address: rdma.remote_addr,

@@ -8,7 +8,7 @@ use super::super::counter::Counter;
 use super::super::envelope::GRH_LEN;
 use super::super::header::Header;
 use super::super::number::Qpn;
-use super::super::work::{Received, Status};
+use super::super::work::Status;
 use super::{PayloadSink, Reply, Responder};
 
 /// The size of a management datagram.
@@ -42,9 +42,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if receive.defective {
             self.fail(Status::LocalOperation, host);
         } else if len > receive.capacity {
-            // Anyone may send a long datagram, so it costs one receive and not the queue pair.
-            self.receive = None;
-            host.complete(&Received::empty(receive.id, Status::LocalLength));
+            // Anyone may send a long datagram, so it is dropped and the receive waits for the next.
+            host.count(Counter::DropRefused);
         } else if host
             .scatter_grh(payload)
             .and_then(|()| host.scatter(GRH_LEN as u32, payload))

@@ -36,6 +36,7 @@ pub(super) enum Refusal {
 pub(super) const INVALID: Refusal =
     Refusal::Fatal(Syndrome::InvalidRequest, Status::RemoteInvalidRequest);
 const TOO_LONG: Refusal = Refusal::Fatal(Syndrome::InvalidRequest, Status::LocalLength);
+const BAD_KEY: Refusal = Refusal::Fatal(Syndrome::AccessError, Status::RemoteInvalidRequest);
 const BAD_RECEIVE: Refusal = Refusal::Fatal(Syndrome::OperationError, Status::LocalOperation);
 pub(super) const BAD_BUFFER: Refusal =
     Refusal::Fatal(Syndrome::OperationError, Status::LocalProtection);
@@ -166,7 +167,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         host: &mut impl ReceiveHost,
     ) -> Result<(), Refusal> {
         if header.opcode.extra == Extra::Invalidate {
-            host.invalidate(Key(header.extra))?;
+            host.invalidate(Key(header.extra)).or(Err(BAD_KEY))?;
         }
         Ok(())
     }

@@ -274,7 +274,14 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 self.naked = true;
                 self.ack = Some(Syndrome::NotReady(self.attributes.min_rnr_timer));
             }
-            Err(Refusal::Fatal(syndrome, status)) => {
+            Err(Refusal::Fatal(syndrome, mut status)) => {
+                let wants_receive = header.opcode.extra == Extra::Immediate;
+                if status == Status::RemoteAccess
+                    && wants_receive
+                    && self.claim_receive(host).is_some()
+                {
+                    status = Status::LocalAccess;
+                }
                 self.doom = Some(Doom {
                     psn: header.psn,
                     syndrome,
@@ -307,7 +314,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         self.message = None;
         match refusal {
             Refusal::NotReady => host.count(Counter::DropNoReceive),
-            Refusal::Fatal(_, Status::RemoteInvalidRequest | Status::RemoteAccess) => {
+            Refusal::Fatal(Syndrome::InvalidRequest | Syndrome::AccessError, _) => {
                 host.count(Counter::DropRefused);
             }
             Refusal::Fatal(_, status) => self.fail(status, host),

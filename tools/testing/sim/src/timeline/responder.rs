@@ -165,8 +165,20 @@ fn a_send_invalidates_a_key_before_it_completes() {
          < SEND_ONLY_INV 1 inv=2
          > ACK 1 nak=access msn=1
          = state Error
-         = recv 2 RemoteAccess",
+         = recv 2 RemoteInvalidRequest",
     );
+}
+
+#[test]
+fn a_write_with_immediate_data_and_a_bad_key_fails_its_receive() {
+    const REFUSED: &str = "< WRITE_ONLY_IMM 0 key=99 data=0+8
+        > ACK 0 nak=access msn=0
+        = state Error";
+    play(
+        RELIABLE,
+        &format!("recv 1\n{REFUSED}\n= recv 1 LocalAccess"),
+    );
+    play(RELIABLE, &format!("{REFUSED}\n= event AccessViolation"));
 }
 
 #[test]

@@ -86,15 +86,15 @@ fn uc_drops_what_it_cannot_take_in_silence() {
 }
 
 #[test]
-fn uc_fails_on_a_short_receive() {
+fn uc_drops_a_message_that_is_too_long_and_keeps_the_receive() {
     play(
         UC,
         "recv 1 len=7
-         recv 2
          < SEND_ONLY 0 data=0+8
-         = state Error
-         = recv 1 LocalLength
-         = recv 2 Flushed",
+         < SEND_ONLY 1 data=100+7
+         = store 0 data=100+7
+         = recv 1 Success len=7
+         count drop_refused 1",
     );
 }
 
@@ -181,16 +181,15 @@ fn a_bad_datagram_takes_no_receive() {
 }
 
 #[test]
-fn a_long_datagram_costs_one_receive() {
+fn a_long_datagram_is_dropped_and_leaves_the_receive() {
     play(
         UD,
         "recv 1 len=47
-         recv 2
          < SEND_ONLY 0 data=0+8
          < SEND_ONLY 0
-         = recv 1 LocalLength
          = store 0 grh
-         = recv 2 Success len=40",
+         = recv 1 Success len=40
+         count drop_refused 1",
     );
 }
 
