@@ -144,13 +144,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     fn wait_for_receiver(&mut self, now: Nanos, timer: u8, host: &mut impl SendHost) {
         host.count(Counter::ReceivedRnr);
-        if self.recovery.is_paused() {
-            return;
-        }
-        if self
-            .recovery
-            .pause(now.saturating_add(rnr_delay(timer)), &self.attributes)
-        {
+        let resume_at = now.saturating_add(rnr_delay(timer));
+        if self.recovery.pause(resume_at, &self.attributes) {
             self.window.rewind();
         } else {
             host.count(Counter::RnrRetryExceeded);

@@ -20,8 +20,8 @@ use super::time::Nanos;
 use super::work::{Request, Status};
 pub(crate) use recovery::Cause;
 use recovery::Recovery;
+use window::Window;
 pub(crate) use window::{repeat_into, Slot};
-use window::{Flight, Window};
 
 /// The send queue, local memory and the wire, as the sending half sees them.
 ///
@@ -126,7 +126,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     pub(crate) fn progress(&self) -> Progress {
         let (window, recovery) = (&self.window, &self.recovery);
         let wait = match window.oldest() {
-            _ if window.flight() == Flight::Empty => None,
+            _ if window.acked == window.sent => None,
             _ if recovery.cause == Cause::NotReady && recovery.rnr_retries_spent > 0 => {
                 Some(Wait::Receiver)
             }
@@ -175,10 +175,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
             _ => {}
         }
-        let deadline =
-            self.recovery
-                .arm(now, &self.attributes, self.window.flight(), left < budget);
-        match deadline {
+        let (awaiting, just_sent) = (self.window.awaits_response(), left < budget);
+        match self
+            .recovery
+            .arm(now, &self.attributes, awaiting, just_sent)
+        {
             _ if exhausted => Next::Soon,
             Some(deadline) => Next::At(deadline),
             None => Next::Idle,

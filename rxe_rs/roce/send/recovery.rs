@@ -3,14 +3,14 @@
 //! When to send again, how much to have in flight, and when to give up.
 //!
 //! The specification recovers a lost NAK or a lost retransmission only by the ACK timeout, which
-//! is thousands of round trips long. So the oldest packet is sent again as a *probe* after about
-//! one round trip of silence. Probes back off and spend no retry; the ACK timeout alone decides
-//! that a peer is dead.
+//! is thousands of round trips long. So a queue pair that has lost packets lately sends its oldest
+//! one again as a *probe*, after about one measured round trip of silence. Elsewhere silence more
+//! likely means a busy peer, which repeats would make busier. Probes back off, spend no retry and
+//! never fail a queue pair; the ACK timeout alone decides that a peer is dead.
 
 use super::super::loss::Losses;
 use super::super::qp::{Attributes, RETRY_FOREVER};
 use super::super::time::{ack_timeout, Nanos};
-use super::window::Flight;
 
 /// The bounds of the congestion window, in packets. The least holds two READs of 16 packets, so that
 /// the second's response shows when the end of the first is lost.
@@ -19,8 +19,9 @@ const MAX_WINDOW: u32 = 256;
 /// The window grows by one packet for this many acknowledged.
 const GROWTH_DIVISOR: u32 = 4;
 
-/// The silence before a probe: while the round trip is unknown, and at least.
-const FIRST_PROBE: Nanos = 10_000_000;
+/// Probes stop when this many packets have been acknowledged since the last sign of loss.
+const PROBED_PACKETS: u32 = 16_384;
+/// The least silence before a probe.
 const MIN_PROBE: Nanos = 1_000_000;
 /// The least silence grows by `MIN_PROBE` for this many packets that needed no probe, up to
 /// `CALM_PROBE`. Setting the timer costs time too, so it rests where probes are rare.
@@ -30,8 +31,8 @@ const MAX_BACKOFF: u32 = 16;
 /// A reply that is lost more often than this in a row is left to the probes, which back off.
 const MAX_PROMPT_REPEATS: u8 = 3;
 
-/// A timeout may take up to four times its nominal value (9.7.6.1.3). Probes do the recovering,
-/// so patience costs nothing, and it spares a peer that is merely short of CPU time.
+/// A timeout may take up to four times its nominal value (9.7.6.1.3). That spares a peer that
+/// is merely short of CPU time, and where losses are common, probes do the recovering.
 const TIMEOUT_STRETCH: Nanos = 3;
 
 /// A smoothed round-trip time and its deviation, as in RFC 6298.
@@ -56,10 +57,7 @@ impl RoundTrip {
     }
 
     fn patience(self) -> Nanos {
-        match self.mean {
-            0 => FIRST_PROBE,
-            mean => mean.saturating_add(self.deviation.saturating_mul(4)),
-        }
+        self.mean.saturating_add(self.deviation.saturating_mul(4))
     }
 }
 
@@ -96,6 +94,10 @@ pub(super) struct Recovery {
     prompt_repeats: u8,
     pub(super) retries_spent: u8,
     pub(super) rnr_retries_spent: u8,
+    /// What is left of `PROBED_PACKETS`.
+    probed_packets: u32,
+    /// The probes since the last progress, less the RNR NAKs that they may have drawn.
+    open_probes: u8,
     backoff: u32,
     /// The packets acknowledged since the last probe.
     calm: u32,
@@ -104,6 +106,8 @@ pub(super) struct Recovery {
     timed: Option<(u64, Nanos)>,
     probe_at: Option<Nanos>,
     timeout_at: Option<Nanos>,
+    /// When the latest timeout ran out, unless there was progress since.
+    timed_out_at: Option<Nanos>,
     /// The end of an RNR wait.
     resume_at: Option<Nanos>,
 }
@@ -140,15 +144,28 @@ impl Recovery {
         self.timed.get_or_insert((packet, now));
     }
 
+    /// Like [`Self::time`], for a packet that was sent before.
+    ///
+    /// Its response is ambiguous unless the earlier copy is known to be lost (Karn). Even then it is
+    /// timed only for want of others: at first, and within a long READ.
+    pub(super) fn time_again(&mut self, packet: u64, now: Nanos, long_read: bool) {
+        if self.cause == Cause::Loss && (self.round_trip.mean == 0 || long_read) {
+            self.time(packet, now);
+        }
+    }
+
     /// Notes that `packets` more were acknowledged, up to `acked`, and `left` have not been.
     pub(super) fn progress(&mut self, now: Nanos, packets: u64, acked: u64, left: u64) {
         if let Some((_, left_at)) = self.timed.take_if(|(packet, _)| *packet < acked) {
             self.round_trip.add(now.saturating_sub(left_at));
             self.backoff = 0;
         }
-        // Only a long READ has this many. It offers no packet to time, however long it takes.
-        if left > MAX_WINDOW.into() {
-            self.backoff = 0;
+        self.probed_packets = self.probed_packets.saturating_sub(packets as u32);
+        // A timeout is a sign of loss only if its retry is answered at once. Else the peer was slow.
+        let at_once = self.round_trip.patience().max(CALM_PROBE);
+        let since_timeout = self.timed_out_at.take().map(|at| now.saturating_sub(at));
+        if since_timeout.is_some_and(|wait| wait <= at_once) {
+            self.probed_packets = PROBED_PACKETS;
         }
         self.deficit = self.deficit.saturating_sub(packets as u32);
         self.calm = self.calm.saturating_add(packets as u32);
@@ -157,7 +174,7 @@ impl Recovery {
             self.halve_window();
         }
         (self.rewound, self.overtaker, self.prompt_repeats) = (false, None, 0);
-        (self.retries_spent, self.rnr_retries_spent) = (0, 0);
+        (self.retries_spent, self.rnr_retries_spent, self.open_probes) = (0, 0, 0);
         (self.probe_at, self.timeout_at, self.resume_at) = (None, None, None);
     }
 
@@ -166,7 +183,7 @@ impl Recovery {
         if self.rewound {
             return false;
         }
-        self.cause = Cause::Loss;
+        (self.cause, self.probed_packets) = (Cause::Loss, PROBED_PACKETS);
         self.halve_window();
         // Loss explains the earlier silences, and leaves few packets that can be timed.
         (self.rewound, self.timed, self.backoff) = (true, None, 0);
@@ -194,12 +211,19 @@ impl Recovery {
 
     /// Waits until `resume_at` for a receiver that was not ready. Returns false if no retry is left.
     pub(super) fn pause(&mut self, resume_at: Nanos, attributes: &Attributes) -> bool {
+        let drawn_by_probe = self.open_probes > 0;
+        self.open_probes = self.open_probes.saturating_sub(1);
+        if self.is_paused() {
+            return true;
+        }
         self.begin_probing(Cause::NotReady);
         self.resume_at = Some(resume_at);
         // The peer is alive, and the next silence is a new one.
         (self.retries_spent, self.backoff) = (0, 0);
-        self.timeout_at = None;
-        self.rnr_retries_spent = self.rnr_retries_spent.saturating_add(1);
+        (self.timeout_at, self.timed_out_at) = (None, None);
+        if !drawn_by_probe {
+            self.rnr_retries_spent = self.rnr_retries_spent.saturating_add(1);
+        }
         attributes.rnr_retry == RETRY_FOREVER || self.rnr_retries_spent <= attributes.rnr_retry
     }
 
@@ -209,15 +233,22 @@ impl Recovery {
         (self.timed, self.probe_at, self.calm) = (None, None, 0);
     }
 
+    /// Goes on as if the probe had not been due.
+    pub(super) fn abandon_probe(&mut self) {
+        (self.probing, self.rewound) = (false, false);
+    }
+
     /// Takes the timer that has run out by `now`. The caller then sends the oldest packet again.
     pub(super) fn expire(&mut self, now: Nanos) -> Option<Expiry> {
         self.resume_at.take_if(|at| *at <= now);
         let expiry = if self.timeout_at.take_if(|at| *at <= now).is_some() {
+            self.timed_out_at = Some(now);
             Expiry::Timeout
         } else {
             self.probe_at.filter(|at| *at <= now)?;
             // Kept until a packet is timed again, in case the path has become slower (Karn).
             self.backoff = self.backoff.saturating_add(1).min(MAX_BACKOFF);
+            self.open_probes = self.open_probes.saturating_add(1);
             Expiry::Probe
         };
         self.begin_probing(match expiry {
@@ -227,40 +258,39 @@ impl Recovery {
         Some(expiry)
     }
 
-    fn least_silence(&self) -> Nanos {
+    /// The silence before the next probe, if there is to be one.
+    fn silence(&self, attributes: &Attributes) -> Option<Nanos> {
+        if self.probed_packets == 0 || self.round_trip.mean == 0 || attributes.retry_count == 0 {
+            return None;
+        }
         let steps = Nanos::from(self.calm / CALM_PACKETS).saturating_add(1);
-        MIN_PROBE.saturating_mul(steps).min(CALM_PROBE)
+        let least = MIN_PROBE.saturating_mul(steps).min(CALM_PROBE);
+        let patience = self.round_trip.patience().max(least);
+        Some(patience.saturating_mul(1u64.wrapping_shl(self.backoff)))
     }
 
-    /// Starts the timers that `flight` needs, and returns the earliest.
+    /// Starts the timers if the requester is `awaiting` a response, and returns the earliest.
     pub(super) fn arm(
         &mut self,
         now: Nanos,
         attributes: &Attributes,
-        flight: Flight,
+        awaiting: bool,
         just_sent: bool,
     ) -> Option<Nanos> {
         let timeout = ack_timeout(attributes.timeout);
-        let Some(timeout) = timeout.filter(|_| flight != Flight::Empty && !self.is_paused()) else {
+        let Some(timeout) = timeout.filter(|_| awaiting && !self.is_paused()) else {
             (self.probe_at, self.timeout_at) = (None, None);
             return self.resume_at;
         };
-        if flight == Flight::Asked && self.timeout_at.is_none() {
-            self.timeout_at = Some(now.saturating_add(timeout.saturating_mul(TIMEOUT_STRETCH)));
-        }
+        let timeout_at = *self
+            .timeout_at
+            .get_or_insert(now.saturating_add(timeout.saturating_mul(TIMEOUT_STRETCH)));
         if just_sent || self.probe_at.is_none() {
-            let patience = self
-                .round_trip
-                .patience()
-                .max(self.least_silence())
-                .saturating_mul(1u64.wrapping_shl(self.backoff));
-            // Packets that asked for nothing are answered only to a probe, so one always goes out.
-            let wanted = patience < timeout || !self.probing || flight == Flight::Unasked;
-            self.probe_at = wanted.then(|| now.saturating_add(patience.min(timeout)));
+            self.probe_at = self
+                .silence(attributes)
+                .filter(|&silence| silence < timeout)
+                .map(|silence| now.saturating_add(silence));
         }
-        match (self.probe_at, self.timeout_at) {
-            (Some(probe), Some(timeout)) => Some(probe.min(timeout)),
-            (probe, timeout) => probe.or(timeout),
-        }
+        Some(self.probe_at.map_or(timeout_at, |at| at.min(timeout_at)))
     }
 }

@@ -11,7 +11,7 @@ use super::super::opcode::{Extra, Opcode, Operation, Position, Transport};
 use super::super::qp::{Attributes, State};
 use super::super::time::Nanos;
 use super::super::work::{LocalVerb, Request, Status, Verb};
-use super::{SendHost, Sender, Slot};
+use super::{Cause, SendHost, Sender, Slot};
 
 /// At most this many packets go by without asking for an ACK.
 const MAX_UNASKED: u32 = 32;
@@ -56,6 +56,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 return true;
             };
             *budget = left;
+            let resending = self.window.next < self.window.sent;
             let step = match slot.request.verb {
                 Verb::Remote(operation) => self.send_packet(operation, now, host),
                 Verb::Local(_) => self.run_local(host),
@@ -63,6 +64,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             match step {
                 Ok(()) => {}
                 Err(_) if host.is_stalled() => break,
+                // The peer may have answered the request, and the program released its memory.
+                // Only a NAK or a timeout shows that the packet is needed.
+                Err(_) if self.recovery.cause == Cause::Probe && resending => {
+                    self.recovery.abandon_probe();
+                    self.window.skip_sent();
+                }
                 Err(status) => self.window.settle(status),
             }
         }
@@ -86,14 +93,13 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let alone = self.window.current_is_oldest();
         let awaiting = self.window.awaiting_reply;
         let fence_holds = match request.verb {
-            Verb::Local(LocalVerb::Invalidate) => !alone,
-            _ => awaiting > 0,
+            // These end a key, which any earlier request may need for a retransmission.
+            Verb::Local(LocalVerb::Invalidate | LocalVerb::Bind) => !alone,
+            _ => request.fenced && awaiting > 0,
         };
         let no_room_for_reply = awaiting >= self.attributes.max_rd_atomic.max(1)
             || (slot.end.wrapping_sub(slot.first) >= HUGE_READ_PACKETS && !alone);
-        state != State::SendDrain
-            && !(request.fenced && fence_holds)
-            && !(request.needs_reply() && no_room_for_reply)
+        state != State::SendDrain && !fence_holds && !(request.needs_reply() && no_room_for_reply)
     }
 
     fn run_local(&mut self, host: &mut impl SendHost) -> Result<(), Status> {
@@ -120,7 +126,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let needs_reply = operation.needs_reply();
         // One READ request stands for all the responses that are still missing. It may ask for
         // fewer only once a response has shown that the responder knows the whole.
-        let upto = if slot.is_long_read() && packet > slot.first {
+        let long_read = slot.is_long_read();
+        let upto = if long_read && packet > slot.first {
             slot.end
                 .min(packet.wrapping_add(self.recovery.window().into()))
         } else if needs_reply {
@@ -141,7 +148,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let mut header = Header::new(opcode, attributes.peer, self.window.psn(packet));
         header.target = request.target.skip(offset);
         // Nobody checks the key of an empty READ (C9-88), but rdma_rxe fails the connection if one
-        // with a key of zero is repeated, as a probe may do.
+        // with a key of zero is repeated.
         if operation == Operation::Read && request.target.len == 0 && request.target.key == Key(0) {
             header.target.key = Key(1);
         }
@@ -168,7 +175,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             (header.source, header.destination) = (attributes.number, request.peer);
         }
         let reliable = attributes.transport.is_reliable();
-        header.ack_request = reliable && (needs_reply || self.wants_ack(request, upto, ends));
+        // Unsignalled requests ask too: a program that has seen the peer's answer may release the
+        // memory or end the connection.
+        header.ack_request = reliable && (needs_reply || ends || self.wants_ack(upto));
         if attributes.transport == Transport::Ud && request.target.len > header.payload_len {
             // A datagram beyond the MTU sends nothing and is no error (C10-93.1.1).
             host.count(Counter::SendError);
@@ -181,7 +190,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
         if header.ack_request {
             self.window.asked = self.window.asked.max(upto);
-            if packet >= self.window.sent {
+            if packet < self.window.sent {
+                self.recovery.time_again(packet, now, long_read);
+            } else {
                 self.recovery.time(packet, now);
                 self.window.awaiting_reply = self
                     .window
@@ -200,16 +211,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         Ok(())
     }
 
-    /// Whether the packet before `upto` asks for an ACK.
-    ///
-    /// Nobody waits for an unsignalled request, so it rides on a later ACK, or else on a probe.
-    fn wants_ack(&self, request: &Request, upto: u64, ends: bool) -> bool {
+    /// Whether the packet before `upto`, which does not end its message, asks for an ACK.
+    fn wants_ack(&self, upto: u64) -> bool {
         let window = self.recovery.window();
-        let awaited =
-            request.signaled || self.attributes.timeout == 0 || self.window.is_half_full();
         let unasked = upto.saturating_sub(self.window.asked.max(self.window.acked));
-        (ends && awaited)
-            || unasked >= (window >> 1).min(MAX_UNASKED).into()
+        unasked >= (window >> 1).min(MAX_UNASKED).into()
             || upto.wrapping_sub(self.window.acked) >= window.into()
             // A retransmission asks again where the original last did.
             || upto == self.window.asked

@@ -37,15 +37,6 @@ pub(crate) fn repeat_into<T: Copy>(to: &mut [T], from: &[T]) {
         .for_each(|(to, from)| *to = *from);
 }
 
-/// What the peer still owes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flight {
-    Empty,
-    /// Packets are out, but none of them asked for a response.
-    Unasked,
-    Asked,
-}
-
 /// A ring of slots.
 ///
 /// # Invariants
@@ -117,14 +108,9 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
         (packet < self.sent).then_some(packet)
     }
 
-    pub(super) fn flight(&self) -> Flight {
-        if self.acked == self.sent {
-            Flight::Empty
-        } else if self.asked > self.acked {
-            Flight::Asked
-        } else {
-            Flight::Unasked
-        }
+    /// Whether a packet has asked for a response that has not come.
+    pub(super) fn awaits_response(&self) -> bool {
+        self.asked > self.acked
     }
 
     fn index(&self, request: u64) -> usize {
@@ -133,10 +119,6 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
 
     pub(super) fn len(&self) -> usize {
         self.tail.wrapping_sub(self.head) as usize
-    }
-
-    pub(super) fn is_half_full(&self) -> bool {
-        self.len() >= self.slots.len() >> 1
     }
 
     pub(super) fn free_index(&self) -> Option<usize> {
@@ -217,6 +199,12 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
         if self.current().is_some_and(|slot| slot.end <= upto) {
             self.cursor = self.cursor.wrapping_add(1);
         }
+    }
+
+    /// Passes over the packets of the current request that were sent before.
+    pub(super) fn skip_sent(&mut self) {
+        let end = self.current().map_or(self.next, |slot| slot.end);
+        self.advance(end.min(self.sent));
     }
 
     /// Records that the peer has everything before packet `upto`, which need not be sent again.

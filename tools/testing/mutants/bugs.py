@@ -30,7 +30,17 @@ PROTOCOL = {
         f"{ROCE}/send/completer.rs", "Some(slot) if !slot.request.needs_reply()", "Some(slot)"
     ),
     "a fence holds nothing back": Edit(
-        f"{ROCE}/send/requester.rs", "_ => awaiting > 0,", "_ => false,"
+        f"{ROCE}/send/requester.rs", "_ => request.fenced && awaiting > 0,", "_ => false,"
+    ),
+    "an unsignalled request asks for no ACK": Edit(
+        f"{ROCE}/send/requester.rs", "|| ends || self.", "|| (ends && request.signaled) || self."
+    ),
+    "an invalidation waits for nothing": Edit(
+        f"{ROCE}/send/requester.rs", "LocalVerb::Invalidate | LocalVerb::Bind", "LocalVerb::Bind"
+    ),
+    "probes need no loss": Edit(f"{ROCE}/send/recovery.rs", "self.probed_packets == 0 || "),
+    "a probe fails on released memory": Edit(
+        f"{ROCE}/send/requester.rs", "Cause::Probe && resending", "Cause::Probe && !resending"
     ),
     "an RNR NAK is not waited out": Edit(
         f"{ROCE}/send/recovery.rs", "self.resume_at = Some(resume_at);"

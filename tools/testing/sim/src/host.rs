@@ -90,13 +90,16 @@ pub struct Machine {
     pub stalled: bool,
     /// Requests, each with the address of its buffer.
     pub sends: VecDeque<(Request, u64)>,
+    /// The buffers of the requests with lower IDs have been deregistered.
+    pub released: u64,
     pub receives: [VecDeque<(Receive, u64)>; QUEUES],
     pub outputs: Vec<Output>,
     pub counters: Vec<u64>,
     pub tags: Option<Tags>,
     transfers: Transfers,
     rendezvous: Rendezvous,
-    send_buffers: HashMap<usize, u64>,
+    /// For each slot, the request's ID and the address of its buffer.
+    send_buffers: HashMap<usize, (u64, u64)>,
     /// The payloads of the slots whose requests have no buffer.
     inline: HashMap<usize, Vec<u8>>,
     selected: usize,
@@ -114,6 +117,7 @@ impl Machine {
             fault_after: None,
             stalled: false,
             sends: VecDeque::new(),
+            released: 0,
             receives: Default::default(),
             outputs: Vec::new(),
             counters: vec![0; Counter::NAMES.len()],
@@ -230,7 +234,7 @@ impl SendHost for Machine {
             }
             None => self.sends.pop_front()?,
         };
-        self.send_buffers.insert(slot, address);
+        self.send_buffers.insert(slot, (request.id, address));
         Some(request)
     }
 
@@ -241,7 +245,11 @@ impl SendHost for Machine {
                 .push(Output::Packet(Packet { header, payload }));
             return Ok(());
         }
-        self.emit(header, self.send_buffers[&slot] + u64::from(offset))
+        let (id, address) = self.send_buffers[&slot];
+        if id < self.released && header.payload_len > 0 {
+            return Err(Status::LocalProtection);
+        }
+        self.emit(header, address + u64::from(offset))
             .or(Err(Status::LocalProtection))
     }
 
@@ -254,7 +262,7 @@ impl SendHost for Machine {
     }
 
     fn store(&mut self, slot: usize, value: u64) -> Result<(), Status> {
-        self.put(self.send_buffers[&slot], &value.to_le_bytes())
+        self.put(self.send_buffers[&slot].1, &value.to_le_bytes())
             .or(Err(Status::LocalProtection))
     }
 
@@ -276,7 +284,7 @@ impl SendHost for Machine {
 
 impl ReadSink<Vec<u8>> for Machine {
     fn scatter(&mut self, slot: usize, offset: u32, payload: &mut Vec<u8>) -> Result<(), Status> {
-        self.put(self.send_buffers[&slot] + u64::from(offset), payload)
+        self.put(self.send_buffers[&slot].1 + u64::from(offset), payload)
             .or(Err(Status::LocalProtection))
     }
 }

@@ -15,7 +15,7 @@ use crate::packet::Packet;
 use crate::roce::number::Key;
 use crate::roce::opcode::{Extra, Operation, Transport};
 use crate::roce::qp::Event;
-use crate::roce::work::{Received, Request, Status, Verb};
+use crate::roce::work::{LocalVerb, Received, Request, Status, Verb};
 
 /// A request packet, and what the responder does on taking it.
 struct Step {
@@ -30,6 +30,8 @@ struct Pending {
     /// How many effects the responder has had once this request is carried out.
     effects: usize,
     reads: Range<usize>,
+    /// It may end the key of any earlier request's buffer.
+    ends_key: bool,
 }
 
 /// What has become of one end of the connection.
@@ -53,6 +55,8 @@ pub struct Model {
     pending: VecDeque<Pending>,
     at_requester: VecDeque<Output>,
     local_verbs: VecDeque<u64>,
+    /// The latest request that was carried out and `ends_key`.
+    keys_ended_by: u64,
     at_responder: VecDeque<Output>,
     effects_seen: usize,
     /// Unreliable transports only: all packets, and the one that may continue a message.
@@ -76,6 +80,7 @@ impl Model {
             pending: VecDeque::new(),
             at_requester: VecDeque::new(),
             local_verbs: VecDeque::new(),
+            keys_ended_by: 0,
             at_responder: VecDeque::new(),
             effects_seen: 0,
             steps: Vec::new(),
@@ -133,7 +138,23 @@ impl Model {
             signaled,
         });
         let effects = self.effects_seen + self.at_responder.len();
-        self.pending.push_back(Pending { id, effects, reads });
+        let ends_key = matches!(request.verb, Verb::Local(verb) if verb != LocalVerb::Register);
+        self.pending.push_back(Pending {
+            id,
+            effects,
+            reads,
+            ends_key,
+        });
+    }
+
+    /// The first request whose buffer the application still has to keep registered.
+    ///
+    /// If nothing is lost, the peer's word that a request has arrived is as good as a completion.
+    pub fn first_needed(&self, lossless: bool) -> u64 {
+        let arrived =
+            |p: &&Pending| lossless && self.is_reliable() && p.effects <= self.effects_seen;
+        let last_arrived = self.pending.iter().take_while(arrived).last();
+        last_arrived.map_or(0, |p| p.id + 1).max(self.keys_ended_by)
     }
 
     fn post_atomic(&mut self, request: &mut Request, operation: Operation, buffer: u64) {
@@ -252,6 +273,9 @@ impl Model {
             (fate, _) => panic!("{output:?} from a requester that is {fate:?}"),
         }
         if let Output::Executed(id) = output {
+            if self.pending.iter().any(|p| p.id == id && p.ends_key) {
+                self.keys_ended_by = id;
+            }
             return assert_eq!(Some(id), self.local_verbs.pop_front());
         }
         assert_eq!(Some(&output), self.at_requester.pop_front().as_ref());

@@ -33,6 +33,15 @@ impl Faults {
         }
     }
 
+    pub fn is_lossless(self) -> bool {
+        [
+            self.loss,
+            self.duplication,
+            self.reordering,
+            self.corruption,
+        ] == [0; 4]
+    }
+
     /// Everything arrives, once and in order, but some of it late.
     pub fn stalls() -> Self {
         Self {

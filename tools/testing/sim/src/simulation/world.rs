@@ -70,9 +70,9 @@ impl Scenario {
         let faults = match config.attributes.timeout {
             // Without a timeout nothing recovers a loss, and nothing hides a missing ACK.
             0 => Faults::stalls(),
-            // Delays far below the timeout set off probes, which must not cost a retry.
+            // Delays far below the timeout are no reason to send anything again.
             18 => {
-                config.attributes.retry_count = 0;
+                config.attributes.retry_count = random.pick(&[0, 7]);
                 Faults::stalls()
             }
             _ => Faults::random(random),
@@ -268,7 +268,10 @@ impl World {
         }
         if due(&mut self.nodes[me].sender_at) || !responses.is_empty() {
             let budget = self.budget();
-            let next = self.nodes[me].endpoint.run_sender(now, responses, budget);
+            let node = &mut self.nodes[me];
+            node.endpoint.machine.released =
+                node.model.first_needed(self.scenario.faults.is_lossless());
+            let next = node.endpoint.run_sender(now, responses, budget);
             self.nodes[me].sender_at = self.deadline(next);
             for output in self.transmit(me) {
                 self.poll_completion(me, output);
@@ -385,6 +388,19 @@ impl World {
         }
     }
 
+    /// On a lossless link, no request that the peer has taken is sent again.
+    fn check_needed(&self, me: usize, header: &Header) {
+        let opcode = header.opcode;
+        let is_request = opcode.transport.is_reliable() && !opcode.operation.is_response();
+        if is_request && self.scenario.faults.is_lossless() && self.is_alive(1 - me) {
+            let expected = self.nodes[1 - me].endpoint.responder.expected_psn();
+            assert!(
+                !header.psn.is_behind(expected),
+                "an answered request was sent again"
+            );
+        }
+    }
+
     /// Puts a node's packets on the wire, and returns its other outputs.
     fn transmit(&mut self, me: usize) -> Vec<Output> {
         let mut outputs = take(&mut self.nodes[me].endpoint.machine.outputs);
@@ -398,6 +414,7 @@ impl World {
             };
             self.log(me, ">", || describe(&packet.header));
             assert!(self.is_alive(me), "a packet from a queue pair that is down");
+            self.check_needed(me, &packet.header);
             let endpoint = &mut self.nodes[me].endpoint;
             assert_eq!(packet.header.destination, endpoint.sender.attributes.peer);
             endpoint.machine.counters[Counter::SentPackets as usize] += 1;

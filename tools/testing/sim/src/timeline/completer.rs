@@ -118,11 +118,11 @@ fn a_long_read_is_asked_for_again_one_window_at_a_time() {
         RELIABLE,
         "post 1 read len=9000
          > READ 0 at=0 len=9000
-         wait 10000000
+         wait 300000000
          > READ 0 at=0 len=9000
          < RESPONSE_FIRST 0 data=0+256
          = store 0 data=0+256
-         wait 40000000
+         wait 300000000
          > READ 1 at=256 len=256
          < RESPONSE_ONLY 1 data=256+256
          = store 256 data=256+256
@@ -134,18 +134,20 @@ fn a_long_read_is_asked_for_again_one_window_at_a_time() {
 fn an_ack_between_the_parts_of_a_read_costs_no_retry() {
     play_with(
         RELIABLE,
-        |config| config.attributes.retry_count = 0,
+        |config| config.attributes.retry_count = 1,
         "post 1 read len=9000
          > READ 0 at=0 len=9000
          < RESPONSE_FIRST 0 data=0+256
          = store 0 data=0+256
-         wait 40000000
+         wait 300000000
          > READ 1 at=256 len=256
          < RESPONSE_ONLY 1 data=256+256
          = store 256 data=256+256
          > READ 2 at=512 len=8488
          < ACK 35
-         > READ 2 at=512 len=8488",
+         > READ 2 at=512 len=8488
+         wait 300000000
+         > READ 2 at=512 len=256",
     );
 }
 

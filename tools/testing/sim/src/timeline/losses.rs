@@ -120,22 +120,3 @@ fn a_reply_that_never_gets_through_is_left_to_the_probes() {
         &format!("post 1 read len=300\n{READ}\n{repeats}{LAST}\n.\n{LAST}\n."),
     );
 }
-
-#[test]
-fn a_sign_of_loss_ends_the_backing_off_of_probes() {
-    const REPEAT: &str = "> SEND_ONLY 1 data=0+8";
-    each(
-        RELIABLE,
-        |_| {},
-        |timeline| {
-            timeline.play("post 1 send\n> SEND_ONLY 0 data=0+8");
-            assert_eq!(timeline.next_timer(), ["> SEND_ONLY 0 data=0+8"]);
-            let first_silence = timeline.now;
-            timeline.play(&format!(
-                "< ACK 0\n= send 1 Success\npost 2 send\n{REPEAT}\n< ACK 1 nak=sequence\n{REPEAT}"
-            ));
-            assert_eq!(timeline.next_timer(), [REPEAT]);
-            assert_eq!(timeline.now, 2 * first_silence);
-        },
-    );
-}

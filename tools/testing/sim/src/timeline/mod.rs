@@ -11,6 +11,7 @@
 //! | `wait NANOSECONDS` | time passes; otherwise it stands still |
 //! | `state STATE [announce]` | the owner changes the state |
 //! | `revoke KEY` | a region is deregistered |
+//! | `release ID` | the buffers of the requests up to this one are deregistered |
 //! | `budget N` | this burst may send only N packets |
 //! | `slots N` | N requests may be in progress from now on |
 //!
@@ -26,6 +27,7 @@ mod completer;
 mod huge;
 mod losses;
 mod notation;
+mod probes;
 mod replies;
 mod requester;
 mod responder;
@@ -138,6 +140,7 @@ impl Timeline {
             "post" => machine.sends.push_back(line.request(&self.config)),
             "recv" => machine.receives[line.queue()].push_back(line.receive()),
             "wait" => self.now += line.number(1),
+            "release" => machine.released = line.number(1) + 1,
             "budget" => self.budget = Some(line.number(1) as u32),
             "slots" => self.endpoint.resize_window(line.number(1) as usize),
             "revoke" => machine

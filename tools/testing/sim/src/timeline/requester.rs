@@ -177,7 +177,7 @@ fn local_verbs_run_once_and_complete_in_order() {
         RELIABLE,
         "post 1 send
          post 2 register
-         post 3 bind
+         post 3 register
          post 4 send buf=8
          > SEND_ONLY 0 data=0+8
          = execute 2
@@ -199,17 +199,21 @@ fn local_verbs_run_once_and_complete_in_order() {
 }
 
 #[test]
-fn a_fenced_invalidate_waits_for_all_before_it() {
-    play(
-        RELIABLE,
-        "post 1 send
-         post 2 invalidate fenced
-         > SEND_ONLY 0 data=0+8
-         < ACK 0
-         = send 1 Success
-         = execute 2
-         = send 2 Success",
-    );
+fn an_invalidation_or_a_bind_waits_until_nothing_before_it_can_be_resent() {
+    for verb in ["invalidate", "bind"] {
+        let script = format!(
+            "post 1 send unsignaled
+             post 2 {verb}
+             > SEND_ONLY 0 data=0+8
+             wait 300000000
+             > SEND_ONLY 0 data=0+8
+             < ACK 0
+             = free 1
+             = execute 2
+             = send 2 Success"
+        );
+        play(RELIABLE, &script);
+    }
 }
 
 #[test]
@@ -221,7 +225,7 @@ fn a_bad_request_fails_in_its_turn_even_if_unsignalled() {
         ("fetch_add len=7", "LocalLength"),
         ("read imm=1", "LocalOperation"),
         ("write inv=1", "LocalOperation"),
-        ("bind key=99", "WindowBind"),
+        ("register key=99", "WindowBind"),
     ] {
         let script = format!(
             "post 1 send
@@ -268,12 +272,12 @@ fn flush_and_atomic_write_end_on_an_empty_response() {
 }
 
 #[test]
-fn a_signalled_request_asks_for_its_ack() {
+fn even_an_unsignalled_request_asks_for_its_ack() {
     each(
         RELIABLE,
         |_| {},
         |timeline| {
-            timeline.input(&Line::new("post 1 send len=300"));
+            timeline.input(&Line::new("post 1 send len=300 unsignaled"));
             timeline.endpoint.run_sender(0, Vec::new(), 64);
             let outputs = &timeline.endpoint.machine.outputs;
             assert!(matches!(&outputs[..], [_, Output::Packet(last)] if last.header.ack_request));

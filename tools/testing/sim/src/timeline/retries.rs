@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Timers and retry counts. When probes go out is tuning, so these tests only bound it.
+//! Timers and retry counts.
 
 use super::*;
 
@@ -115,7 +115,7 @@ fn a_dead_peer_is_given_up_after_the_retry_count() {
             assert_eq!(outputs, ["= state Error", "= send 1 RetryExceeded"]);
             assert!((attempts..=4 * attempts).contains(&timeline.now));
             assert_eq!(timeline.counter(Counter::Retry), count.into());
-            assert_eq!(repeats, u64::from(count) + timeline.counter(Counter::Probe));
+            assert_eq!(repeats, count.into());
             assert_eq!(timeline.counter(Counter::RetryExceeded), 1);
             assert_eq!(timeline.next, Next::Idle);
         });
@@ -155,16 +155,15 @@ fn a_sequence_nak_spends_a_retry() {
 }
 
 #[test]
-fn probes_spend_no_retry() {
+fn without_retries_nothing_is_sent_twice() {
     each(
         RELIABLE,
         |config| config.attributes.retry_count = 0,
         |timeline| {
             timeline.play(POST);
-            assert_eq!(timeline.next_timer(), [REPEAT]);
-            assert!(timeline.now < TIMEOUT);
-            timeline.play(
-                "< ACK 0\n= send 1 Success\ncount sent_probes 1\ncount completer_retry_err 0",
+            assert_eq!(
+                timeline.next_timer(),
+                ["= state Error", "= send 1 RetryExceeded"]
             );
         },
     );
@@ -178,10 +177,10 @@ fn an_unsignalled_request_to_a_dead_peer_fails_too() {
         |timeline| {
             timeline.play(&format!("post 1 send unsignaled\n{REPEAT}"));
             stay_silent(timeline, REPEAT, |t| t.counter(Counter::Retry) == 7);
-            let end = (0..1000)
-                .map(|_| timeline.next_timer())
-                .find(|outputs| outputs != &[REPEAT]);
-            assert_eq!(end.unwrap(), ["= state Error", "= send 1 RetryExceeded"]);
+            assert_eq!(
+                timeline.next_timer(),
+                ["= state Error", "= send 1 RetryExceeded"]
+            );
         },
     );
 }

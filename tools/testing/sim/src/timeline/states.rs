@@ -48,7 +48,7 @@ fn a_drain_finishes_started_requests_and_starts_none() {
          < ACK 1
          = send 1 Success
          = event Drained
-         post 3 bind
+         post 3 register
          .
          state ReadyToSend
          > SEND_ONLY 2 data=0+8
