@@ -140,6 +140,8 @@ pub(crate) struct Responder<S> {
     ack: Option<Syndrome>,
     /// A NAK has named `expected`; later packets are dropped in silence until it comes (9.7.5.2.4).
     naked: bool,
+    /// The latest request was a duplicate.
+    repeating: bool,
     losses: Losses,
     doom: Option<Doom>,
     established: bool,
@@ -163,6 +165,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             replies: Replies::new(replies),
             ack: None,
             naked: false,
+            repeating: false,
             losses: Losses::default(),
             doom: None,
             established: false,
@@ -242,7 +245,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         host: &mut impl PayloadSink<P>,
     ) {
         let needs_reply = header.opcode.operation.needs_reply();
-        if header.psn.is_behind(self.expected) {
+        self.repeating = header.psn.is_behind(self.expected);
+        if self.repeating {
             host.count(Counter::DuplicateRequest);
             if needs_reply {
                 self.losses.note_loss();
@@ -323,8 +327,15 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
 
     /// Sends up to `budget` packets of the replies that are due.
     ///
-    /// Calling this after each request keeps a READ ahead of the WRITE that follows it.
+    /// Calling this after each request keeps a READ ahead of the WRITE that follows it. A
+    /// duplicate waits for the end of its burst, so that copies which piled up get one answer.
     pub(crate) fn reply(&mut self, budget: &mut u32, host: &mut impl ReceiveHost) {
+        if !self.repeating {
+            self.send_replies(budget, host);
+        }
+    }
+
+    fn send_replies(&mut self, budget: &mut u32, host: &mut impl ReceiveHost) {
         while self.replies.any_due() && host.state().receives() && !host.is_stalled() {
             let Some(left) = budget.checked_sub(1) else {
                 return;
@@ -351,7 +362,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     /// Ends a burst: sends the replies that `budget` allows and then the acknowledgement.
     pub(crate) fn poll(&mut self, mut budget: u32, host: &mut impl ReceiveHost) -> Next {
         if self.replies.any_due() {
-            self.reply(&mut budget, host);
+            self.send_replies(&mut budget, host);
         }
         if host.state().receives() {
             if self.replies.any_due() {

@@ -21,6 +21,20 @@ fn a_read_is_cut_at_the_mtu() {
 }
 
 #[test]
+fn copies_of_a_read_that_piled_up_get_one_answer() {
+    play(
+        RELIABLE,
+        "budget 0
+         < READ 0
+         .
+         < READ 0
+         < READ 0
+         < READ 0
+         > RESPONSE_ONLY 0 msn=1 data=0+8",
+    );
+}
+
+#[test]
 fn a_read_stays_ahead_of_the_write_after_it() {
     play(
         RELIABLE,
