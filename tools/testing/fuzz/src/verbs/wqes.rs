@@ -16,9 +16,9 @@ use super::ah::Ah;
 use super::device::Link;
 use super::domain::Pd;
 use super::process::{scribble, udata, MappedRing};
-use super::receive_queue::{self, capacity, ReceiveBuffers, ReceiveQueue};
+use super::receive_queue::{capacity, ReceiveBuffers, ReceiveQueue};
 use super::region::{FastRegion, Grant, Keys, Kind, Published};
-use super::ring::{Consumer, RingOptions};
+use super::ring::RingOptions;
 use super::send_queue::{self, Buffers, Copies, SendQueue};
 use super::window::Mw;
 use crate::datapath::visit_list;
@@ -363,13 +363,9 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
         in_progress: VecDeque::new(),
     };
     let max_sge = cap.max_recv_sge;
-    let ring = receive_queue::new_ring(&mut cap.max_recv_wr, max_sge, options).unwrap();
+    let (mut receives, ring) = ReceiveQueue::new(&mut cap.max_recv_wr, max_sge, options).unwrap();
     ring.export(Some(&udata)).unwrap();
     let receive_ring = MappedRing::latest(&rings, direct);
-    let mut receives = ReceiveQueue {
-        consumer: Consumer::new(ring),
-        max_sge,
-    };
     let mut buffers = ReceiveBuffers::new(max_sge).unwrap();
 
     while !input.is_empty() {
