@@ -6,8 +6,6 @@
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
 GROUP=239.1.2.3
-# With this check on, UCX gets no IPv4 datagram through, on rdma_rxe either.
-export UCX_UD_VERBS_ETH_DGID_CHECK=n
 
 # carried BYTES COMMAND [ARG...]: rxe0 sends, and rxe1 receives, at least the command's payload.
 # That leaves nothing for TCP or shared memory to have carried.
@@ -78,7 +76,7 @@ checked_multicast() {
 
 # Two ranks on each device. Open MPI's own transports are off, and UCX may use only verbs.
 mpi_collectives() {
-	export UCX_TLS=rc_verbs,ud_verbs,self UCX_{RC,UD}_VERBS_RX_QUEUE_LEN=256
+	export UCX_TLS=rc_verbs,ud_verbs,self
 	# shellcheck disable=SC2016
 	local rank='UCX_NET_DEVICES=rxe$((OMPI_COMM_WORLD_RANK / 2)):1 exec "$0"'
 	inside ns0 mpirun --allow-run-as-root --oversubscribe --bind-to none \
