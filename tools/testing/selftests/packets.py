@@ -93,7 +93,7 @@ def stray_write(rig: Rig) -> bytes:
 
 @case
 def bad_icrc(rig: Rig) -> None:
-    with counted("drop_bad_icrc"):
+    with counted("drop_bad_icrc"), counted("../counters/port_rcv_errors"):
         rig.send(WRITE_ONLY, stray_write(rig), icrc=0x12345678)
     expect_untouched(rig)
 
@@ -158,7 +158,7 @@ def qp_not_ready(rig: Rig) -> None:
 
 @case
 def bad_pkey(rig: Rig) -> None:
-    with counted("drop_bad_pkey"):
+    with counted("drop_bad_pkey"), counted("../counters/port_rcv_constraint_errors"):
         rig.send(WRITE_ONLY, stray_write(rig), pkey=0x8001)
     expect_untouched(rig)
 

@@ -2,6 +2,7 @@
 /* Drives a connection as a kernel caller. Loading runs one test, and fails if the test does. */
 #define pr_fmt(format) KBUILD_MODNAME ": " format
 
+#include <linux/delay.h>
 #include <linux/module.h>
 #include <linux/random.h>
 #include <rdma/ib_cache.h>
@@ -265,6 +266,9 @@ static int test_bad_posts(void)
 	int posted = 0, error;
 
 	CHECK(post_list(IB_WR_SEND, &too_long, 1, IB_SEND_INLINE) == -EINVAL);
+	CHECK(post_list(IB_WR_SEND, NULL, 0, IB_SEND_IP_CSUM) == -EINVAL);
+	CHECK(post(IB_WR_BIND_MW, 8) == -EINVAL && post(IB_WR_FLUSH, 8) == -EINVAL);
+	CHECK(post(IB_WR_ATOMIC_WRITE, 8) == -EINVAL);
 	while (!(error = post(IB_WR_SEND, 64)))
 		CHECK(++posted < 16 * DEPTH);
 	CHECK(error == -ENOMEM && posted >= DEPTH);
@@ -445,6 +449,61 @@ static int test_previous_key(void)
 	return expect_refusal(previous);
 }
 
+/* Has @qp flush one receive. */
+static int flush_receive(struct ib_qp *qp, u64 id)
+{
+	CHECK(!ib_post_recv(qp, &(struct ib_recv_wr){ .wr_id = id }, NULL));
+	msleep(50);
+	return 0;
+}
+
+static int destroy_second_qp(struct ib_cq *cq, struct ib_qp **qps)
+{
+	struct ib_qp_init_attr init = {
+		.qp_type = IB_QPT_UD, .send_cq = cq, .recv_cq = cq, .cap = { 1, 4, 1, 1 },
+	};
+	struct ib_wc wc;
+
+	for (int i = 0; i < 2; i++) {
+		struct ib_qp_attr attr = { .qp_state = IB_QPS_INIT, .port_num = 1 };
+
+		OBTAIN(qps[i], ib_create_qp(requester->pd, &init));
+		CHECK(!ib_modify_qp(qps[i], &attr,
+				    IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_QKEY));
+		attr.qp_state = IB_QPS_ERR;
+		CHECK(!ib_modify_qp(qps[i], &attr, IB_QP_STATE));
+	}
+	CHECK(cq->cqe == 3);
+	CHECK(!flush_receive(qps[0], 0) && !flush_receive(qps[1], 9) && !flush_receive(qps[0], 1));
+	CHECK(!ib_destroy_qp(no_free_ptr(qps[1])));
+	/* The CQ was full, so this one fits only in the place of the destroyed QP's. */
+	CHECK(!flush_receive(qps[0], 2));
+	for (u64 id = 0; id < 3; id++) {
+		unsigned long deadline = jiffies + PATIENCE;
+
+		for (; !ib_poll_cq(cq, 1, &wc); msleep(1))
+			CHECK(time_before(jiffies, deadline));
+		CHECK(wc.wr_id == id && wc.qp == qps[0]);
+	}
+	return 0;
+}
+
+static int test_destroy_removes_completions(void)
+{
+	struct ib_cq_init_attr attr = { .cqe = 3 };
+	struct ib_qp *qps[2] = {};
+	struct ib_cq *cq;
+	int error;
+
+	OBTAIN(cq, ib_create_cq(requester->device, NULL, NULL, NULL, &attr));
+	error = destroy_second_qp(cq, qps);
+	for (int i = 0; i < ARRAY_SIZE(qps); i++)
+		if (qps[i])
+			ib_destroy_qp(qps[i]);
+	ib_destroy_cq(cq);
+	return error;
+}
+
 static int open_srq(struct end *end, bool xrc)
 {
 	struct ib_srq_init_attr attr = {
@@ -575,6 +634,7 @@ static int run_test(void)
 		{ "post_from_handler", test_post_from_handler },
 		{ "drain", test_drain },
 		{ "bad_posts", test_bad_posts },
+		{ "destroy_removes_completions", test_destroy_removes_completions },
 		{ "srq_limit", test_srq_limit },
 		{ "last_wqe", test_last_wqe },
 		{ "page_sizes", test_page_sizes },

@@ -18,12 +18,18 @@ static void send_to_group(uint32_t size)
 	expect_completion(&requester.sends, size, IBV_WC_SUCCESS);
 }
 
+static bool is_ipv4(void)
+{
+	return IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)requester.self.gid.raw);
+}
+
 static void expect_copy(struct endpoint *member, uint32_t size)
 {
 	struct ibv_wc wc = expect_completion(&member->receives, 0, IBV_WC_SUCCESS);
 
 	CHECK_EQ(wc.byte_len, GRH_SIZE + size);
 	CHECK_EQ(wc.src_qp, requester.self.qpn);
+	CHECK_EQ(wc.sl, is_ipv4() ? 2 : 1); /* As on NICs, the IP version. */
 	CHECK(!memcmp(member->buffer + GRH_SIZE, requester.buffer, size));
 	post_receive(member, 0, settings.buffer_size);
 }
@@ -32,12 +38,11 @@ TEST(each_member_gets_one_copy)
 {
 	struct endpoint members[2];
 	struct address group = {};
-	bool ipv4;
+	uint64_t sent, received, unicast, count = 0;
 
 	settings.type = IBV_QPT_UD;
 	open_pair();
-	ipv4 = IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)requester.self.gid.raw);
-	CHECK(inet_pton(AF_INET6, ipv4 ? "::ffff:239.1.2.4" : "ff0e::1234", &group.gid));
+	CHECK(inet_pton(AF_INET6, is_ipv4() ? "::ffff:239.1.2.4" : "ff0e::1234", &group.gid));
 	endpoint_connect(&requester, group);
 	endpoint_connect(&responder, requester.self);
 	post_receive(&responder, 0, settings.buffer_size);
@@ -47,11 +52,17 @@ TEST(each_member_gets_one_copy)
 		post_receive(&members[i], 0, settings.buffer_size);
 		CHECK_EQ(ibv_attach_mcast(members[i].qp, &group.gid, 0), 0);
 	}
-	for (uint32_t size = 1; size <= 1024; size = 3 * size + 2) {
+	sent = port_counter(&requester, "multicast_xmit_packets");
+	received = port_counter(&responder, "multicast_rcv_packets");
+	unicast = port_counter(&requester, "unicast_xmit_packets");
+	for (uint32_t size = 1; size <= 1024; size = 3 * size + 2, count++) {
 		send_to_group(size);
 		expect_copy(&members[0], size);
 		expect_copy(&members[1], size);
 	}
+	WAIT_UNTIL(port_counter(&requester, "multicast_xmit_packets") == sent + count);
+	WAIT_UNTIL(port_counter(&responder, "multicast_rcv_packets") == received + 2 * count);
+	CHECK_EQ(port_counter(&requester, "unicast_xmit_packets"), unicast);
 	CHECK_EQ(ibv_detach_mcast(members[0].qp, &group.gid, 0), 0);
 	send_to_group(1024);
 	expect_copy(&members[1], 1024);

@@ -227,6 +227,59 @@ TEST(reset_removes_only_that_qps_completions)
 	expect_no_completion(&responder.receives);
 }
 
+/* Gives the responder's receive CQ two completions of a QP of their own, which it returns. */
+static struct ibv_qp *flush_two_receives(uint64_t id)
+{
+	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC, .cap = { 1, 2, 1, 1, 0 } };
+	struct endpoint other = responder;
+
+	attr.send_cq = attr.recv_cq = responder.receives.cq;
+	CHECK(other.qp = ibv_create_qp(responder.pd, &attr));
+	endpoint_advance(&other, IBV_QPS_INIT);
+	post_receive(&other, id, 10);
+	post_receive(&other, id + 1, 10);
+	move_to(&other, IBV_QPS_ERR);
+	usleep(QUIET_MICROSECONDS);
+	return other.qp;
+}
+
+TEST(rxe_rs_destroying_a_qp_removes_its_completions_even_during_a_poll)
+{
+	struct ibv_qp *polled, *unpolled;
+	struct ibv_cq_ex *cq;
+
+	connect_extended();
+	cq = responder.receives.extended;
+	polled = flush_two_receives(10);
+	unpolled = flush_two_receives(20);
+	flush_two_receives(30);
+	CHECK_EQ(ibv_destroy_qp(unpolled), 0);
+	WAIT_UNTIL(!ibv_start_poll(cq, &(struct ibv_poll_cq_attr){}));
+	CHECK_EQ(cq->wr_id, 10);
+	CHECK_EQ(ibv_destroy_qp(polled), 0);
+	ibv_end_poll(cq);
+	expect_completion(&responder.receives, 30, IBV_WC_WR_FLUSH_ERR);
+	expect_completion(&responder.receives, 31, IBV_WC_WR_FLUSH_ERR);
+	expect_no_completion(&responder.receives);
+}
+
+TEST(what_nothing_carries_out_is_refused_when_posted)
+{
+	struct ibv_send_wr *refused;
+	struct work work;
+
+	settings.type = IBV_QPT_UC;
+	connect_pair();
+	prepare(&work, 1, IBV_WR_SEND_WITH_INV, 64);
+	CHECK_EQ(ibv_post_send(requester.qp, &work.wr, &refused), EINVAL);
+	for (unsigned int flag = IBV_SEND_IP_CSUM; flag; flag <<= 1) {
+		prepare(&work, 1, IBV_WR_SEND, 64);
+		work.wr.send_flags |= flag;
+		CHECK_EQ(ibv_post_send(requester.qp, &work.wr, &refused), EINVAL);
+	}
+	CHECK_EQ(query(&requester).qp_state, IBV_QPS_RTS);
+}
+
 TEST(fields_that_the_mask_leaves_out_are_not_read)
 {
 	size_t size = offsetof(struct ibv_qp_init_attr_ex, rwq_ind_tbl), page = getpagesize();

@@ -167,6 +167,21 @@ TEST(spreading_is_offered_as_the_device_says)
 	CHECK(!ibv_create_rwq_ind_table(responder.context, &large) && errno == EINVAL);
 }
 
+TEST(destroying_a_work_queue_removes_its_completions)
+{
+	struct ibv_wq *wq;
+
+	open_raw_pair();
+	CHECK(wq = create_work_queue(2));
+	CHECK_EQ(move_queue_to(wq, IBV_WQS_RDY), 0);
+	offer(wq, 1, 64);
+	offer(wq, 2, 64);
+	CHECK_EQ(move_queue_to(wq, IBV_WQS_ERR), 0);
+	expect_completion(&responder.receives, 1, IBV_WC_WR_FLUSH_ERR);
+	CHECK_EQ(ibv_destroy_wq(wq), 0);
+	expect_no_completion(&responder.receives);
+}
+
 TEST(a_work_queue_survives_an_unknown_state)
 {
 	struct ibv_wq_attr from_unknown = {

@@ -93,6 +93,38 @@ TEST(cq_overflow_raises_an_event)
 	CHECK(expect_event(&requester, IBV_EVENT_CQ_ERR).element.cq == cq);
 }
 
+TEST(each_overflow_of_a_cq_raises_an_event)
+{
+	struct ibv_wc wc;
+
+	settings.cq_size = 3;
+	open_pair();
+	for (int round = 0; round < 2; round++) {
+		endpoint_advance(&requester, IBV_QPS_INIT);
+		for (int id = 0; id < requester.receives.cq->cqe + 5; id++)
+			post_receive(&requester, id, 64);
+		move_to(&requester, IBV_QPS_ERR);
+		CHECK(expect_event(&requester, IBV_EVENT_CQ_ERR).element.cq == requester.receives.cq);
+		move_to(&requester, IBV_QPS_RESET);
+		while (queue_poll(&requester.receives, &wc))
+			;
+	}
+}
+
+/* NICs put it where InfiniBand has the service level, and UCX relies on that. */
+TEST(a_datagram_completes_with_its_ip_version)
+{
+	const uint64_t ipv4 = 2, ipv6 = 1;
+	struct ibv_wc wc;
+
+	settings.type = IBV_QPT_UD;
+	connect_pair();
+	post_receive(&responder, 2, 1024);
+	post(1, IBV_WR_SEND, 64);
+	wc = expect_completion(&responder.receives, 2, IBV_WC_SUCCESS);
+	CHECK_EQ(wc.sl, requester.self.gid.global.subnet_prefix ? ipv6 : ipv4);
+}
+
 TEST(resized_cq_keeps_its_completions)
 {
 	settings.depth = settings.cq_size = 255;

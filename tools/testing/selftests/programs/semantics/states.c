@@ -87,6 +87,21 @@ TEST(error_state_flushes_in_order)
 	expect_no_completion(&requester.sends);
 }
 
+/* The responder's process has had no sign of the error, so no provider rings a doorbell. */
+TEST(receives_posted_after_an_unnoticed_error_are_flushed)
+{
+	connect_pair();
+	responder.self.rkey ^= 1;
+	post(1, IBV_WR_RDMA_WRITE, 64);
+	expect_completion(&requester.sends, 1, IBV_WC_REM_ACCESS_ERR);
+	for (int id = 0; id < 2; id++) {
+		usleep(QUIET_MICROSECONDS);
+		post_receive(&responder, id, 64);
+	}
+	for (int id = 0; id < 2; id++)
+		expect_completion(&responder.receives, id, IBV_WC_WR_FLUSH_ERR);
+}
+
 TEST(reset_forgets_queued_work)
 {
 	connect_pair();

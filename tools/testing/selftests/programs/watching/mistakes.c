@@ -71,6 +71,7 @@ TEST(path_mtu_above_that_of_the_senders_interface)
 {
 	run_into_the_mtu_of(0);
 	EXPECT_LINE(statistic_of(&requester), "send_err [1-9]");
+	CHECK(port_counter(&requester, "port_xmit_discards") > 0);
 	EXPECT_LINE(LOG, "rxe0 qp %u: dropped 1: the network did not take it", requester.self.qpn);
 }
 

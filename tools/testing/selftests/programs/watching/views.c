@@ -43,15 +43,6 @@ static void expect_in_set(const struct endpoint *end, int sends, int frames)
 		    "rdma_sends %d [^<]*sent_frames %d [^<]*LQPN: <%u>", sends, frames, end->self.qpn);
 }
 
-static uint64_t standard_counter(void)
-{
-	FILE *file = fopen("/sys/class/infiniband/rxe0/ports/1/counters/port_xmit_packets", "r");
-	uint64_t value;
-
-	CHECK(file && fscanf(file, "%lu", &value) == 1);
-	return value;
-}
-
 TEST(statistic_counts_a_bound_qp_apart_and_in_the_total)
 {
 	uint64_t sends, packets;
@@ -60,7 +51,7 @@ TEST(statistic_counts_a_bound_qp_apart_and_in_the_total)
 	connect_pair();
 	expect_working_pair();
 	sends = counter(&requester, "rdma_sends");
-	packets = standard_counter();
+	packets = port_counter(&requester, "port_xmit_packets");
 	RUN("rdma statistic qp bind link rxe0/1 lqpn %u", requester.self.qpn);
 	expect_working_pair();
 	expect_working_pair();
@@ -69,7 +60,7 @@ TEST(statistic_counts_a_bound_qp_apart_and_in_the_total)
 	expect_working_pair();
 	expect_in_set(&bound, 2, 0);
 	CHECK_EQ(counter(&requester, "rdma_sends"), sends + 3);
-	CHECK(standard_counter() >= packets + 3);
+	CHECK(port_counter(&requester, "port_xmit_packets") >= packets + 3);
 	endpoint_close(&bound);
 	CHECK_EQ(counter(&requester, "rdma_sends"), sends + 3);
 }
