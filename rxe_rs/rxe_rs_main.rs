@@ -35,7 +35,7 @@ use kernel::prelude::*;
 
 use os::exclusion::Exclusion;
 use os::ib::Registration;
-use os::net::Tunnels;
+use os::net::{MulticastGroups, Tunnels};
 
 module! {
     type: RxeRs,
@@ -59,8 +59,9 @@ impl kernel::Module for RxeRs {
             return Err(EBUSY);
         }
         let exclusion = Exclusion::new(c"rdma_rxe")?;
+        let shared = (Tunnels::new()?, MulticastGroups::new()?);
         Ok(Self {
-            _registration: Registration::new(module, Tunnels::new()?)?,
+            _registration: Registration::new(module, shared)?,
             _exclusion: exclusion,
         })
     }

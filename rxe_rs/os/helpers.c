@@ -23,6 +23,7 @@
 #include <linux/version.h>
 #include <linux/vmalloc.h>
 #include <net/addrconf.h>
+#include <net/gro.h>
 #include <net/gso.h>
 #include <net/ip6_checksum.h>
 #include <net/ip6_route.h>
@@ -41,7 +42,6 @@
 #include "helpers/backports.c"
 #include "helpers/counters.c"
 #include "helpers/frame.c"
-#include "helpers/input_route.c"
 #include "helpers/memory.c"
 #include "helpers/module.c"
 #include "helpers/netdev.c"
@@ -57,5 +57,6 @@
 
 /* Constants that bindgen does not evaluate. */
 const gfp_t RDMA_RS_GFP_ATOMIC = GFP_ATOMIC | __GFP_NOWARN;
+const gfp_t RDMA_RS_GFP_KERNEL = GFP_KERNEL;
 const u32 RDMA_RS_CORE_PORT_ROCE_UDP_ENCAP = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
 const u32 RDMA_RS_MAX_SKB_FRAGS = MAX_SKB_FRAGS;

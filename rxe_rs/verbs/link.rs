@@ -16,7 +16,7 @@ use crate::datapath::Namespace;
 use crate::os::c;
 use crate::os::ib::{Driver, GidEntry, PortCounters, Tracer, Udata};
 use crate::os::loan::Loan;
-use crate::os::net::{Membership, NetDevice, Tunnels};
+use crate::os::net::{Membership, MulticastGroups, NetDevice, Tunnels};
 use crate::os::refusal::ensure;
 use crate::roce::counter::Counter;
 use crate::roce::header::DEFAULT_PKEY;
@@ -77,6 +77,7 @@ pub(crate) struct Link {
     pub(super) device_memory: Quota,
     pub(super) tables: Quota,
     pub(super) flows: Arc<flow::Flows>,
+    pub(super) ip_groups: Arc<MulticastGroups>,
     guid: u64,
     active: Atomic<bool>,
     _membership: Membership<Namespace>,
@@ -91,7 +92,7 @@ impl Driver for Link {
     const PKEY: u16 = DEFAULT_PKEY;
     const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
 
-    type Shared = Tunnels<Namespace>;
+    type Shared = (Tunnels<Namespace>, Arc<MulticastGroups>);
     type Pd = domain::Pd;
     type Xrcd = domain::Xrcd;
     type Ah = ah::Ah;
@@ -106,7 +107,11 @@ impl Driver for Link {
     type Flow = flow::Flow;
     type CounterSet = counters::CounterSet;
 
-    fn new(tunnels: &Self::Shared, netdev: &NetDevice, tracer: Loan<Tracer>) -> Result<Self> {
+    fn new(
+        (tunnels, groups): &Self::Shared,
+        netdev: &NetDevice,
+        tracer: Loan<Tracer>,
+    ) -> Result<Self> {
         if netdev.is_vlan() {
             pr_err!("add the link on the device below the VLAN, which serves its VLANs too\n");
             return Err(EPERM);
@@ -122,6 +127,7 @@ impl Driver for Link {
             cqs: Quota::new(MAX_OBJECTS)?,
             prefetches: Quota::new(limits::MAX_PREFETCHES)?,
             device_memory: Quota::new(limits::MAX_DEVICE_MEMORY)?,
+            ip_groups: groups.clone(),
             guid: netdev.eui64(),
             active: Atomic::new(false),
             _membership: membership,
@@ -222,9 +228,9 @@ impl Driver for Link {
     }
 
     fn add_gid(&self, entry: &GidEntry<'_>) -> Result {
-        // The tunnel sockets hear nothing of a device in another namespace.
+        // The tunnel sockets hear nothing of another namespace. Refusing keeps the GID unlisted.
         if !entry.netdev.shares_namespace_with(&self.netdev) {
-            return Ok(());
+            return Err(EOPNOTSUPP);
         }
         self.device.namespace.bind(&self.device, entry)
     }

@@ -53,7 +53,7 @@ impl Attachment {
     /// The queue pair must not be attached to the group already.
     pub(super) fn new(link: &Link, group: Gid, qp: Qpn) -> Result<Self> {
         let node = RBTreeNode::new((group, qp.get()), (), GFP_KERNEL_ACCOUNT)?;
-        let membership = GroupMembership::join(&link.netdev, group.octets())?;
+        let membership = link.ip_groups.join(&link.netdev, group.octets())?;
         let mut groups = link.device.groups.lock();
         if groups.count >= MAX_GROUP_ATTACHMENTS
             || groups.members(group).count() >= MAX_QPS_PER_GROUP as usize

@@ -1,39 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Network devices */
+/* Reads and holds network devices and their IP state, and registers netfilter hooks. */
 
 struct rdma_rs_netdev_info {
 	struct net *net;
+	/* NULL if the protocol is off. They may be followed only under the RTNL lock. */
+	struct in_device *ipv4;
+	struct inet6_dev *ipv6;
+	/* The head of the list of upper devices. */
+	struct list_head *uppers;
+	u8 address[ETH_ALEN];
+	u8 address_len;
 	int ifindex;
-	unsigned int mtu;
-	bool registered, up, has_carrier, vlan, ethernet;
+	unsigned int mtu, headroom, tailroom;
+	bool registered, up, has_carrier, ethernet, vlan, bridge, lag;
 };
 
 struct rdma_rs_netdev_info rdma_rs_netdev_info(struct net_device *dev)
 {
-	return (struct rdma_rs_netdev_info){
+	struct rdma_rs_netdev_info info = {
 		.net = dev_net(dev),
+		.ipv4 = rcu_access_pointer(dev->ip_ptr),
+		.ipv6 = rcu_access_pointer(dev->ip6_ptr),
+		.uppers = &dev->adj_list.upper,
+		.address_len = dev->addr_len,
 		.ifindex = dev->ifindex,
 		.mtu = READ_ONCE(dev->mtu),
+		.headroom = LL_RESERVED_SPACE(dev),
+		.tailroom = READ_ONCE(dev->needed_tailroom),
 		.registered = READ_ONCE(dev->reg_state) == NETREG_REGISTERED,
 		.up = netif_running(dev),
 		.has_carrier = netif_carrier_ok(dev),
-		.vlan = is_vlan_dev(dev),
 		.ethernet = dev->type == ARPHRD_ETHER,
+		.vlan = is_vlan_dev(dev),
+		.bridge = netif_is_any_bridge_master(dev),
+		.lag = netif_is_lag_master(dev),
 	};
+
+	memcpy(info.address, dev->dev_addr, ETH_ALEN);
+	return info;
 }
 
-/* An EUI-64 from the hardware address, or a random one for a device that has none. */
-__be64 rdma_rs_netdev_eui64(struct net_device *dev)
+void rdma_rs_eth_random_addr(u8 *address)
 {
-	u8 address[ETH_ALEN];
-	__be64 eui;
-
-	if (dev->addr_len == ETH_ALEN)
-		ether_addr_copy(address, dev->dev_addr);
-	else
-		eth_random_addr(address);
-	addrconf_addr_eui48((u8 *)&eui, address);
-	return eui;
+	eth_random_addr(address);
 }
 
 struct net *rdma_rs_init_net(void)
@@ -51,63 +60,47 @@ void rdma_rs_dev_put(struct net_device *dev)
 	dev_put(dev);
 }
 
-static void *join_ipv4_group(struct net_device *dev, __be32 group)
+struct in_device *rdma_rs_in_dev_get(struct net_device *dev)
 {
-	struct in_device *state = in_dev_get(dev);
-	struct ip_mc_list *member;
+	return in_dev_get(dev);
+}
 
-	if (!state)
-		return ERR_PTR(-ENODEV);
-	/* This is silent when it lacks memory. */
-	ip_mc_inc_group(state, group);
-	for (member = rtnl_dereference(state->mc_list); member;
-	     member = rtnl_dereference(member->next_rcu))
-		if (member->multiaddr == group)
-			return state;
+void rdma_rs_in_dev_put(struct in_device *state)
+{
 	in_dev_put(state);
-	return ERR_PTR(-ENOMEM);
 }
 
-/*
- * Joins a multicast group, under the RTNL lock. Returns a reference to the device's IP state, which
- * has the membership: a device gets a new one when it moves, or after a spell with a tiny MTU.
- */
-void *rdma_rs_join_group(struct net_device *dev, const u8 *address)
+struct inet6_dev *rdma_rs_in6_dev_get(struct net_device *dev)
 {
-	struct in6_addr group;
-
-	memcpy(&group, address, sizeof(group));
-	if (ipv6_addr_v4mapped(&group))
-		return join_ipv4_group(dev, group.s6_addr32[3]);
-#if IS_ENABLED(CONFIG_IPV6)
-	int error = ipv6_dev_mc_inc(dev, &group);
-
-	return error ? ERR_PTR(error) : in6_dev_get(dev);
-#else
-	return ERR_PTR(-EAFNOSUPPORT);
-#endif
+	return in6_dev_get(dev);
 }
 
-/* Undoes rdma_rs_join_group(), under the RTNL lock. */
-void rdma_rs_leave_group(struct net_device *dev, const u8 *address, void *state)
+void rdma_rs_in6_dev_put(struct inet6_dev *state)
 {
-	struct in6_addr group;
-
-	memcpy(&group, address, sizeof(group));
-	if (ipv6_addr_v4mapped(&group)) {
-		if (state == __in_dev_get_rtnl(dev))
-			ip_mc_dec_group(state, group.s6_addr32[3]);
-		in_dev_put(state);
-		return;
-	}
-#if IS_ENABLED(CONFIG_IPV6)
-	if (state == __in6_dev_get(dev))
-		ipv6_dev_mc_dec(dev, &group);
 	in6_dev_put(state);
-#endif
+}
+
+struct ip_mc_list *rdma_rs_ip_mc_next(struct ip_mc_list *member)
+{
+	return rtnl_dereference(member->next_rcu);
 }
 
 struct net_device *rdma_rs_netdev_notifier_info_to_dev(void *info)
 {
 	return netdev_notifier_info_to_dev(info);
+}
+
+#ifndef CONFIG_NETFILTER
+#define nf_register_net_hook(net, ops) (-EOPNOTSUPP)
+#define nf_unregister_net_hook(net, ops) ((void)0)
+#endif
+
+int rdma_rs_nf_register_net_hook(struct net *net, const struct nf_hook_ops *ops)
+{
+	return nf_register_net_hook(net, ops);
+}
+
+void rdma_rs_nf_unregister_net_hook(struct net *net, const struct nf_hook_ops *ops)
+{
+	nf_unregister_net_hook(net, ops);
 }

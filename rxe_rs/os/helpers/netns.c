@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Network namespaces: a count in each, whose end waits for it to be zero */
+/* Keeps a count of leases in each network namespace, whose exit waits until it is zero. */
 
 static unsigned int lease_id;
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Socket buffers */
+/* Allocates, fills, sends, inspects and frees socket buffers. */
 
 void rdma_rs_skb_queue_head_init(struct sk_buff_head *queue)
 {
@@ -121,37 +121,47 @@ bool rdma_rs_udp_tunnel_send(struct sock *sk, struct dst_entry *dst, struct sk_b
 	return !net_xmit_eval(result);
 }
 
-struct rdma_rs_datagram_info {
-	/* The start of the payload, as far as it is contiguous. */
-	const u8 *block;
-	u32 block_len;
-	/* An offset from skb->head. */
-	u16 network_header;
-	u16 segment_len;
-	/* 0 for the loopback device, and for an skb that never was on a device. */
+/* What an skb keeps in bit fields and unions. Offsets count from skb->data. */
+struct rdma_rs_skb_info {
+	struct skb_shared_info *shared;
+	int mac_offset, network_offset, transport_offset;
 	int ifindex;
+	/* A VLAN tag that the stack has taken out of the frame. */
+	__be16 tag[2];
+	bool has_tag, checksum_partial, frags_readable;
 };
 
-/* Pulls a datagram's headers, and parts it from its device and route so that it can be queued. */
-struct rdma_rs_datagram_info rdma_rs_skb_detach_udp(struct sk_buff *skb)
+struct rdma_rs_skb_info rdma_rs_skb_info(const struct sk_buff *skb)
 {
-	struct rdma_rs_datagram_info info = {
-		.network_header = skb->network_header,
-		.segment_len = skb_shinfo(skb)->gso_size,
+	return (struct rdma_rs_skb_info){
+		.shared = skb_shinfo(skb),
+		/* The accessors warn of a header that is not set. The caller knows which are. */
+		.mac_offset = skb->mac_header - skb_headroom(skb),
+		.network_offset = skb->network_header - skb_headroom(skb),
+		.transport_offset = skb->transport_header - skb_headroom(skb),
+		.ifindex = skb->skb_iif,
+		.tag = { skb->vlan_proto, htons(skb_vlan_tag_get(skb)) },
+		.has_tag = skb_vlan_tag_present(skb),
+		.checksum_partial = skb->ip_summed == CHECKSUM_PARTIAL,
+		.frags_readable = skb_frags_readable(skb),
 	};
+}
 
-	if (skb->dev && !(skb->dev->flags & IFF_LOOPBACK))
-		info.ifindex = skb->dev->ifindex;
-	/* When UDP has split a batch, each datagram still points to the next. */
+int rdma_rs_skb_unclone(struct sk_buff *skb, gfp_t flags)
+{
+	return skb_unclone(skb, flags);
+}
+
+void *rdma_rs_skb_frag_address(const skb_frag_t *frag)
+{
+	return skb_frag_address(frag);
+}
+
+/* Pulls @len bytes, and parts @skb from its list, device and route so that it can be queued. */
+void rdma_rs_skb_detach(struct sk_buff *skb, unsigned int len)
+{
 	skb_mark_not_on_list(skb);
 	skb->dev = NULL;
 	skb_dst_drop(skb);
-	__skb_pull(skb, skb_transport_offset(skb) + sizeof(struct udphdr));
-	info.block = skb->data;
-	info.block_len = skb_headlen(skb);
-	if (!info.block_len && skb_shinfo(skb)->nr_frags && skb_frags_readable(skb)) {
-		info.block = skb_frag_address(&skb_shinfo(skb)->frags[0]);
-		info.block_len = skb_frag_size(&skb_shinfo(skb)->frags[0]);
-	}
-	return info;
+	__skb_pull(skb, len);
 }

@@ -1,65 +1,49 @@
 // SPDX-License-Identifier: GPL-2.0
-/* UDP tunnel sockets */
+/* Creates and sets up the UDP tunnel sockets that receive for a namespace. */
 
-struct sock *rdma_rs_udp_tunnel_open(struct net *net, bool ipv4, u16 port, void *user_data,
-				     udp_tunnel_encap_rcv_t receive)
+int rdma_rs_udp_sock_create(struct net *net, u8 family, u16 port, struct socket **socket)
 {
-	struct udp_port_cfg port_config = {
-		.family = ipv4 ? AF_INET : AF_INET6,
+	struct udp_port_cfg config = {
+		.family = family,
 		.local_udp_port = htons(port),
 		.ipv6_v6only = true,
 	};
-	struct udp_tunnel_sock_cfg tunnel_config = {
-		.sk_user_data = user_data,
-		.encap_type = 1,
-		.encap_rcv = receive,
-	};
-	struct socket *socket;
-	int error;
 
-	if (!ipv4 && !IS_ENABLED(CONFIG_IPV6))
-		return ERR_PTR(-EAFNOSUPPORT);
-	error = udp_sock_create(net, &port_config, &socket);
-	if (error)
-		return ERR_PTR(error);
-	setup_udp_tunnel_sock(net, socket->sk, &tunnel_config);
-	/* Members of a group on this host get what it sends there. */
-	inet_set_bit(MC_LOOP, socket->sk);
-	/* Nothing here wants CHECKSUM_COMPLETE, and it would checksum every segment of a batch. */
-	inet_dec_convert_csum(socket->sk);
-	/* Nobody waits for room to write, so freeing an skb need not look for sleepers. */
-	sock_set_flag(socket->sk, SOCK_USE_WRITE_QUEUE);
-	if (IS_ENABLED(CONFIG_NETFILTER)) {
-		udp_set_bit(GRO_ENABLED, socket->sk);
-		udp_set_bit(ACCEPT_L4, socket->sk);
-	}
-	return socket->sk;
+	return udp_sock_create(net, &config, socket);
 }
 
 /*
- * udp_unexpected_gso() has a batch split before a tunnel socket sees it, unless the batch is marked
- * as meant for a tunnel. Tunnels with their own GRO set that mark in udp_gro_complete(); this sets
- * it for a batch to the port in @priv. It is a netfilter hook for local input.
+ * Keeps GRO from holding or merging packets to the port, even with rx-gro-list on. UDP passes a
+ * padded packet up before it asks the socket, so that packet would overtake held ones. GRO also
+ * runs before routing, and a merged packet that is forwarded gets new IPv4 IDs and so a bad ICRC.
  */
-unsigned int rdma_rs_udp_tunnel_expect_batch(void *priv, struct sk_buff *skb,
-					     const struct nf_hook_state *state)
+static struct sk_buff *refuse_gro(struct sock *sk, struct list_head *held, struct sk_buff *skb)
 {
-	u16 port = (uintptr_t)priv;
-	const struct udphdr *udp;
-	struct udphdr copy;
-	u8 protocol;
+	NAPI_GRO_CB(skb)->flush = 1;
+	return NULL;
+}
 
-	/* Our own IPv4 batches carry the FIXEDID flags, and over veth they arrive whole. */
-	if (!skb_is_gso(skb) ||
-	    (skb_shinfo(skb)->gso_type & ~(SKB_GSO_DODGY | SKB_GSO_TCP_FIXEDID |
-					   SKB_GSO_TCP_FIXEDID_INNER)) != SKB_GSO_UDP_L4)
-		return NF_ACCEPT;
-	protocol = ip_hdr(skb)->version == 4 ? ip_hdr(skb)->protocol : ipv6_hdr(skb)->nexthdr;
-	udp = skb_header_pointer(skb, skb_transport_offset(skb), sizeof(copy), &copy);
-	if (protocol == IPPROTO_UDP && udp && udp->dest == htons(port) &&
-	    !skb_unclone(skb, GFP_ATOMIC))
-		skb_shinfo(skb)->gso_type |= SKB_GSO_UDP_TUNNEL;
-	return NF_ACCEPT;
+struct sock *rdma_rs_setup_udp_tunnel_sock(struct socket *socket, void *user_data,
+					   udp_tunnel_encap_rcv_t receive)
+{
+	struct udp_tunnel_sock_cfg config = {
+		.sk_user_data = user_data,
+		.encap_type = 1,
+		.encap_rcv = receive,
+		.gro_receive = refuse_gro,
+	};
+	struct sock *sk = socket->sk;
+
+	setup_udp_tunnel_sock(sock_net(sk), sk, &config);
+	/* Members of a group on this host get what it sends there. */
+	inet_set_bit(MC_LOOP, sk);
+	/* Nobody waits for room to write, so freeing an skb need not look for sleepers. */
+	sock_set_flag(sk, SOCK_USE_WRITE_QUEUE);
+	/* Converting to CHECKSUM_COMPLETE helps only tunnels that have an inner checksum. */
+	inet_dec_convert_csum(sk);
+	/* A GSO batch from a sender on this host may arrive whole. */
+	udp_set_bit(ACCEPT_L4, sk);
+	return sk;
 }
 
 void *rdma_rs_sk_user_data(struct sock *sk)

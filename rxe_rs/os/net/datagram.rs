@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Received UDP payloads, one or a batch to an skb.
+//! Reads and queues received UDP payloads. An skb holds one payload, or a GSO batch of them.
 
 use core::marker::PhantomData;
 use core::mem::{size_of, ManuallyDrop, MaybeUninit};
@@ -33,6 +33,16 @@ impl Skb {
         self.0.as_ptr()
     }
 
+    /// Another skb with the same data and a copy of the control buffer, unless memory is short.
+    ///
+    /// # Safety
+    ///
+    /// `skb` must be alive, and nobody else may be changing it.
+    pub(super) unsafe fn clone_of(skb: *mut bindings::sk_buff) -> Option<Self> {
+        // SAFETY: By the requirement above.
+        NonNull::new(unsafe { bindings::skb_clone(skb, bindings::RDMA_RS_GFP_ATOMIC) }).map(Self)
+    }
+
     pub(super) fn into_raw(self) -> *mut bindings::sk_buff {
         ManuallyDrop::new(self).as_ptr()
     }
@@ -57,8 +67,10 @@ struct Control {
     end: u32,
     segment_len: u32,
     mark: u32,
-    network_header: u16,
+    headers_len: u16,
 }
+
+const UDP_HEADER_LEN: i32 = 8;
 
 static_assert!(size_of::<Control>() <= 48);
 
@@ -67,43 +79,50 @@ static_assert!(size_of::<Control>() <= 48);
 /// # Invariants
 ///
 /// The skb is on no list, its data is the UDP payload, and its control buffer is ours and holds a
-/// [`Control`]. The bytes from `network_header` up to the data are in its head, and `block` is in
+/// [`Control`]. The `headers_len` bytes before the data are in its head, and `block` is in
 /// its head or its first fragment. No fragment is a zero-copy one, which cloning would replace.
 pub(crate) struct Datagrams(Skb);
 
 impl Datagrams {
-    /// Also returns the index of the device that the skb came in on, or 0.
+    /// Also returns the index of the device that the skb came in on. That is 0 for the loopback
+    /// device, and for an skb that never was on a device.
     ///
     /// # Safety
     ///
-    /// The caller must give up `skb`, which must be unshared and on no list, and have its network
+    /// The caller must give up `skb`, which must be unshared and in no queue, and have its network
     /// and UDP headers set and in its head. It must have no zero-copy fragments.
     pub(super) unsafe fn from_udp(skb: *mut bindings::sk_buff) -> (Self, i32) {
         // SAFETY: By the requirements above.
-        let (mut this, info, len) = unsafe {
-            let info = bindings::rdma_rs_skb_detach_udp(skb);
-            (
-                Self(Skb::from_raw(NonNull::new_unchecked(skb))),
-                info,
-                (*skb).len,
-            )
-        };
-        let segment_len = if info.segment_len == 0 {
-            len
-        } else {
-            info.segment_len.into()
-        };
-        // INVARIANT: The control buffer is set here.
-        this.set_control(Control {
-            block: info.block,
-            block_len: info.block_len,
-            start: 0,
-            end: len,
-            segment_len,
-            mark: 0,
-            network_header: info.network_header,
-        });
-        (this, info.ifindex)
+        unsafe {
+            let info = bindings::rdma_rs_skb_info(skb);
+            let payload_offset = info.transport_offset.wrapping_add(UDP_HEADER_LEN);
+            bindings::rdma_rs_skb_detach(skb, payload_offset as u32);
+            let (len, shared) = ((*skb).len, info.shared);
+            let mut block = ((*skb).data, len.wrapping_sub((*skb).data_len));
+            if block.1 == 0 && (*shared).nr_frags > 0 && info.frags_readable {
+                let first = &raw const (*shared).frags[0];
+                block = (
+                    bindings::rdma_rs_skb_frag_address(first).cast(),
+                    (*first).len,
+                );
+            }
+            // INVARIANT: The control buffer is set here.
+            let mut this = Self(Skb::from_raw(NonNull::new_unchecked(skb)));
+            this.set_control(Control {
+                block: block.0,
+                block_len: block.1,
+                start: 0,
+                end: len,
+                segment_len: match (*shared).gso_size {
+                    0 => len,
+                    size => size.into(),
+                },
+                mark: 0,
+                headers_len: payload_offset.wrapping_sub(info.network_offset) as u16,
+            });
+            let on_loopback = info.ifindex == bindings::LOOPBACK_IFINDEX as i32;
+            (this, if on_loopback { 0 } else { info.ifindex })
+        }
     }
 
     fn control(&self) -> Control {
@@ -122,12 +141,9 @@ impl Datagrams {
 
     /// The IP and UDP headers, as they were for the batch's first payload but for their lengths.
     pub(crate) fn headers(&self) -> &[u8] {
-        let skb = self.0.as_ptr();
+        let len = self.control().headers_len.into();
         // SAFETY: By the invariant. A head that is shared with a clone is not written.
-        unsafe {
-            let start = (*skb).head.add(self.control().network_header.into());
-            core::slice::from_raw_parts(start, (*skb).data.offset_from(start) as usize)
-        }
+        unsafe { core::slice::from_raw_parts((*self.0.as_ptr()).data.sub(len), len) }
     }
 
     /// Where these payloads lie in the batch, as offsets for a [`Reader`].
@@ -155,10 +171,8 @@ impl Datagrams {
     /// The same payloads again, without a copy, unless memory is short.
     pub(crate) fn try_clone(&self) -> Option<Self> {
         // SAFETY: We own the skb.
-        let clone = unsafe { bindings::skb_clone(self.0.as_ptr(), bindings::RDMA_RS_GFP_ATOMIC) };
-        // SAFETY: The clone is a new reference.
-        // INVARIANT: It shares the head and the data, and has a copy of the control buffer.
-        Some(Self(unsafe { Skb::from_raw(NonNull::new(clone)?) }))
+        // INVARIANT: The clone shares the head and the data, and has a copy of the control buffer.
+        unsafe { Skb::clone_of(self.0.as_ptr()) }.map(Self)
     }
 
     /// Removes the payloads before `offset`.

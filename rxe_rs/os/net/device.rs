@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Network devices and their events.
+//! Wraps network devices, the RTNL lock, and the notifier that reports changes to devices.
 
 use core::ptr::NonNull;
 
@@ -30,6 +30,12 @@ unsafe impl AlwaysRefCounted for NetDevice {
     unsafe fn dec_ref(this: NonNull<Self>) {
         // SAFETY: The caller owns a count.
         unsafe { bindings::rdma_rs_dev_put(this.as_ptr().cast()) };
+    }
+}
+
+impl PartialEq for NetDevice {
+    fn eq(&self, other: &Self) -> bool {
+        core::ptr::eq(self, other)
     }
 }
 
@@ -63,6 +69,12 @@ impl NetDevice {
         self.info().vlan
     }
 
+    /// Whether frames that arrive on this device do not also arrive on the one below it.
+    pub(crate) fn is_vlan_or_master(&self) -> bool {
+        let info = self.info();
+        info.vlan || info.bridge || info.lag
+    }
+
     pub(crate) fn is_ethernet(&self) -> bool {
         self.info().ethernet
     }
@@ -84,8 +96,13 @@ impl NetDevice {
 
     /// An EUI-64 in network byte order; a random one if the device has no Ethernet address.
     pub(crate) fn eui64(&self) -> u64 {
-        // SAFETY: The device is alive.
-        unsafe { bindings::rdma_rs_netdev_eui64(self.as_ptr()) }
+        let mut info = self.info();
+        if usize::from(info.address_len) != info.address.len() {
+            // SAFETY: The array has room for an Ethernet address.
+            unsafe { bindings::rdma_rs_eth_random_addr(info.address.as_mut_ptr()) };
+        }
+        let [a, b, c, d, e, f] = info.address;
+        u64::from_ne_bytes([a ^ 2, b, c, 0xff, 0xfe, d, e, f])
     }
 }
 

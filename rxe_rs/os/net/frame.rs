@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whole Ethernet frames, without their FCS.
+//! Reads, builds and sends the Ethernet frames of raw packet QPs. A frame has no FCS.
 
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 
-use kernel::error::from_err_ptr;
+use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
+use kernel::sync::rcu;
 
 use super::super::bindings;
 use super::super::span::{Span, SpanMut};
@@ -15,6 +16,9 @@ use super::{NetDevice, Sockets};
 
 /// Where a VLAN tag stands: after the two addresses.
 const TAG_OFFSET: usize = 12;
+const TAG_LEN: usize = 4;
+/// The stack looks through no more tags than this.
+const MAX_TAGS: usize = 8;
 
 /// A frame as it is on the wire, with any VLAN tag that the stack has taken out.
 ///
@@ -23,7 +27,7 @@ const TAG_OFFSET: usize = 12;
 /// During `'a` the skb is alive and nobody else changes it. `info` describes it.
 pub(crate) struct Frame<'a> {
     skb: *mut bindings::sk_buff,
-    info: bindings::rdma_rs_frame_info,
+    info: bindings::rdma_rs_skb_info,
     borrow: PhantomData<&'a Skb>,
 }
 
@@ -35,7 +39,7 @@ impl Frame<'_> {
         Self {
             skb,
             // SAFETY: By the requirements above.
-            info: unsafe { bindings::rdma_rs_frame_info(skb) },
+            info: unsafe { bindings::rdma_rs_skb_info(skb) },
             borrow: PhantomData,
         }
     }
@@ -49,7 +53,9 @@ impl Frame<'_> {
     }
 
     pub(crate) fn len(&self) -> usize {
-        (self.info.len as usize).saturating_add(self.tag().len())
+        // SAFETY: By the invariant.
+        let stored = unsafe { (*self.skb).len }.saturating_add(self.info.mac_offset.unsigned_abs());
+        (stored as usize).saturating_add(self.tag().len())
     }
 
     /// Fills `to` with the bytes from `offset` on.
@@ -70,7 +76,7 @@ impl Frame<'_> {
         if to.len() == 0 {
             return Some(());
         }
-        let start = self.info.start.checked_add(offset.try_into().ok()?)?;
+        let start = self.info.mac_offset.checked_add(offset.try_into().ok()?)?;
         let len = to.len().try_into().ok()?;
         // SAFETY: By the invariants of both. The start is not before the MAC header, which is in
         // the skb's head, and the function checks the end.
@@ -80,27 +86,54 @@ impl Frame<'_> {
 
     /// Undoes offloads: calls `take` for each frame that a wire would carry, with its checksum.
     ///
-    /// Returns false if any was lost: for lack of memory, or because LRO has merged it.
+    /// Returns false if any was lost: for lack of memory, or because LRO has been turned on again.
     pub(crate) fn for_each_segment(&self, mut take: impl FnMut(&Frame<'_>)) -> bool {
-        if !self.info.offloaded {
+        if !self.is_gso() && !self.info.checksum_partial {
             take(self);
             return true;
         }
-        // SAFETY: By the invariant.
-        let mut rest = unsafe { bindings::rdma_rs_frame_segment(self.skb) };
+        let mut rest = self.segments().unwrap_or(core::ptr::null_mut());
         let mut complete = !rest.is_null();
         while let Some(first) = NonNull::new(rest) {
             // SAFETY: The list is ours, and each skb on it starts with its MAC header.
             unsafe {
                 rest = bindings::rdma_rs_skb_list_next(first.as_ptr());
                 let segment = Skb::from_raw(first);
-                match bindings::rdma_rs_frame_finish_checksum(segment.as_ptr()) {
-                    0 => take(&Frame::from_raw(segment.as_ptr())),
-                    _ => complete = false,
+                let skb = segment.as_ptr();
+                if bindings::rdma_rs_skb_info(skb).checksum_partial
+                    && bindings::skb_csum_hwoffload_help(skb, 0) != 0
+                {
+                    complete = false;
+                } else {
+                    take(&Frame::from_raw(skb));
                 }
             }
         }
         complete
+    }
+
+    fn is_gso(&self) -> bool {
+        // SAFETY: By the invariant. Cloning may have copied the head, so `info.shared` is not used.
+        unsafe { (*bindings::rdma_rs_skb_info(self.skb).shared).gso_size != 0 }
+    }
+
+    /// A new list of skbs, one for each frame that this one stands for.
+    fn segments(&self) -> Option<*mut bindings::sk_buff> {
+        // SAFETY: By the invariant. The clone is ours, and its MAC header is in its head.
+        unsafe {
+            let clone = Skb::clone_of(self.skb)?;
+            bindings::skb_push(clone.as_ptr(), self.info.mac_offset.unsigned_abs());
+            if !self.is_gso() {
+                return Some(clone.into_raw());
+            }
+            // Segmentation may write to the headers, and the stack may still get the original.
+            to_result(bindings::rdma_rs_skb_unclone(
+                clone.as_ptr(),
+                bindings::RDMA_RS_GFP_ATOMIC,
+            ))
+            .ok()?;
+            from_err_ptr(bindings::rdma_rs_skb_gso_segment(clone.as_ptr())).ok()
+        }
     }
 }
 
@@ -117,13 +150,18 @@ unsafe impl Send for SendAccount {}
 impl SendAccount {
     /// This and the drop sleep.
     pub(crate) fn new() -> Result<Self> {
-        // SAFETY: It may be called wherever sleeping is allowed.
-        from_err_ptr(unsafe { bindings::rdma_rs_account_open() }).map(Self)
+        let (family, kind) = (bindings::AF_INET as c_int, bindings::SOCK_DGRAM as c_int);
+        let mut socket = core::ptr::null_mut();
+        // SAFETY: It may be called wherever sleeping is allowed, and `init_net` always exists.
+        to_result(unsafe {
+            bindings::sock_create_kern(bindings::rdma_rs_init_net(), family, kind, 0, &mut socket)
+        })?;
+        Ok(Self(socket))
     }
 
     pub(crate) fn bytes_in_flight(&self) -> usize {
         // SAFETY: By the invariant.
-        unsafe { bindings::rdma_rs_account_balance(self.0) as usize }
+        unsafe { bindings::rdma_rs_socket_wmem_alloc(self.0) as usize }
     }
 }
 
@@ -151,12 +189,21 @@ impl<'a> OutgoingFrame<'a> {
 
     /// An empty frame with room for `len` bytes, unless memory is short.
     pub(crate) fn new(device: &'a NetDevice, len: u32) -> Option<Self> {
-        // SAFETY: The device is alive.
-        let skb = unsafe { bindings::rdma_rs_alloc_frame(device.as_ptr(), len) };
-        // INVARIANT: The helper has made it so.
+        let info = device.info();
+        let size = len.checked_add(info.headroom)?.checked_add(info.tailroom)?;
+        let size = i32::try_from(size).ok()?.unsigned_abs();
+        // SAFETY: The skb is new, and has room for the reserve.
+        let skb = unsafe {
+            let skb = NonNull::new(bindings::rdma_rs_alloc_skb(
+                size,
+                bindings::RDMA_RS_GFP_ATOMIC,
+            ))?;
+            bindings::rdma_rs_skb_reserve_to_mac_header(skb.as_ptr(), info.headroom as c_int);
+            Skb::from_raw(skb)
+        };
+        // INVARIANT: Established above.
         Some(Self {
-            // SAFETY: The skb was just allocated.
-            skb: unsafe { Skb::from_raw(NonNull::new(skb)?) },
+            skb,
             room: len as usize,
             device,
         })
@@ -174,30 +221,57 @@ impl<'a> OutgoingFrame<'a> {
         Some(())
     }
 
-    fn has_header(&self) -> bool {
-        // SAFETY: We own the skb.
-        unsafe { (*self.skb.as_ptr()).len >= Self::MIN_LEN }
+    fn bytes(&self) -> &[u8] {
+        let skb = self.skb.as_ptr();
+        // SAFETY: By the invariant, and `append` has written all of them.
+        unsafe { core::slice::from_raw_parts((*skb).data, (*skb).len as usize) }
     }
 
     /// The frame, if it is for a group or for its own device.
     pub(crate) fn echo(&self) -> Option<Frame<'_>> {
-        let skb = self.skb.as_ptr();
+        let header = self.bytes().get(..Self::MIN_LEN as usize)?;
+        let comes_back =
+            header.first()? & 1 != 0 || header.starts_with(&self.device.info().address);
         // SAFETY: By the invariant. The result borrows `self`, which keeps the skb as it is.
-        unsafe {
-            (self.has_header() && bindings::rdma_rs_frame_comes_back(skb, self.device.as_ptr()))
-                .then(|| Frame::from_raw(skb))
-        }
+        comes_back.then(|| unsafe { Frame::from_raw(self.skb.as_ptr()) })
+    }
+
+    /// The skb's protocol, and the length of the Ethernet header with its VLAN tags.
+    fn parse_header(&self) -> Option<(u16, usize)> {
+        let (_, rest) = self.bytes().split_at_checked(TAG_OFFSET)?;
+        let protocol = match u16::from_be_bytes(*rest.first_chunk()?) {
+            length if u32::from(length) < bindings::ETH_P_802_3_MIN => bindings::ETH_P_802_2 as u16,
+            ether_type => ether_type,
+        };
+        // A tag counts only if a type follows it.
+        let tags = rest.windows(TAG_LEN + 2).step_by(TAG_LEN).take(MAX_TAGS);
+        let tags = tags.take_while(|tag| matches!(tag, [0x81, 0x00, ..] | [0x88, 0xa8, ..]));
+        Some((
+            protocol,
+            tags.fold(Self::MIN_LEN as usize, |len, _| len.saturating_add(TAG_LEN)),
+        ))
     }
 
     /// Queues the frame on its device, with interrupts on, and charges it to `account`.
     ///
     /// Returns false if it was dropped, as it is once the device has left the namespace of `sockets`.
     pub(crate) fn send(self, sockets: &Sockets, account: &SendAccount) -> bool {
-        let (device, socket) = (self.device.as_ptr(), sockets.ipv4.as_ptr());
-        if !self.has_header() {
+        let Some((protocol, header_len)) = self.parse_header() else {
+            return false;
+        };
+        let _rcu = rcu::read_lock();
+        let up = self.device.info().up;
+        // A device is down for a grace period before it moves, so this order cannot miss a move.
+        // SAFETY: A barrier has no requirements.
+        unsafe { bindings::rdma_rs_smp_rmb() };
+        if !up || !sockets.is_beside(self.device) {
             return false;
         }
-        // SAFETY: The device and both sockets are alive. The skb has a header, and is given away.
-        unsafe { bindings::rdma_rs_frame_send(self.skb.into_raw(), device, socket, account.0) }
+        let (skb, device) = (self.skb.into_raw(), self.device.as_ptr());
+        // SAFETY: The device and the socket are alive. The skb has that header, and is given away.
+        unsafe {
+            bindings::rdma_rs_dev_queue_xmit(skb, device, account.0, protocol, header_len as c_int)
+                == 0
+        }
     }
 }

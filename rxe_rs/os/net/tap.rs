@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A look at each frame that an Ethernet device receives, before the stack has it.
+//! Shows raw packet QPs each frame that an Ethernet device receives, through a netfilter hook.
 
 use core::ptr::NonNull;
 
@@ -35,20 +35,38 @@ pub(crate) struct Tap<T> {
 unsafe impl<T: Tapper> Send for Tap<T> {}
 
 impl<T: Tapper> Tap<T> {
+    /// Also turns LRO off for good, as a bridge does: the frames that it merges cannot be split again.
     pub(crate) fn open(device: &NetDevice, tapper: Arc<T>) -> Result<Self> {
         let hook = Opaque::new(bindings::nf_hook_ops {
             hook: Some(Self::on_frame),
             priv_: Arc::as_ptr(&tapper).cast_mut().cast(),
+            dev: device.as_ptr(),
+            pf: bindings::NFPROTO_NETDEV as u8,
+            hooknum: bindings::NF_NETDEV_INGRESS,
+            // Last, so that the rules of nftables apply.
+            priority: c_int::MAX,
             ..Default::default()
         });
         let hook = KBox::pin(hook, GFP_KERNEL)?;
         let _rtnl = rtnl_lock();
-        if !device.is_ethernet() {
+        let (netdev, info) = (device.as_ptr(), device.info());
+        if !info.ethernet || !cfg!(CONFIG_NETFILTER_INGRESS) {
             return Err(EOPNOTSUPP);
         }
-        // SAFETY: The RTNL lock is held. The hook is pinned, and it and the tapper are kept until
-        // no call can be running.
-        to_result(unsafe { bindings::rdma_rs_tap_open(device.as_ptr(), hook.get()) })?;
+        if !info.registered {
+            return Err(ENODEV);
+        }
+        // SAFETY: The RTNL lock keeps the device in its namespace. The hook is pinned, and it and
+        // the tapper are kept until no call can be running.
+        unsafe {
+            to_result(bindings::dev_set_promiscuity(netdev, 1))?;
+            to_result(bindings::rdma_rs_nf_register_net_hook(info.net, hook.get())).inspect_err(
+                |_| {
+                    bindings::dev_set_promiscuity(netdev, -1);
+                },
+            )?;
+            bindings::dev_disable_lro(netdev);
+        }
         // INVARIANT: Just registered.
         Ok(Self {
             hook,
@@ -80,8 +98,15 @@ impl<T: Tapper> Tap<T> {
 impl<T> Drop for Tap<T> {
     fn drop(&mut self) {
         let rtnl = rtnl_lock();
-        // SAFETY: By the invariant, and the RTNL lock is held.
-        unsafe { bindings::rdma_rs_tap_close(self.device.as_ptr(), self.hook.get()) };
+        let info = self.device.info();
+        // SAFETY: By the invariant, and the RTNL lock is held. An ingress hook belongs to its
+        // device, and moves with it to another namespace.
+        unsafe {
+            bindings::rdma_rs_nf_unregister_net_hook(info.net, self.hook.get());
+            if info.registered {
+                bindings::dev_set_promiscuity(self.device.as_ptr(), -1);
+            }
+        }
         drop(rtnl);
         // SAFETY: It may be called wherever sleeping is allowed. It ends all calls of the hook.
         unsafe { bindings::synchronize_net() };

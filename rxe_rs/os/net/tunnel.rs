@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One pair of UDP tunnel sockets for each network namespace that needs one.
+//! Receives on one UDP port, with an IPv4 and an IPv6 tunnel socket in each network namespace that
+//! has a device.
 
-use kernel::error::from_err_ptr;
+use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 use kernel::sync::{new_mutex, Arc, Mutex};
@@ -10,9 +11,8 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 use super::super::bindings;
 use super::super::notifier::Notifier;
 use super::super::rcu_list::Reading;
+use super::gso_hook::GsoHook;
 use super::lease::Leases;
-#[cfg(CONFIG_NETFILTER)]
-use super::shortcuts::Shortcuts;
 use super::socket::Socket;
 use super::{rtnl_lock, Datagrams, NetDevice, NetdevListener, Netdevs, Sockets};
 
@@ -35,9 +35,7 @@ pub(crate) trait Receiver: Sized + Send + Sync + 'static {
 struct Listening<R> {
     net: *mut bindings::net,
     socket: Socket,
-    /// Without these, batches arrive split.
-    #[cfg(CONFIG_NETFILTER)]
-    shortcuts: Option<Shortcuts>,
+    gso_hook: Option<GsoHook>,
     _receiver: Arc<R>,
 }
 
@@ -51,28 +49,36 @@ impl<R: Receiver> Listening<R> {
     ///
     /// `net` must stay alive until the result is dropped.
     unsafe fn open(net: *mut bindings::net, ipv4: bool, receiver: &Arc<R>) -> Result<Self> {
+        let family = match ipv4 {
+            true => bindings::AF_INET,
+            false if cfg!(CONFIG_IPV6) => bindings::AF_INET6,
+            false => return Err(EAFNOSUPPORT),
+        };
         let data = Arc::as_ptr(receiver).cast_mut().cast();
+        let mut socket = core::ptr::null_mut();
         // SAFETY: `net` is alive. The receiver is kept until no callback can be running.
         let socket = unsafe {
-            let sock =
-                bindings::rdma_rs_udp_tunnel_open(net, ipv4, R::PORT, data, Some(Self::on_receive));
-            Socket::hold(from_err_ptr(sock)?)
+            to_result(bindings::rdma_rs_udp_sock_create(
+                net,
+                family as u8,
+                R::PORT,
+                &mut socket,
+            ))?;
+            Socket::hold(bindings::rdma_rs_setup_udp_tunnel_sock(
+                socket,
+                data,
+                Some(Self::on_receive),
+            ))
         };
         // INVARIANT: By the above and the caller's promise.
-        let listening = Self {
+        let mut listening = Self {
             net,
             socket,
-            #[cfg(CONFIG_NETFILTER)]
-            shortcuts: None,
+            gso_hook: None,
             _receiver: receiver.clone(),
         };
-        #[cfg(CONFIG_NETFILTER)]
-        let listening = {
-            let mut listening = listening;
-            // SAFETY: By the caller's promise, since they are dropped with the result.
-            listening.shortcuts = Some(unsafe { Shortcuts::open(net, ipv4, R::PORT) }?);
-            listening
-        };
+        // SAFETY: By the caller's promise, since the hook is dropped with the result.
+        listening.gso_hook = unsafe { GsoHook::register(net, ipv4, R::PORT) }?;
         Ok(listening)
     }
 
@@ -103,8 +109,7 @@ impl<R: Receiver> Listening<R> {
 impl<R> Drop for Listening<R> {
     fn drop(&mut self) {
         // First, since the port may then go to a socket that wants no batches.
-        #[cfg(CONFIG_NETFILTER)]
-        drop(self.shortcuts.take());
+        drop(self.gso_hook.take());
         // SAFETY: By the invariant. Releasing the socket clears its user data, and the grace period
         // ends all callbacks and senders that saw it set.
         unsafe {

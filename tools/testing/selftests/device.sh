@@ -17,7 +17,7 @@ on_new_network() {
 	wait_until no_devices
 	rxe-pair up
 	use_path namespaces ipv4
-	"$1"
+	"$@"
 }
 
 port_shows() {
@@ -167,50 +167,78 @@ all_sent_was_received() {
 	[ "$(counter rxe0 sent_pkts)" = "$(counter rxe1 rcvd_pkts)" ]
 }
 
-ip_delivers() {
-	inside ns1 nstat --ignore --noupdate --zeros IpInDelivers | awk '/^Ip/ { print $2 }'
-}
-
-# delivered COUNT: of three datagrams to the RoCE port, which all arrive on one CPU.
-delivered() {
-	local before
-	before=$(ip_delivers)
-	inside ns0 taskset -c 0 bash -c 'for _ in 1 2 3; do echo >/dev/udp/10.0.0.2/4791; done'
-	equal $(($(ip_delivers) - before)) "$1"
-}
-
-# stops_delivery COMMAND UNDOING_COMMAND
-stops_delivery() {
-	delivered 3
-	inside ns1 sh -c "$1"
-	delivered 0
-	inside ns1 sh -c "$2"
-}
-
-remembered_input_routes_follow_changes() {
-	local rp_filter=net.ipv4.conf.veth1.rp_filter
-	ip -n ns0 neighbour change 10.0.0.2 dev veth0 nud permanent
-	ip -n ns1 link add other up type veth
-	ip -n ns1 route add 10.0.0.1 dev other
-	stops_delivery "sysctl -q $rp_filter=1" "sysctl -q $rp_filter=0"
-	stops_delivery 'ip address add 10.0.0.1 dev lo' 'ip address delete 10.0.0.1/32 dev lo'
-	stops_delivery 'ip address delete 10.0.0.2/24 dev veth1' 'ip address add 10.0.0.2/24 dev veth1'
-	ip -n ns1 -batch - <<-END
-	rule add priority 2 lookup local
-	rule delete priority 0
-	rule add priority 1 fwmark 7 blackhole
+# upper KIND SIDE: the netdev "upper" above that side's veth, with addresses in other subnets.
+upper() {
+	local ip=(ip -n "ns$2") host=$(($2 + 1))
+	case $1 in
+	bridge) "${ip[@]}" link add upper type bridge && "${ip[@]}" link set "veth$2" master upper ;;
+	vlan) "${ip[@]}" link add upper link "veth$2" type vlan id 7 ;;
+	esac
+	"${ip[@]}" -batch - <<-END
+	link set upper up
+	address add 10.7.0.$host/24 dev upper
+	address add fd07::$host/64 dev upper nodad
 	END
-	tc -n ns1 qdisc add dev veth1 ingress
-	stops_delivery 'tc filter add dev veth1 ingress matchall action skbedit mark 7' \
-		'tc filter delete dev veth1 ingress'
-	delivered 3
+}
+
+# over_upper KIND: unicast and multicast between the GIDs of netdevs above those of the devices.
+over_upper() {
+	local prefix
+	upper "$1" 0
+	upper "$1" 1
+	for prefix in 10.7.0. fd07::; do
+		wait_until inside ns0 ping -n -c 1 -w 1 "${prefix}2"
+		client_gid=$(rxe-gid rxe0 "${prefix}1") server_gid=$(rxe-gid rxe1 "${prefix}2")
+		on_path multicast each_member_gets_one_copy
+		server_ipv4=10.7.0.2 traffic send
+	done
+}
+
+# has_joined NETDEV: of ns1.
+has_joined() {
+	prints 'inet +239\.1\.2\.4' ip -n ns1 maddress show dev "$1"
+}
+
+groups_follow_upper_netdevs() {
+	start_inside ns1 "$PROGRAMS/multicast" stay_attached rxe1 "$server_gid" rxe1 "$server_gid"
+	wait_until has_joined veth1
+	upper vlan 1
+	has_joined upper
+	ip -n ns1 link set upper netns ns0 up
+	prints_no 239.1.2.4 ip -n ns0 maddress show dev upper
+	ip -n ns0 link delete upper
+	upper bridge 1
+	has_joined upper
+	ip -n ns1 link set veth1 nomaster
+	refused has_joined upper
+	stop_jobs
+	wait_until refused has_joined veth1
+}
+
+# Such an address could neither send nor receive. A device on the macvlan itself serves it.
+other_namespaces_get_no_gids() {
+	ip netns add container
+	ip -n ns0 link add upper link veth0 netns container up type macvlan
+	ip -n container address add 10.0.0.9/24 dev upper
+	# The core adds GIDs in order, so this one shows that it has seen the first.
+	ip -n ns0 address add 10.1.0.1/24 dev veth0
+	rxe-gid rxe0 10.1.0.1
+	has_no_gid 10.0.0.9
+	inside container rdma link add own type rxe netdev upper
+	inside container ping -n -c 1 -w 30 10.0.0.2
+	start_inside ns1 "$PROGRAMS/traffic" -d rxe1 -g "$server_gid" send
+	inside container "$PROGRAMS/traffic" -d own -g "$(rxe-gid own 10.0.0.9)" -c 10.0.0.2 send
+	wait $!
 }
 
 for name in add_and_delete bad_adds_are_refused port_state_follows_netdev \
 	port_state_follows_carrier mtu_follows_netdev gids_follow_addresses link_local_traffic \
 	deleting_netdev_removes_device socket_lasts_until_last_device \
 	deleting_namespace_removes_its_devices counters_are_listed counters_count_traffic \
-	remembered_input_routes_follow_changes; do
+	groups_follow_upper_netdevs other_namespaces_get_no_gids; do
 	check $name on_new_network $name
+done
+for kind in vlan bridge; do
+	check "traffic_over_upper_$kind" on_new_network over_upper $kind
 done
 finish

@@ -47,6 +47,18 @@ flooded() {
 	wait_until prints '^$' ls /sys/class/infiniband
 }
 
+# Of the virtual netdevs, only a macvlan has the switch.
+a_rule_turns_lro_off() {
+	trap 'ip -n ns1 link delete upper; stop_jobs' EXIT
+	ip -n ns1 link add upper link veth1 up type macvlan mode passthru
+	inside ns1 ethtool --offload upper lro on
+	inside ns1 rdma link add upper type rxe netdev upper
+	prints 'large-receive-offload: on' inside ns1 ethtool --show-offload upper
+	start_inside ns1 raw_ethernet_bw -F -d upper --server -D 60 \
+		--source_mac "$(mac 1)" --dest_mac "$(mac 0)"
+	wait_until prints 'large-receive-offload: off' inside ns1 ethtool --show-offload upper
+}
+
 move_netdev() {
 	ip -n ns0 link set veth0 netns ns1
 	wait_until prints 'promiscuity 0' ip -n ns1 -details link show veth0
@@ -63,6 +75,7 @@ use_path namespaces ipv4
 check_tests raw "$FLOOD"
 check nothing_is_left_of_rules nothing_is_left_of_rules
 check raw_ethernet_bw raw_bandwidth
+check a_rule_turns_lro_off a_rule_turns_lro_off
 rxe-pair down
 
 check "deleting the netdev under traffic" flooded ip -n ns0 link delete veth0

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Datagrams to a group, of the same IP version as the sites' GIDs. */
 #include <arpa/inet.h>
+#include <unistd.h>
 
 #include "../random.h"
 #include "../fixture/fixture.h"
@@ -32,6 +33,18 @@ static void expect_copy(struct endpoint *member, uint32_t size)
 	CHECK_EQ(wc.sl, is_ipv4() ? 2 : 1); /* As on NICs, the IP version. */
 	CHECK(!memcmp(member->buffer + GRH_SIZE, requester.buffer, size));
 	post_receive(member, 0, settings.buffer_size);
+}
+
+/* For a script that looks at the netdevs meanwhile, and then kills this. */
+TEST(stay_attached)
+{
+	union ibv_gid group;
+
+	settings.type = IBV_QPT_UD;
+	open_pair();
+	CHECK(inet_pton(AF_INET6, "::ffff:239.1.2.4", &group));
+	CHECK_EQ(ibv_attach_mcast(responder.qp, &group, 0), 0);
+	pause();
 }
 
 TEST(each_member_gets_one_copy)
