@@ -4,6 +4,7 @@
 
 import contextlib
 import os
+import socket
 import struct
 import subprocess
 import sys
@@ -14,10 +15,22 @@ from pyverbs import enums
 from pyverbs.device import Context
 from pyverbs.qp import QPAttr
 from scapy.contrib.roce import cnp
+from scapy.layers.inet import IP, UDP
 from scapy.packet import Raw
 
 from ktap import Suite
-from packet_rig import COUNTERS, MEMORY_SIZE, MTU, QKEY, Peer, Rig, counter, wait_until
+from packet_rig import (
+    COUNTERS,
+    MEMORY_SIZE,
+    MTU,
+    PATIENCE,
+    QKEY,
+    Peer,
+    Rig,
+    counter,
+    enter_namespace,
+    wait_until,
+)
 
 SEND_FIRST, SEND_MIDDLE, SEND_LAST, SEND_ONLY = 0x00, 0x01, 0x02, 0x04
 WRITE_FIRST, WRITE_LAST, WRITE_ONLY = 0x06, 0x08, 0x0A
@@ -333,8 +346,53 @@ def operational_nak_fails_the_request(rig: Rig) -> None:
     assert rig.completion().status == enums.IBV_WC_REM_OP_ERR
 
 
-def run(function: Case, context: Context, peer: Peer) -> None:
-    rig = Rig(context, peer, datagram=function.__name__.startswith("ud_"))
+def shell(namespace: str, command: str) -> None:
+    subprocess.run(["ip", "netns", "exec", namespace, "sh", "-ec", command], check=True)
+
+
+def send_through_gro(packets: list[bytes], merging: str) -> socket.socket:
+    """Sends IPv4 packets as a NIC pads them, to a GRO that holds what it can for 0.2 s."""
+    shell("ns0", "ethtool --offload veth0 tso off >/dev/null")
+    shell("ns1", f"ethtool --offload veth1 gro on {merging} >/dev/null")
+    shell("ns1", "echo 200000000 >/sys/class/net/veth1/gro_flush_timeout")
+    with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as probe:
+        probe.bind(("veth1", 0))
+        address = probe.getsockname()[4]
+    enter_namespace("ns0")
+    wire = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM)
+    enter_namespace("ns1")
+    wire.bind(("veth0", socket.ETHERTYPE_IP))
+    wire.settimeout(PATIENCE)
+    for packet in packets:
+        wire.sendto(packet.ljust(46, b"\0"), ("veth0", socket.ETHERTYPE_IP, 0, 0, address))
+    return wire
+
+
+def padded_send_keeps_its_place(merging: str, rig: Rig) -> None:
+    bodies = [b"held" * 16, b""]
+    packets = [rig.transport(SEND_ONLY, body, psn) for psn, body in enumerate(bodies)]
+    for _ in bodies:
+        rig.post_receive()
+    send_through_gro([rig.peer.build(packet) for packet in packets], merging).close()
+    assert [rig.completion().byte_len for _ in bodies] == [len(body) for body in bodies]
+
+
+def forwarded_packets_stay_as_they_are(merging: str, rig: Rig) -> None:
+    """The device's host routes them back to the sender. They all have the same IPv4 ID."""
+    shell("ns1", "sysctl -qw net.ipv4.ip_forward=1; ip route replace 10.9.0.1 via 10.0.0.1")
+    sent = [IP(rig.peer.build(rig.transport(SEND_ONLY, bytes(64), psn))) for psn in range(4)]
+    for packet in sent:
+        packet.dst = "10.9.0.1"
+        del packet.chksum, packet[UDP].chksum
+    with send_through_gro([bytes(packet) for packet in sent], merging) as wire:
+        for packet in sent:
+            while (seen := IP(wire.recv(9000))).dst != packet.dst:
+                pass
+            assert (seen.id, bytes(seen[UDP].payload)) == (packet.id, bytes(packet[UDP].payload))
+
+
+def run(function: Case, context: Context, peer: Peer, datagram: bool = False) -> None:
+    rig = Rig(context, peer, datagram)
     try:
         function(rig)
     finally:
@@ -345,11 +403,18 @@ def main() -> None:
     suite = Suite(*sys.argv[1:])
     subprocess.run("rxe-pair up && rdma link delete rxe0", shell=True, check=True)
     (COUNTERS / "lifespan").write_text("0")
-    for family in ("ipv4", "ipv6"):
+    for family in ("ipv6", "ipv4"):
         peer = Peer(ipv6=family == "ipv6")
         context = Context(name="rxe1")
         for function in CASES:
-            suite.check(f"{family} {function.__name__}", partial(run, function, context, peer))
+            name = function.__name__
+            datagram = name.startswith("ud_")
+            suite.check(f"{family} {name}", partial(run, function, context, peer, datagram))
+    # These go on with the IPv4 peer, and come last because they change the link.
+    for merging in ("rx-gro-list off", "rx-gro-list on"):
+        for gro_case in (padded_send_keeps_its_place, forwarded_packets_stay_as_they_are):
+            name = f"{gro_case.__name__} with {merging}"
+            suite.check(name, partial(run, partial(gro_case, merging), context, peer))
     suite.finish()
 
 
