@@ -22,9 +22,6 @@ use super::bindings;
 pub(super) struct Lent<T> {
     /// One for the owner, until it starts to wait, and one for each loan.
     users: Refcount,
-    /// With `users`, the `rdma_rs_numbered` that a table sees.
-    #[pin]
-    number: Opaque<u32>,
     #[pin]
     returned: Completion,
     #[pin]
@@ -32,9 +29,6 @@ pub(super) struct Lent<T> {
     #[pin]
     value: T,
 }
-
-static_assert!(offset_of!(Lent<u64>, users) == offset_of!(bindings::rdma_rs_numbered, users));
-static_assert!(offset_of!(Lent<u64>, number) == offset_of!(bindings::rdma_rs_numbered, number));
 
 /// The owner of a pinned `T`. Dropping it sleeps until every [`Loan`] is back.
 ///
@@ -69,7 +63,6 @@ impl<T> Owner<T> {
         let lent = KBox::try_pin_init::<Error>(
             try_pin_init!(Lent {
                 users: Refcount::new(1),
-                number <- Opaque::uninit(),
                 returned <- Completion::new(),
                 rcu <- Opaque::uninit(),
                 value <- value,
@@ -134,11 +127,16 @@ impl<T> Loan<T> {
         self.0
     }
 
+    /// Takes another loan, unless the owner is waiting and the last one is back.
+    ///
     /// # Safety
     ///
-    /// `lent` must come from [`Self::as_ptr`], and the caller must give up one count in `users`.
-    pub(super) unsafe fn from_raw(lent: NonNull<Lent<T>>) -> Self {
-        Self(lent)
+    /// `lent` must be the [`Self::as_ptr`] of a loan that existed during this RCU read-side section.
+    pub(super) unsafe fn try_from_raw(lent: NonNull<Lent<T>>) -> Option<Self> {
+        // SAFETY: The memory lasts for a grace period. A `Refcount` is a transparent `refcount_t`.
+        unsafe { bindings::rdma_rs_refcount_inc_not_zero((&raw mut (*lent.as_ptr()).users).cast()) }
+            // INVARIANT: The count was just taken.
+            .then(|| Self(lent))
     }
 }
 

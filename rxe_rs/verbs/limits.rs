@@ -4,17 +4,17 @@
 
 use core::ops::RangeInclusive;
 
-/// The numbers below 16 are left to special queue pairs.
-pub(crate) const QP_NUMBERS: RangeInclusive<u32> = 16..=(1 << 20) + 15;
-/// Regions and windows share these. Zero is left out, so that an unset key is never valid.
-pub(crate) const KEY_INDICES: RangeInclusive<u32> = 1..=1 << 20;
-pub(crate) const SRQ_NUMBERS: RangeInclusive<u32> = 1..=1 << 20;
+/// The numbers below 16 are left to special queue pairs, and the last means multicast.
+pub(crate) const QP_NUMBERS: RangeInclusive<u32> = 16..=0xff_fffe;
+/// Regions and windows share these. Programs take keys of all zeros or all ones for unset ones.
+pub(crate) const KEY_INDICES: RangeInclusive<u32> = 1..=0xff_fffe;
+pub(crate) const SRQ_NUMBERS: RangeInclusive<u32> = 1..=0xff_fffe;
 /// Zero in a WQE means that the address is in the WQE itself.
-pub(crate) const AH_NUMBERS: RangeInclusive<u32> = 1..=1 << 20;
+pub(crate) const AH_NUMBERS: RangeInclusive<u32> = 1..=0xff_fffe;
 /// Zero means that a queue pair is bound to none.
-pub(crate) const COUNTER_SET_NUMBERS: RangeInclusive<u32> = 1..=1 << 20;
-/// How many numbers each of the ranges above holds, and the limit for every other object.
-pub(crate) const MAX_OBJECTS: u32 = 1 << 20;
+pub(crate) const COUNTER_SET_NUMBERS: RangeInclusive<u32> = 1..=0xff_fffe;
+/// Of each kind, whether or not it has numbers.
+pub(crate) const MAX_OBJECTS: u32 = crate::os::table::CAPACITY;
 
 pub(crate) const MAX_WR: u32 = 1 << 20;
 pub(crate) const MAX_CQE: u32 = (1 << 19) - 1;

@@ -1,76 +1,46 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Numbers for counted objects that are freed by RCU */
+/* Hash tables whose key is a number */
 
-#define RDMA_RS_TABLE_SHORTCUTS 64
+#include <linux/rhashtable.h>
 
-/* The start of each object. */
-struct rdma_rs_numbered {
-	refcount_t users;
+struct rdma_rs_table_node {
+	struct rhash_head head;
 	u32 number;
 };
 
-struct rdma_rs_table {
-	struct xarray array;
-	/* Where allocation resumes. */
-	u32 next;
-	/* For each remainder of a number, the latest object. It spares a packet the walk. */
-	struct rdma_rs_numbered __rcu *shortcuts[RDMA_RS_TABLE_SHORTCUTS];
+static const struct rhashtable_params rdma_rs_table_params = {
+	.head_offset = offsetof(struct rdma_rs_table_node, head),
+	.key_offset = offsetof(struct rdma_rs_table_node, number),
+	.key_len = sizeof(u32),
+	.automatic_shrinking = true,
 };
 
-void rdma_rs_table_init(struct rdma_rs_table *table)
+int rdma_rs_table_init(struct rhashtable *table)
 {
-	*table = (struct rdma_rs_table){};
-	xa_init_flags(&table->array, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	return rhashtable_init(table, &rdma_rs_table_params);
 }
 
-int rdma_rs_table_reserve_cyclic(struct rdma_rs_table *table, u32 *number, u32 min, u32 max)
+void rdma_rs_table_destroy(struct rhashtable *table)
 {
-	return xa_alloc_cyclic(&table->array, number, NULL, XA_LIMIT(min, max), &table->next,
-			       GFP_KERNEL);
+	rhashtable_destroy(table);
 }
 
-int rdma_rs_table_reserve_exact(struct rdma_rs_table *table, u32 number)
+void *rdma_rs_table_lookup(struct rhashtable *table, u32 number)
 {
-	return xa_insert(&table->array, number, NULL, GFP_KERNEL);
+	return rhashtable_lookup(table, &number, rdma_rs_table_params);
 }
 
-static noinline struct rdma_rs_numbered *rdma_rs_table_walk(struct rdma_rs_table *table, u32 number)
+int rdma_rs_table_insert(struct rhashtable *table, struct rdma_rs_table_node *node)
 {
-	struct rdma_rs_numbered *object;
-
-	guard(rcu)();
-	object = xa_load(&table->array, number);
-	return object && refcount_inc_not_zero(&object->users) ? object : NULL;
+	return rhashtable_lookup_insert_fast(table, &node->head, rdma_rs_table_params);
 }
 
-/* Takes a count of the object with that number, unless its count has dropped to 0. */
-struct rdma_rs_numbered *rdma_rs_table_get(struct rdma_rs_table *table, u32 number)
+void rdma_rs_table_remove(struct rhashtable *table, struct rdma_rs_table_node *node)
 {
-	struct rdma_rs_numbered *object;
-
-	/* Unlike rcu_read_lock(), this is no function call. */
-	rcu_read_lock_sched();
-	object = rcu_dereference_sched(table->shortcuts[number % RDMA_RS_TABLE_SHORTCUTS]);
-	if (object &&
-	    (READ_ONCE(object->number) != number || !refcount_inc_not_zero(&object->users)))
-		object = NULL;
-	rcu_read_unlock_sched();
-	return object ?: rdma_rs_table_walk(table, number);
+	rhashtable_remove_fast(table, &node->head, rdma_rs_table_params);
 }
 
-/* @number is reserved, so storing does not allocate and cannot fail. NULL frees the number. */
-void rdma_rs_table_set(struct rdma_rs_table *table, u32 number, struct rdma_rs_numbered *object)
+bool rdma_rs_refcount_inc_not_zero(refcount_t *count)
 {
-	struct rdma_rs_numbered __rcu **shortcut =
-		&table->shortcuts[number % RDMA_RS_TABLE_SHORTCUTS];
-
-	xa_lock(&table->array);
-	if (object) {
-		WRITE_ONCE(object->number, number);
-		__xa_store(&table->array, number, object, GFP_KERNEL);
-		rcu_assign_pointer(*shortcut, object);
-	} else if (__xa_erase(&table->array, number) == rcu_access_pointer(*shortcut)) {
-		RCU_INIT_POINTER(*shortcut, NULL);
-	}
-	xa_unlock(&table->array);
+	return refcount_inc_not_zero(count);
 }

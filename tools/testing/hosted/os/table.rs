@@ -9,6 +9,8 @@ use kernel::sync::Arc;
 
 use super::loan::Loan;
 
+pub(crate) const CAPACITY: u32 = 1 << 20;
+
 pub(crate) struct Table<T>(Mutex<Vec<Option<Loan<T>>>>);
 pub(crate) struct Entry<T>(Arc<Table<T>>, usize);
 
