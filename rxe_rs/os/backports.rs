@@ -10,9 +10,13 @@ pub(crate) mod prelude {
 
     macro_rules! declare_errors {
         ($($name:ident),*) => {$(
-            // SAFETY: `Error` wraps a `NonZeroI32` of the same size, which holds a negated errno.
-            pub(crate) const $name: Error =
-                unsafe { core::mem::transmute(-(stock_kernel::bindings::$name as i32)) };
+            // SAFETY: `Error` has no constructor for constants. It is as large as an `i32`, and
+            // the assertion stops the build unless it holds the negated errno.
+            pub(crate) const $name: Error = unsafe {
+                use {core::mem::transmute, stock_kernel::bindings};
+                assert!(transmute::<Error, i32>(EINVAL) == -(bindings::EINVAL as i32));
+                transmute::<i32, Error>(-(bindings::$name as i32))
+            };
         )*};
     }
     declare_errors!(EAFNOSUPPORT, EMSGSIZE, ENETDOWN, ENETUNREACH, EOPNOTSUPP);

@@ -25,6 +25,8 @@ pub(crate) mod table;
 pub(crate) mod tasklet;
 pub(crate) mod workqueue;
 
+use core::mem::transmute;
+
 use kernel::alloc::Flags;
 use kernel::prelude::*;
 
@@ -34,9 +36,12 @@ pub(crate) mod c {
 }
 
 /// Like [`GFP_KERNEL_ACCOUNT`], but it fails quietly, and never wakes the OOM killer.
-// SAFETY: `Flags` is a `u32` that may have any value. The `kernel` crate lacks `__GFP_NORETRY`.
-pub(crate) const GFP_OPTIONAL: Flags =
-    unsafe { core::mem::transmute::<u32, Flags>(bindings::RDMA_RS_GFP_OPTIONAL) };
+// SAFETY: The `kernel` crate lacks `__GFP_NORETRY` and a constructor. `Flags` is as large as a
+// `u32`, and the assertion stops the build unless it holds the plain bits.
+pub(crate) const GFP_OPTIONAL: Flags = unsafe {
+    assert!(transmute::<Flags, u32>(GFP_KERNEL) == kernel::bindings::GFP_KERNEL);
+    transmute::<u32, Flags>(bindings::RDMA_RS_GFP_OPTIONAL)
+};
 
 /// Continues a CRC-32, inverting neither the seed nor the result.
 pub(crate) fn crc32(seed: u32, bytes: &[u8]) -> u32 {

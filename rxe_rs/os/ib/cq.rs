@@ -8,7 +8,7 @@ use kernel::prelude::*;
 
 use super::super::bindings::{self, ib_cq};
 use super::super::loan::{Loan, Owner};
-use super::device::driver;
+use super::device::{driver, DeviceObject};
 use super::object::{errno, Object};
 use super::{Driver, QpToken, Udata, PORT};
 
@@ -28,12 +28,12 @@ pub(crate) struct WorkCompletion {
 }
 
 impl WorkCompletion {
-    fn to_c(&self) -> bindings::ib_wc {
+    fn to_c(&self, qp: *mut bindings::ib_qp) -> bindings::ib_wc {
         let mut wc = bindings::ib_wc {
             status: self.status,
             opcode: self.opcode,
             byte_len: self.byte_len,
-            qp: self.qp.0 as *mut bindings::ib_qp,
+            qp,
             src_qp: self.source_qp,
             wc_flags: self.flags as c_int,
             port_num: PORT,
@@ -171,13 +171,15 @@ impl<D: Driver> Adapter<D> {
         completions: *mut bindings::ib_wc,
     ) -> c_int {
         let mut count = 0;
+        // SAFETY: The core passes a live queue, whose device is ours.
+        let qps = &unsafe { DeviceObject::<D>::get((*cq).device) }.kernel_qps;
         // SAFETY: The core passes a live queue.
         unsafe { CqObject::<D>::get(cq) }
             .0
             .poll(max.max(0) as usize, |completion| {
-                if count < max {
+                if let Some(qp) = qps.get(completion.qp.0 as u32).filter(|_| count < max) {
                     // SAFETY: The caller has room for `max` completions.
-                    unsafe { completions.add(count as usize).write(completion.to_c()) };
+                    unsafe { completions.add(count as usize).write(completion.to_c(qp.0)) };
                     count = count.wrapping_add(1);
                 }
             });

@@ -12,11 +12,13 @@ use core::ptr::NonNull;
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
+use kernel::sync::Arc;
 
 use super::super::bindings::{self, ib_device};
 use super::super::loan::Owner;
 use super::super::net::NetDevice;
 use super::super::refusal::refuse;
+use super::super::table::Table;
 use super::object::{errno, Object};
 use super::{
     address, cq, dm, domain, flow, mr, performance, qp, srq, statistics, user, wq, Driver, Tracer,
@@ -27,6 +29,8 @@ pub(super) struct DeviceData<D> {
     /// Dropped after the driver, which has its loans.
     pub(super) _tracer: Owner<Tracer>,
     pub(super) netdev: ARef<NetDevice>,
+    /// The queue pairs of kernel callers, by their tokens.
+    pub(super) kernel_qps: Arc<Table<super::QpHandle>>,
     /// One description for each of `D::COUNTERS`. They outlive the device.
     pub(super) counters: *const bindings::rdma_stat_desc,
 }

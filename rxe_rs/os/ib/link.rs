@@ -7,18 +7,19 @@ use core::ptr::NonNull;
 
 use kernel::error::to_result;
 use kernel::prelude::*;
-use kernel::sync::atomic::{Acquire, Atomic, Full, Release};
+use kernel::sync::atomic::{Acquire, Atomic, Full};
 use kernel::types::Opaque;
 
 use super::super::bindings;
 use super::super::loan::Owner;
 use super::super::net::{rtnl_lock, NetDevice, NetdevListener, Netdevs};
 use super::super::notifier::Notifier;
+use super::super::table::Table;
 use super::device::{self, DeviceData, DeviceObject};
 use super::object::errno;
 use super::{Driver, Tracer, PORT};
 
-/// The [`Link`] of the one [`Registration`]. `newlink` has no argument to carry it.
+/// The [`Link`] of the module's only [`Registration`]. `newlink` has no argument to carry it.
 static LINK: Atomic<*mut c_void> = Atomic::new(core::ptr::null_mut());
 
 struct Link<D: Driver> {
@@ -44,7 +45,9 @@ unsafe impl<D: Driver> Send for Registration<D> {}
 unsafe impl<D: Driver> Sync for Registration<D> {}
 
 impl<D: Driver> Registration<D> {
-    /// No other module may be using `D::ID` or `D::LINK_TYPE`, now or later.
+    /// Succeeds only once in the life of the module, so that all its devices are of one `D`.
+    ///
+    /// It works properly only if no other module uses `D::ID` or `D::LINK_TYPE`.
     pub(crate) fn new(module: &'static ThisModule, shared: D::Shared) -> Result<Self> {
         let mut counters = KVec::new();
         for name in D::COUNTERS {
@@ -70,12 +73,17 @@ impl<D: Driver> Registration<D> {
             },
             GFP_KERNEL,
         )?;
-        let notifier = Notifier::register(Netdevs(Watcher(PhantomData)))?;
         let pointer = core::ptr::from_ref::<Link<D>>(&link).cast_mut().cast();
         LINK.cmpxchg(core::ptr::null_mut(), pointer, Full)
             .map_err(|_| EBUSY)?;
+        let notifier = Notifier::register(Netdevs(Watcher(PhantomData)))?;
         // SAFETY: The operations are pinned, and unregistered before they are freed.
-        unsafe { bindings::rdma_link_register(link.link_ops.get()) };
+        unsafe {
+            // The core leaves a second link of one type out of its list, but later unlinks it.
+            let list = &raw mut (*link.link_ops.get()).list;
+            ((*list).next, (*list).prev) = (list, list);
+            bindings::rdma_link_register(link.link_ops.get());
+        }
         // INVARIANT: Established above.
         Ok(Self {
             link,
@@ -103,7 +111,6 @@ impl<D: Driver> Drop for Registration<D> {
             bindings::rdma_link_unregister(self.link.link_ops.get());
             bindings::ib_unregister_driver(D::ID);
         }
-        LINK.store(core::ptr::null_mut(), Release);
     }
 }
 
@@ -134,6 +141,7 @@ impl<D: Driver> Link<D> {
                 driver: D::new(&self.shared, netdev, tracer.lend())?,
                 _tracer: tracer,
                 netdev: netdev.into(),
+                kernel_qps: Table::new(1..=u32::MAX)?,
                 counters: self.counters.as_ptr(),
             })
         };
@@ -179,13 +187,14 @@ struct Watcher<D>(PhantomData<fn() -> D>);
 impl<D: Driver> NetdevListener for Watcher<D> {
     fn event(&self, event: bindings::netdev_cmd, netdev: &NetDevice) {
         // SAFETY: The network device is alive. A device that is found stays registered until it is
-        // put, and by the requirement of `Registration::new` it is one of `D`.
+        // put, and if it has this module's definitions it is one of `D`.
         unsafe {
             let device = bindings::ib_device_get_by_netdev(netdev.as_ptr(), D::ID);
             if device.is_null() {
                 return;
             }
             match event {
+                _ if (*device).driver_def != bindings::rdma_rs_uapi_definitions() => {}
                 bindings::NETDEV_UNREGISTER => bindings::ib_unregister_device_queued(device),
                 bindings::NETDEV_UP
                 | bindings::NETDEV_DOWN

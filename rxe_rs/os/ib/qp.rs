@@ -11,8 +11,9 @@ use super::super::bindings::{
 };
 use super::super::loan::{Loan, Owner};
 use super::super::refusal::refuse;
+use super::super::table::Entry;
 use super::cq::CqObject;
-use super::device::driver;
+use super::device::{driver, DeviceObject};
 use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, Object};
 use super::srq::SrqObject;
@@ -152,7 +153,8 @@ pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) 
     unsafe { bindings::rdma_rs_get_udp_sport(flow_label, local_qpn, remote_qpn) }
 }
 
-/// Names a queue pair in a kernel caller's completions. It must never reach user space.
+/// Names a kernel caller's queue pair in its completions. Polling looks the number up in
+/// `DeviceData::kernel_qps`, so a stale or made-up one names nothing.
 #[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes)]
 #[repr(transparent)]
 pub(crate) struct QpToken(pub(super) u64);
@@ -162,7 +164,7 @@ pub(crate) struct QpToken(pub(super) u64);
 /// # Invariants
 ///
 /// The pointer is valid as long as this exists.
-pub(crate) struct QpHandle(*mut ib_qp);
+pub(crate) struct QpHandle(pub(super) *mut ib_qp, QpToken);
 
 // SAFETY: The handler may be called on any CPU.
 unsafe impl Send for QpHandle {}
@@ -171,7 +173,7 @@ unsafe impl Sync for QpHandle {}
 
 impl QpHandle {
     pub(crate) fn token(&self) -> QpToken {
-        QpToken(self.0 as u64)
+        self.1
     }
 
     pub(crate) fn raise(&self, event: bindings::ib_event_type) {
@@ -191,7 +193,8 @@ impl QpHandle {
 }
 
 /// The data is dropped first; the handle then waits for any loan that has outlived it.
-pub(super) type QpObject<D> = Object<ib_qp, (<D as Driver>::Qp, Owner<QpHandle>)>;
+pub(super) type QpObject<D> =
+    Object<ib_qp, (<D as Driver>::Qp, Option<Entry<QpHandle>>, Owner<QpHandle>)>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_qp = QpObject::<D>::SIZE;
@@ -220,8 +223,14 @@ impl<D: Driver> Adapter<D> {
         unsafe {
             QpObject::<D>::create("create_qp", qp, || {
                 let attr = &mut *attr;
+                let kernel_qps = &DeviceObject::<D>::get((*qp).device).kernel_qps;
+                let entry = udata
+                    .is_null()
+                    .then(|| Entry::reserve(kernel_qps))
+                    .transpose()?;
+                let token = QpToken(entry.as_ref().map_or(0, Entry::number).into());
                 // INVARIANT: The handle is destroyed before the queue pair is freed.
-                let handle = Owner::from_value(QpHandle(qp))?;
+                let handle = Owner::from_value(QpHandle(qp, token))?;
                 let is_target = attr.qp_type == bindings::IB_QPT_XRC_TGT;
                 if is_target {
                     // `rdma resource` would follow its pointer to a PD, which is null.
@@ -248,7 +257,11 @@ impl<D: Driver> Adapter<D> {
                 };
                 let data = D::Qp::create(driver((*qp).device), init, Udata::from_raw(udata))?;
                 (*qp).qp_num = data.number();
-                Ok((data, handle))
+                Ok((
+                    data,
+                    entry.map(|entry| entry.publish(handle.lend())),
+                    handle,
+                ))
             })
         }
     }
