@@ -13,6 +13,13 @@ pub(crate) fn ack_timeout(code: u8) -> Option<Nanos> {
     (code != 0).then(|| 4096 << (code & MAX_TIMER_CODE))
 }
 
+/// The RNR timer code with the shortest wait of at least `delay`, or else with the longest.
+pub(crate) fn rnr_code(delay: Nanos) -> u8 {
+    (1..=MAX_TIMER_CODE)
+        .find(|&code| rnr_delay(code) >= delay)
+        .unwrap_or(0)
+}
+
 /// The wait that an RNR NAK names (9.7.5.2.8).
 pub(crate) fn rnr_delay(code: u8) -> Nanos {
     // In tens of microseconds the series runs 1, 2, 3, 4, 6, 8, 12, ... and code 0 ends it.

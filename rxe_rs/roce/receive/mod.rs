@@ -18,10 +18,16 @@ use super::number::{Key, Psn, SrqNumber};
 use super::opcode::{Extra, Opcode, Operation, Position, Transport};
 use super::qp::{Access, Attributes, Event, Host, Next, State, FLUSH_BUDGET};
 use super::tags::{Handle, TagList, TagSlot, Tagging, RENDEZVOUS_HEADER_LEN};
+use super::time::{ack_timeout, rnr_code, rnr_delay, Nanos};
 use super::work::{Receive, Received, Status};
 use execute::{Message, Refusal};
 use replies::Replies;
 pub(crate) use replies::Reply;
+
+/// The longest time for which a page fault leaves the requester without an answer.
+const MAX_FAULT_SILENCE: Nanos = 250_000_000;
+/// The same for a queue pair that has no ACK timeout from which to guess the requester's.
+const DEFAULT_FAULT_SILENCE: Nanos = 30_000_000;
 
 /// A key, a range or a right did not hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +41,13 @@ pub(crate) trait ReceiveHost: Host {
 
     /// XRC only: makes `srq` the source of receives and the protection domain for what follows.
     fn select_srq(&mut self, srq: SrqNumber) -> Result<(), Denied>;
+
+    /// Ends a stall whose page fault has taken `limit` or longer, and returns how long that is.
+    ///
+    /// The host then drops the packet that it would have kept. The fault goes on.
+    fn abandon_stall(&mut self, _limit: Nanos) -> Option<Nanos> {
+        None
+    }
 
     /// Takes the next posted receive. Its buffers stay with the host until it is completed.
     fn take_receive(&mut self) -> Option<Receive>;
@@ -142,6 +155,12 @@ pub(crate) struct Responder<S> {
     naked: bool,
     /// The latest request was a duplicate.
     repeating: bool,
+    /// A packet has been carried out since the last acknowledgement.
+    unacknowledged: bool,
+    /// The RNR NAK for the oldest reply that is due, while that waits for a slow page fault.
+    reply_nak: Option<Syndrome>,
+    /// It has been sent since the last duplicate request.
+    reply_nak_sent: bool,
     losses: Losses,
     doom: Option<Doom>,
     established: bool,
@@ -166,6 +185,9 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             ack: None,
             naked: false,
             repeating: false,
+            unacknowledged: false,
+            reply_nak: None,
+            reply_nak_sent: false,
             losses: Losses::default(),
             doom: None,
             established: false,
@@ -179,6 +201,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         (self.message, self.receive, self.ack, self.doom) = (None, None, None, None);
         (self.naked, self.established, self.flushed) = (false, false, false);
         (self.tagging, self.success) = (Tagging::None, Status::Success);
+        (self.unacknowledged, self.reply_nak, self.reply_nak_sent) = (false, None, false);
         self.losses = Losses::default();
         self.replies.clear();
     }
@@ -208,6 +231,29 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     /// Of requests and of replies alike.
     pub(crate) fn losses(&self) -> Losses {
         self.losses
+    }
+
+    /// How long a page fault may take before the requester gets RNR NAKs.
+    ///
+    /// Silence spares its RNR retries, of which it may have none. So this is half the time after
+    /// which it would give up, supposing that its timeout and retry count are the same as ours.
+    pub(crate) fn fault_silence(&self) -> Nanos {
+        let attempts = Nanos::from(self.attributes.retry_count).saturating_add(1);
+        ack_timeout(self.attributes.timeout).map_or(DEFAULT_FAULT_SILENCE, |timeout| {
+            (timeout.saturating_mul(attempts) / 2).min(MAX_FAULT_SILENCE)
+        })
+    }
+
+    /// The RNR NAK for an access that has stalled for too long, which is then abandoned.
+    ///
+    /// Its timer grows with the age of the fault, so that a few RNR retries last for seconds.
+    fn fault_nak(&self, host: &mut impl ReceiveHost) -> Option<Syndrome> {
+        if !host.is_stalled() {
+            return None;
+        }
+        let age = host.abandon_stall(self.fault_silence())?;
+        let least = rnr_delay(self.attributes.min_rnr_timer);
+        Some(Syndrome::NotReady(rnr_code(age.max(least))))
     }
 
     /// Takes a request packet. The caller polls after the last of a burst.
@@ -248,12 +294,17 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         self.repeating = header.psn.is_behind(self.expected);
         if self.repeating {
             host.count(Counter::DuplicateRequest);
+            self.reply_nak_sent = false;
             if needs_reply {
                 self.losses.note_loss();
                 self.replies.repeat(header, self.attributes.mtu);
             } else {
                 self.ack.get_or_insert(Syndrome::Ack);
             }
+            return;
+        }
+        if self.reply_nak.is_some() {
+            // It must not overtake the READ, and the RNR NAK makes the requester send it again.
             return;
         }
         if header.psn != self.expected {
@@ -266,13 +317,21 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
         match self.execute(header, payload, host) {
             Ok(()) => {
-                self.naked = false;
+                (self.naked, self.unacknowledged) = (false, !needs_reply);
                 self.losses.note_progress(self.expected.since(header.psn));
                 // A reply acknowledges all before it, and a waiting NAK is out of date.
                 let wanted = !needs_reply && (header.ack_request || self.ack.is_some());
                 self.ack = wanted.then_some(Syndrome::Ack);
             }
-            Err(_) if host.is_stalled() => {}
+            Err(_) if host.is_stalled() => {
+                if let Some(nak) = self.fault_nak(host) {
+                    host.count(Counter::SentRnr);
+                    (self.naked, self.ack) = (true, Some(nak));
+                } else if self.unacknowledged {
+                    // A series of short faults must not add up to one long silence.
+                    self.ack.get_or_insert(Syndrome::Ack);
+                }
+            }
             Err(Refusal::NotReady) => {
                 host.count(Counter::SentRnr);
                 self.naked = true;
@@ -335,13 +394,20 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
     }
 
-    fn send_replies(&mut self, budget: &mut u32, host: &mut impl ReceiveHost) {
+    /// Like [`Self::reply`], but after a duplicate too.
+    pub(crate) fn send_replies(&mut self, budget: &mut u32, host: &mut impl ReceiveHost) {
         while self.replies.any_due() && host.state().receives() && !host.is_stalled() {
             let Some(left) = budget.checked_sub(1) else {
+                self.reply_nak = None;
                 return;
             };
-            *budget = left;
-            let Err(failure) = self.replies.send_next(&self.attributes, host) else {
+            let result = self.replies.send_next(&self.attributes, host);
+            self.reply_nak = self.fault_nak(host);
+            if self.reply_nak.is_some() {
+                return;
+            }
+            (*budget, self.reply_nak_sent) = (left, false);
+            let Err(failure) = result else {
                 continue;
             };
             // The network may repeat a READ long after its memory was given up. The requester
@@ -366,12 +432,13 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
         if host.state().receives() {
             if self.replies.any_due() {
-                return Next::Soon;
+                return self.postpone_replies(host);
             }
             if let Some(doom) = self.doom.take() {
                 self.acknowledge(doom.psn, doom.syndrome, host);
                 self.fail(doom.status, host);
             } else if let Some(syndrome) = self.ack.take() {
+                self.unacknowledged = false;
                 let positive = syndrome == Syndrome::Ack;
                 let psn = if positive {
                     self.expected.previous()
@@ -385,6 +452,22 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             State::Error => self.flush(host),
             _ => Next::Idle,
         }
+    }
+
+    /// Ends a burst that leaves replies due. If they wait for a page, its arrival brings a poll.
+    fn postpone_replies(&mut self, host: &mut impl ReceiveHost) -> Next {
+        let Some((nak, psn)) = self.reply_nak.zip(self.replies.next_psn()) else {
+            return if host.is_stalled() {
+                Next::Idle
+            } else {
+                Next::Soon
+            };
+        };
+        if !core::mem::replace(&mut self.reply_nak_sent, true) {
+            host.count(Counter::SentRnr);
+            self.acknowledge(psn, nak, host);
+        }
+        Next::Idle
     }
 
     fn acknowledge(&self, psn: Psn, syndrome: Syndrome, host: &mut impl ReceiveHost) {

@@ -143,6 +143,11 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
         self.due_from < self.len
     }
 
+    /// The PSN of the response packet that is due next.
+    pub(super) fn next_psn(&mut self) -> Option<Psn> {
+        self.get(self.due_from).map(|reply| reply.next)
+    }
+
     fn skip_to_due(&mut self) {
         while self.get(self.due_from).is_some_and(|reply| !reply.due) {
             self.due_from = self.due_from.wrapping_add(1);

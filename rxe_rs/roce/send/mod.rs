@@ -162,7 +162,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     /// Acts on the timers, then sends up to `budget` packets.
     pub(crate) fn poll(&mut self, now: Nanos, budget: u32, host: &mut impl SendHost) -> Next {
-        if host.state().sends() {
+        let response_waits = host.is_stalled();
+        if host.state().sends() && !response_waits {
             self.handle_timers(now, host);
         }
         let mut left = budget;
@@ -175,7 +176,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
             _ => {}
         }
-        let (awaiting, just_sent) = (self.window.awaits_response(), left < budget);
+        // The peer is not to blame while a response or a retransmission waits for a page here.
+        let paging = response_waits || (host.is_stalled() && self.window.next < self.window.sent);
+        let (awaiting, just_sent) = (self.window.awaits_response() && !paging, left < budget);
         match self
             .recovery
             .arm(now, &self.attributes, awaiting, just_sent)

@@ -2,6 +2,8 @@
 
 //! Both halves of a queue pair, driven as the kernel's pipelines drive them.
 
+use std::collections::VecDeque;
+
 use crate::host::{Machine, Memory, Tags};
 use crate::packet::Packet;
 use crate::roce::number::{Mtu, Psn, Qpn};
@@ -58,6 +60,9 @@ pub struct Endpoint {
     pub responder: Responder<Vec<Reply>>,
     pub machine: Machine,
     shares_receives: bool,
+    /// The packets that wait for a page, or behind one that does.
+    responses: VecDeque<Packet>,
+    requests: VecDeque<Packet>,
 }
 
 impl Endpoint {
@@ -73,10 +78,13 @@ impl Endpoint {
             responder,
             machine: Machine::new(memory),
             shares_receives: config.shares_receives,
+            responses: VecDeque::new(),
+            requests: VecDeque::new(),
         }
     }
 
     pub fn reset(&mut self) {
+        (self.responses, self.requests) = Default::default();
         if let Some(tags) = &self.machine.tags {
             self.responder.forget_unexpected(&mut tags.borrow_mut());
         }
@@ -103,27 +111,33 @@ impl Endpoint {
     }
 
     pub fn run_sender(&mut self, now: Nanos, responses: Vec<Packet>, budget: u32) -> Next {
-        for Packet {
-            header,
-            mut payload,
-        } in responses
-        {
+        let machine = &mut self.machine;
+        machine.stalled = false;
+        self.responses.extend(responses);
+        while let Some(Packet { header, payload }) = self.responses.front() {
             self.sender
-                .handle(now, &header, &mut payload, &mut self.machine);
+                .handle(now, header, &mut payload.clone(), machine);
+            if machine.stalled {
+                break;
+            }
+            self.responses.pop_front();
         }
-        self.sender.poll(now, budget, &mut self.machine)
+        self.sender.poll(now, budget, machine)
     }
 
     pub fn run_responder(&mut self, requests: Vec<Packet>, mut budget: u32) -> Next {
-        for Packet {
-            header,
-            mut payload,
-        } in requests
+        let machine = &mut self.machine;
+        machine.stalled = false;
+        self.requests.extend(requests);
+        while let Some(Packet { header, payload }) =
+            self.requests.front().filter(|_| !machine.stalled)
         {
-            self.responder
-                .handle(&header, &mut payload, &mut self.machine);
-            self.responder.reply(&mut budget, &mut self.machine);
+            self.responder.handle(header, &mut payload.clone(), machine);
+            if !machine.stalled {
+                self.requests.pop_front();
+                self.responder.reply(&mut budget, machine);
+            }
         }
-        self.responder.poll(budget, &mut self.machine)
+        self.responder.poll(budget, machine)
     }
 }

@@ -16,6 +16,7 @@ use crate::roce::qp::{Access, Event, Host, State};
 use crate::roce::receive::{Denied, PayloadSink, ReceiveHost};
 use crate::roce::send::{repeat_into, ReadSink, SendHost};
 use crate::roce::tags::{Handle, Rendezvous, Step, TagList, TagSlot, Tagging, Transfers};
+use crate::roce::time::Nanos;
 use crate::roce::work::{Receive, Received, Request, Status};
 
 /// The number of the first receive queue, which is the only one unless the transport is XRC.
@@ -88,6 +89,9 @@ pub struct Machine {
     /// How many accesses succeed before one finds its page absent, and whether one has.
     pub fault_after: Option<u8>,
     pub stalled: bool,
+    /// Addresses whose pages stay absent, and for how long their fault has been in progress.
+    pub absent: Range<u64>,
+    pub fault_age: Nanos,
     /// Requests, each with the address of its buffer.
     pub sends: VecDeque<(Request, u64)>,
     /// The buffers of the requests with lower IDs have been deregistered.
@@ -116,6 +120,8 @@ impl Machine {
             exposed: 0..u64::MAX,
             fault_after: None,
             stalled: false,
+            absent: 0..0,
+            fault_age: 0,
             sends: VecDeque::new(),
             released: 0,
             receives: Default::default(),
@@ -159,14 +165,14 @@ impl Machine {
         self.rendezvous = Rendezvous::default();
     }
 
-    fn touch_page(&mut self) -> Result<(), Denied> {
-        self.stalled |= self.fault_after == Some(0);
+    fn touch_page(&mut self, address: u64) -> Result<(), Denied> {
+        self.stalled |= self.fault_after == Some(0) || self.absent.contains(&address);
         self.fault_after = self.fault_after.and_then(|left| left.checked_sub(1));
         (!self.stalled).then_some(()).ok_or(Denied)
     }
 
     pub fn put(&mut self, address: u64, data: &[u8]) -> Result<(), Denied> {
-        self.touch_page()?;
+        self.touch_page(address)?;
         let range = self.memory.range(address, data.len() as u32)?;
         if let Memory::Bytes(bytes) = &mut self.memory {
             bytes[range].copy_from_slice(data);
@@ -180,7 +186,9 @@ impl Machine {
     fn emit(&mut self, header: &Header, address: u64) -> Result<(), Denied> {
         let payload = match header.payload_len {
             0 => Vec::new(),
-            len => self.touch_page().and(self.memory.read(address, len))?,
+            len => self
+                .touch_page(address)
+                .and(self.memory.read(address, len))?,
         };
         self.outputs.push(Output::Packet(Packet {
             header: *header,
@@ -298,6 +306,13 @@ impl ReceiveHost for Machine {
         (index < QUEUES)
             .then(|| self.selected = index)
             .ok_or(Denied)
+    }
+
+    fn abandon_stall(&mut self, limit: Nanos) -> Option<Nanos> {
+        (self.fault_age >= limit).then(|| {
+            self.stalled = false;
+            self.fault_age
+        })
     }
 
     fn take_receive(&mut self) -> Option<Receive> {

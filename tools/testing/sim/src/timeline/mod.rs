@@ -12,6 +12,7 @@
 //! | `state STATE [announce]` | the owner changes the state |
 //! | `revoke KEY` | a region is deregistered |
 //! | `release ID` | the buffers of the requests up to this one are deregistered |
+//! | `absent ADDRESS AGE`, `present` | a page fault has taken AGE nanoseconds so far, or has ended |
 //! | `budget N` | this burst may send only N packets |
 //! | `slots N` | N requests may be in progress from now on |
 //!
@@ -27,6 +28,7 @@ mod completer;
 mod huge;
 mod losses;
 mod notation;
+mod paging;
 mod probes;
 mod replies;
 mod requester;
@@ -141,6 +143,11 @@ impl Timeline {
             "recv" => machine.receives[line.queue()].push_back(line.receive()),
             "wait" => self.now += line.number(1),
             "release" => machine.released = line.number(1) + 1,
+            "absent" => {
+                machine.absent = line.number(1)..line.number(1) + 1;
+                machine.fault_age = line.number(2);
+            }
+            "present" => machine.absent = 0..0,
             "budget" => self.budget = Some(line.number(1) as u32),
             "slots" => self.endpoint.resize_window(line.number(1) as usize),
             "revoke" => machine
