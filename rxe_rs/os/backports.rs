@@ -29,8 +29,26 @@ pub(crate) mod sync {
     use lock::{spinlock::SpinLockBackend, Backend, Lock};
 
     pub(crate) mod barrier {
-        pub(crate) fn smp_mb(_: stock_kernel::sync::atomic::Full) {
-            stock_kernel::sync::barrier::smp_mb();
+        use stock_kernel::sync::{atomic::Full, barrier};
+
+        pub(crate) struct Read;
+        pub(crate) struct Write;
+
+        pub(crate) trait Barrier {
+            const RUN: fn();
+        }
+        impl Barrier for Full {
+            const RUN: fn() = barrier::smp_mb;
+        }
+        impl Barrier for Read {
+            const RUN: fn() = barrier::smp_rmb;
+        }
+        impl Barrier for Write {
+            const RUN: fn() = barrier::smp_wmb;
+        }
+
+        pub(crate) fn smp_mb<B: Barrier>(_: B) {
+            B::RUN();
         }
     }
 

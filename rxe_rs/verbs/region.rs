@@ -4,6 +4,7 @@
 
 use kernel::prelude::*;
 use kernel::sync::atomic::Atomic;
+use kernel::sync::barrier::{smp_mb, Read, Write};
 use kernel::sync::{Arc, SpinLockIrq};
 
 use super::abi::KeyOperands;
@@ -172,6 +173,13 @@ impl<'a> Keys<'a> {
         let len = len.min(target.len) as usize;
         let locate =
             |grant: &Grant| grant.locate(target.key, target.address, target.len.into(), access);
+        // Accesses take effect in the order of their packets, as a NIC's do: a program may poll a
+        // flag that is written after its data, or read such a flag and then the data.
+        if access.writes() {
+            smp_mb(Write);
+        } else if access == Access::REMOTE_READ {
+            smp_mb(Read);
+        }
         let region = self.region(target.key)?;
         match &region.kind {
             Kind::OnDemand(grant, memory) => {

@@ -15,6 +15,8 @@ use crate::alloc::{permit, Flags};
 use crate::prelude::*;
 
 pub mod barrier {
+    pub use super::atomic::Order::{Acquire as Read, Release as Write};
+
     pub fn smp_mb(_: super::atomic::Order) {
         super::base::fence(super::base::Ordering::SeqCst);
     }
