@@ -17,6 +17,12 @@ on_busy_cpus() {
 	"$@"
 }
 
+with_delay() {
+	tc -n ns0 qdisc add dev veth0 root netem delay 50ms
+	"$@"
+	tc -n ns0 qdisc delete dev veth0 root
+}
+
 under_loss() {
 	impair_pair
 	losing_both_ways "$@"
@@ -65,9 +71,11 @@ stacked_netdevs() {
 
 rxe-pair up
 use_path namespaces ipv4
-for name in rnr_storm_is_paced message_of_2_gib unprivileged_user_within_memlock; do
+for name in rnr_storm_is_paced many_reads_are_not_repeated message_of_2_gib \
+	unprivileged_user_within_memlock; do
 	check $name on_path faults $name
 done
+check "long READ on a slow path" with_delay on_path faults long_read_is_not_repeated
 check "deep queue on busy CPUs" on_busy_cpus on_path faults deep_queue_of_large_transfers
 check "incast under loss" under_loss on_path faults incast
 for kind in vlan bridge bond macvlan; do

@@ -23,7 +23,7 @@ for path in "namespaces ipv4" "namespaces ipv6" "one_device ipv4"; do
 done
 use_path namespaces ipv4
 check destroy_removes_completions kernel_test destroy_removes_completions
-for name in page_sizes local_invalidate remote_invalidate previous_key; do
+for name in page_sizes local_invalidate remote_invalidate invalidate_behind_send previous_key; do
 	check "fast registration $name" kernel_test $name
 done
 for kind in srq xrc; do

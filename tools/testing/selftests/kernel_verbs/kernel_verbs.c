@@ -269,6 +269,7 @@ static int test_bad_posts(void)
 	CHECK(post_list(IB_WR_SEND, NULL, 0, IB_SEND_IP_CSUM) == -EINVAL);
 	CHECK(post(IB_WR_BIND_MW, 8) == -EINVAL && post(IB_WR_FLUSH, 8) == -EINVAL);
 	CHECK(post(IB_WR_ATOMIC_WRITE, 8) == -EINVAL);
+	CHECK(post(IB_WR_RDMA_READ_WITH_INV, 8) == -EINVAL);
 	while (!(error = post(IB_WR_SEND, 64)))
 		CHECK(++posted < 16 * DEPTH);
 	CHECK(error == -ENOMEM && posted >= DEPTH);
@@ -436,6 +437,33 @@ static int test_remote_invalidate(void)
 	CHECK(!await(requester, IB_WC_SEND) && !await(responder, IB_WC_RECV));
 	CHECK(wc->wc_flags & IB_WC_WITH_INVALIDATE);
 	CHECK(wc->ex.invalidate_rkey == responder->fast->rkey);
+	return expect_refusal(responder->fast->rkey);
+}
+
+/* For lack of a receive, the SEND has to be repeated after the invalidation was posted. */
+static int test_invalidate_behind_send(void)
+{
+	struct ib_sge sge;
+	struct ib_send_wr invalidate = {
+		.wr_cqe = &responder->waiter.cqe,
+		.opcode = IB_WR_LOCAL_INV,
+		.send_flags = IB_SEND_SIGNALED,
+	};
+	struct ib_send_wr send = {
+		.next = &invalidate,
+		.wr_cqe = &responder->waiter.cqe,
+		.opcode = IB_WR_SEND,
+		.sg_list = &sge,
+		.num_sge = 1,
+	};
+
+	CHECK(!register_pieces(PAGE_SIZE));
+	sge = (struct ib_sge){ responder->fast->iova, 64, responder->fast->lkey };
+	invalidate.ex.invalidate_rkey = responder->fast->rkey;
+	CHECK(!ib_post_send(responder->qp, &send, NULL));
+	CHECK(!wait_for_completion_timeout(&responder->waiter.done, HZ / 5));
+	CHECK(!post_receive(requester, 64));
+	CHECK(!await(requester, IB_WC_RECV) && !await(responder, IB_WC_LOCAL_INV));
 	return expect_refusal(responder->fast->rkey);
 }
 
@@ -640,6 +668,7 @@ static int run_test(void)
 		{ "page_sizes", test_page_sizes },
 		{ "local_invalidate", test_local_invalidate },
 		{ "remote_invalidate", test_remote_invalidate },
+		{ "invalidate_behind_send", test_invalidate_behind_send },
 		{ "previous_key", test_previous_key },
 	};
 

@@ -51,6 +51,44 @@ TEST(deep_queue_of_large_transfers)
 	CHECK(!memcmp(responder.buffer, requester.buffer, MIB));
 }
 
+/* Each QP is new, and has not measured its round trip. No READ may be asked for twice. */
+static void read_once(int qps, uint32_t size)
+{
+	uint64_t duplicates;
+	struct ibv_qp **readers;
+	struct ibv_wc wc;
+
+	CHECK(readers = calloc(qps, sizeof(*readers)));
+	settings.timeout = 22;
+	settings.mtu = IBV_MTU_4096;
+	settings.cq_size = qps;
+	open_pair();
+	for (int i = 0; i < qps; i++) {
+		connect_another_pair(1);
+		readers[i] = requester.qp;
+	}
+	duplicates = counter(&responder, "duplicate_request");
+	for (int i = 0; i < qps; i++) {
+		requester.qp = readers[i];
+		post(i, IBV_WR_RDMA_READ, size);
+	}
+	for (int i = 0; i < qps; i++) {
+		WAIT_UNTIL(queue_poll(&requester.sends, &wc));
+		CHECK_EQ(wc.status, IBV_WC_SUCCESS);
+	}
+	CHECK_EQ(counter(&responder, "duplicate_request"), duplicates);
+}
+
+TEST(long_read_is_not_repeated)
+{
+	read_once(1, MIB);
+}
+
+TEST(many_reads_are_not_repeated)
+{
+	read_once(500, 64 << 10);
+}
+
 /* One chunk of memory over and over, and then another, so that a wrong offset shows. */
 static struct ibv_mr *register_largest(struct endpoint *end)
 {

@@ -176,6 +176,28 @@ TEST(receive_with_bad_lkey)
 	CHECK(is_zero(responder.buffer, 64));
 }
 
+TEST(write_with_immediate_and_wrong_key)
+{
+	struct work work;
+
+	connect_pair();
+	post_receive(&responder, 11, 0);
+	use_wrong_key();
+	prepare(&work, 1, IBV_WR_RDMA_WRITE_WITH_IMM, 64);
+	expect_failure(&work, IBV_WC_REM_ACCESS_ERR);
+	expect_completion(&responder.receives, 11, IBV_WC_LOC_ACCESS_ERR);
+}
+
+TEST(invalidation_of_an_ordinary_region)
+{
+	struct work work;
+
+	connect_pair();
+	prepare(&work, 1, IBV_WR_LOCAL_INV, 0);
+	work.wr.invalidate_rkey = requester.mr->rkey;
+	expect_failure(&work, IBV_WC_MW_BIND_ERR);
+}
+
 TEST(send_with_bad_lkey)
 {
 	struct work work;
@@ -225,6 +247,32 @@ TEST(local_error_lets_earlier_requests_finish)
 	expect_completion(&requester.sends, 1, IBV_WC_SUCCESS);
 	expect_completion(&requester.sends, 2, IBV_WC_LOC_PROT_ERR);
 	CHECK(!memcmp(responder.buffer, requester.buffer, 100000));
+}
+
+/* Sends @size bytes, which are dropped, and then 100, which take the same receive. */
+static void expect_drop(enum ibv_qp_type type, uint32_t size, uint32_t room)
+{
+	uint32_t header = type == IBV_QPT_UD ? GRH_SIZE : 0;
+
+	settings.type = type;
+	connect_pair();
+	post_receive(&responder, 11, header + room);
+	post(1, IBV_WR_SEND, size);
+	post(2, IBV_WR_SEND, 100);
+	expect_completion(&requester.sends, 1, IBV_WC_SUCCESS);
+	expect_completion(&requester.sends, 2, IBV_WC_SUCCESS);
+	CHECK_EQ(expect_completion(&responder.receives, 11, IBV_WC_SUCCESS).byte_len, header + 100);
+}
+
+TEST(unreliable_message_beyond_its_receive_is_dropped)
+{
+	expect_drop(IBV_QPT_UD, 101, 100);
+	expect_drop(IBV_QPT_UC, 3000, 2999);
+}
+
+TEST(datagram_beyond_the_mtu_is_not_sent)
+{
+	expect_drop(IBV_QPT_UD, 4097, 4097);
 }
 
 TEST(datagram_with_wrong_qkey_is_dropped)

@@ -74,6 +74,22 @@ TEST(dead_peer_exceeds_seven_retries)
 	send_to_dead_peer(7);
 }
 
+TEST(without_retries_a_loss_is_an_error)
+{
+	uint64_t dropped;
+
+	settings.timeout = 15;
+	settings.retry_cnt = 0;
+	open_pair();
+	endpoint_advance(&requester, IBV_QPS_RTS);
+	dropped = counter(&responder, "drop_qp_state");
+	post(1, IBV_WR_RDMA_WRITE, 64);
+	WAIT_UNTIL(counter(&responder, "drop_qp_state") > dropped);
+	endpoint_advance(&responder, IBV_QPS_RTS);
+	expect_completion(&requester.sends, 1, IBV_WC_RETRY_EXC_ERR);
+	CHECK(is_zero(responder.buffer, 64));
+}
+
 TEST(timeout_zero_waits_for_ever)
 {
 	settings.timeout = 0;
@@ -87,6 +103,7 @@ TEST(timeout_zero_waits_for_ever)
 
 TEST(late_peer_is_reached_by_a_retry)
 {
+	settings.timeout = 16;
 	open_pair();
 	endpoint_advance(&requester, IBV_QPS_RTS);
 	post(1, IBV_WR_RDMA_WRITE, 3000);
@@ -114,6 +131,25 @@ TEST(fence_waits_for_a_read)
 	expect_completion(&requester.sends, 1, IBV_WC_SUCCESS);
 	expect_completion(&requester.sends, 2, IBV_WC_SUCCESS);
 	CHECK(!memcmp(responder.buffer + half, responder.buffer, tail));
+}
+
+TEST(responder_rounds_its_read_depth_up)
+{
+	struct work reads[8];
+
+	open_pair();
+	requester.settings.rd_atomic = ARRAY_SIZE(reads);
+	responder.settings.rd_atomic = ARRAY_SIZE(reads) / 2 + 1;
+	connect_ends();
+	for (size_t id = 0; id < ARRAY_SIZE(reads); id++) {
+		/* The first is still being answered when the last arrives. The window holds all. */
+		prepare(&reads[id], id, IBV_WR_RDMA_READ, id ? 8 : 200 << 10);
+		if (id)
+			reads[id - 1].wr.next = &reads[id].wr;
+	}
+	submit(reads);
+	for (size_t id = 0; id < ARRAY_SIZE(reads); id++)
+		expect_completion(&requester.sends, id, IBV_WC_SUCCESS);
 }
 
 TEST(atomics_keep_order_with_one_outstanding)

@@ -84,7 +84,7 @@ TEST(path_mtu_above_that_of_the_receivers_interface)
 
 TEST(firewall_on_the_port)
 {
-	uint64_t received, probes;
+	uint64_t received, retries;
 
 	settings.timeout = 24; /* Long enough to look at the QP meanwhile. */
 	connect_pair();
@@ -92,20 +92,20 @@ TEST(firewall_on_the_port)
 	    "protocol ip u32 match ip protocol 17 0xff match ip dport 4791 0xffff action drop");
 	RUN("ping -c 1 -w 30 10.0.0.2");
 	received = counter(&responder, "rcvd_pkts");
-	probes = counter(&requester, "sent_probes");
+	retries = counter(&requester, "completer_retry_err");
 	post(1, IBV_WR_RDMA_READ, 100);
 	EXPECT_LINE(resource_of(&requester), "sq_waits_for reply .*sq_started 1 .*unacked_psn %u ",
 		    requester.self.psn);
-	EXPECT_LINE(TRACE, "rxe_rs_retransmit: rxe0 qp=%u psn=%u cause=probe", requester.self.qpn,
-		    requester.self.psn);
-	WAIT_UNTIL(counter(&requester, "sent_probes") > probes);
-	CHECK_EQ(counter(&responder, "rcvd_pkts"), received);
 	move_to(&requester, IBV_QPS_RESET);
 
 	be_impatient();
 	connect_pair();
 	post(1, IBV_WR_RDMA_WRITE, 100);
 	expect_completion(&requester.sends, 1, IBV_WC_RETRY_EXC_ERR);
+	EXPECT_LINE(TRACE, "rxe_rs_retransmit: rxe0 qp=%u psn=%u cause=timeout", requester.self.qpn,
+		    requester.self.psn);
+	WAIT_UNTIL(counter(&requester, "completer_retry_err") > retries);
+	CHECK_EQ(counter(&responder, "rcvd_pkts"), received);
 	RUN("tc -n ns1 qdisc delete dev veth1 ingress");
 }
 
