@@ -17,7 +17,7 @@ on_new_network() {
 	wait_until no_devices
 	rxe-pair up
 	use_path namespaces ipv4
-	"$@"
+	"$1"
 }
 
 port_shows() {
@@ -181,16 +181,22 @@ upper() {
 	END
 }
 
-# over_upper KIND: unicast and multicast between the GIDs of netdevs above those of the devices.
-over_upper() {
-	local prefix
-	upper "$1" 0
-	upper "$1" 1
-	for prefix in 10.7.0. fd07::; do
-		wait_until inside ns0 ping -n -c 1 -w 1 "${prefix}2"
-		client_gid=$(rxe-gid rxe0 "${prefix}1") server_gid=$(rxe-gid rxe1 "${prefix}2")
-		on_path multicast each_member_gets_one_copy
+# Multicast and unicast between the GIDs of netdevs above those of the devices.
+traffic_over_upper_netdevs() {
+	local kind prefix
+	for kind in vlan bridge; do
+		upper $kind 0
+		upper $kind 1
+		for prefix in 10.7.0. fd07::; do
+			wait_until inside ns0 ping -n -c 1 -w 1 "${prefix}2"
+			client_gid=$(rxe-gid rxe0 "${prefix}1") server_gid=$(rxe-gid rxe1 "${prefix}2")
+			on_path multicast each_member_gets_one_copy
+		done
 		server_ipv4=10.7.0.2 traffic send
+		ip -n ns0 link delete upper
+		ip -n ns1 link delete upper
+		wait_until has_no_gid fd07::1
+		wait_until refused rxe-gid rxe1 fd07::2 0
 	done
 }
 
@@ -235,10 +241,7 @@ for name in add_and_delete bad_adds_are_refused port_state_follows_netdev \
 	port_state_follows_carrier mtu_follows_netdev gids_follow_addresses link_local_traffic \
 	deleting_netdev_removes_device socket_lasts_until_last_device \
 	deleting_namespace_removes_its_devices counters_are_listed counters_count_traffic \
-	groups_follow_upper_netdevs other_namespaces_get_no_gids; do
+	traffic_over_upper_netdevs groups_follow_upper_netdevs other_namespaces_get_no_gids; do
 	check $name on_new_network $name
-done
-for kind in vlan bridge; do
-	check "traffic_over_upper_$kind" on_new_network over_upper $kind
 done
 finish

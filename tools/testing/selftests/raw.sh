@@ -47,16 +47,17 @@ flooded() {
 	wait_until prints '^$' ls /sys/class/infiniband
 }
 
-# Of the virtual netdevs, only a macvlan has the switch.
+# No virtual netdev can do LRO, but a macvlan keeps the request for it until that is withdrawn.
 a_rule_turns_lro_off() {
-	trap 'ip -n ns1 link delete upper; stop_jobs' EXIT
+	trap 'stop_jobs; ip -n ns1 link delete upper' EXIT
 	ip -n ns1 link add upper link veth1 up type macvlan mode passthru
-	inside ns1 ethtool --offload upper lro on
+	refused inside ns1 ethtool --offload upper lro on
 	inside ns1 rdma link add upper type rxe netdev upper
-	prints 'large-receive-offload: on' inside ns1 ethtool --show-offload upper
+	prints 'large-receive-offload: off .requested on' inside ns1 ethtool --show-offload upper
 	start_inside ns1 raw_ethernet_bw -F -d upper --server -D 60 \
 		--source_mac "$(mac 1)" --dest_mac "$(mac 0)"
-	wait_until prints 'large-receive-offload: off' inside ns1 ethtool --show-offload upper
+	wait_until prints_no 'large-receive-offload: off .requested on' \
+		inside ns1 ethtool --show-offload upper
 }
 
 move_netdev() {
