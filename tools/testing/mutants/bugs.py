@@ -132,7 +132,7 @@ HANDSHAKES = {
     ),
     "no barrier in the provider": (
         "a_post_of_our_provider_meets_the_polling",
-        [Edit("tools/provider/src/ffi/ring.rs", "fence(SeqCst);")],
+        [Edit("tools/provider/src/ffi/sys/ring.rs", "fence(SeqCst);")],
     ),
     "no barrier in the doorbell": (
         "a_doorbell_meets_the_polling",

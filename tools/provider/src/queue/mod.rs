@@ -1,42 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The three kinds of queue.
+//! Writes WQEs into rings and reads completions from them, in safe code.
 
 pub(crate) mod completion;
 pub(crate) mod receive;
 pub(crate) mod send;
-mod wqe;
-
-use crate::ffi::c;
-use crate::{require, Result, EINVAL};
-
-/// The bytes that a list of `sges` buffers takes in a WQE.
-pub(crate) fn list_len(sges: u32) -> usize {
-    size_of::<c::rxe_sge>().saturating_mul(sges as usize)
-}
-
-/// Copies a list of at most `max` buffers into a WQE, and returns their total length.
-#[inline(always)]
-fn copy_list(space: &mut [c::ibv_sge], list: &[c::ibv_sge], max: u32) -> Result<u32> {
-    require(list.len() <= max as usize, EINVAL)?;
-    match (space.get_mut(..list.len()).ok_or(EINVAL)?, list) {
-        // The common case, which is not worth a call of memcpy.
-        ([to], [from]) => {
-            *to = *from;
-            Ok(from.length)
-        }
-        (space, _) => {
-            space.copy_from_slice(list);
-            list.iter()
-                .try_fold(0, |len: u32, sge| len.checked_add(sge.length))
-                .ok_or(EINVAL)
-        }
-    }
-}
-
-/// Describes a WQE's buffers. rdma_rxe keeps its progress here too, which must start at zero.
-#[inline(always)]
-fn describe(dma: &mut c::rxe_dma_info, len: u32, sges: usize) {
-    (dma.length, dma.resid, dma.num_sge) = (len, len, sges as u32);
-    (dma.cur_sge, dma.sge_offset) = (0, 0);
-}
+pub(crate) mod sge;
+pub(crate) mod wqe;

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The receive queue of a queue pair, or a shared one.
+//! Writes receive WQEs into the ring of a queue pair, an SRQ or a work queue.
 
-use super::{copy_list, describe};
-use crate::ffi::c;
-use crate::ffi::ring::Ring;
-use crate::{Result, EINVAL, ENOMEM};
+use super::sge::{copy_list, describe};
+use crate::ffi::sys::c;
+use crate::ffi::sys::error::{Result, EINVAL, ENOMEM};
+use crate::ffi::sys::ring::Ring;
 
 pub(crate) struct ReceiveQueue {
     pub(crate) ring: Ring<c::rxe_recv_wqe>,
@@ -14,11 +14,11 @@ pub(crate) struct ReceiveQueue {
 
 impl ReceiveQueue {
     #[inline(always)]
-    pub(crate) fn post(&mut self, id: u64, list: &[c::ibv_sge]) -> Result {
+    pub(crate) fn post(&mut self, wr_id: u64, list: &[c::ibv_sge]) -> Result {
         let slot = self.ring.vacant(0).ok_or(ENOMEM)?;
         let (wqe, space): (&mut c::rxe_recv_wqe, _) = slot.split().ok_or(EINVAL)?;
         let len = copy_list(space.list(), list, self.max_sge)?;
-        wqe.wr_id = id;
+        wqe.wr_id = wr_id;
         describe(&mut wqe.dma, len, list.len());
         self.ring.produce(1);
         Ok(())

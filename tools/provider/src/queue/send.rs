@@ -5,56 +5,11 @@
 //! Requests are staged in vacant slots, where the driver does not look, and then published together.
 //! So a request that turns out to be wrong leaves no trace.
 
-use super::copy_list;
-use super::wqe::Head;
-use crate::ffi::c;
-use crate::ffi::ring::{DirectHead, Ring, Space};
-use crate::{require, Result, EINVAL, EMSGSIZE, ENOMEM};
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Remote {
-    pub(crate) address: u64,
-    pub(crate) key: u32,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Bind {
-    pub(crate) address: u64,
-    pub(crate) len: u64,
-    pub(crate) region: u32,
-    pub(crate) window: u32,
-    pub(crate) new_key: u32,
-    pub(crate) access: u32,
-}
-
-/// What a request needs beyond its opcode and its buffers.
-#[derive(Clone, Copy)]
-pub(crate) enum Operands {
-    None,
-    Rdma(Remote),
-    Atomic {
-        remote: Remote,
-        compare_add: u64,
-        swap: u64,
-    },
-    Flush {
-        remote: Remote,
-        len: u32,
-        placement: u8,
-        level: u8,
-    },
-    Bind(Bind),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Request {
-    pub(crate) id: u64,
-    pub(crate) flags: u32,
-    pub(crate) opcode: c::ibv_wr_opcode,
-    /// The immediate data, or the key to invalidate.
-    pub(crate) extra: u32,
-    pub(crate) operands: Operands,
-}
+use super::sge::copy_list;
+use super::wqe::{Head, SendWr};
+use crate::ffi::sys::c;
+use crate::ffi::sys::error::{require, Result, EINVAL, EMSGSIZE, ENOMEM};
+use crate::ffi::sys::ring::{DirectHead, Ring, SlotBytes};
 
 /// The opcodes, as bits, that a type of queue pair takes.
 pub(crate) fn opcodes(kind: c::ibv_qp_type) -> u32 {
@@ -95,23 +50,23 @@ pub(crate) struct SendQueue {
     pub(crate) ring: Ring<DirectHead>,
     kind: c::ibv_qp_type,
     opcodes: u32,
-    /// What the program was last told. It holds for the WQEs that the program writes itself.
+    /// The limit that `rxedv_query_qp` last reported. It applies to WQEs that the program writes.
     pub(crate) max_message: u32,
     max_sge: u32,
     max_inline: u32,
     staged: u32,
     /// The newest staged request still lacks its address handle or its SRQ number.
-    unaddressed: bool,
+    needs_destination: bool,
 }
 
 /// A staged request.
 pub(crate) struct Wqe<'a> {
     head: Head<'a>,
-    space: Space<'a>,
+    space: SlotBytes<'a>,
     kind: c::ibv_qp_type,
     max_sge: u32,
     max_inline: u32,
-    unaddressed: &'a mut bool,
+    needs_destination: &'a mut bool,
 }
 
 impl SendQueue {
@@ -124,7 +79,7 @@ impl SendQueue {
             max_sge: cap.max_send_sge,
             max_inline: cap.max_inline_data,
             staged: 0,
-            unaddressed: false,
+            needs_destination: false,
         }
     }
 
@@ -138,7 +93,7 @@ impl SendQueue {
             kind: self.kind,
             max_sge: self.max_sge,
             max_inline: self.max_inline,
-            unaddressed: &mut self.unaddressed,
+            needs_destination: &mut self.needs_destination,
         })
     }
 
@@ -146,18 +101,18 @@ impl SendQueue {
     #[inline(always)]
     pub(crate) fn stage(
         &mut self,
-        request: Request,
+        request: SendWr,
         finish: impl FnOnce(&mut Wqe<'_>) -> Result,
     ) -> Result {
         require(
             is_among(request.opcode, self.opcodes)
                 && request.flags & !FLAGS == 0
-                && !self.unaddressed,
+                && !self.needs_destination,
             EINVAL,
         )?;
         let mut wqe = self.wqe(self.staged).ok_or(ENOMEM)?;
         wqe.start(request);
-        finish(&mut wqe).inspect_err(|_| *wqe.unaddressed = false)?;
+        finish(&mut wqe).inspect_err(|_| *wqe.needs_destination = false)?;
         self.staged = self.staged.wrapping_add(1);
         Ok(())
     }
@@ -185,7 +140,7 @@ impl SendQueue {
     /// Hands the staged requests to the driver, and tells whether it needs the doorbell.
     #[inline(always)]
     pub(crate) fn publish(&mut self) -> Result<bool> {
-        if self.unaddressed {
+        if self.needs_destination {
             self.discard();
             return Err(EINVAL);
         }
@@ -195,15 +150,15 @@ impl SendQueue {
     }
 
     pub(crate) fn discard(&mut self) {
-        (self.staged, self.unaddressed) = (0, false);
+        (self.staged, self.needs_destination) = (0, false);
     }
 }
 
 impl Wqe<'_> {
     #[inline(always)]
-    fn start(&mut self, request: Request) {
+    fn start(&mut self, request: SendWr) {
         self.head.start(request);
-        *self.unaddressed = matches!(self.kind, c::IBV_QPT_UD | c::IBV_QPT_XRC_SEND)
+        *self.needs_destination = matches!(self.kind, c::IBV_QPT_UD | c::IBV_QPT_XRC_SEND)
             && !is_among(request.opcode, LOCAL);
     }
 
@@ -248,7 +203,7 @@ impl Wqe<'_> {
     pub(crate) fn set_destination(&mut self, ah: u32, qpn: u32, qkey: u32) -> Result {
         require(self.kind == c::IBV_QPT_UD, EINVAL)?;
         self.head.set_destination(ah, qpn, qkey);
-        *self.unaddressed = false;
+        *self.needs_destination = false;
         Ok(())
     }
 
@@ -256,7 +211,7 @@ impl Wqe<'_> {
     pub(crate) fn set_srq(&mut self, number: u32) -> Result {
         require(self.kind == c::IBV_QPT_XRC_SEND, EINVAL)?;
         self.head.set_srq(number);
-        *self.unaddressed = false;
+        *self.needs_destination = false;
         Ok(())
     }
 }

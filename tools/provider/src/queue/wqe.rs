@@ -1,13 +1,61 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The fixed part of a send WQE: that of a direct ring, or the one that rdma_rxe reads.
+//! Writes a work request into the fixed part of a send WQE, in either format: that of a direct ring,
+//! or the classic one of rdma_rxe.
 
-use super::describe;
-use super::send::{Operands, Request};
-use crate::ffi::c;
-use crate::ffi::ring::{DirectHead, Space};
+use super::sge::describe;
+use crate::ffi::sys::c;
+use crate::ffi::sys::ring::{DirectHead, SlotBytes};
 
 const INLINE: u8 = c::IBV_SEND_INLINE as u8;
+
+/// The remote memory of an RDMA or atomic operation.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Remote {
+    pub(crate) addr: u64,
+    pub(crate) rkey: u32,
+}
+
+/// The operands of a window bind. `region` and `window` are their current keys.
+#[derive(Clone, Copy)]
+pub(crate) struct Bind {
+    pub(crate) addr: u64,
+    pub(crate) len: u64,
+    pub(crate) region: u32,
+    pub(crate) window: u32,
+    pub(crate) new_rkey: u32,
+    pub(crate) access: u32,
+}
+
+/// What a request needs beyond its opcode and its buffers.
+#[derive(Clone, Copy)]
+pub(crate) enum Operands {
+    None,
+    Rdma(Remote),
+    Atomic {
+        remote: Remote,
+        compare_add: u64,
+        swap: u64,
+    },
+    Flush {
+        remote: Remote,
+        len: u32,
+        placement: u8,
+        level: u8,
+    },
+    Bind(Bind),
+}
+
+/// A send work request without its buffers.
+#[derive(Clone, Copy)]
+pub(crate) struct SendWr {
+    pub(crate) wr_id: u64,
+    pub(crate) flags: u32,
+    pub(crate) opcode: c::ibv_wr_opcode,
+    /// The immediate data, or the key to invalidate.
+    pub(crate) imm_or_rkey: u32,
+    pub(crate) operands: Operands,
+}
 
 /// Writes the operands into a union `$wr`, whose members are alike in both formats.
 macro_rules! write_operands {
@@ -15,14 +63,14 @@ macro_rules! write_operands {
         match $operands {
             Operands::None => {}
             Operands::Rdma(remote) => {
-                ($wr.rdma.remote_addr, $wr.rdma.rkey) = (remote.address, remote.key)
+                ($wr.rdma.remote_addr, $wr.rdma.rkey) = (remote.addr, remote.rkey)
             }
             Operands::Atomic {
                 remote,
                 compare_add,
                 swap,
             } => {
-                ($wr.atomic.remote_addr, $wr.atomic.rkey) = (remote.address, remote.key);
+                ($wr.atomic.remote_addr, $wr.atomic.rkey) = (remote.addr, remote.rkey);
                 ($wr.atomic.compare_add, $wr.atomic.swap) = (compare_add, swap);
             }
             Operands::Flush {
@@ -31,13 +79,13 @@ macro_rules! write_operands {
                 placement,
                 level,
             } => {
-                ($wr.flush.remote_addr, $wr.flush.rkey) = (remote.address, remote.key);
+                ($wr.flush.remote_addr, $wr.flush.rkey) = (remote.addr, remote.rkey);
                 ($wr.flush.length, $wr.flush.type_, $wr.flush.level) = (len, placement, level);
             }
             Operands::Bind(bind) => {
-                ($wr.mw.addr, $wr.mw.length) = (bind.address, bind.len);
+                ($wr.mw.addr, $wr.mw.length) = (bind.addr, bind.len);
                 ($wr.mw.mr_lkey, $wr.mw.mw_rkey) = (bind.region, bind.window);
-                ($wr.mw.rkey, $wr.mw.access) = (bind.new_key, bind.access);
+                ($wr.mw.rkey, $wr.mw.access) = (bind.new_rkey, bind.access);
             }
         }
     };
@@ -51,7 +99,7 @@ pub(super) enum Head<'a> {
 impl<'a> Head<'a> {
     /// Splits a slot into its fixed part and the room for buffers.
     #[inline(always)]
-    pub(super) fn split(slot: Space<'a>, direct: bool) -> Option<(Self, Space<'a>)> {
+    pub(super) fn split(slot: SlotBytes<'a>, direct: bool) -> Option<(Self, SlotBytes<'a>)> {
         if direct {
             slot.split().map(|(head, rest)| (Self::Direct(head), rest))
         } else {
@@ -69,26 +117,26 @@ impl<'a> Head<'a> {
 
     /// Makes it a request without buffers. Only what a driver reads is written.
     #[inline(always)]
-    pub(super) fn start(&mut self, request: Request) {
+    pub(super) fn start(&mut self, request: SendWr) {
         match self {
             Self::Direct(head) => {
-                (head.wr_id, head.opcode) = (request.id, request.opcode as u8);
+                (head.wr_id, head.opcode) = (request.wr_id, request.opcode as u8);
                 (head.flags, head.count) = (request.flags as u8 & !INLINE, 0);
-                head.extra = request.extra;
+                head.imm_or_rkey = request.imm_or_rkey;
                 write_operands!(head.wr, request.operands);
             }
             Self::Classic(head) => {
                 (head.status, head.state, head.has_rd_atomic) = (0, 0, 0);
-                (head.wr.wr_id, head.wr.opcode) = (request.id, request.opcode);
+                (head.wr.wr_id, head.wr.opcode) = (request.wr_id, request.opcode);
                 head.wr.send_flags = request.flags & !c::IBV_SEND_INLINE;
-                head.wr.ex.imm_data = request.extra;
+                head.wr.ex.imm_data = request.imm_or_rkey;
                 write_operands!(head.wr.wr, request.operands);
-                let (address, len) = match request.operands {
-                    Operands::Rdma(remote) | Operands::Atomic { remote, .. } => (remote.address, 0),
-                    Operands::Flush { remote, len, .. } => (remote.address, len),
+                let (addr, len) = match request.operands {
+                    Operands::Rdma(remote) | Operands::Atomic { remote, .. } => (remote.addr, 0),
+                    Operands::Flush { remote, len, .. } => (remote.addr, len),
                     Operands::None | Operands::Bind(_) => (0, 0),
                 };
-                head.iova = address;
+                head.iova = addr;
                 describe(&mut head.dma, len, 0);
             }
         }

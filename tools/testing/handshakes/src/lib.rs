@@ -26,5 +26,3 @@ mod provider;
 mod roce;
 mod tasklet_checks;
 mod verbs;
-
-use provider::{require, Result, EINVAL};

@@ -2,7 +2,7 @@
 
 //! The provider's own end of a ring, on the words that `os::span` shares with it.
 
-#[path = "../../../provider/src/ffi/ring.rs"]
+#[path = "../../../provider/src/ffi/sys/ring.rs"]
 mod ring;
 
 use kernel::sync::Arc;
@@ -10,29 +10,18 @@ pub(crate) use ring::{Entry, Ring};
 
 use crate::os::shared::SharedMemory;
 
-pub(crate) type Result<T = ()> = std::result::Result<T, ()>;
-pub(crate) const EINVAL: () = ();
-
-pub(crate) fn require(condition: bool, _: ()) -> Result {
-    condition.then_some(()).ok_or(())
-}
-
 pub(crate) fn map<T: Entry>(memory: Arc<SharedMemory>) -> Ring<T> {
-    let (memory, mut context) = (parent::Allocation(memory), c::ibv_context { cmd_fd: -1 });
-    // SAFETY: The stand-in for a context is all that the stand-ins below need.
-    unsafe { Ring::open(Some(memory), &mut context, &Default::default()) }.unwrap()
+    let memory = Some(allocation::Allocation(memory));
+    // SAFETY: The module's side has made a ring in that memory.
+    unsafe { Ring::open(memory, -1, &Default::default(), false) }.unwrap()
 }
 
 #[allow(non_camel_case_types)]
 mod c {
     pub(crate) use kernel::bindings::{rxe_sge as ibv_sge, *};
 
-    pub(super) struct ibv_context {
-        pub(super) cmd_fd: i32,
-    }
-
     #[derive(Clone, Copy)]
-    pub(super) struct rxedv_ring {
+    pub(crate) struct rxedv_ring {
         pub(super) slots: *mut std::ffi::c_void,
         pub(super) producer: *mut u32,
         pub(super) consumer: *mut u32,
@@ -41,17 +30,12 @@ mod c {
     }
 }
 
-mod context {
-    pub(super) struct Shared;
+mod error {
+    pub(crate) type Result<T = ()> = std::result::Result<T, ()>;
+    pub(crate) const EINVAL: () = ();
 
-    impl Shared {
-        pub(super) unsafe fn of(_: *mut super::c::ibv_context) -> Self {
-            Self
-        }
-
-        pub(super) fn is_direct(&self) -> bool {
-            false
-        }
+    pub(crate) fn require(condition: bool, _: ()) -> Result {
+        condition.then_some(()).ok_or(())
     }
 }
 
@@ -59,7 +43,7 @@ mod atomic {
     pub(super) use loom::sync::atomic::{fence, Ordering};
 
     #[repr(transparent)]
-    pub(super) struct AtomicU32(loom::sync::atomic::AtomicU32);
+    pub(crate) struct AtomicU32(loom::sync::atomic::AtomicU32);
 
     impl AtomicU32 {
         pub(super) unsafe fn from_ptr<'a>(word: *mut u32) -> &'a Self {
@@ -78,13 +62,13 @@ mod atomic {
     }
 }
 
-mod parent {
+mod allocation {
     use std::ptr::NonNull;
 
-    pub(super) struct Allocation(pub(super) super::Arc<super::SharedMemory>);
+    pub(crate) struct Allocation(pub(super) super::Arc<super::SharedMemory>);
 
     impl Allocation {
-        pub(super) fn new(_: i32, _: &super::c::mminfo) -> super::Result<Self> {
+        pub(super) fn new(_: i32, _: &super::c::mminfo) -> super::error::Result<Self> {
             Err(())
         }
 
@@ -96,5 +80,5 @@ mod parent {
 }
 
 mod mapping {
-    pub(super) use super::parent::Allocation as Mapping;
+    pub(super) use super::allocation::Allocation as Mapping;
 }

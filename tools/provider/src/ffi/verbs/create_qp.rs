@@ -1,78 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Queue pairs: everything but posting.
+//! Creates queue pairs: checks the attributes, sends the command and opens the rings.
 
-use std::cell::UnsafeCell;
 use std::ffi::c_int;
 use std::ptr;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::context::Shared;
-use super::lock::Lock;
-use super::parent::{Allocation, Tenancy};
-use super::ring::{DirectHead, Ring};
-use super::{c, check, cq, create, flow, post_ex, release, Extended};
-use crate::queue::list_len;
+use super::context::{open_ring, ContextState};
+use super::pd::ParentRef;
+use super::qp::Qp;
+use super::{flow, post_ex};
+use crate::ffi::sys::allocation::Allocation;
+use crate::ffi::sys::c;
+use crate::ffi::sys::error::{check, require, Result, EINVAL, EOPNOTSUPP};
+use crate::ffi::sys::lock::Lock;
+use crate::ffi::sys::object::{create, Extended};
+use crate::ffi::sys::ring::{DirectHead, Ring};
 use crate::queue::receive::ReceiveQueue;
-use crate::queue::send::{self, SendQueue};
-use crate::{require, Errno, Result, EINVAL, EOPNOTSUPP};
-
-#[derive(Default)]
-pub(super) struct Sender {
-    /// An XRC target has none, and a queue pair with an indirection table need not.
-    pub(super) queue: Option<SendQueue>,
-    /// The first failure since `ibv_wr_start`.
-    pub(super) failure: Option<Errno>,
-}
-
-#[derive(Default)]
-#[repr(C)]
-pub(super) struct Qp {
-    verbs: UnsafeCell<c::verbs_qp>,
-    pub(super) sender: Lock<Sender>,
-    /// Absent with XRC, a shared receive queue or an indirection table.
-    pub(super) receives: Lock<Option<ReceiveQueue>>,
-    /// The context's count of alarms when this queue pair was last found to be in order.
-    alarms_seen: AtomicU32,
-    tenancy: Tenancy,
-}
+use crate::queue::send;
+use crate::queue::send::SendQueue;
+use crate::queue::sge::list_len;
 
 impl Qp {
-    pub(super) fn public(&self) -> *mut c::ibv_qp {
-        self.verbs.get().cast()
-    }
-
-    /// The state that the program last set or queried.
-    #[inline(always)]
-    pub(super) fn known_state(&self) -> c::ibv_qp_state {
-        // SAFETY: The field is aligned, and other threads only store whole values to it.
-        unsafe { AtomicU32::from_ptr(&raw mut (*self.public()).state) }.load(Relaxed)
-    }
-
-    /// Whether the queue pair is in the error state, as far as the program can have noticed.
-    ///
-    /// The driver is asked only after an error completion or an event somewhere in the context.
-    #[inline(always)]
-    pub(super) fn has_failed(&self) -> bool {
-        // SAFETY: The context outlives the queue pair, and the field never changes.
-        let alarms = unsafe { Shared::of((*self.public()).context) }.alarms();
-        self.known_state() == c::IBV_QPS_ERR
-            || (alarms != self.alarms_seen.load(Relaxed) && self.driver_reports_error(alarms))
-    }
-
-    #[cold]
-    fn driver_reports_error(&self, alarms: u32) -> bool {
-        let (mut attr, mut init) = (c::ibv_qp_attr::default(), Default::default());
-        // SAFETY: The queue pair exists, and the two structs are there to be filled.
-        let status = unsafe { query(self.public(), &mut attr, c::IBV_QP_STATE as _, &mut init) };
-        let failed = status == 0 && attr.qp_state == c::IBV_QPS_ERR;
-        if !failed {
-            self.alarms_seen.store(alarms, Relaxed);
-        }
-        failed
-    }
-
     /// The program's memory for the send ring and the receive ring.
     fn allocate_rings(
         &self,
@@ -91,7 +39,7 @@ impl Qp {
             Ring::<c::rxe_recv_wqe>::len_for(cap.max_recv_wr, list_len(cap.max_recv_sge));
         let allocate = |wanted, len, kind| {
             if wanted {
-                self.tenancy.allocate(len, kind)
+                self.parent.allocate(len, kind)
             } else {
                 Ok(None)
             }
@@ -114,12 +62,12 @@ impl Qp {
     ) -> Result {
         if has_send_ring(attr) {
             // SAFETY: The caller vouches for the context.
-            let ring = unsafe { Ring::open(send, context, &rings.sq_mi) }?;
+            let ring = unsafe { open_ring(send, context, &rings.sq_mi) }?;
             self.sender.lock().queue = Some(SendQueue::new(ring, attr.qp_type, &attr.cap));
         }
         if has_receive_ring(attr) {
             // SAFETY: The caller vouches for the context.
-            let ring = unsafe { Ring::open(receive, context, &rings.rq_mi) }?;
+            let ring = unsafe { open_ring(receive, context, &rings.rq_mi) }?;
             let max_sge = attr.cap.max_recv_sge;
             *self.receives.lock() = Some(ReceiveQueue { ring, max_sge });
         }
@@ -166,7 +114,7 @@ pub(super) unsafe extern "C" fn create_plain(
 
 /// The `send_ops_flags` that a type of queue pair takes.
 fn send_operations(kind: c::ibv_qp_type) -> u64 {
-    // The flags are the opcodes as bits, but for the last two.
+    // A flag is `1 << opcode`, except for those of FLUSH and ATOMIC WRITE.
     let opcodes = send::opcodes(kind);
     let flag = |opcode: u32, flag| if opcodes & opcode != 0 { flag } else { 0 };
     let flags = (opcodes & (c::IBV_QP_EX_WITH_TSO - 1))
@@ -209,7 +157,7 @@ unsafe fn announced(attr: *const c::ibv_qp_init_attr_ex) -> c::ibv_qp_init_attr_
 }
 
 /// Returns whether the extended posting interface is wanted.
-fn check_attributes(attr: &c::ibv_qp_init_attr_ex, context: &Shared) -> Result<bool> {
+fn check_attributes(attr: &c::ibv_qp_init_attr_ex, context: &ContextState) -> Result<bool> {
     const RSS: u32 = c::IBV_QP_INIT_ATTR_IND_TABLE | c::IBV_QP_INIT_ATTR_RX_HASH;
     const KNOWN: u32 = RSS
         | c::IBV_QP_INIT_ATTR_PD
@@ -259,7 +207,7 @@ pub(super) unsafe extern "C" fn create_extended(
         let verbs = qp.cast::<c::verbs_qp>();
         // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
         unsafe {
-            let shared = Shared::of(context);
+            let shared = ContextState::of(context);
             let mut request = announced(attr);
             let extended = check_attributes(&request, shared)?;
             // The kernel refuses what does not apply to XRC, but programs fill it in all the same.
@@ -273,10 +221,11 @@ pub(super) unsafe extern "C" fn create_extended(
                 }
             }
             if request.qp_type != c::IBV_QPT_XRC_RECV {
-                (*qp).tenancy = Tenancy::new(request.pd);
+                (*qp).parent = ParentRef::new(request.pd);
             }
-            let waived = (*qp).tenancy.is_single_threaded();
-            ((*qp).sender, (*qp).receives) = (Lock::new(waived), Lock::new(waived));
+            let single_threaded = (*qp).parent.is_single_threaded();
+            ((*qp).sender, (*qp).receives) =
+                (Lock::new(single_threaded), Lock::new(single_threaded));
             let memory = (*qp).allocate_rings(&request, shared.is_direct())?;
             command.driver.flags = shared.queue_flags();
             [command.driver.sq, command.driver.rq] = memory.each_ref().map(Allocation::place);
@@ -312,7 +261,7 @@ pub(super) unsafe extern "C" fn open(
         let sizes = (size_of_val(&command), size_of_val(&response));
         // SAFETY: By the verbs contract, and the buffers have the given sizes.
         unsafe {
-            Shared::of(context).require(c::RXE_RS_FEATURE_XRC)?;
+            ContextState::of(context).require(c::RXE_RS_FEATURE_XRC)?;
             require(!(*attr).xrcd.is_null(), EINVAL)?;
             check(c::ibv_cmd_open_qp(
                 context,
@@ -326,64 +275,4 @@ pub(super) unsafe extern "C" fn open(
             ))
         }
     })
-}
-
-/// Removes the queue pair's completions from its CQs.
-///
-/// # Safety
-///
-/// `qp` is one of ours, and its CQs exist.
-unsafe fn purge(qp: *mut c::ibv_qp) {
-    // SAFETY: The caller vouches for them. An XRC queue pair does not keep the CQs that it has no
-    // use for, so those are left out.
-    unsafe {
-        let used = match (*qp).qp_type {
-            c::IBV_QPT_XRC_RECV => 0,
-            c::IBV_QPT_XRC_SEND => 1,
-            _ => 2,
-        };
-        for cq in [(*qp).send_cq, (*qp).recv_cq].into_iter().take(used) {
-            cq::purge(cq, (*qp).qp_num);
-        }
-    }
-}
-
-pub(super) unsafe extern "C" fn modify(
-    qp: *mut c::ibv_qp,
-    attr: *mut c::ibv_qp_attr,
-    mask: c_int,
-) -> c_int {
-    let mut command = Default::default();
-    // SAFETY: By the verbs contract, and the buffer has the given size.
-    unsafe {
-        let status =
-            c::ibv_cmd_modify_qp(qp, attr, mask, &mut command, size_of::<c::ibv_modify_qp>());
-        if status == 0 && mask as u32 & c::IBV_QP_STATE != 0 && (*attr).qp_state == c::IBV_QPS_RESET
-        {
-            purge(qp);
-        }
-        status
-    }
-}
-
-pub(super) unsafe extern "C" fn query(
-    qp: *mut c::ibv_qp,
-    attr: *mut c::ibv_qp_attr,
-    mask: c_int,
-    init: *mut c::ibv_qp_init_attr,
-) -> c_int {
-    let (mut command, size) = (Default::default(), size_of::<c::ibv_query_qp>());
-    // SAFETY: By the verbs contract, and the buffer has the given size.
-    unsafe { c::ibv_cmd_query_qp(qp, attr, mask, init, &mut command, size) }
-}
-
-pub(super) unsafe extern "C" fn destroy(qp: *mut c::ibv_qp) -> c_int {
-    // SAFETY: By the verbs contract.
-    unsafe {
-        let status = c::ibv_cmd_destroy_qp(qp);
-        if status == 0 {
-            purge(qp);
-        }
-        release(qp.cast::<Qp>(), status)
-    }
 }

@@ -5,9 +5,10 @@
 use std::ffi::c_int;
 use std::ptr;
 
-use super::context::Shared;
-use super::{array, c, check, create, release};
-use crate::{require, Result, EINVAL, EOPNOTSUPP};
+use super::context::ContextState;
+use crate::ffi::sys::c;
+use crate::ffi::sys::error::{check, require, Result, EINVAL, EOPNOTSUPP};
+use crate::ffi::sys::object::{array, create, release};
 
 /// The addresses and the ports, all that `enum rxe_rs_hash_fields` has.
 pub(super) const HASH_FIELDS: u64 = (c::RXE_RS_HASH_DST_PORT_UDP as u64) * 2 - 1;
@@ -18,7 +19,7 @@ pub(super) unsafe extern "C" fn create_rule(
 ) -> *mut c::ibv_flow {
     // SAFETY: By the verbs contract and that of `create`.
     create(c::ibv_flow::default(), |flow| unsafe {
-        Shared::of((*qp).context).require(c::RXE_RS_FEATURE_RAW)?;
+        ContextState::of((*qp).context).require(c::RXE_RS_FEATURE_RAW)?;
         require((*attr).comp_mask == 0, EOPNOTSUPP)?;
         check(c::ibv_cmd_create_flow(qp, flow, attr, ptr::null_mut(), 0))
     })

@@ -9,22 +9,22 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 #[derive(Default)]
-pub(super) struct Lock<T> {
+pub(crate) struct Lock<T> {
     held: AtomicBool,
     /// The program uses the lock from one thread at a time, so taking it needs no atomic operation.
-    waived: bool,
+    single_threaded: bool,
     value: UnsafeCell<T>,
 }
 
-pub(super) struct Guard<'a, T>(&'a Lock<T>);
+pub(crate) struct Guard<'a, T>(&'a Lock<T>);
 
 impl<T: Default> Lock<T> {
     /// # Safety
     ///
-    /// If `waived`, no two threads use the lock at the same time.
-    pub(super) unsafe fn new(waived: bool) -> Self {
+    /// If `single_threaded`, no two threads use the lock at the same time.
+    pub(crate) unsafe fn new(single_threaded: bool) -> Self {
         Self {
-            waived,
+            single_threaded,
             ..Self::default()
         }
     }
@@ -32,8 +32,8 @@ impl<T: Default> Lock<T> {
 
 impl<T> Lock<T> {
     #[inline(always)]
-    pub(super) fn lock(&self) -> Guard<'_, T> {
-        if !self.waived && self.held.swap(true, Acquire) {
+    pub(crate) fn lock(&self) -> Guard<'_, T> {
+        if !self.single_threaded && self.held.swap(true, Acquire) {
             self.wait();
         }
         Guard(self)
@@ -47,13 +47,13 @@ impl<T> Lock<T> {
         }
     }
 
-    /// Takes up a guard that was put aside with [`Guard::keep`].
+    /// Returns the guard of a lock that [`Guard::keep`] has left held.
     ///
     /// # Safety
     ///
     /// The calling thread did that, and has not resumed the guard since.
     #[inline(always)]
-    pub(super) unsafe fn resume(&self) -> Guard<'_, T> {
+    pub(crate) unsafe fn resume(&self) -> Guard<'_, T> {
         Guard(self)
     }
 }
@@ -61,7 +61,7 @@ impl<T> Lock<T> {
 impl<T> Guard<'_, T> {
     /// Leaves the lock held, until [`Lock::resume`].
     #[inline(always)]
-    pub(super) fn keep(self) {
+    pub(crate) fn keep(self) {
         std::mem::forget(self);
     }
 }

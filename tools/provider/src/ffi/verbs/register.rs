@@ -8,7 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{fs, io, ptr};
 
-use super::{c, context, create, release};
+use super::open;
+use crate::ffi::sys::c;
+use crate::ffi::sys::object::{create, release};
 
 /// The version of `rdma_user_rxe.h`.
 const ABI_VERSION: u32 = 2;
@@ -43,8 +45,8 @@ static PROVIDER: Constant<c::verbs_device_ops> = Constant(c::verbs_device_ops {
     match_table: DEVICES.0.as_ptr(),
     static_providers: ptr::null_mut(),
     match_device: None,
-    alloc_context: Some(context::open),
-    import_context: Some(context::import),
+    alloc_context: Some(open::open),
+    import_context: Some(open::import),
     alloc_device: Some(alloc_device),
     uninit_device: Some(free_device),
 });

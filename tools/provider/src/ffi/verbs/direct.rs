@@ -7,17 +7,18 @@
 
 use std::ffi::c_int;
 
-use super::context::Shared;
+use super::ah::ah_number;
+use super::context::ContextState;
 use super::cq::ring_of;
-use super::domain::ah_number;
 use super::post::check_send_state;
 use super::qp::Qp;
-use super::ring::View;
 use super::srq::Srq;
 use super::work_queue::Wq;
-use super::{c, check, code, context, doorbell, method, register};
+use super::{doorbell, query, register};
+use crate::ffi::sys::error::{check, code, require, Result, EINVAL, EOPNOTSUPP};
+use crate::ffi::sys::ring::Indices;
+use crate::ffi::sys::{c, command};
 use crate::queue::receive::ReceiveQueue;
-use crate::{require, Result, EINVAL, EOPNOTSUPP};
 
 /// Exports functions, each of which must have the signature that the header gives it.
 macro_rules! export {
@@ -39,7 +40,7 @@ unsafe fn if_direct(context: *mut c::ibv_context, action: impl FnOnce() -> Resul
     // SAFETY: The caller vouches for it.
     let is_ours = unsafe { register::is_ours((*context).device) };
     // SAFETY: The contexts of our devices are ours.
-    let is_direct = is_ours && unsafe { Shared::of(context) }.is_direct();
+    let is_direct = is_ours && unsafe { ContextState::of(context) }.is_direct();
     code(require(is_direct, EOPNOTSUPP).and_then(|()| action()))
 }
 
@@ -58,11 +59,11 @@ unsafe fn max_message(qp: *mut c::ibv_qp) -> Result<u32> {
     let (kind, context) = unsafe { ((*qp).qp_type, (*qp).context) };
     if kind == c::IBV_QPT_RAW_PACKET {
         // SAFETY: The context outlives its queue pair.
-        return method::query_max_frame(unsafe { (*context).cmd_fd });
+        return command::query_max_frame(unsafe { (*context).cmd_fd });
     }
     let mut port = c::ibv_port_attr::default();
     // SAFETY: As above, and `port` is there to be filled.
-    check(unsafe { context::query_port(context, 1, &mut port) })?;
+    check(unsafe { query::port(context, 1, &mut port) })?;
     Ok(match kind {
         c::IBV_QPT_UD => 128u32.wrapping_shl(port.active_mtu),
         _ => port.max_msg_sz,
@@ -126,22 +127,22 @@ export! {
 
     fn rxedv_room(ring: *const c::rxedv_ring) -> u32 {
         // SAFETY: It is a ring that a query gave.
-        unsafe { View::direct(*ring) }.map_or(0, |ring| ring.room())
+        unsafe { Indices::direct(*ring) }.map_or(0, |ring| ring.room())
     }
 
     fn rxedv_filled(ring: *const c::rxedv_ring) -> u32 {
         // SAFETY: It is a ring that a query gave.
-        unsafe { View::direct(*ring) }.map_or(0, |ring| ring.filled())
+        unsafe { Indices::direct(*ring) }.map_or(0, |ring| ring.filled())
     }
 
     fn rxedv_produce(ring: *const c::rxedv_ring, count: u32) {
         // SAFETY: It is a ring that a query gave.
-        unsafe { View::direct(*ring) }.inspect(|ring| ring.produce(count));
+        unsafe { Indices::direct(*ring) }.inspect(|ring| ring.produce(count));
     }
 
     fn rxedv_consume(ring: *const c::rxedv_ring, count: u32) {
         // SAFETY: It is a ring that a query gave.
-        unsafe { View::direct(*ring) }.inspect(|ring| ring.consume(count));
+        unsafe { Indices::direct(*ring) }.inspect(|ring| ring.consume(count));
     }
 
     fn rxedv_submit(qp: *mut c::ibv_qp, count: u32) -> c_int {

@@ -5,20 +5,20 @@
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 
-use super::{c, last_error};
-use crate::{Result, EINVAL};
+use super::c;
+use super::error::{last_error, Result, EINVAL};
 
 /// # Invariants
 ///
 /// `start` is a shared, writable mapping of at least `len` bytes, owned by `self`.
-pub(super) struct Mapping {
+pub(crate) struct Mapping {
     start: NonNull<u8>,
     len: usize,
 }
 
 impl Mapping {
     /// Maps what a response of the driver describes.
-    pub(super) fn new(device: c_int, info: &c::mminfo) -> Result<Self> {
+    pub(crate) fn new(device: c_int, info: &c::mminfo) -> Result<Self> {
         let (len, offset) = (info.size as usize, info.offset.try_into().or(Err(EINVAL))?);
         let (access, flags) = ((c::PROT_READ | c::PROT_WRITE) as _, c::MAP_SHARED as _);
         // SAFETY: A new mapping at an address of the kernel's choice disturbs nothing.
@@ -30,7 +30,7 @@ impl Mapping {
         Ok(Self { start, len })
     }
 
-    pub(super) fn bytes(&self) -> NonNull<[u8]> {
+    pub(crate) fn bytes(&self) -> NonNull<[u8]> {
         NonNull::slice_from_raw_parts(self.start, self.len)
     }
 }

@@ -5,17 +5,17 @@
 //! It has a power of two of slots, one of which stays empty. The slots from the consumer's index up
 //! to the producer's belong to the consumer, and the others to the producer.
 
+use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::mem::offset_of;
 use std::slice;
 
+use super::allocation::Allocation;
 use super::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use super::atomic::{fence, AtomicU32};
 use super::c;
-use super::context::Shared;
+use super::error::{require, Result, EINVAL};
 use super::mapping::Mapping;
-use super::parent::Allocation;
-use crate::{require, Result, EINVAL};
 
 const HEADER: usize = size_of::<c::rxe_queue_buf>();
 
@@ -26,7 +26,7 @@ pub(crate) struct DirectHead {
     pub(crate) opcode: u8,
     pub(crate) flags: u8,
     pub(crate) count: u16,
-    pub(crate) extra: u32,
+    pub(crate) imm_or_rkey: u32,
     pub(crate) wr: c::rxe_rs_operands,
 }
 
@@ -34,7 +34,7 @@ const _: () = {
     assert!(offset_of!(DirectHead, opcode) == offset_of!(c::rxe_rs_wqe, opcode));
     assert!(offset_of!(DirectHead, flags) == offset_of!(c::rxe_rs_wqe, flags));
     assert!(offset_of!(DirectHead, count) == offset_of!(c::rxe_rs_wqe, count));
-    assert!(offset_of!(DirectHead, extra) == offset_of!(c::rxe_rs_wqe, ex));
+    assert!(offset_of!(DirectHead, imm_or_rkey) == offset_of!(c::rxe_rs_wqe, ex));
     assert!(offset_of!(DirectHead, wr) == offset_of!(c::rxe_rs_wqe, wr));
     assert!(size_of::<DirectHead>() == offset_of!(c::rxe_rs_wqe, data));
 };
@@ -59,11 +59,11 @@ unsafe impl Entry for c::rxe_rs_cqe_tag {}
 unsafe impl Entry for c::rxe_rs_cqe_time {}
 
 /// A vacant slot or the rest of one, which is aligned to eight bytes.
-pub(crate) struct Space<'a>(&'a mut [u8]);
+pub(crate) struct SlotBytes<'a>(&'a mut [u8]);
 
-impl<'a> Space<'a> {
-    pub(crate) fn reborrow(&mut self) -> Space<'_> {
-        Space(self.0)
+impl<'a> SlotBytes<'a> {
+    pub(crate) fn reborrow(&mut self) -> SlotBytes<'_> {
+        SlotBytes(self.0)
     }
 
     /// The `T` at the start, and what follows it.
@@ -91,23 +91,23 @@ enum Memory {
     Allocated(Allocation),
 }
 
-/// The indices of a ring. The provider and the direct verbs move them by the same code.
+/// The producer and consumer indices of a ring. The direct verbs use this without a [`Ring`].
 ///
 /// # Invariants
 ///
 /// `ring` describes a ring that is mapped as long as this exists.
-pub(super) struct View {
+pub(crate) struct Indices {
     ring: c::rxedv_ring,
     /// The bits of an index that are stored: all in a direct ring, and else those of the mask.
     index_bits: u32,
 }
 
-impl View {
+impl Indices {
     /// # Safety
     ///
     /// `ring` is all zeros, or is a direct ring that satisfies the invariant.
     #[inline(always)]
-    pub(super) unsafe fn direct(ring: c::rxedv_ring) -> Option<Self> {
+    pub(crate) unsafe fn direct(ring: c::rxedv_ring) -> Option<Self> {
         let index_bits = u32::MAX;
         (!ring.slots.is_null()).then_some(Self { ring, index_bits })
     }
@@ -130,13 +130,13 @@ impl View {
     }
 
     #[inline(always)]
-    pub(super) fn filled(&self) -> u32 {
+    pub(crate) fn filled(&self) -> u32 {
         let consumer = self.consumer().load(Acquire);
         self.producer().load(Acquire).wrapping_sub(consumer) & self.mask()
     }
 
     #[inline(always)]
-    pub(super) fn room(&self) -> u32 {
+    pub(crate) fn room(&self) -> u32 {
         self.mask().wrapping_sub(self.filled())
     }
 
@@ -149,44 +149,43 @@ impl View {
     }
 
     #[inline(always)]
-    pub(super) fn produce(&self, count: u32) {
+    pub(crate) fn produce(&self, count: u32) {
         self.advance(self.producer(), count);
     }
 
     #[inline(always)]
-    pub(super) fn consume(&self, count: u32) {
+    pub(crate) fn consume(&self, count: u32) {
         self.advance(self.consumer(), count);
     }
 }
 
 /// A ring whose slots have room for a `T` at least.
 pub(crate) struct Ring<T> {
-    view: View,
+    indices: Indices,
     _memory: Memory,
     entries: PhantomData<T>,
 }
 
 impl<T: Entry> Ring<T> {
     /// The bytes that the driver needs for `capacity` entries, each with `extra` bytes after it.
-    pub(super) fn len_for(capacity: u32, extra: usize) -> usize {
+    pub(crate) fn len_for(capacity: u32, extra: usize) -> usize {
         let power = |least: usize| least.checked_next_power_of_two().unwrap_or(usize::MAX);
         let slots = power((capacity as usize).max(1).saturating_add(1));
         let slot_size = power(size_of::<T>().saturating_add(extra));
         slot_size.saturating_mul(slots).saturating_add(HEADER)
     }
 
-    /// Takes up the ring that the driver has made: in `offered`, or else where its response says.
+    /// Opens a ring in `offered`, or else maps the one that `info` describes from `device`.
     ///
     /// # Safety
     ///
-    /// `context` is one of ours, and open.
-    pub(super) unsafe fn open(
+    /// The driver has made a ring there, with free-running indices exactly if `direct`.
+    pub(crate) unsafe fn open(
         offered: Option<Allocation>,
-        context: *mut c::ibv_context,
+        device: c_int,
         info: &c::mminfo,
+        direct: bool,
     ) -> Result<Self> {
-        // SAFETY: The caller vouches for it.
-        let (device, direct) = unsafe { ((*context).cmd_fd, Shared::of(context).is_direct()) };
         let memory = match offered {
             Some(allocation) => Memory::Allocated(allocation),
             None => Memory::Mapped(Mapping::new(device, info)?),
@@ -218,9 +217,9 @@ impl<T: Entry> Ring<T> {
         } else {
             ring.slot_count.wrapping_sub(1)
         };
-        // INVARIANT: The memory stays with the view.
+        // INVARIANT: The memory stays with the indices.
         Ok(Self {
-            view: View { ring, index_bits },
+            indices: Indices { ring, index_bits },
             _memory: memory,
             entries: PhantomData,
         })
@@ -228,59 +227,59 @@ impl<T: Entry> Ring<T> {
 
     #[inline(always)]
     pub(crate) fn is_direct(&self) -> bool {
-        self.view.index_bits == u32::MAX
+        self.indices.index_bits == u32::MAX
     }
 
-    pub(super) fn describe(&self) -> c::rxedv_ring {
-        self.view.ring
+    pub(crate) fn describe(&self) -> c::rxedv_ring {
+        self.indices.ring
     }
 
     #[inline(always)]
     fn slot_size(&self) -> usize {
-        self.view.ring.slot_size as usize
+        self.indices.ring.slot_size as usize
     }
 
     #[inline(always)]
     fn slot(&self, index: u32) -> *mut T {
         let offset = self
             .slot_size()
-            .wrapping_mul((index & self.view.mask()) as usize);
+            .wrapping_mul((index & self.indices.mask()) as usize);
         // SAFETY: `open` has checked that every slot is within the mapping.
-        unsafe { self.view.ring.slots.byte_add(offset).cast() }
+        unsafe { self.indices.ring.slots.byte_add(offset).cast() }
     }
 
     #[inline(always)]
     pub(crate) fn room(&self) -> u32 {
-        self.view.room()
+        self.indices.room()
     }
 
     /// The vacant slot that follows `skipped` others, if there is one.
     #[inline(always)]
-    pub(crate) fn vacant(&mut self, skipped: u32) -> Option<Space<'_>> {
-        let slot = self.slot(self.view.producer().load(Relaxed).wrapping_add(skipped));
+    pub(crate) fn vacant(&mut self, skipped: u32) -> Option<SlotBytes<'_>> {
+        let slot = self.slot(self.indices.producer().load(Relaxed).wrapping_add(skipped));
         if skipped >= self.room() {
             return None;
         }
         // SAFETY: The driver leaves a vacant slot alone.
         let bytes = unsafe { slice::from_raw_parts_mut(slot.cast(), self.slot_size()) };
-        Some(Space(bytes))
+        Some(SlotBytes(bytes))
     }
 
     /// Hands over the first `count` vacant slots.
     #[inline(always)]
     pub(crate) fn produce(&mut self, count: u32) {
-        self.view.produce(count);
+        self.indices.produce(count);
     }
 
     /// A driver without `RXE_RS_FEATURE_POLLING` leaves this flag zero.
     #[inline(always)]
-    pub(super) fn polling(&self) -> &AtomicU32 {
+    pub(crate) fn polling(&self) -> &AtomicU32 {
         const {
             let consumer = offset_of!(c::rxe_queue_buf, consumer_index);
             assert!(c::RXE_RS_RING_POLLING as usize == consumer + size_of::<u32>());
         }
         // SAFETY: The flag is an aligned word of the mapped header, which only the driver writes.
-        unsafe { AtomicU32::from_ptr(self.view.ring.consumer.add(1)) }
+        unsafe { AtomicU32::from_ptr(self.indices.ring.consumer.add(1)) }
     }
 
     /// Whether the driver will see what has been produced even without a doorbell.
@@ -300,19 +299,19 @@ impl<T: Entry> Ring<T> {
     #[inline(always)]
     pub(crate) fn oldest_part<P: Entry>(&self, offset: usize) -> Option<&P> {
         let fits = offset % 8 == 0 && offset.saturating_add(size_of::<P>()) <= self.slot_size();
-        (self.view.filled() > 0 && fits).then(|| {
-            let slot = self.slot(self.view.consumer().load(Relaxed));
+        (self.indices.filled() > 0 && fits).then(|| {
+            let slot = self.slot(self.indices.consumer().load(Relaxed));
             // SAFETY: The part is aligned and within the slot. The driver leaves a filled slot
             // alone until `consume`, which ends the borrow.
             unsafe { &*slot.byte_add(offset).cast() }
         })
     }
 
-    /// Gives back the filled slots that are not `wanted`. The others close up, in order.
+    /// Removes the entries that are not `wanted`, and keeps the order of the others.
     ///
     /// Nothing is written if all are wanted, since the program may be reading the ring directly.
     pub(crate) fn retain(&mut self, wanted: impl Fn(&T) -> bool) {
-        let (oldest, filled) = (self.view.consumer().load(Relaxed), self.view.filled());
+        let (oldest, filled) = (self.indices.consumer().load(Relaxed), self.indices.filled());
         let mut dropped = 0u32;
         for index in (0..filled).rev().map(|age| oldest.wrapping_add(age)) {
             let slot = self.slot(index);
@@ -328,13 +327,13 @@ impl<T: Entry> Ring<T> {
             }
         }
         if dropped > 0 {
-            self.view.consume(dropped);
+            self.indices.consume(dropped);
         }
     }
 
     /// Gives the oldest slot back.
     #[inline(always)]
     pub(crate) fn consume(&mut self) {
-        self.view.consume(1);
+        self.indices.consume(1);
     }
 }

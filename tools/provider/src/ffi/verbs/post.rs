@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Posting lists of work requests.
+//! The verbs that post lists of work requests: `ibv_post_send`, `ibv_post_recv` and their like.
 
 use std::ffi::c_int;
 use std::ptr;
 
-use super::domain::ah_number;
+use super::ah::ah_number;
+use super::doorbell;
 use super::qp::Qp;
 use super::srq::Srq;
-use super::{array, c, code, doorbell};
+use crate::ffi::sys::c;
+use crate::ffi::sys::error::{check, code, require, Errno, Result, EINVAL};
+use crate::ffi::sys::object::array;
 use crate::queue::receive::ReceiveQueue;
-use crate::queue::send::{Bind, Operands, Remote, Request, SendQueue};
-use crate::{require, Errno, Result, EINVAL};
+use crate::queue::send::SendQueue;
+use crate::queue::wqe::{Bind, Operands, Remote, SendWr};
 
 /// Checked before anything is published, since a refused request must not run later.
 #[inline(always)]
@@ -24,18 +27,18 @@ pub(super) fn check_send_state(qp: &Qp) -> Result {
 /// `window` and `info.mr` are valid or null.
 pub(super) unsafe fn bind_operands(
     window: *const c::ibv_mw,
-    new_key: u32,
+    new_rkey: u32,
     info: &c::ibv_mw_bind_info,
 ) -> Result<Operands> {
     // SAFETY: The caller vouches for them.
     let (window, region) = unsafe { (window.as_ref().ok_or(EINVAL)?, info.mr.as_ref()) };
     require(region.is_some() || info.length == 0, EINVAL)?;
     Ok(Operands::Bind(Bind {
-        address: info.addr,
+        addr: info.addr,
         len: info.length,
         region: region.map_or(0, |region| region.lkey),
         window: window.rkey,
-        new_key,
+        new_rkey,
         access: info.mw_access_flags,
     }))
 }
@@ -52,13 +55,13 @@ unsafe fn operands(wr: &c::ibv_send_wr) -> Result<Operands> {
             | c::IBV_WR_RDMA_WRITE_WITH_IMM
             | c::IBV_WR_RDMA_READ
             | c::IBV_WR_ATOMIC_WRITE => Ok(Operands::Rdma(Remote {
-                address: wr.wr.rdma.remote_addr,
-                key: wr.wr.rdma.rkey,
+                addr: wr.wr.rdma.remote_addr,
+                rkey: wr.wr.rdma.rkey,
             })),
             c::IBV_WR_ATOMIC_CMP_AND_SWP | c::IBV_WR_ATOMIC_FETCH_AND_ADD => Ok(Operands::Atomic {
                 remote: Remote {
-                    address: wr.wr.atomic.remote_addr,
-                    key: wr.wr.atomic.rkey,
+                    addr: wr.wr.atomic.remote_addr,
+                    rkey: wr.wr.atomic.rkey,
                 },
                 compare_add: wr.wr.atomic.compare_add,
                 swap: wr.wr.atomic.swap,
@@ -81,21 +84,21 @@ unsafe fn operands(wr: &c::ibv_send_wr) -> Result<Operands> {
 unsafe fn stage(queue: &mut SendQueue, kind: c::ibv_qp_type, wr: &c::ibv_send_wr) -> Result {
     // SAFETY: The caller vouches for the pointers. Both members of the union are 32-bit integers,
     // and the program has set one for these opcodes.
-    let (list, operands, extra) = unsafe {
-        let extra = match wr.opcode {
+    let (list, operands, imm_or_rkey) = unsafe {
+        let imm_or_rkey = match wr.opcode {
             c::IBV_WR_SEND_WITH_IMM
             | c::IBV_WR_RDMA_WRITE_WITH_IMM
             | c::IBV_WR_SEND_WITH_INV
             | c::IBV_WR_LOCAL_INV => wr.__bindgen_anon_1.imm_data,
             _ => 0,
         };
-        (array(wr.sg_list, wr.num_sge)?, operands(wr)?, extra)
+        (array(wr.sg_list, wr.num_sge)?, operands(wr)?, imm_or_rkey)
     };
-    let request = Request {
-        id: wr.wr_id,
+    let request = SendWr {
+        wr_id: wr.wr_id,
         flags: wr.send_flags,
         opcode: wr.opcode,
-        extra,
+        imm_or_rkey,
         operands,
     };
     queue.stage(request, |wqe| {
@@ -182,7 +185,7 @@ pub(super) unsafe extern "C" fn send(
         let failure = unsafe { for_each(first, |wr| wr.next, |wr| stage(queue, kind, wr)) };
         let must_ring = queue.publish()?;
         drop(sender);
-        // An empty list is a way to ring, for a program that fills the ring itself.
+        // A program that writes WQEs itself rings the doorbell by posting an empty list.
         if must_ring || first.is_null() {
             doorbell::ring(qp)?;
         }
@@ -199,11 +202,11 @@ pub(super) unsafe extern "C" fn bind_window(
     bind: *mut c::ibv_mw_bind,
 ) -> c_int {
     // SAFETY: By the verbs contract.
-    let (old_key, bind) = unsafe { ((*window).rkey, &*bind) };
+    let (old_rkey, bind) = unsafe { ((*window).rkey, &*bind) };
     if bind.bind_info.mw_access_flags & c::IBV_ACCESS_ZERO_BASED != 0 {
         return EINVAL.0;
     }
-    let new_key = (old_key & !0xff) | (old_key.wrapping_add(1) & 0xff);
+    let new_rkey = (old_rkey & !0xff) | (old_rkey.wrapping_add(1) & 0xff);
     let mut wr = c::ibv_send_wr {
         wr_id: bind.wr_id,
         opcode: c::IBV_WR_BIND_MW,
@@ -211,12 +214,10 @@ pub(super) unsafe extern "C" fn bind_window(
         ..Default::default()
     };
     wr.__bindgen_anon_2.bind_mw.mw = window;
-    wr.__bindgen_anon_2.bind_mw.rkey = new_key;
+    wr.__bindgen_anon_2.bind_mw.rkey = new_rkey;
     wr.__bindgen_anon_2.bind_mw.bind_info = bind.bind_info;
     // SAFETY: By the verbs contract, and `wr` is a list of one.
-    unsafe {
-        code(super::check(send(qp, &mut wr, ptr::null_mut())).map(|()| (*window).rkey = new_key))
-    }
+    unsafe { code(check(send(qp, &mut wr, ptr::null_mut())).map(|()| (*window).rkey = new_rkey)) }
 }
 
 /// # Safety
@@ -248,7 +249,7 @@ pub(super) unsafe extern "C" fn receive(
     // SAFETY: By the verbs contract.
     let failure = unsafe { post_receives(qp.receives.lock().as_mut().filter(|_| is_open), first) };
     if qp.has_failed() {
-        // No packet will make the driver find these. They are posted even if ringing fails.
+        // This has them flushed at once. They stay posted even if the doorbell fails.
         _ = doorbell::ring(qp);
     }
     // SAFETY: By the verbs contract.

@@ -8,12 +8,15 @@
 use std::ffi::{c_int, c_void};
 use std::iter::once;
 
-use super::domain::ah_number;
+use super::ah::ah_number;
+use super::doorbell;
 use super::post::{bind_operands, check_send_state};
 use super::qp::Qp;
-use super::{array, c, code, doorbell};
-use crate::queue::send::{Operands, Remote, Request, SendQueue, Wqe};
-use crate::{require, Result, EINVAL};
+use crate::ffi::sys::c;
+use crate::ffi::sys::error::{code, require, Result, EINVAL};
+use crate::ffi::sys::object::array;
+use crate::queue::send::{SendQueue, Wqe};
+use crate::queue::wqe::{Operands, Remote, SendWr};
 
 type QpEx = *mut c::ibv_qp_ex;
 
@@ -94,19 +97,19 @@ unsafe fn step(qp: QpEx, action: impl FnOnce(&mut SendQueue) -> Result) {
 #[inline(always)]
 unsafe fn build(
     qp: QpEx,
-    (opcode, extra): (c::ibv_wr_opcode, u32),
+    (opcode, imm_or_rkey): (c::ibv_wr_opcode, u32),
     operands: Result<Operands>,
     finish: impl FnOnce(&mut Wqe<'_>) -> Result,
 ) {
     // SAFETY: The caller vouches for the batch, and only its thread uses the two fields.
     unsafe {
-        let (id, flags) = ((*qp).wr_id, (*qp).wr_flags);
+        let (wr_id, flags) = ((*qp).wr_id, (*qp).wr_flags);
         step(qp, |queue| {
-            let request = Request {
-                id,
+            let request = SendWr {
+                wr_id,
                 flags,
                 opcode,
-                extra,
+                imm_or_rkey,
                 operands: operands?,
             };
             queue.stage(request, finish)
@@ -116,9 +119,9 @@ unsafe fn build(
 
 /// Defines the builders that take only numbers.
 macro_rules! builders {
-    ($($name:ident($($argument:ident: $type:ty),*) => $opcode:ident, $extra:expr, $operands:expr;)*) => {$(
+    ($($name:ident($($argument:ident: $type:ty),*) => $opcode:ident, $imm_or_rkey:expr, $operands:expr;)*) => {$(
         unsafe extern "C" fn $name(qp: QpEx, $($argument: $type),*) {
-            let (operation, operands) = ((c::$opcode, $extra), Ok($operands));
+            let (operation, operands) = ((c::$opcode, $imm_or_rkey), Ok($operands));
             // SAFETY: By the verbs contract, a batch is open.
             unsafe { build(qp, operation, operands, |_| Ok(())) }
         }
@@ -128,22 +131,22 @@ macro_rules! builders {
 builders! {
     send() => IBV_WR_SEND, 0, Operands::None;
     send_imm(data: u32) => IBV_WR_SEND_WITH_IMM, data, Operands::None;
-    send_inv(key: u32) => IBV_WR_SEND_WITH_INV, key, Operands::None;
-    invalidate(key: u32) => IBV_WR_LOCAL_INV, key, Operands::None;
-    read(key: u32, address: u64) => IBV_WR_RDMA_READ, 0, Operands::Rdma(Remote { address, key });
-    write(key: u32, address: u64) => IBV_WR_RDMA_WRITE, 0, Operands::Rdma(Remote { address, key });
-    write_imm(key: u32, address: u64, data: u32)
-        => IBV_WR_RDMA_WRITE_WITH_IMM, data, Operands::Rdma(Remote { address, key });
-    compare_swap(key: u32, address: u64, compare_add: u64, swap: u64)
+    send_inv(rkey: u32) => IBV_WR_SEND_WITH_INV, rkey, Operands::None;
+    invalidate(rkey: u32) => IBV_WR_LOCAL_INV, rkey, Operands::None;
+    read(rkey: u32, addr: u64) => IBV_WR_RDMA_READ, 0, Operands::Rdma(Remote { addr, rkey });
+    write(rkey: u32, addr: u64) => IBV_WR_RDMA_WRITE, 0, Operands::Rdma(Remote { addr, rkey });
+    write_imm(rkey: u32, addr: u64, data: u32)
+        => IBV_WR_RDMA_WRITE_WITH_IMM, data, Operands::Rdma(Remote { addr, rkey });
+    compare_swap(rkey: u32, addr: u64, compare_add: u64, swap: u64)
         => IBV_WR_ATOMIC_CMP_AND_SWP, 0,
-        Operands::Atomic { remote: Remote { address, key }, compare_add, swap };
-    fetch_add(key: u32, address: u64, compare_add: u64)
+        Operands::Atomic { remote: Remote { addr, rkey }, compare_add, swap };
+    fetch_add(rkey: u32, addr: u64, compare_add: u64)
         => IBV_WR_ATOMIC_FETCH_AND_ADD, 0,
-        Operands::Atomic { remote: Remote { address, key }, compare_add, swap: 0 };
+        Operands::Atomic { remote: Remote { addr, rkey }, compare_add, swap: 0 };
 }
 
-unsafe extern "C" fn atomic_write(qp: QpEx, key: u32, address: u64, word: *const c_void) {
-    let operands = Ok(Operands::Rdma(Remote { address, key }));
+unsafe extern "C" fn atomic_write(qp: QpEx, rkey: u32, addr: u64, word: *const c_void) {
+    let operands = Ok(Operands::Rdma(Remote { addr, rkey }));
     // SAFETY: By the verbs contract, a batch is open and `word` points to eight bytes.
     unsafe {
         build(qp, (c::IBV_WR_ATOMIC_WRITE, 0), operands, |wqe| {
@@ -152,9 +155,9 @@ unsafe extern "C" fn atomic_write(qp: QpEx, key: u32, address: u64, word: *const
     }
 }
 
-unsafe extern "C" fn flush(qp: QpEx, key: u32, address: u64, len: usize, placement: u8, level: u8) {
+unsafe extern "C" fn flush(qp: QpEx, rkey: u32, addr: u64, len: usize, placement: u8, level: u8) {
     let operands = len.try_into().or(Err(EINVAL)).map(|len| Operands::Flush {
-        remote: Remote { address, key },
+        remote: Remote { addr, rkey },
         len,
         placement,
         level,
@@ -166,12 +169,12 @@ unsafe extern "C" fn flush(qp: QpEx, key: u32, address: u64, len: usize, placeme
 unsafe extern "C" fn bind_window(
     qp: QpEx,
     window: *mut c::ibv_mw,
-    key: u32,
+    rkey: u32,
     info: *const c::ibv_mw_bind_info,
 ) {
     // SAFETY: By the verbs contract, a batch is open and the pointers are valid.
     unsafe {
-        let operands = bind_operands(window, key, &*info);
+        let operands = bind_operands(window, rkey, &*info);
         build(qp, (c::IBV_WR_BIND_MW, 0), operands, |_| Ok(()))
     }
 }

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The driver's own methods, through the ioctl interface.
+//! Commands that the provider sends to the kernel itself, without libibverbs: the driver's own ioctl
+//! methods, and those of the core's commands that are on the data path.
 
 use std::ffi::c_int;
 use std::ptr;
 
-use super::{c, last_error};
-use crate::Result;
+use super::c;
+use super::error::{check, last_error, Errno, Result};
 
 #[repr(C)]
 struct Command<const N: usize> {
@@ -66,23 +67,23 @@ fn query_context<T: Default + Into<u64>>(device: c_int, attribute: u32) -> Resul
 }
 
 /// The features that the context behind `device` was opened with.
-pub(super) fn query_features(device: c_int) -> Result<u64> {
+pub(crate) fn query_features(device: c_int) -> Result<u64> {
     query_context(device, c::RXE_RS_ATTR_QUERY_CONTEXT_FEATURES)
 }
 
-pub(super) fn query_max_frame(device: c_int) -> Result<u32> {
+pub(crate) fn query_max_frame(device: c_int) -> Result<u32> {
     query_context(device, c::RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME)
 }
 
 #[inline]
-pub(super) fn ring_doorbell(device: c_int, qp_handle: u32) -> Result {
+pub(crate) fn ring_doorbell(device: c_int, qp_handle: u32) -> Result {
     let method = (c::UVERBS_OBJECT_QP, c::RXE_RS_METHOD_QP_DOORBELL);
     let qp = attribute(c::RXE_RS_ATTR_QP_DOORBELL_HANDLE, 0, qp_handle.into());
     // SAFETY: There is no output.
     unsafe { invoke(device, method, [qp]) }
 }
 
-pub(super) fn query_device_memory(device: c_int, handle: u32) -> Result<c::mminfo> {
+pub(crate) fn query_device_memory(device: c_int, handle: u32) -> Result<c::mminfo> {
     let mut info = c::mminfo::default();
     let attrs = [
         attribute(c::RXE_RS_ATTR_DM_QUERY_HANDLE, 0, handle.into()),
@@ -97,4 +98,51 @@ pub(super) fn query_device_memory(device: c_int, handle: u32) -> Result<c::mminf
         )
     }
     .map(|()| info)
+}
+
+#[repr(C)]
+struct WriteCommand<Body> {
+    header: c::ib_uverbs_cmd_hdr,
+    body: Body,
+}
+
+const fn words<T>() -> u16 {
+    (size_of::<T>() / 4) as u16
+}
+
+/// Sends a command of the core through write(), which is faster than its ioctl, the `fallback`.
+///
+/// # Safety
+///
+/// The addresses in `body` are valid for what the command `number`, which answers with a
+/// `Response`, does with them.
+#[inline(always)]
+pub(crate) unsafe fn write<Body, Response>(
+    device: c_int,
+    number: u32,
+    body: Body,
+    fallback: impl FnOnce() -> c_int,
+) -> Result {
+    let header = c::ib_uverbs_cmd_hdr {
+        command: number,
+        in_words: words::<WriteCommand<Body>>(),
+        out_words: words::<Response>(),
+    };
+    let command = WriteCommand { header, body };
+    // SAFETY: The command has the given size, and the caller vouches for the rest.
+    if unsafe {
+        c::write(
+            device,
+            ptr::from_ref(&command).cast(),
+            size_of_val(&command),
+        )
+    } >= 0
+    {
+        return Ok(());
+    }
+    match last_error() {
+        // The kernel refuses write() once the credentials have changed. The slower ioctl works.
+        Errno(error) if error as u32 == c::EACCES => check(fallback()),
+        error => Err(error),
+    }
 }

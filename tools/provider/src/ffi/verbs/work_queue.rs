@@ -7,24 +7,26 @@ use std::ffi::c_int;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::context::Shared;
-use super::lock::Lock;
-use super::parent::Tenancy;
+use super::context::{open_ring, ContextState};
+use super::cq;
+use super::pd::ParentRef;
 use super::post::{post_receives, report};
-use super::ring::Ring;
-use super::{array, c, check, cq, create, release, Extended};
-use crate::queue::list_len;
+use crate::ffi::sys::c;
+use crate::ffi::sys::error::{check, require, EINVAL};
+use crate::ffi::sys::lock::Lock;
+use crate::ffi::sys::object::{array, create, release, Extended};
+use crate::ffi::sys::ring::Ring;
 use crate::queue::receive::ReceiveQueue;
-use crate::{require, EINVAL};
+use crate::queue::sge::list_len;
 
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Wq {
     verbs: UnsafeCell<c::ibv_wq>,
     pub(super) queue: Lock<Option<ReceiveQueue>>,
-    /// The context's count of alarms when this queue was last found to be in order.
-    alarms_seen: AtomicU32,
-    tenancy: Tenancy,
+    /// The context's count of errors when this queue was last found not to be in error.
+    errors_seen: AtomicU32,
+    parent: ParentRef,
 }
 
 pub(super) unsafe extern "C" fn create_queue(
@@ -38,14 +40,14 @@ pub(super) unsafe extern "C" fn create_queue(
         let public = wq.cast::<c::ibv_wq>();
         // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
         unsafe {
-            let shared = Shared::of(context);
+            let shared = ContextState::of(context);
             shared.require(c::RXE_RS_FEATURE_RAW)?;
             // libibverbs follows these pointers without looking at them.
             require(!(*attr).pd.is_null() && !(*attr).cq.is_null(), EINVAL)?;
-            (*wq).tenancy = Tenancy::new((*attr).pd);
-            (*wq).queue = Lock::new((*wq).tenancy.is_single_threaded());
+            (*wq).parent = ParentRef::new((*attr).pd);
+            (*wq).queue = Lock::new((*wq).parent.is_single_threaded());
             let len = Ring::<c::rxe_recv_wqe>::len_for((*attr).max_wr, list_len((*attr).max_sge));
-            let memory = (*wq).tenancy.allocate(len, c::RXE_RS_RESOURCE_RQ)?;
+            let memory = (*wq).parent.allocate(len, c::RXE_RS_RESOURCE_RQ)?;
             command.driver = shared.queue_command(&memory);
             check(c::ibv_cmd_create_wq(
                 context,
@@ -57,7 +59,7 @@ pub(super) unsafe extern "C" fn create_queue(
                 Response::SIZE,
             ))?;
             (*public).post_recv = Some(post);
-            let ring = Ring::open(memory, context, &response.driver)
+            let ring = open_ring(memory, context, &response.driver)
                 .inspect_err(|_| _ = c::ibv_cmd_destroy_wq(public))?;
             let max_sge = (*attr).max_sge;
             *(*wq).queue.lock() = Some(ReceiveQueue { ring, max_sge });
@@ -70,7 +72,7 @@ pub(super) unsafe extern "C" fn modify(wq: *mut c::ibv_wq, attr: *mut c::ibv_wq_
     let (mut command, size) = (Default::default(), size_of::<c::ibv_modify_wq>());
     // SAFETY: By the verbs contract, and the buffer has the given size.
     unsafe {
-        // The kernel's core refuses these too, but then never lets go of the queue.
+        // The kernel's core refuses these too, but then leaks its reference to the queue.
         let names = |field| (*attr).attr_mask & field != 0;
         if (names(c::IBV_WQ_ATTR_STATE) && (*attr).wq_state > c::IBV_WQS_ERR)
             || (names(c::IBV_WQ_ATTR_CURR_STATE) && (*attr).curr_wq_state > c::IBV_WQS_ERR)
@@ -78,7 +80,7 @@ pub(super) unsafe extern "C" fn modify(wq: *mut c::ibv_wq, attr: *mut c::ibv_wq_
             return EINVAL.0;
         }
         let status = {
-            // The command stores the new state afterwards, and a post may run one at any time.
+            // libibverbs stores the new state after the command, and `post` may send one too.
             let _in_turn = (*wq.cast::<Wq>()).queue.lock();
             c::ibv_cmd_modify_wq(wq, attr, &mut command, size)
         };
@@ -98,11 +100,11 @@ unsafe extern "C" fn post(
     unsafe {
         let wq = &*public.cast::<Wq>();
         let failure = post_receives(wq.queue.lock().as_mut(), first);
-        let alarms = Shared::of((*public).context).alarms();
+        let errors = ContextState::of((*public).context).errors();
         let state = AtomicU32::from_ptr(&raw mut (*public).state).load(Relaxed);
-        if state == c::IBV_WQS_ERR || alarms != wq.alarms_seen.load(Relaxed) {
-            // No frame makes a failed queue find these. Staying in that state does, and a queue in
-            // any other refuses it.
+        if state == c::IBV_WQS_ERR || errors != wq.errors_seen.load(Relaxed) {
+            // A work queue has no doorbell, but modifying it from ERR to ERR flushes the new
+            // receives at once. In any other state the driver refuses that, which does no harm.
             let mut attr = c::ibv_wq_attr {
                 attr_mask: c::IBV_WQ_ATTR_STATE | c::IBV_WQ_ATTR_CURR_STATE,
                 wq_state: c::IBV_WQS_ERR,
@@ -110,7 +112,7 @@ unsafe extern "C" fn post(
                 ..Default::default()
             };
             modify(public, &mut attr);
-            wq.alarms_seen.store(alarms, Relaxed);
+            wq.errors_seen.store(errors, Relaxed);
         }
         report(failure, bad)
     }
@@ -136,7 +138,7 @@ pub(super) unsafe extern "C" fn create_table(
         let size = size_of_val(&response);
         // SAFETY: By the verbs contract, and the buffer has the given size.
         unsafe {
-            Shared::of(context).require(c::RXE_RS_FEATURE_RAW)?;
+            ContextState::of(context).require(c::RXE_RS_FEATURE_RAW)?;
             // libibverbs would put a command of any size on the stack.
             let log_len = (*attr).log_ind_tbl_size;
             require(log_len <= c::IB_USER_VERBS_MAX_LOG_IND_TBL_SIZE, EINVAL)?;

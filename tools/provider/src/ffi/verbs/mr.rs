@@ -4,7 +4,9 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::{c, check, create, release};
+use crate::ffi::sys::c;
+use crate::ffi::sys::error::check;
+use crate::ffi::sys::object::{create, release};
 
 pub(super) unsafe extern "C" fn register(
     pd: *mut c::ibv_pd,

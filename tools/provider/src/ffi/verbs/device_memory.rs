@@ -5,12 +5,13 @@
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr;
 
-use super::context::Shared;
-use super::mapping::Mapping;
-use super::{c, check, code, create, method, release};
-use crate::{require, Result, EFAULT, EINVAL};
+use super::context::ContextState;
+use crate::ffi::sys::error::{check, code, require, Result, EFAULT, EINVAL};
+use crate::ffi::sys::mapping::Mapping;
+use crate::ffi::sys::object::{create, release};
+use crate::ffi::sys::{c, command};
 
-/// Hardware copies whole words, so a program that is tested here must keep to that too.
+/// NICs copy only whole words of this size. Refusing the rest keeps programs portable to them.
 const WORD: u64 = 4;
 
 #[repr(C)]
@@ -29,7 +30,7 @@ impl Dm {
     }
 
     fn map(&mut self, device: c_int) -> Result {
-        let info = method::query_device_memory(device, self.verbs.handle)?;
+        let info = command::query_device_memory(device, self.verbs.handle)?;
         self.mapping = Some(Mapping::new(device, &info)?);
         Ok(())
     }
@@ -49,7 +50,7 @@ pub(super) unsafe extern "C" fn allocate(
 ) -> *mut c::ibv_dm {
     // SAFETY: By the verbs contract and that of `create`.
     create(Dm::new(), |dm| unsafe {
-        Shared::of(context).require(c::RXE_RS_FEATURE_DEVICE_MEMORY)?;
+        ContextState::of(context).require(c::RXE_RS_FEATURE_DEVICE_MEMORY)?;
         require((*attr).comp_mask == 0, EINVAL)?;
         check(c::ibv_cmd_alloc_dm(
             context,
@@ -77,7 +78,7 @@ pub(super) unsafe extern "C" fn import(
     (dm.verbs.dm.context, dm.verbs.dm.comp_mask) = (context, c::IBV_DM_MASK_HANDLE);
     // SAFETY: By the verbs contract and that of `create`.
     create(dm, |dm| unsafe {
-        Shared::of(context).require(c::RXE_RS_FEATURE_DEVICE_MEMORY)?;
+        ContextState::of(context).require(c::RXE_RS_FEATURE_DEVICE_MEMORY)?;
         (*dm).map((*context).cmd_fd)
     })
 }

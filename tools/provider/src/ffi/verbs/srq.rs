@@ -5,21 +5,22 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
 
-use super::context::Shared;
-use super::lock::Lock;
-use super::parent::Tenancy;
-use super::ring::Ring;
-use super::{c, check, code, create, release, Extended};
-use crate::queue::list_len;
+use super::context::{open_ring, ContextState};
+use super::pd::ParentRef;
+use crate::ffi::sys::c;
+use crate::ffi::sys::error::{check, code, require, Result, EINVAL, EOPNOTSUPP};
+use crate::ffi::sys::lock::Lock;
+use crate::ffi::sys::object::{create, release, Extended};
+use crate::ffi::sys::ring::Ring;
 use crate::queue::receive::ReceiveQueue;
-use crate::{require, Result, EINVAL, EOPNOTSUPP};
+use crate::queue::sge::list_len;
 
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Srq {
     verbs: UnsafeCell<c::verbs_srq>,
     pub(super) queue: Lock<Option<ReceiveQueue>>,
-    tenancy: Tenancy,
+    parent: ParentRef,
 }
 
 pub(super) unsafe extern "C" fn create_plain(
@@ -46,7 +47,7 @@ pub(super) unsafe extern "C" fn create_plain(
 /// # Safety
 ///
 /// `attr` is as `ibv_create_srq_ex` requires. An older program's struct ends where its mask says.
-unsafe fn check_attributes(attr: *const c::ibv_srq_init_attr_ex, context: &Shared) -> Result {
+unsafe fn check_attributes(attr: *const c::ibv_srq_init_attr_ex, context: &ContextState) -> Result {
     // SAFETY: The caller vouches for the fields that are announced.
     unsafe {
         let has = |field| (*attr).comp_mask & field != 0;
@@ -82,14 +83,14 @@ pub(super) unsafe extern "C" fn create_extended(
         let public = srq.cast::<c::ibv_srq>();
         // SAFETY: By the verbs contract and that of `create`, and the buffers have the given sizes.
         unsafe {
-            check_attributes(attr, Shared::of(context))?;
-            (*srq).tenancy = Tenancy::new((*attr).pd);
-            (*srq).queue = Lock::new((*srq).tenancy.is_single_threaded());
+            check_attributes(attr, ContextState::of(context))?;
+            (*srq).parent = ParentRef::new((*attr).pd);
+            (*srq).queue = Lock::new((*srq).parent.is_single_threaded());
             let sizes = &(*attr).attr;
             let len =
                 Ring::<c::rxe_recv_wqe>::len_for(sizes.max_wr, list_len(sizes.max_sge.max(1)));
-            let memory = (*srq).tenancy.allocate(len, c::RXE_RS_RESOURCE_SRQ)?;
-            command.driver = Shared::of(context).queue_command(&memory);
+            let memory = (*srq).parent.allocate(len, c::RXE_RS_RESOURCE_SRQ)?;
+            command.driver = ContextState::of(context).queue_command(&memory);
             check(c::ibv_cmd_create_srq_ex(
                 context,
                 srq.cast(),
@@ -100,7 +101,7 @@ pub(super) unsafe extern "C" fn create_extended(
                 Response::SIZE,
             ))?;
             ((*public).pd, (*public).srq_context) = ((*attr).pd, (*attr).srq_context);
-            let ring = Ring::open(memory, context, &response.driver.mi)
+            let ring = open_ring(memory, context, &response.driver.mi)
                 .inspect_err(|_| _ = c::ibv_cmd_destroy_srq(public))?;
             let max_sge = (*attr).attr.max_sge;
             *(*srq).queue.lock() = Some(ReceiveQueue { ring, max_sge });
@@ -145,7 +146,7 @@ pub(super) unsafe extern "C" fn modify(
             if mask as u32 & c::IBV_SRQ_MAX_WR != 0 {
                 // The receives have moved, so the old ring is of no use even if mapping fails.
                 let max_sge = queue.take().ok_or(EINVAL)?.max_sge;
-                let ring = Ring::open(None, (*srq).context, &info)?;
+                let ring = open_ring(None, (*srq).context, &info)?;
                 *queue = Some(ReceiveQueue { ring, max_sge });
             }
             Ok(())

@@ -5,13 +5,15 @@
 use std::ffi::c_int;
 
 use super::post::report;
-use super::{array, c, doorbell};
-use crate::{Errno, Result, EINVAL};
+use super::srq;
+use crate::ffi::sys::error::{Errno, Result, EINVAL};
+use crate::ffi::sys::object::{array, Extended};
+use crate::ffi::sys::{c, command};
 
 /// How many operations of a list share a command.
 const BATCH: usize = 16;
 
-// Completions and operations are passed on as they are.
+// These values pass between the program and the driver without translation.
 const _: () = {
     assert!(
         c::RXE_RS_WC_TM_ADD == c::IBV_WC_TM_ADD && c::RXE_RS_WC_TM_NO_TAG == c::IBV_WC_TM_NO_TAG
@@ -59,6 +61,27 @@ unsafe fn encode(wr: &c::ibv_ops_wr) -> Result<c::rxe_rs_tag_op> {
     Ok(operation)
 }
 
+/// Has the driver carry out operations on a tag list.
+///
+/// # Safety
+///
+/// `srq` is valid, and so is the array that `driver` names.
+unsafe fn operate(srq: *mut c::ibv_srq, driver: c::rxe_rs_modify_srq_cmd) -> Result {
+    // SAFETY: The caller vouches for the pointers.
+    unsafe {
+        let core = c::ib_uverbs_modify_srq {
+            srq_handle: (*srq).handle,
+            ..Default::default()
+        };
+        command::write::<_, ()>(
+            (*(*srq).context).cmd_fd,
+            c::IB_USER_VERBS_CMD_MODIFY_SRQ,
+            Extended { core, driver },
+            || srq::send_modification(srq, &mut Default::default(), 0, driver),
+        )
+    }
+}
+
 /// Carries out a batch from `*next` on, and moves that to the first operation that is not done.
 ///
 /// # Safety
@@ -83,7 +106,7 @@ unsafe fn run_batch(srq: *mut c::ibv_srq, next: &mut *mut c::ibv_ops_wr) -> Resu
             num_ops: count,
             ..Default::default()
         };
-        let result = doorbell::operate(srq, command);
+        let result = operate(srq, command);
         let operations = array(batch.as_ptr().cast::<c::rxe_rs_tag_op>(), count)?;
         for operation in operations
             .iter()

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Completion queues, with both polling interfaces.
+//! Completion queues: creating, resizing and purging them, `ibv_poll_cq` and `ibv_start_poll`.
 
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
@@ -8,13 +8,14 @@ use std::mem::offset_of;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::context::Shared;
-use super::lock::{Guard, Lock};
-use super::parent::Tenancy;
-use super::ring::Ring;
-use super::{c, check, code, create, fail, release, Extended};
-use crate::queue::completion::{CompletionQueue, Details};
-use crate::{require, Result, EINVAL, ENOENT, EOPNOTSUPP};
+use super::context::{open_ring, ContextState};
+use super::pd::ParentRef;
+use crate::ffi::sys::c;
+use crate::ffi::sys::error::{check, code, fail, require, Result, EINVAL, ENOENT, EOPNOTSUPP};
+use crate::ffi::sys::lock::{Guard, Lock};
+use crate::ffi::sys::object::{create, release, Extended};
+use crate::ffi::sys::ring::Ring;
+use crate::queue::completion::{CompletionQueue, Extras};
 
 extern "C" {
     fn pthread_self() -> usize;
@@ -25,7 +26,7 @@ fn this_thread() -> usize {
     unsafe { pthread_self() }
 }
 
-// A completion is passed on as it is.
+// `poll` copies the driver's completion into the program's `ibv_wc` whole.
 macro_rules! same_offsets {
     ($($field:ident)*) => {
         const _: () = {
@@ -41,7 +42,7 @@ struct State {
     queue: Option<CompletionQueue>,
     /// What the extended interface's accessors read.
     current: c::ib_uverbs_wc,
-    details: Details,
+    extras: Extras,
 }
 
 #[repr(C)]
@@ -51,8 +52,8 @@ struct Cq {
     /// The thread that holds the lock from `start_poll` to `end_poll`, or zero.
     poller: AtomicUsize,
     /// The program has asked for tags or timestamps.
-    detailed: bool,
-    tenancy: Tenancy,
+    has_extras: bool,
+    parent: ParentRef,
 }
 
 impl Cq {
@@ -61,7 +62,7 @@ impl Cq {
         let entry = state.queue.as_mut()?.take()?;
         if entry.status != c::IBV_WC_SUCCESS {
             // SAFETY: The context outlives the queue, and the field never changes.
-            unsafe { Shared::of((*self.verbs.get()).context) }.raise_alarm();
+            unsafe { ContextState::of((*self.verbs.get()).context) }.count_error();
         }
         Some(entry)
     }
@@ -69,11 +70,11 @@ impl Cq {
     /// Makes the next completion the current one.
     #[inline(always)]
     fn advance(&self, state: &mut Guard<'_, State>) -> Result {
-        if self.detailed {
-            state.details = state
+        if self.has_extras {
+            state.extras = state
                 .queue
                 .as_ref()
-                .and_then(CompletionQueue::details)
+                .and_then(CompletionQueue::extras)
                 .ok_or(ENOENT)?;
         }
         state.current = self.take(state).ok_or(ENOENT)?;
@@ -109,7 +110,7 @@ const TIMES: u64 = (c::IBV_WC_EX_WITH_COMPLETION_TIMESTAMP
 /// # Safety
 ///
 /// `attr` is as `ibv_create_cq_ex` requires. An older program's struct ends where its mask says.
-unsafe fn prepare(attr: *const c::ibv_cq_init_attr_ex, context: &Shared) -> Result<Cq> {
+unsafe fn prepare(attr: *const c::ibv_cq_init_attr_ex, context: &ContextState) -> Result<Cq> {
     const MASKS: u32 = c::IBV_CQ_INIT_ATTR_MASK_FLAGS | c::IBV_CQ_INIT_ATTR_MASK_PD;
     // SAFETY: The caller vouches for the fields, and the program for what it says of its threads.
     unsafe {
@@ -131,17 +132,17 @@ unsafe fn prepare(attr: *const c::ibv_cq_init_attr_ex, context: &Shared) -> Resu
                 context.require(feature)?;
             }
         }
-        let tenancy = if has(c::IBV_CQ_INIT_ATTR_MASK_PD) {
-            Tenancy::new((*attr).parent_domain)
+        let parent = if has(c::IBV_CQ_INIT_ATTR_MASK_PD) {
+            ParentRef::new((*attr).parent_domain)
         } else {
-            Tenancy::default()
+            ParentRef::default()
         };
         Ok(Cq {
             verbs: UnsafeCell::new(polling_interface()),
-            state: Lock::new(flags != 0 || tenancy.is_single_threaded()),
+            state: Lock::new(flags != 0 || parent.is_single_threaded()),
             poller: AtomicUsize::new(0),
-            detailed: fields & (TAGS | TIMES) != 0,
-            tenancy,
+            has_extras: fields & (TAGS | TIMES) != 0,
+            parent,
         })
     }
 }
@@ -162,9 +163,9 @@ pub(super) unsafe extern "C" fn create_extended(
             0
         };
         let len = Ring::<c::ib_uverbs_wc>::len_for((*attr).cqe, extra.wrapping_add(times));
-        let memory = (*cq).tenancy.allocate(len, c::RXE_RS_RESOURCE_CQ)?;
+        let memory = (*cq).parent.allocate(len, c::RXE_RS_RESOURCE_CQ)?;
         let (mut command, mut response) = (Command::default(), Response::default());
-        command.driver = Shared::of(context).queue_command(&memory);
+        command.driver = ContextState::of(context).queue_command(&memory);
         check(c::ibv_cmd_create_cq_ex(
             context,
             attr,
@@ -175,13 +176,13 @@ pub(super) unsafe extern "C" fn create_extended(
             Response::SIZE,
             0,
         ))?;
-        let ring = Ring::open(memory, context, &response.driver.mi)
+        let ring = open_ring(memory, context, &response.driver.mi)
             .inspect_err(|_| _ = c::ibv_cmd_destroy_cq(cq.cast()))?;
         (*cq).state.lock().queue = Some(CompletionQueue { ring });
         Ok(())
     };
     // SAFETY: By the verbs contract.
-    unsafe { prepare(attr, Shared::of(context)) }.map_or_else(fail, |cq| create(cq, init))
+    unsafe { prepare(attr, ContextState::of(context)) }.map_or_else(fail, |cq| create(cq, init))
 }
 
 pub(super) unsafe extern "C" fn resize(cq: *mut c::ibv_cq, entries: c_int) -> c_int {
@@ -201,7 +202,7 @@ pub(super) unsafe extern "C" fn resize(cq: *mut c::ibv_cq, entries: c_int) -> c_
         .and_then(|()| {
             // The completions have moved, so the old ring is of no use even if mapping fails.
             state.queue = None;
-            let ring = Ring::open(None, (*cq).context, &response.driver.mi)?;
+            let ring = open_ring(None, (*cq).context, &response.driver.mi)?;
             state.queue = Some(CompletionQueue { ring });
             Ok(())
         })
@@ -237,7 +238,7 @@ unsafe fn with_ring(cq: *mut c::ibv_cq, action: impl FnOnce(&mut Ring<c::ib_uver
         }
     };
     if this.poller.load(Relaxed) == this_thread() {
-        // SAFETY: Only this thread stores its own name there, and only for the length of its poll.
+        // SAFETY: Only this thread stores its own ID there, and only for the length of its poll.
         unsafe { while_polling(cq.cast(), run) }
     } else {
         run(this, &mut this.state.lock());
@@ -323,11 +324,11 @@ unsafe extern "C" fn end_poll(cq: *mut c::ibv_cq_ex) {
     cq.poller.store(0, Relaxed);
 }
 
-unsafe extern "C" fn read_label(cq: *mut c::ibv_cq_ex, info: *mut c::ibv_wc_tm_info) {
+unsafe extern "C" fn read_tm_info(cq: *mut c::ibv_cq_ex, info: *mut c::ibv_wc_tm_info) {
     // SAFETY: By the verbs contract, a poll is in progress and `info` is there to be written.
     unsafe {
-        let label = while_polling(cq, |_, state| state.details.label);
-        ((*info).tag, (*info).priv_) = (label.tag, label.app_ctx);
+        let tm_info = while_polling(cq, |_, state| state.extras.tm_info);
+        ((*info).tag, (*info).priv_) = (tm_info.tag, tm_info.app_ctx);
     }
 }
 
@@ -355,9 +356,9 @@ fn polling_interface() -> c::ibv_cq_ex {
         read_slid: reader!(u32, current.slid),
         read_sl: reader!(u8, current.sl),
         read_dlid_path_bits: reader!(u8, current.dlid_path_bits),
-        read_completion_ts: reader!(u64, details.time.monotonic),
-        read_completion_wallclock_ns: reader!(u64, details.time.realtime),
-        read_tm_info: Some(read_label),
+        read_completion_ts: reader!(u64, extras.time.monotonic),
+        read_completion_wallclock_ns: reader!(u64, extras.time.realtime),
+        read_tm_info: Some(read_tm_info),
         ..Default::default()
     }
 }
