@@ -29,6 +29,7 @@ use {
 mod datapath;
 mod os;
 mod roce;
+mod sched;
 mod verbs;
 
 use kernel::prelude::*;

@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod buffers;
+mod cpus;
 mod demux;
 mod details;
 mod inbox;
@@ -16,7 +17,6 @@ mod packets;
 mod path;
 mod pipeline;
 mod pipelines;
-mod placement;
 pub(crate) mod raw;
 mod receive;
 mod room;
@@ -30,7 +30,6 @@ mod transmit;
 pub(crate) use namespace::Namespace;
 pub(crate) use path::Destination;
 pub(crate) use pipelines::{Halves, Pipelines};
-pub(crate) use placement::Crowd;
 pub(crate) use receive::{ReceiveSide, ReceiveSource};
 pub(crate) use send::SendSide;
 pub(crate) use tag_link::TagLink;

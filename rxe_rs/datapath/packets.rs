@@ -111,7 +111,7 @@ pub(super) fn for_each(
         headers: [0; MAX_HEADER_LEN],
         first_id: envelope.id(),
         index: range.start.checked_div(segment_len).unwrap_or(0) as u16,
-        ids_step: true,
+        ids_step: false,
     };
     let (mut packets, mut bytes) = (0usize, 0usize);
     let mut start = range.start;
@@ -151,7 +151,7 @@ struct Checker<'a> {
     first_id: u16,
     /// The packet's place in the batch as it arrived.
     index: u16,
-    /// GRO merges IPv4 packets whose IDs step by one or are all the same, and does not say which.
+    /// The IPv4 IDs within a batch step by one or are all the same, and it does not say which.
     ids_step: bool,
 }
 

@@ -4,7 +4,7 @@
 
 use super::packets::Mark;
 use crate::os::ib::udp_source_port;
-use crate::os::net::{Route, RouteKey};
+use crate::os::net::{Route, RouteKey, SendSocket};
 use crate::roce::envelope::{Envelope, Flow, Gid, UDP_PORT};
 use crate::roce::opcode::Transport;
 use crate::roce::qp::Attributes;
@@ -21,6 +21,7 @@ pub(crate) struct Destination {
     pub(crate) source_index: u8,
     pub(crate) hop_limit: u8,
     pub(crate) traffic_class: u8,
+    pub(crate) sl: u8,
 }
 
 pub(super) enum Via {
@@ -42,8 +43,6 @@ pub(crate) struct Path {
     pub(super) destination: Option<Destination>,
     source_port: u16,
     pub(super) way: Option<Way>,
-    /// The IPv4 ID of the next packet. The ICRC covers it, so the stack cannot choose it.
-    pub(super) next_id: u16,
 }
 
 impl Path {
@@ -70,7 +69,7 @@ impl Path {
 
     /// Looks the way up again if addresses or routes have changed, or there was none.
     #[inline(always)]
-    pub(super) fn revalidate(&mut self, device: &Device) {
+    pub(super) fn revalidate(&mut self, device: &Device, socket: &SendSocket) {
         let generation = device.namespace.generation();
         let is_valid = |way: &mut Way| {
             way.generation == generation
@@ -80,16 +79,12 @@ impl Path {
                 }
         };
         if !self.way.as_mut().is_some_and(is_valid) {
-            self.find_way(device, generation);
+            self.way = self.resolve(device, socket, generation);
         }
     }
 
     #[cold]
-    fn find_way(&mut self, device: &Device, generation: u32) {
-        self.way = self.resolve(device, generation);
-    }
-
-    fn resolve(&self, device: &Device, generation: u32) -> Option<Way> {
+    fn resolve(&self, device: &Device, socket: &SendSocket, generation: u32) -> Option<Way> {
         let to = self.destination?;
         let (source, local) = device
             .namespace
@@ -111,7 +106,7 @@ impl Path {
                     destination_port: UDP_PORT,
                     traffic_class: to.traffic_class,
                 };
-                Via::Network(device.sockets.route(to.gid.is_ipv4(), &key).ok()?)
+                Via::Network(Route::new(socket, to.gid.is_ipv4(), &key).ok()?)
             }
         };
         let envelope = Envelope::new(&Flow {

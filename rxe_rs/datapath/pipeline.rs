@@ -1,82 +1,101 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Drives one half of a queue pair: its backlog, its budget and its timer.
+//! Drives one half of a queue pair: runs it where and when [`crate::sched`] says, and keeps its
+//! backlog and its timer.
 
 use core::ops::DerefMut;
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full};
 
+use super::cpus::Machine;
 use super::demux::Dispatch;
 use super::inbox::Inbox;
 use super::{packets, Pipelines};
-use crate::os::bottom_half::{input_queue_len, raise_promptly, reception_is_pending, SpinLockBh};
-use crate::os::cpu::Cpu;
+use crate::os::bottom_half::{raise_promptly, SpinLockBh};
 use crate::os::net::{DatagramQueue, Datagrams};
-use crate::os::now;
 use crate::os::racy::{peek, smp_mb, Racy};
 use crate::os::tasklet::Tasklet;
+use crate::os::{cpu, now};
 use crate::roce::counter::Counter;
+use crate::roce::number::Mtu;
+use crate::roce::opcode::Transport;
 use crate::roce::qp::{Next, State};
 use crate::roce::time::Nanos;
+use crate::sched::placement::{yields, Demand, Facts, Placement};
+use crate::sched::send_limit::SendLimit;
 use crate::verbs::device::Device;
 use crate::verbs::paging::Fault;
 
 /// One run sends at most this many packets, and takes no further batch after as many.
 pub(super) const PACKET_BUDGET: u32 = 64;
 
-/// The memory that may wait in one backlog, a few full windows, and in all of a device's.
+/// The memory that may wait in one backlog, and that one CPU may have put into a device's.
 const MAX_BACKLOG: usize = 4 << 20;
-const MAX_DEVICE_BACKLOG: usize = 64 << 20;
-/// With this much waiting, other CPUs are not keeping up, and batches are no longer passed to them.
-const MAX_PASSED_ON: usize = 2 << 20;
+const MAX_BACKLOG_PER_CPU: usize = 32 << 20;
+/// Once either is this much, the receiving CPU works on the backlog itself. That slows a local
+/// sender, or leaves the packets in the NIC, where its flow control sees them.
+const PUSH_BACK: usize = 2 << 20;
 
-/// While a namespace has this much memory on its way out, its pipelines slow to a trickle. They do
-/// not stop, because the memory may be waiting for somebody else's unreachable neighbour.
-const MAX_IN_FLIGHT: usize = 4 << 20;
-const CONGESTED_BUDGET: u32 = 4;
-/// The pause after such a run, or after one that was short of memory.
+/// The pause after a run that was short of memory.
 pub(super) const BACK_OFF: Nanos = 100_000;
+/// A half that waits for its socket runs this often, so that its timeouts still expire.
+const BLOCKED_PERIOD: Nanos = 50_000_000;
 
-/// Each time that a tasklet gives way, it puts up with this much more memory on its way out.
-const PATIENCE_STEP: usize = 64 << 10;
-/// What an skb in the input queue counts for at least: a short one takes a place there too.
-const QUEUED_WEIGHT: usize = 16 << 10;
-/// At most this many count. They may be others' traffic, in a queue of any length.
-const MAX_QUEUED: usize = 1024;
+/// What a half may do in one run.
+pub(super) struct Turn<'a> {
+    pub(super) inbox: Inbox<'a>,
+    pub(super) now: Nanos,
+    /// The packets that it may send, apart from an ACK.
+    pub(super) budget: u32,
+    /// It runs on a CPU of its own, beside the one that triggers it.
+    pub(super) offloaded: bool,
+    /// See [`Pipeline::hopeless`].
+    pub(super) hopeless: u64,
+}
 
-const IDLE: u32 = u32::MAX;
-
-/// When a half wants to run again and, if that is soon, on which other CPU.
+/// How a run has ended.
 pub(super) struct Wish {
     pub(super) next: Next,
-    pub(super) cpu: Option<Cpu>,
+    pub(super) demand: Demand,
     /// The half can go on only once this is resolved.
     pub(super) fault: Option<Fault>,
 }
 
 /// One half of a queue pair, as its pipeline drives it.
 pub(super) trait Side {
-    /// Takes packets, and sends up to `budget`. For `hopeless`, see [`Pipeline::hopeless`].
-    fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, hopeless: u64, budget: u32) -> Wish;
+    fn mtu(&self) -> Mtu;
+
+    fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish;
 }
 
-/// A half, and the time that its timer is set to.
+/// A half, and what only its runs use.
 pub(super) struct Driven<S> {
     /// An XRC queue pair has only one half.
     pub(super) side: Option<S>,
     /// See [`Inbox::first`].
     first: Option<Datagrams>,
+    /// The time that the tasklet's timer is set to.
     timer: Option<Nanos>,
+    placement: Placement,
+    limit: SendLimit,
 }
 
 impl<S> Driven<S> {
-    pub(super) fn new(side: Option<S>) -> Self {
+    pub(super) fn new(side: Option<S>, transport: Transport) -> Self {
         Self {
             side,
             first: None,
             timer: None,
+            placement: Placement::default(),
+            limit: SendLimit::new(transport.is_reliable()),
         }
+    }
+}
+
+impl<S> Drop for Driven<S> {
+    fn drop(&mut self) {
+        self.placement.release(&Machine);
     }
 }
 
@@ -84,15 +103,21 @@ impl<S> Driven<S> {
 pub(super) struct Pipeline<S> {
     #[pin]
     pub(super) driven: SpinLockBh<Driven<S>>,
-    /// Packets that arrived while the pipeline was busy, or that are meant for another CPU.
+    /// Packets that arrived while the half was running, or that are meant for another CPU.
     #[pin]
     pub(super) backlog: DatagramQueue,
     #[pin]
     pub(super) tasklet: Tasklet<Pipelines>,
-    /// The CPU of the run in progress, or [`IDLE`].
-    running_on: Racy<u32>,
-    /// How often the tasklet has given way since its last run.
-    given_way: Racy<u32>,
+    /// The CPU that has last posted to the half, or received a request for it.
+    trigger: Racy<u32>,
+    /// Copies of what the placement says, for callers without the lock. They are only hints.
+    home: Racy<u32>,
+    busy: Racy<bool>,
+    running: Racy<bool>,
+    /// How often the tasklet has yielded since its last run.
+    yielded: Racy<u32>,
+    /// The socket has had room since the last run at home.
+    woken: Racy<bool>,
     /// The pager is resolving a fault, and will schedule a run when it has.
     pub(super) paging: Atomic<bool>,
     /// The identity of the last fault, if the pager could not resolve it.
@@ -109,46 +134,75 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         find: fn(&Pipelines) -> &Self,
         run: fn(&Pipelines),
     ) -> impl PinInit<Self> + use<S, L> {
-        let total = device.backlog.clone();
-        pin_init!(Self { driven <- lock, backlog <- DatagramQueue::new(total), tasklet <- Tasklet::new(run), running_on: Racy::new(IDLE), given_way: Racy::new(0), paging: Atomic::new(false), hopeless: Racy::new(0), find })
+        let totals = device.backlog.clone();
+        pin_init!(Self {
+            driven <- lock,
+            backlog <- DatagramQueue::new(totals),
+            tasklet <- Tasklet::new(run),
+            trigger: Racy::new(cpu::current()),
+            home: Racy::new(0),
+            busy: Racy::new(false),
+            running: Racy::new(false),
+            yielded: Racy::new(0),
+            woken: Racy::new(false),
+            paging: Atomic::new(false),
+            hopeless: Racy::new(0),
+            find,
+        })
     }
 
-    /// Fails while a run is in progress, and while the tasklet waits for its turn.
+    /// Notes that this CPU has work for the half.
+    pub(super) fn trigger_here(&self) {
+        self.trigger.store(cpu::current());
+    }
+
+    fn is_busy_elsewhere(&self) -> bool {
+        self.busy.load() && self.home.load() != cpu::current()
+    }
+
+    /// Fails unless the half may run on this CPU at once.
     fn try_enter(&self) -> Option<impl DerefMut<Target = Driven<S>> + '_> {
-        (self.given_way.load() == 0).then(|| self.driven.try_lock())?
+        (self.yielded.load() == 0 && !self.is_busy_elsewhere()).then(|| self.driven.try_lock())?
     }
 
-    /// Runs now if idle, and otherwise soon.
-    pub(super) fn run_or_schedule(&self, qp: &Pipelines) {
-        match self.try_enter() {
-            Some(mut driven) => self.run(qp, &mut driven),
-            None => raise_promptly(|| self.tasklet.schedule()),
+    /// Has the half run soon. May be called in any context.
+    pub(super) fn schedule(&self) {
+        if self.is_busy_elsewhere() {
+            self.tasklet.schedule_on(self.home.load());
+        } else {
+            self.tasklet.schedule();
         }
     }
 
-    /// Takes a batch, on the CPU `elsewhere` if one is given. Returns whether it did so at once.
-    pub(super) fn take(
-        &self,
-        qp: &Pipelines,
-        batch: Datagrams,
-        dispatch: Dispatch,
-        elsewhere: Option<Cpu>,
-    ) -> bool {
-        let waiting = || peek(&qp.device.backlog);
-        let elsewhere = elsewhere.filter(|_| waiting() < MAX_PASSED_ON);
-        if dispatch == Dispatch::Direct && elsewhere.is_none() {
+    pub(super) fn run_or_schedule(&self, qp: &Pipelines) {
+        match self.try_enter() {
+            Some(mut driven) => self.run(qp, &mut driven, false),
+            None => raise_promptly(|| self.schedule()),
+        }
+    }
+
+    /// Lets the half send, now that the socket has room.
+    pub(super) fn wake(&self) {
+        self.woken.store(true);
+        self.tasklet.schedule_on(self.home.load());
+    }
+
+    /// Takes a batch. Returns whether it was handled at once.
+    pub(super) fn take(&self, qp: &Pipelines, batch: Datagrams, dispatch: Dispatch) -> bool {
+        if dispatch == Dispatch::Direct {
             // A batch must not overtake those that wait.
             if let Some(mut driven) = self
                 .try_enter()
                 .filter(|driven| driven.first.is_none() && self.backlog.is_empty())
             {
                 driven.first = Some(batch);
-                self.run(qp, &mut driven);
+                self.run(qp, &mut driven, false);
                 return true;
             }
         }
+        let from_this_cpu = self.backlog.total_from_this_cpu();
         // An empty backlog always takes a batch, so that full ones cannot starve it.
-        let limit = if waiting() < MAX_DEVICE_BACKLOG {
+        let limit = if from_this_cpu < MAX_BACKLOG_PER_CPU {
             MAX_BACKLOG
         } else {
             1
@@ -157,49 +211,25 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             qp.tally()
                 .count(Counter::DropBacklog, packets::count(&refused));
         }
+        if dispatch == Dispatch::Direct && from_this_cpu.max(self.backlog.memory()) >= PUSH_BACK {
+            self.run(qp, &mut self.driven.lock(), true);
+        }
         // Pairs with the end of `run`: either it sees the batch, or this sees that it has ended.
         smp_mb(Full);
-        let running_on = self.running_on.load();
-        if running_on == IDLE || elsewhere.is_some_and(|cpu| cpu.0 != running_on) {
-            self.schedule(elsewhere);
+        if !self.running.load() {
+            self.schedule();
         }
         false
     }
 
-    fn schedule(&self, cpu: Option<Cpu>) {
-        match cpu {
-            Some(cpu) => self.tasklet.schedule_on(cpu),
-            None => self.tasklet.schedule(),
-        }
-    }
-
-    /// Whether the tasklet should go round again, so that this CPU receives packets first.
-    ///
-    /// All tasklets that are due run before any packet is received. Over veth, a dozen would push
-    /// each other's pages out of the cache, and a thousand would overflow the CPU's input queue,
-    /// always at the cost of the last. Whoever has waited longer gives way less, so none starves.
-    fn gives_way(&self, qp: &Pipelines) -> bool {
-        let times = self.given_way.load();
-        let patience = (times as usize).saturating_mul(PATIENCE_STEP);
-        let again = reception_is_pending() && {
-            let own = qp.device.sockets.bytes_in_flight();
-            let queued = input_queue_len().min(MAX_QUEUED);
-            own > 0 && own.max(queued.saturating_mul(QUEUED_WEIGHT)) > patience
-        };
-        self.given_way
-            .store(if again { times.saturating_add(1) } else { 0 });
-        again
-    }
-
     pub(super) fn run_on_tasklet(&self, qp: &Pipelines) {
-        if self.gives_way(qp) {
+        let yielded = self.yielded.load();
+        if yields(cpu::input_queue_len(), yielded) {
+            self.yielded.store(yielded.saturating_add(1));
             return self.tasklet.schedule();
         }
-        let mut driven = self.driven.lock();
-        if driven.timer.is_some_and(|timer| timer <= now()) {
-            driven.timer = None;
-        }
-        self.run(qp, &mut driven);
+        self.yielded.store(0);
+        self.run(qp, &mut self.driven.lock(), false);
     }
 
     /// Drops the packets that wait.
@@ -230,61 +260,110 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             .is_ok()
     }
 
-    fn run(&self, qp: &Pipelines, driven: &mut Driven<S>) {
+    /// Runs the half, or hands it to its home. With `push_back` it takes its packets anywhere.
+    fn run(&self, qp: &Pipelines, driven: &mut Driven<S>, push_back: bool) {
         // Flushing touches no memory, so it need not wait for the pager.
         if peek(&self.paging) && qp.state() != State::Error {
             return;
         }
-        self.running_on.store(Cpu::current().0);
-        let inbox = Inbox {
-            first: &mut driven.first,
-            backlog: &self.backlog,
+        let facts = Facts {
+            now: now(),
+            here: cpu::current(),
+            trigger: self.trigger.load(),
+            queued: qp.socket.queued(),
         };
-        let congested = qp.device.sockets.bytes_in_flight() >= MAX_IN_FLIGHT;
-        let budget = if congested {
-            CONGESTED_BUDGET
-        } else {
-            PACKET_BUDGET
-        };
+        let home = driven.placement.begin(facts, &Machine);
+        let (at_home, busy) = (home == facts.here, driven.placement.is_busy());
+        self.home.store(home);
+        self.busy.store(busy);
+        if busy && !at_home && !push_back {
+            return self.tasklet.schedule_on(home);
+        }
+        let mut room = 0;
+        if at_home {
+            // While the other half waits, this one waits with it, or it could keep the queue full.
+            let queued = if qp.socket.is_awaited() {
+                u32::MAX
+            } else {
+                facts.queued
+            };
+            room = driven.limit.room(facts.now, queued, self.woken.load());
+            self.woken.store(false);
+        }
+
+        self.running.store(true);
         let hopeless = self.hopeless.load();
-        let Wish { next, cpu, fault } = match &mut driven.side {
-            Some(side) => side.run(qp, inbox, hopeless, budget),
-            None => {
-                inbox.for_each(
-                    qp.tally(),
-                    None,
-                    packets::refusing(qp.tally(), Counter::DropBadOpcode),
-                );
-                Wish {
-                    next: Next::Idle,
-                    cpu: None,
-                    fault: None,
-                }
-            }
+        let mtu = driven.side.as_ref().map(S::mtu).unwrap_or_default();
+        let turn = Turn {
+            inbox: Inbox {
+                first: &mut driven.first,
+                backlog: &self.backlog,
+            },
+            now: facts.now,
+            budget: room.div_ceil(mtu.bytes()).min(PACKET_BUDGET),
+            offloaded: at_home && busy && home != facts.trigger,
+            hopeless,
         };
-        self.running_on.store(IDLE);
+        let wish = match &mut driven.side {
+            Some(side) => side.run(qp, turn),
+            None => refuse_all(qp, turn.inbox),
+        };
+        driven.placement.end(facts.now, wish.demand);
+        self.running.store(false);
         smp_mb(Full);
-        if hopeless != 0 && next != Next::Soon {
+
+        let unfinished = wish.next == Next::Soon;
+        if hopeless != 0 && !unfinished {
             // The access has had its answer, and the next one may find the address mapped.
             self.hopeless.store(0);
         }
-        let stalled = fault.is_some();
-        if fault.is_some_and(|fault| self.page_in(qp, fault)) {
+        if let Some(fault) = wish.fault {
+            if !self.page_in(qp, fault) {
+                self.run_again_at(driven, facts.now, facts.now.saturating_add(BACK_OFF));
+            }
             return;
         }
-        let backing_off = stalled || (next == Next::Soon && congested);
-        if (next == Next::Soon && !backing_off) || (!self.backlog.is_empty() && !stalled) {
-            self.schedule(cpu);
-        }
-        let wanted = match next {
-            _ if backing_off => now().saturating_add(BACK_OFF),
+        let mut deadline = match wish.next {
             Next::At(time) => time,
-            _ => return,
+            _ => Nanos::MAX,
         };
-        // Deadlines mostly move later. Then the timer is left to fire early, and is set again.
-        if driven.timer.is_none_or(|timer| wanted < timer) {
-            driven.timer = Some(wanted);
-            self.tasklet.schedule_at(wanted);
+        if unfinished && at_home {
+            driven.limit.note_unfinished(facts.now, room);
         }
+        let blocked = unfinished && at_home && room == 0 && qp.state().receives();
+        if blocked {
+            qp.socket.wait_for_room(driven.limit.low_mark());
+            deadline = facts.now.saturating_add(BLOCKED_PERIOD);
+        }
+        if (unfinished && !blocked) || !self.backlog.is_empty() {
+            self.tasklet.schedule_on(home);
+        }
+        let review = driven.placement.deadline().unwrap_or(Nanos::MAX);
+        self.run_again_at(driven, facts.now, deadline.min(review));
+    }
+
+    fn run_again_at(&self, driven: &mut Driven<S>, now: Nanos, time: Nanos) {
+        // Deadlines mostly move later. Then the timer is left to fire early, and is set again.
+        let pending = driven.timer.filter(|&timer| timer > now);
+        if time < pending.unwrap_or(Nanos::MAX) {
+            driven.timer = Some(time);
+            self.tasklet.schedule_at(time);
+        }
+    }
+}
+
+/// Stands in for the run of a half that the queue pair does not have.
+#[cold]
+fn refuse_all(qp: &Pipelines, inbox: Inbox<'_>) -> Wish {
+    let tally = qp.tally();
+    inbox.for_each(
+        tally,
+        None,
+        packets::refusing(tally, Counter::DropBadOpcode),
+    );
+    Wish {
+        next: Next::Idle,
+        demand: Demand::Light,
+        fault: None,
     }
 }

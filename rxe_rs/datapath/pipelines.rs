@@ -7,14 +7,13 @@ use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
 
 use super::demux::Dispatch;
 use super::pipeline::{Driven, Pipeline};
-use super::placement::{Doorbell, Placement};
 use super::state::SharedState;
 use super::{ReceiveSide, SendSide, Tally};
 use crate::os::bottom_half::{new_spinlock_bh, raise_promptly};
 use crate::os::c;
 use crate::os::ib::QpHandle;
 use crate::os::loan::{Loan, Owner};
-use crate::os::net::Datagrams;
+use crate::os::net::{Creator, Datagrams, SendSocket, WatchedSocket};
 use crate::os::racy::{peek, Racy};
 use crate::os::refusal::refuse;
 use crate::os::tasklet::Tasklet;
@@ -53,7 +52,11 @@ pub(crate) struct Pipelines {
     pub(crate) transport: Transport,
     state: SharedState,
     pub(crate) counter_set: Racy<u32>,
-    pub(super) placement: Placement,
+    /// Owns the packets of both halves.
+    #[pin]
+    pub(super) socket: WatchedSocket<Pipelines>,
+    /// The peer has sent a request since the sending half last looked.
+    pub(super) peer_spoke: Racy<bool>,
     /// The sending half may be at rest. Set only under its lock.
     pub(super) may_lack_room: Racy<bool>,
     #[pin]
@@ -75,20 +78,40 @@ impl Pipelines {
         device: &Arc<Device>,
         number: Qpn,
         transport: Transport,
+        creator: Creator,
         handle: Loan<QpHandle>,
         send: Option<SendSide>,
         receive: Option<ReceiveSide>,
     ) -> Result<Owner<Self>> {
+        let socket = SendSocket::new(&device.net, creator, number.get())?;
+        let (send, receive) = (
+            Driven::new(send, transport),
+            Driven::new(receive, transport),
+        );
         let this = Owner::new(pin_init!(Self {
             device: device.clone(),
             number,
             transport,
             state: SharedState::new(),
             counter_set: Racy::new(UNBOUND),
-            placement: Placement::new(),
+            socket <- WatchedSocket::new(socket, |qp: &Self| {
+                qp.send.wake();
+                qp.receive.wake();
+            }),
+            peer_spoke: Racy::new(false),
             may_lack_room: Racy::new(true),
-            send <- Pipeline::new(new_spinlock_bh!(Driven::new(send)), device, |qp| &qp.send, |qp| qp.send.run_on_tasklet(qp)),
-            receive <- Pipeline::new(new_spinlock_bh!(Driven::new(receive)), device, |qp| &qp.receive, |qp| qp.receive.run_on_tasklet(qp)),
+            send <- Pipeline::new(
+                new_spinlock_bh!(send),
+                device,
+                |qp| &qp.send,
+                |qp| qp.send.run_on_tasklet(qp),
+            ),
+            receive <- Pipeline::new(
+                new_spinlock_bh!(receive),
+                device,
+                |qp| &qp.receive,
+                |qp| qp.receive.run_on_tasklet(qp),
+            ),
             events <- new_spinlock_irq!(0),
             notifier <- Tasklet::new(Self::notify),
             handle,
@@ -111,8 +134,13 @@ impl Pipelines {
         });
     }
 
-    fn tasklets(&self) -> [&Tasklet<Self>; 3] {
-        [&self.send.tasklet, &self.receive.tasklet, &self.notifier]
+    fn tasklets(&self) -> [&Tasklet<Self>; 4] {
+        [
+            &self.send.tasklet,
+            &self.receive.tasklet,
+            &self.socket.on_room,
+            &self.notifier,
+        ]
     }
 
     pub(crate) fn state(&self) -> State {
@@ -183,11 +211,8 @@ impl Pipelines {
                 Ok(())
             });
         }
-        match self.placement.doorbell(self.number) {
-            Doorbell::Here => self.send.run_or_schedule(self),
-            Doorbell::On(cpu) => raise_promptly(|| self.send.tasklet.schedule_on(cpu)),
-            Doorbell::Noticed => {}
-        }
+        self.send.trigger_here();
+        self.send.run_or_schedule(self);
         if state == State::Error {
             // Posting a receive rings no doorbell, so this is the chance to flush late ones.
             self.schedule_receive();
@@ -197,31 +222,25 @@ impl Pipelines {
 
     /// May be called in any context.
     pub(crate) fn schedule_send(&self) {
-        self.placement.posted_here();
-        raise_promptly(|| self.send.tasklet.schedule());
+        self.send.trigger_here();
+        raise_promptly(|| self.send.schedule());
     }
 
     /// May be called in any context.
     pub(crate) fn schedule_receive(&self) {
-        raise_promptly(|| self.receive.tasklet.schedule());
+        raise_promptly(|| self.receive.schedule());
     }
 
     pub(super) fn take_responses(&self, batch: Datagrams, dispatch: Dispatch) {
-        if !self
-            .send
-            .take(self, batch, dispatch, self.placement.for_responses())
-        {
+        if !self.send.take(self, batch, dispatch) {
             self.tally().count(Counter::AckDeferred, 1);
         }
     }
 
     pub(super) fn take_requests(&self, batch: Datagrams, dispatch: Dispatch) {
-        let elsewhere = self.placement.for_requests(
-            self.number,
-            batch.range().len(),
-            &self.device.bulk_arrivals,
-        );
-        self.receive.take(self, batch, dispatch, elsewhere);
+        self.peer_spoke.store(true);
+        self.receive.trigger_here();
+        self.receive.take(self, batch, dispatch);
     }
 
     pub(super) fn origin(&self) -> Origin {

@@ -10,24 +10,21 @@ use kernel::sync::barrier::smp_mb;
 use kernel::sync::Arc;
 
 use super::buffers::{gather_into, scatter_bytes, visit_list};
-use super::inbox::Inbox;
 use super::packets::Payload;
 use super::path::Path;
-use super::pipeline::{Side, Wish};
-use super::placement::BULK;
+use super::pipeline::{Side, Turn, Wish};
 use super::run::{impl_host, unless_stalled, Run};
 use super::transmit::Transmitter;
 use super::{Pipelines, TagLink};
 use crate::os::loan::Loan;
-use crate::os::now;
 use crate::roce::counter::Counter;
 use crate::roce::header::{Header, Target};
-use crate::roce::number::{Key, Psn, SrqNumber};
-use crate::roce::opcode::Operation;
+use crate::roce::number::{Key, Mtu, Psn, SrqNumber};
 use crate::roce::qp::{Access, Event, Next, State};
 use crate::roce::receive::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
 use crate::roce::tags::{Handle, TagList, RENDEZVOUS_HEADER_LEN};
 use crate::roce::work::{Receive, Received, Status};
+use crate::sched::placement::{Demand, LONG_MESSAGE};
 use crate::verbs::cq::{Arrival, CompletionQueue};
 use crate::verbs::domain::Domain;
 use crate::verbs::receive_queue::{ReceiveBuffers, ReceiveQueue};
@@ -81,8 +78,6 @@ pub(crate) struct ReceiveSide {
     source: ReceiveSource,
     buffers: ReceiveBuffers,
     tags: Option<Arc<TagLink>>,
-    /// A long READ is being answered.
-    reading_bulk: bool,
 }
 
 impl ReceiveSide {
@@ -100,7 +95,6 @@ impl ReceiveSide {
             path: Path::default(),
             source,
             buffers,
-            reading_bulk: false,
         }
     }
 
@@ -136,28 +130,27 @@ impl Drop for ReceiveSide {
 }
 
 impl Side for ReceiveSide {
-    fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, hopeless: u64, mut budget: u32) -> Wish {
+    fn mtu(&self) -> Mtu {
+        self.responder.attributes.mtu
+    }
+
+    fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
         let device = &*qp.device;
         let peer = self.path.peer(qp.transport);
         let mut host = ReceiveRun {
             run: Run::new(qp),
-            keys: Keys::new(&device.regions, qp.number, self.source.pd(), hopeless),
+            keys: Keys::new(&device.regions, qp.number, self.source.pd(), turn.hopeless),
             source: &mut self.source,
             buffers: &mut self.buffers,
             tags: self.tags.as_deref(),
             selected: None,
             arrival: None,
-            transmitter: Transmitter::new(qp.tally(), &mut self.path),
+            transmitter: Transmitter::new(qp, &mut self.path),
         };
-        // A long READ is a short request, so only now does it show that the work should move.
-        let elsewhere = || {
-            qp.placement
-                .away_from_arrivals(qp.number, &device.bulk_arrivals)
-        };
-        let mut cpu = self.reading_bulk.then(elsewhere).flatten();
-        budget = self.responder.losses().limit(budget);
+        let mut budget = self.responder.losses().limit(turn.budget);
+        let mut longest = 0;
         let mut matches_left = Some(MATCH_BUDGET);
-        inbox.for_each(qp.tally(), peer, |header, payload| {
+        turn.inbox.for_each(qp.tally(), peer, |header, payload| {
             if self.responder.matches_tags && header.opcode.position.starts() {
                 matches_left = matches_left.and_then(|left| left.checked_sub(1));
                 matches_left.map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))?;
@@ -166,30 +159,26 @@ impl Side for ReceiveSide {
             unless_stalled(&host)?;
             self.responder.handle(header, payload, &mut host);
             unless_stalled(&host)?;
-            let is_bulk_read =
-                header.opcode.operation == Operation::Read && header.target.len as usize >= BULK;
-            if is_bulk_read && !core::mem::replace(&mut self.reading_bulk, true) {
-                cpu = elsewhere();
-            }
-            if cpu.is_none() {
-                self.responder.reply(&mut budget, &mut host);
-            }
+            longest = longest
+                .max(header.target.len)
+                .max(self.responder.last_message_len());
+            self.responder.reply(&mut budget, &mut host);
             ControlFlow::Continue(())
         });
-        qp.placement
-            .expect_bulk(self.responder.last_message_len() as usize >= BULK);
-        let mut next = self
-            .responder
-            .poll(if cpu.is_some() { 0 } else { budget }, &mut host);
+        let mut next = self.responder.poll(budget, &mut host);
         if let (Next::Idle, State::Error, ReceiveSource::Own { queue, .. }) =
             (next, host.run.state, &mut *host.source)
         {
-            next = queue.next_flush(now());
+            next = queue.next_flush(turn.now);
         }
-        self.reading_bulk &= next == Next::Soon;
+        let busy = longest >= LONG_MESSAGE || (turn.offloaded && next == Next::Soon);
         Wish {
             next: matches_left.map_or(Next::Soon, |_| next),
-            cpu,
+            demand: if busy {
+                Demand::Responder
+            } else {
+                Demand::Light
+            },
             fault: host.keys.fault.take(),
         }
     }

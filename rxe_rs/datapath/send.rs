@@ -6,27 +6,26 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::buffers::{gather_into, scatter_bytes, visit_list};
-use super::inbox::Inbox;
 use super::packets::Payload;
 use super::path::Path;
-use super::pipeline::{Side, Wish};
-use super::placement::{Habit, BULK};
+use super::pipeline::{Side, Turn, Wish};
 use super::room::{Room, REST_AFTER};
 use super::run::{impl_host, unless_stalled, Run};
 use super::transmit::Transmitter;
 use super::{Pipelines, TagLink};
 use crate::os::loan::Loan;
-use crate::os::now;
 use crate::os::span::Span;
 use crate::roce::counter::Counter;
 use crate::roce::header::Header;
-use crate::roce::number::Psn;
+use crate::roce::number::{Mtu, Psn};
 use crate::roce::opcode::{Operation, Transport};
 use crate::roce::qp::{Access, Attributes, Event, Next, State};
 use crate::roce::send::{Cause, ReadSink, SendHost, Sender, Slot};
 use crate::roce::tags::Rendezvous;
 use crate::roce::time::Nanos;
 use crate::roce::work::{Request, Status, Verb};
+use crate::sched::placement::{Demand, LONG_MESSAGE};
+use crate::sched::stream::Stream;
 use crate::verbs::cq::CompletionQueue;
 use crate::verbs::domain::Domain;
 use crate::verbs::region::Keys;
@@ -41,11 +40,9 @@ pub(crate) struct SendSide {
     pub(super) rest_at: Nanos,
     cq: Loan<CompletionQueue>,
     pd: Domain,
-    habit: Habit,
+    stream: Stream,
     /// The latest requests were long ones.
-    bulk: bool,
-    /// The latest request was a WRITE.
-    writing: bool,
+    long: bool,
     tags: Option<(Arc<TagLink>, Rendezvous)>,
 }
 
@@ -68,9 +65,8 @@ impl SendSide {
             rest_at: 0,
             cq,
             pd,
-            habit: Habit::default(),
-            bulk: false,
-            writing: false,
+            stream: Stream::default(),
+            long: false,
             tags: tags.map(|link| (link, Rendezvous::default())),
         };
         if let Some(dimensions) = lasting {
@@ -97,9 +93,13 @@ impl Drop for SendSide {
 }
 
 impl Side for SendSide {
-    fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, hopeless: u64, budget: u32) -> Wish {
-        let now = now();
-        let mut wish = self.work(qp, now, inbox, hopeless, budget);
+    fn mtu(&self) -> Mtu {
+        self.sender.attributes.mtu
+    }
+
+    fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
+        let now = turn.now;
+        let mut wish = self.work(qp, turn);
         if wish.next == Next::Idle {
             wish.next = self.rest(qp, now);
         }
@@ -108,15 +108,8 @@ impl Side for SendSide {
 }
 
 impl SendSide {
-    fn work(
-        &mut self,
-        qp: &Pipelines,
-        now: Nanos,
-        inbox: Inbox<'_>,
-        hopeless: u64,
-        mut budget: u32,
-    ) -> Wish {
-        let device = &*qp.device;
+    fn work(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
+        let (device, now) = (&*qp.device, turn.now);
         if qp.transport == Transport::Ud {
             self.sender.attributes.mtu = device.active_mtu();
         }
@@ -132,16 +125,16 @@ impl SendSide {
             cq: &self.cq,
             tags: self.tags.as_mut(),
             fetched: None,
-            writing: &mut self.writing,
-            keys: Keys::new(&device.regions, qp.number, Some(self.pd), hopeless),
-            transmitter: Transmitter::new(qp.tally(), &mut self.path),
+            keys: Keys::new(&device.regions, qp.number, Some(self.pd), turn.hopeless),
+            transmitter: Transmitter::new(qp, &mut self.path),
         };
-        inbox.for_each(qp.tally(), peer, |header, payload| {
+        let was_busy = self.sender.is_busy();
+        turn.inbox.for_each(qp.tally(), peer, |header, payload| {
             self.sender.handle(now, header, payload, &mut host);
             unless_stalled(&host)
         });
         let ahead = self.sender.is_busy() || self.cq.is_polled_late();
-        budget = self.sender.losses().limit(budget);
+        let budget = self.sender.losses().limit(turn.budget);
         let mut next = self.sender.poll(now, budget, &mut host);
         if let Some((link, _)) = host
             .tags
@@ -153,23 +146,29 @@ impl SendSide {
         }
         if let Some(len) = host.fetched {
             self.rest_at = now.saturating_add(REST_AFTER);
-            self.bulk = len as usize >= BULK;
-            qp.placement
-                .note_requests(qp.number, self.bulk, &device.bulk_senders);
-            self.habit.note_posts(&qp.placement, now, len, ahead);
+            self.long = len >= LONG_MESSAGE;
+            self.stream
+                .note_posts(now, len, ahead, qp.peer_spoke.load());
+            qp.peer_spoke.store(false);
         }
-        qp.placement
-            .set_bulk(self.bulk && self.sender.expects_work());
-        let cpu = qp
-            .placement
-            .note_lossy_writes(self.bulk && *host.writing && self.sender.losses().are_recent());
-        let ready = host.run.state == State::ReadyToSend;
+        let streams = host.run.state == State::ReadyToSend && self.stream.is_flowing(now);
         let announce = |polling| host.queue.announce_polling(polling);
-        if self.habit.settle(&qp.placement, now, ready, announce) {
+        if self.stream.poll(streams && turn.offloaded, announce) {
             next = Next::Soon;
         }
+        let demand = if streams {
+            Demand::Stream
+        } else if self.long && (was_busy || host.fetched.is_some()) {
+            Demand::Requester
+        } else {
+            Demand::Light
+        };
         let fault = host.keys.fault.take();
-        Wish { next, cpu, fault }
+        Wish {
+            next,
+            demand,
+            fault,
+        }
     }
 }
 
@@ -181,7 +180,6 @@ struct SendRun<'a> {
     tags: Option<&'a mut (Arc<TagLink>, Rendezvous)>,
     /// The length of the longest request that this run has fetched.
     fetched: Option<u32>,
-    writing: &'a mut bool,
     keys: Keys<'a>,
     transmitter: Transmitter<'a>,
 }
@@ -195,7 +193,6 @@ impl SendRun<'_> {
             None => self.queue.fetch(slot, &self.run.qp.device.addresses)?,
         };
         self.fetched = self.fetched.max(Some(request.target.len));
-        *self.writing = request.verb == Verb::Remote(Operation::Write);
         Some(request)
     }
 

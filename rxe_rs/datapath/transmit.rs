@@ -6,10 +6,10 @@ use kernel::prelude::*;
 
 use super::demux::{self, Dispatch};
 use super::path::{Destination, Path, Via};
-use super::Tally;
-use crate::os::crc32;
+use super::{Pipelines, Tally};
 use crate::os::net::{AppendError, Batch, HeadSource};
 use crate::os::span::SpanMut;
+use crate::os::{cpu, crc32};
 use crate::roce::header::Header;
 use crate::roce::icrc;
 use crate::roce::qp::Attributes;
@@ -19,22 +19,30 @@ pub(super) const NO_MEMORY: &CStr = c"memory is short";
 pub(super) const NOT_TAKEN: &CStr =
     c"the network did not take it: its MTU, a firewall, or a full queue";
 
+/// The ICRC covers the IPv4 ID, and NICs differ in how they number the packets of a batch. So all
+/// have this one, which RFC 6864 allows for packets that may not be fragmented.
+const IPV4_ID: u16 = 0;
+/// On RoCE, these bits of the service level are the Ethernet priority.
+const PRIORITY_BITS: u8 = 7;
+
 /// Sends along one path. What is left goes out when this is dropped.
 pub(super) struct Transmitter<'a> {
+    qp: &'a Pipelines,
     tally: Tally<'a>,
     path: &'a mut Path,
     batch: Option<Batch<'a>>,
-    heads: HeadSource<'a>,
+    heads: Option<HeadSource<'a>>,
     revalidated: bool,
 }
 
 impl<'a> Transmitter<'a> {
-    pub(super) fn new(tally: Tally<'a>, path: &'a mut Path) -> Self {
+    pub(super) fn new(qp: &'a Pipelines, path: &'a mut Path) -> Self {
         Self {
-            tally,
+            qp,
+            tally: qp.tally(),
             path,
             batch: None,
-            heads: HeadSource::new(&tally.device.pages),
+            heads: qp.device.pages.get(cpu::current()).map(HeadSource::new),
             revalidated: false,
         }
     }
@@ -56,18 +64,16 @@ impl<'a> Transmitter<'a> {
         fill: impl FnOnce(SpanMut<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         if !core::mem::replace(&mut self.revalidated, true) {
-            self.path.revalidate(self.tally.device);
+            self.path.revalidate(&self.qp.device, &self.qp.socket);
         }
         let len = header.packet_len();
         if self.batch.as_ref().is_some_and(|batch| !batch.accepts(len)) {
             self.flush();
         }
-        if let (None, Some(way)) = (&self.batch, &self.path.way) {
+        if let (None, Some(way), Some(heads)) = (&self.batch, &self.path.way, &mut self.heads) {
             self.batch = match &way.via {
-                Via::Network(route) if !route.takes_batches() => {
-                    Batch::single(&mut self.heads, len)
-                }
-                _ => Batch::new(&self.tally.device.pages),
+                Via::Network(route) if !route.takes_batches() => Batch::single(heads, len),
+                _ => Batch::new(heads),
             };
         }
         let Some((batch, way)) = self.batch.as_mut().zip(self.path.way.as_mut()) else {
@@ -75,12 +81,10 @@ impl<'a> Transmitter<'a> {
             self.tally.lose(1, reason);
             return Ok(());
         };
-        // Segmentation gives each packet the ID after that of the one before.
-        let id = self.path.next_id.wrapping_add(batch.segments() as u16);
         let appended = batch.append(len, |packet| {
             fill(header.write(packet).ok_or(None)?.into()).map_err(Some)?;
             if let Via::Network(_) = way.via {
-                way.envelope.set_packet(id, len);
+                way.envelope.set_packet(IPV4_ID, len);
                 icrc::seal(&way.envelope, packet, crc32);
             }
             Ok(())
@@ -98,21 +102,24 @@ impl<'a> Transmitter<'a> {
             return;
         };
         let (packets, bytes) = (batch.segments(), batch.len());
-        way.envelope.set_packet(self.path.next_id, bytes);
-        self.path.next_id = self.path.next_id.wrapping_add(packets as u16);
-        let Some(outgoing) = batch.close(way.envelope.is_ipv4(), |headers| {
+        way.envelope.set_packet(IPV4_ID, bytes);
+        let priority = self.path.destination.map_or(0, |to| to.sl & PRIORITY_BITS);
+        let Some(outgoing) = batch.close(way.envelope.is_ipv4(), priority, |headers| {
             way.envelope.write(headers)
         }) else {
             return;
         };
         match &way.via {
             Via::Network(route) => {
-                if !route.send(outgoing) {
+                // A NIC never waits for a neighbour, and one that has gone must not hold up a QP
+                // whose requests are finished once they are sent.
+                let charged = self.qp.transport.is_reliable() || route.is_resolved();
+                if !route.send(outgoing, &self.qp.socket, charged) {
                     return self.tally.lose(packets, NOT_TAKEN);
                 }
             }
             Via::Loopback(mark) => {
-                let mut datagrams = outgoing.loop_back(&self.tally.device.sockets);
+                let mut datagrams = outgoing.loop_back(&self.qp.socket);
                 datagrams.set_mark((*mark).into());
                 demux::deliver(self.tally.device, datagrams, Dispatch::Deferred);
             }

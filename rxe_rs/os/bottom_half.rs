@@ -72,23 +72,13 @@ unsafe impl Backend for SpinLockBhBackend {
 ///
 /// A softirq raised in process context would otherwise wait for `ksoftirqd`.
 pub(crate) fn raise_promptly(raise: impl FnOnce()) {
-    // SAFETY: The helper checks the context itself.
-    let disabled = unsafe { bindings::rdma_rs_try_local_bh_disable() };
-    raise();
-    if disabled {
-        // SAFETY: Bottom halves were disabled above, in this same context.
-        unsafe { bindings::rdma_rs_local_bh_enable() };
+    // SAFETY: The helper only looks at the context.
+    if unsafe { bindings::rdma_rs_in_hardirq_or_irqs_disabled() } {
+        return raise();
     }
-}
-
-/// Whether this is a softirq after which this CPU has packets to receive.
-pub(crate) fn reception_is_pending() -> bool {
-    // SAFETY: The helper checks the context itself.
-    unsafe { bindings::rdma_rs_reception_is_pending() }
-}
-
-/// How many skbs wait in this CPU's input queue, which devices without NAPI feed. It is a hint.
-pub(crate) fn input_queue_len() -> usize {
-    // SAFETY: The helper reads one word of any CPU's data, without a lock.
-    unsafe { bindings::rdma_rs_input_queue_len() as usize }
+    // SAFETY: In any other context, bottom halves may be switched.
+    unsafe { bindings::rdma_rs_local_bh_disable() };
+    raise();
+    // SAFETY: They were disabled above, in this same context.
+    unsafe { bindings::rdma_rs_local_bh_enable() };
 }

@@ -4,8 +4,10 @@
  * This file gathers them, and is also bindgen's input.
  */
 
+#include <linux/bpf-cgroup.h>
 #include <linux/crc32.h>
 #include <linux/etherdevice.h>
+#include <linux/file.h>
 #include <linux/hrtimer.h>
 #include <linux/if_arp.h>
 #include <linux/if_vlan.h>
@@ -49,6 +51,7 @@
 #include "helpers/rdma.c"
 #include "helpers/report.c"
 #include "helpers/route.c"
+#include "helpers/send_socket.c"
 #include "helpers/skb.c"
 #include "helpers/sync.c"
 #include "helpers/table.c"

@@ -11,9 +11,8 @@ use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
 use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 use kernel::types::Opaque;
 
-use super::bindings;
-use super::cpu::Cpu;
 use super::loan::Loan;
+use super::{bindings, cpu};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -98,9 +97,8 @@ impl<T> Tasklet<T> {
     }
 
     /// Like [`Self::schedule`], but on `cpu` if that is online and no run is due elsewhere.
-    pub(crate) fn schedule_on(&self, cpu: Cpu) {
-        // There a call may not raise a tasklet, and `stop` could starve a caller that it waits for.
-        if cfg!(CONFIG_PREEMPT_RT) {
+    pub(crate) fn schedule_on(&self, cpu: u32) {
+        if cpu == cpu::current() || !cpu::is_reachable(cpu) {
             return self.schedule();
         }
         // SAFETY: The tasklet is initialised.
@@ -116,8 +114,7 @@ impl<T> Tasklet<T> {
         let this = core::ptr::from_ref(self).cast_mut().cast();
         // SAFETY: Whoever has set the flag has the call to itself, and the call is counted.
         unsafe {
-            if !bindings::rdma_rs_call_other_cpu(cpu.0, self.call.get(), Some(Self::on_call), this)
-            {
+            if bindings::rdma_rs_call_on_cpu(cpu, self.call.get(), Some(Self::on_call), this) != 0 {
                 Self::on_call(this);
             }
         }

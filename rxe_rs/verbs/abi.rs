@@ -169,14 +169,14 @@ static_assert!(
 );
 
 mirror_all! {
-    /// Where a datagram goes, if its WQE names no address handle.
+    /// Where a datagram goes, if its WQE names no address handle. `sl` is padding in C.
     GlobalRoute = c::rxe_global_route {
         dgid: [u8; 16] = dgid,
         flow_label: u32 = flow_label,
         sgid_index: u8 = sgid_index,
         hop_limit: u8 = hop_limit,
         traffic_class: u8 = traffic_class,
-        unused: u8,
+        sl: u8,
     }
 }
 

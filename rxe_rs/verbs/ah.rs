@@ -61,7 +61,7 @@ impl From<&AddressAttr> for GlobalRoute {
             sgid_index: attr.sgid_index,
             hop_limit: attr.hop_limit,
             traffic_class: attr.traffic_class,
-            unused: 0,
+            sl: attr.sl,
         }
     }
 }
@@ -74,6 +74,7 @@ impl From<GlobalRoute> for Destination {
             source_index: route.sgid_index,
             hop_limit: route.hop_limit,
             traffic_class: route.traffic_class,
+            sl: route.sl,
         }
     }
 }

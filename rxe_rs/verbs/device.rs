@@ -12,11 +12,12 @@ use super::limits::{AH_NUMBERS, COUNTER_SET_NUMBERS, KEY_INDICES, QP_NUMBERS, SR
 use super::multicast::Groups;
 use super::region::Region;
 use super::srq::SharedQueue;
-use crate::datapath::{Crowd, Namespace, Pipelines};
+use crate::datapath::{Namespace, Pipelines};
 use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
+use crate::os::cpu::PerCpu;
 use crate::os::ib::Tracer;
 use crate::os::loan::Loan;
-use crate::os::net::{PagePool, Sockets};
+use crate::os::net::{Net, PagePool};
 use crate::os::racy::peek;
 use crate::os::table::Table;
 use crate::os::workqueue::Workqueue;
@@ -33,16 +34,12 @@ pub(crate) struct Device {
     #[pin]
     pub(crate) groups: SpinLockBh<Groups>,
     pub(crate) namespace: Arc<Namespace>,
-    pub(crate) sockets: Sockets,
-    #[pin]
-    pub(crate) pages: PagePool,
+    pub(crate) net: Net,
+    pub(crate) pages: PerCpu<PagePool>,
     /// Resolves page faults, which may sleep.
     pub(crate) pager: Workqueue,
-    /// The memory of the packets that wait in the backlogs of all pipelines.
-    pub(crate) backlog: Arc<Atomic<usize>>,
-    /// The queue pairs that send bulk, and the CPUs on which bulk arrives.
-    pub(crate) bulk_senders: Crowd,
-    pub(crate) bulk_arrivals: Crowd,
+    /// The memory that each CPU has put into the backlogs of all queue pairs.
+    pub(crate) backlog: Arc<PerCpu<Atomic<usize>>>,
     active_mtu: Atomic<u32>,
     serials: Atomic<u64>,
     /// What no set has counted.
@@ -56,7 +53,7 @@ pub(crate) struct Device {
 impl Device {
     pub(super) fn new(
         namespace: Arc<Namespace>,
-        sockets: Sockets,
+        net: Net,
         tracer: Loan<Tracer>,
     ) -> Result<Arc<Self>> {
         let device = try_pin_init!(Self {
@@ -66,12 +63,10 @@ impl Device {
             addresses: Table::new(AH_NUMBERS)?,
             groups <- new_spinlock_bh!(Groups::new()),
             namespace,
-            sockets,
-            pages <- PagePool::new(),
+            net,
+            pages: PerCpu::new(PagePool::new)?,
             pager: Workqueue::new(c"rxe_rs_pager")?,
-            backlog: Arc::new(Atomic::new(0), GFP_KERNEL)?,
-            bulk_senders: Crowd::new(),
-            bulk_arrivals: Crowd::new(),
+            backlog: Arc::new(PerCpu::new(|| Ok(Atomic::new(0)))?, GFP_KERNEL)?,
             active_mtu: Atomic::new(Mtu::B256 as u32),
             serials: Atomic::new(0),
             counters: Counters::new()?,

@@ -116,8 +116,8 @@ impl Driver for Link {
             pr_err!("add the link on the device below the VLAN, which serves its VLANs too\n");
             return Err(EPERM);
         }
-        let (membership, sockets) = tunnels.join(netdev)?;
-        let device = Device::new(membership.receiver().clone(), sockets, tracer)?;
+        let (membership, net) = tunnels.join(netdev)?;
+        let device = Device::new(membership.receiver().clone(), net, tracer)?;
         let link = Self {
             flows: flow::Flows::new(&device, netdev)?,
             device,

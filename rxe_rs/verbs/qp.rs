@@ -19,6 +19,7 @@ use crate::datapath::{Pipelines, ReceiveSide, ReceiveSource, SendSide, TagLink};
 use crate::os::c;
 use crate::os::ib::{Mapping, QpAttr, QpInit, QpToken, RecvWr, SendWr, Udata};
 use crate::os::loan::{Loan, Owner};
+use crate::os::net::Creator;
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::table::Entry;
 use crate::roce::envelope::Gid;
@@ -245,10 +246,16 @@ impl RoceQp {
             init.handle.token(),
             cqs.map(|cq| cq.map(|cq| cq.queue.lend())),
         );
+        let creator = match init.kind {
+            c::IB_QPT_GSI => Creator::Nobody,
+            _ if is_kernel => Creator::Kernel,
+            _ => Creator::Process,
+        };
         let pipelines = Pipelines::start(
             &link.device,
             Qpn::new(entry.number()),
             transport,
+            creator,
             init.handle,
             send,
             receive,

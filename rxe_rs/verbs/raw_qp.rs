@@ -16,7 +16,8 @@ use crate::datapath::Pipelines;
 use crate::os::c;
 use crate::os::ib::{Mapping, QpAttr, QpInit, Udata, PORT};
 use crate::os::loan::Owner;
-use crate::os::net::SendAccount;
+use crate::os::net::{Creator, SendSocket};
+use crate::os::random;
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::table::Entry;
 use crate::roce::number::Qpn;
@@ -101,12 +102,8 @@ impl RawQp {
             let queue =
                 SendQueue::new(ring.clone(), cap, Transport::Uc, pd, init.signal_all, false)?;
             let cq = cq.queue.lend();
-            sender = Some(FrameSender {
-                queue,
-                cq,
-                pd,
-                account: SendAccount::new()?,
-            });
+            let socket = SendSocket::new(&link.device.net, Creator::Process, random())?;
+            sender = Some(FrameSender::new(queue, cq, pd, socket));
         } else {
             (cap.max_send_sge, cap.max_inline_data) = (0, 0);
         }

@@ -10,7 +10,7 @@ use kernel::sync::Arc;
 use super::Endpoint;
 use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::loan::Loan;
-use crate::os::net::{Frame, NetDevice, OutgoingFrame, SendAccount, Tapper};
+use crate::os::net::{Frame, NetDevice, OutgoingFrame, SendSocket, Tapper};
 use crate::os::racy::Racy;
 use crate::roce::counter::Counter;
 use crate::roce::frame::{Fields, Pattern, MAX_HEADERS_LEN};
@@ -67,11 +67,11 @@ impl Port {
     }
 
     /// Sends a frame. As with hardware, the port's own rules also get one that is meant for it.
-    pub(super) fn send(&self, frame: OutgoingFrame<'_>, account: &SendAccount) -> bool {
+    pub(super) fn send(&self, frame: OutgoingFrame<'_>, socket: &SendSocket) -> bool {
         if let Some(echo) = self.has_rules.load().then(|| frame.echo()).flatten() {
             self.steer(&echo);
         }
-        frame.send(&self.device.sockets, account)
+        frame.send(socket)
     }
 
     /// The first rule from `from` on that is `wanted`. Frames are stored without the lock.
@@ -125,6 +125,6 @@ impl Port {
 impl Tapper for Port {
     fn takes(&self, frame: &Frame<'_>) -> bool {
         // A network device that has moved is another namespace's, though its RDMA device lingers.
-        self.device.sockets.is_beside(&self.netdev) && self.steer(frame)
+        self.device.net.contains(&self.netdev) && self.steer(frame)
     }
 }

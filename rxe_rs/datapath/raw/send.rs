@@ -9,31 +9,45 @@ use super::super::pipeline::{BACK_OFF, PACKET_BUDGET};
 use super::super::transmit::{NOT_TAKEN, NO_MEMORY};
 use super::Endpoint;
 use crate::os::loan::Loan;
-use crate::os::net::{OutgoingFrame, SendAccount};
+use crate::os::net::{OutgoingFrame, SendSocket};
 use crate::os::now;
 use crate::roce::counter::Counter;
 use crate::roce::opcode::{Extra, Operation};
 use crate::roce::qp::{Access, Next, State};
 use crate::roce::work::{Request, Status, Verb};
+use crate::sched::send_limit::SendLimit;
 use crate::verbs::cq::CompletionQueue;
 use crate::verbs::domain::Domain;
 use crate::verbs::region::Keys;
 use crate::verbs::send_queue::{Buffers, SendQueue};
 
-/// Nothing sends a frame again, so the device's queue must not overflow. This is about what a
-/// packet socket may have waiting there.
-const MAX_IN_FLIGHT: usize = 256 << 10;
 /// The queue's only slot for a request in progress.
 const SLOT: usize = 0;
 
 pub(crate) struct FrameSender {
     pub(crate) queue: SendQueue,
-    pub(crate) cq: Loan<CompletionQueue>,
-    pub(crate) pd: Domain,
-    pub(crate) account: SendAccount,
+    cq: Loan<CompletionQueue>,
+    pd: Domain,
+    socket: SendSocket,
+    limit: SendLimit,
 }
 
 impl FrameSender {
+    pub(crate) fn new(
+        queue: SendQueue,
+        cq: Loan<CompletionQueue>,
+        pd: Domain,
+        socket: SendSocket,
+    ) -> Self {
+        Self {
+            queue,
+            cq,
+            pd,
+            socket,
+            limit: SendLimit::new(false),
+        }
+    }
+
     pub(super) fn clear(&mut self) {
         self.queue.clear();
     }
@@ -41,12 +55,18 @@ impl FrameSender {
     /// Sends or flushes as many requests as one run may.
     pub(super) fn run(&mut self, endpoint: &Endpoint) -> Next {
         let device = &*endpoint.port.device;
-        let congested = self.account.bytes_in_flight() >= MAX_IN_FLIGHT;
+        let now = now();
+        let room = self.limit.room(now, self.socket.queued(), false);
+        let mut left = room;
         let mut keys = Keys::new(&device.regions, endpoint.number, Some(self.pd), 0);
         for _ in 0..PACKET_BUDGET {
             let flushing = match endpoint.state() {
-                State::ReadyToSend if congested && self.queue.len() > 0 => {
-                    return Next::At(now().saturating_add(BACK_OFF))
+                State::ReadyToSend if left == 0 && self.queue.len() > 0 => {
+                    self.limit.note_unfinished(now, room);
+                    return match room {
+                        0 => Next::At(now.saturating_add(BACK_OFF)),
+                        _ => Next::Soon,
+                    };
                 }
                 State::ReadyToSend => false,
                 State::SendError | State::Error => true,
@@ -55,6 +75,7 @@ impl FrameSender {
             let Some(request) = self.queue.fetch(SLOT, &device.addresses) else {
                 return Next::Idle;
             };
+            left = left.saturating_sub(request.target.len);
             let status = if flushing {
                 Status::Flushed
             } else {
@@ -103,7 +124,7 @@ impl FrameSender {
             }
             _ => return Err(Status::LocalOperation),
         }
-        if port.send(frame, &self.account) {
+        if port.send(frame, &self.socket) {
             tally.count(Counter::SentFrames, 1);
         } else {
             tally.lose(1, NOT_TAKEN);

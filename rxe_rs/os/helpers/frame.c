@@ -17,26 +17,20 @@ void rdma_rs_skb_reserve_to_mac_header(struct sk_buff *skb, int headroom)
 	skb_reset_mac_header(skb);
 }
 
-int rdma_rs_socket_wmem_alloc(struct socket *socket)
-{
-	return sk_wmem_alloc_get(socket->sk);
-}
-
 void rdma_rs_smp_rmb(void)
 {
 	smp_rmb();
 }
 
-/* Consumes @skb and charges it to @owner. Returns 0 unless it was dropped. */
-int rdma_rs_dev_queue_xmit(struct sk_buff *skb, struct net_device *dev, struct socket *owner,
-			   u16 protocol, int network_offset)
+/* Consumes @skb. Returns 0 unless it was dropped. */
+int rdma_rs_dev_queue_xmit(struct sk_buff *skb, struct net_device *dev, u16 protocol,
+			   int network_offset)
 {
 	int result;
 
 	skb->dev = dev;
 	skb->protocol = htons(protocol);
 	skb_set_network_header(skb, network_offset);
-	skb_set_owner_w(skb, owner->sk);
 	result = dev_queue_xmit(skb);
 	return net_xmit_eval(result);
 }

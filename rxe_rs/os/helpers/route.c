@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Routes */
+/* Routes and neighbours */
 
 struct rdma_rs_flow {
 	u8 source[16] __aligned(4);
@@ -9,72 +9,93 @@ struct rdma_rs_flow {
 	u8 traffic_class;
 };
 
-struct dst_entry *rdma_rs_route_lookup(struct sock *sk, const struct rdma_rs_flow *flow,
-				       u32 *cookie)
+/* The result, or an error pointer: a route starts with its dst_entry. */
+struct dst_entry *rdma_rs_route_output4(struct sock *sk, const struct rdma_rs_flow *flow)
 {
-	const struct in6_addr *source = (void *)flow->source;
-	const struct in6_addr *destination = (void *)flow->destination;
+	struct flowi4 fl4;
 
-	if (sk->sk_family == AF_INET) {
-		struct flowi4 fl4 = {
-			.flowi4_oif = flow->ifindex,
-			.flowi4_proto = IPPROTO_UDP,
-			.flowi4_dscp = inet_dsfield_to_dscp(flow->traffic_class),
-			.saddr = source->s6_addr32[3],
-			.daddr = destination->s6_addr32[3],
-			.fl4_sport = htons(flow->source_port),
-			.fl4_dport = htons(flow->destination_port),
-		};
-		struct rtable *rt = ip_route_output_key(sock_net(sk), &fl4);
+	flowi4_init_output(&fl4, flow->ifindex, READ_ONCE(sk->sk_mark), flow->traffic_class,
+			   RT_SCOPE_UNIVERSE, IPPROTO_UDP, 0, *(__be32 *)&flow->destination[12],
+			   *(__be32 *)&flow->source[12], htons(flow->destination_port),
+			   htons(flow->source_port), sk_uid(sk));
+	security_sk_classify_flow(sk, flowi4_to_flowi_common(&fl4));
+	return (struct dst_entry *)ip_route_output_flow(sock_net(sk), &fl4, sk);
+}
 
-		*cookie = 0;
-		return IS_ERR(rt) ? ERR_CAST(rt) : &rt->dst;
-	}
-#if IS_ENABLED(CONFIG_IPV6)
+#ifdef CONFIG_IPV6
+bool rdma_rs_sk_is_ipv6(const struct sock *sk)
+{
+	return sk->sk_family == AF_INET6;
+}
+
+struct dst_entry *rdma_rs_route_output6(struct sock *sk, const struct rdma_rs_flow *flow)
+{
 	struct flowi6 fl6 = {
 		.flowi6_oif = flow->ifindex,
+		.flowi6_mark = READ_ONCE(sk->sk_mark),
+		.flowi6_uid = sk_uid(sk),
 		.flowi6_proto = IPPROTO_UDP,
 		.flowlabel = ip6_make_flowinfo(flow->traffic_class, 0),
-		.saddr = *source,
-		.daddr = *destination,
+		.saddr = *(struct in6_addr *)flow->source,
+		.daddr = *(struct in6_addr *)flow->destination,
 		.fl6_sport = htons(flow->source_port),
 		.fl6_dport = htons(flow->destination_port),
 	};
-	struct dst_entry *dst = ip6_dst_lookup_flow(sock_net(sk), sk, &fl6, NULL);
 
-	if (!IS_ERR(dst))
-		*cookie = rt6_get_cookie(dst_rt6_info(dst));
-	return dst;
-#else
-	return ERR_PTR(-EAFNOSUPPORT);
-#endif
+	security_sk_classify_flow(sk, flowi6_to_flowi_common(&fl6));
+	return ip6_dst_lookup_flow(sock_net(sk), sk, &fl6, NULL);
 }
+#endif
+
+u32 rdma_rs_rt6_get_cookie(struct dst_entry *dst)
+{
+	return rt6_get_cookie(dst_rt6_info(dst));
+}
+
+const netdev_features_t RDMA_RS_F_SG = NETIF_F_SG;
+const netdev_features_t RDMA_RS_F_GSO_UDP_L4 = NETIF_F_GSO_UDP_L4;
+const netdev_features_t RDMA_RS_F_TSO_MANGLEID = NETIF_F_TSO_MANGLEID;
 
 struct rdma_rs_route_state {
+	netdev_features_t features;
+	u16 gso_max_segs;
+	bool is_hardware;
 	bool valid;
-	/* Its device takes fragments, and segmentation is not forbidden. */
-	bool takes_batches;
 };
 
+/* dst_check(), and what the route's device can do. */
 struct rdma_rs_route_state rdma_rs_dst_check(struct dst_entry *dst, u32 cookie)
 {
-	struct rdma_rs_route_state state;
-	const struct net_device *dev;
+	guard(rcu)();
+	const struct net_device *dev = dst_dev_rcu(dst);
 
-	/*
-	 * The checks of IPv6 and IPsec routes look at the device too. Unlike rcu_read_lock(), this
-	 * is no function call.
-	 */
-	rcu_read_lock_sched();
-	state.valid = dst_check(dst, cookie);
-	dev = dst_dev(dst);
-	state.takes_batches = (READ_ONCE(dev->features) & NETIF_F_SG) &&
-			      READ_ONCE(dev->gso_max_segs) > 1;
-	rcu_read_unlock_sched();
-	return state;
+	return (struct rdma_rs_route_state) {
+		.features = READ_ONCE(dev->features),
+		.gso_max_segs = READ_ONCE(dev->gso_max_segs),
+		.is_hardware = dev->dev.parent,
+		.valid = dst_check(dst, cookie),
+	};
 }
 
-void rdma_rs_dst_release(struct dst_entry *dst)
+struct neighbour *rdma_rs_dst_neigh_lookup(const struct dst_entry *dst, const void *address)
 {
-	dst_release(dst);
+	return dst_neigh_lookup(dst, address);
+}
+
+bool rdma_rs_neigh_release_was_valid(struct neighbour *neighbour)
+{
+	bool valid = READ_ONCE(neighbour->nud_state) & NUD_VALID;
+
+	neigh_release(neighbour);
+	return valid;
+}
+
+void rdma_rs_skb_dst_set_noref(struct sk_buff *skb, struct dst_entry *dst)
+{
+	skb_dst_set_noref(skb, dst);
+}
+
+int rdma_rs_net_xmit_eval(int result)
+{
+	return net_xmit_eval(result);
 }

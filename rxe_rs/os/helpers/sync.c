@@ -29,41 +29,40 @@ bool rdma_rs_tasklet_is_due(struct tasklet_struct *tasklet)
 	return test_bit(TASKLET_STATE_SCHED, &tasklet->state);
 }
 
-/* Returns false, having done nothing, if @cpu is this one or is offline. */
-bool rdma_rs_call_other_cpu(unsigned int cpu, call_single_data_t *call, smp_call_func_t function,
-			    void *argument)
+/* Calls @function at once if @cpu is this one. Fails if it is offline. */
+int rdma_rs_call_on_cpu(unsigned int cpu, call_single_data_t *call, smp_call_func_t function,
+			void *argument)
 {
-	guard(preempt)();
-	if (cpu == smp_processor_id())
-		return false;
 	call->func = function;
 	call->info = argument;
-	return !smp_call_function_single_async(cpu, call);
+	return smp_call_function_single_async(cpu, call);
 }
 
-/* The first CPU from @first on, going round, that is online, not isolated, and not @avoid. */
-int rdma_rs_find_cpu(unsigned int first, unsigned int avoid)
+bool rdma_rs_cpu_online(unsigned int cpu)
 {
-	unsigned int cpu;
+	return cpu_online(cpu);
+}
 
-	/* Tasklets stay on their CPU there. */
-	if (IS_ENABLED(CONFIG_PREEMPT_RT))
-		return -1;
+int rdma_rs_cpu_to_node(unsigned int cpu)
+{
+	return cpu_to_node(cpu);
+}
+
+bool rdma_rs_housekeeping_cpu(unsigned int cpu)
+{
 	/* A change of cpusets replaces the mask. */
 	guard(rcu)();
-	for_each_cpu_wrap(cpu, housekeeping_cpumask(HK_TYPE_DOMAIN), first % nr_cpu_ids)
-		if (cpu != avoid && cpu_online(cpu))
-			return cpu;
-	return -1;
+	return housekeeping_cpu(cpu, HK_TYPE_DOMAIN);
 }
 
-/* Returns false, having done nothing, where bottom halves cannot be switched. */
-bool rdma_rs_try_local_bh_disable(void)
+bool rdma_rs_in_hardirq_or_irqs_disabled(void)
 {
-	if (in_hardirq() || irqs_disabled())
-		return false;
+	return in_hardirq() || irqs_disabled();
+}
+
+void rdma_rs_local_bh_disable(void)
+{
 	local_bh_disable();
-	return true;
 }
 
 void rdma_rs_local_bh_enable(void)
@@ -71,15 +70,12 @@ void rdma_rs_local_bh_enable(void)
 	local_bh_enable();
 }
 
-/* Whether this is a softirq after which this CPU has packets to receive. */
-bool rdma_rs_reception_is_pending(void)
-{
-	return in_serving_softirq() && (local_softirq_pending() & BIT(NET_RX_SOFTIRQ));
-}
-
 unsigned int rdma_rs_input_queue_len(void)
 {
-	return skb_queue_len_lockless(&raw_cpu_ptr(&softnet_data)->input_pkt_queue);
+	const struct softnet_data *data = raw_cpu_ptr(&softnet_data);
+
+	return skb_queue_len_lockless(&data->input_pkt_queue) +
+	       skb_queue_len_lockless(&data->process_queue);
 }
 
 void rdma_rs_synchronize_rcu_expedited(void)

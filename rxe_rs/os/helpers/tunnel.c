@@ -35,10 +35,6 @@ struct sock *rdma_rs_setup_udp_tunnel_sock(struct socket *socket, void *user_dat
 	struct sock *sk = socket->sk;
 
 	setup_udp_tunnel_sock(sock_net(sk), sk, &config);
-	/* Members of a group on this host get what it sends there. */
-	inet_set_bit(MC_LOOP, sk);
-	/* Nobody waits for room to write, so freeing an skb need not look for sleepers. */
-	sock_set_flag(sk, SOCK_USE_WRITE_QUEUE);
 	/* Converting to CHECKSUM_COMPLETE helps only tunnels that have an inner checksum. */
 	inet_dec_convert_csum(sk);
 	/* A GSO batch from a sender on this host may arrive whole. */
@@ -61,6 +57,7 @@ void rdma_rs_sock_put(struct sock *sk)
 	sock_put(sk);
 }
 
-/* For an sk_wmem_alloc_get() that is inline in Rust too. */
-const size_t RDMA_RS_SK_WMEM_ALLOC_OFFSET = offsetof(struct sock, sk_wmem_alloc.refs.counter);
-const int RDMA_RS_SK_WMEM_ALLOC_BIAS = SK_WMEM_ALLOC_BIAS;
+struct net *rdma_rs_sock_net(const struct sock *sk)
+{
+	return sock_net(sk);
+}

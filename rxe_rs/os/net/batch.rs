@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Builds one skb out of several UDP payloads, for segmentation offload.
-
-use core::ptr::NonNull;
+//! Builds a *batch*: one skb with several UDP payloads, which GSO splits into packets.
 
 use kernel::prelude::*;
 
 use super::super::bindings;
-use super::datagram::Skb;
 use super::pages::Chunk;
-use super::socket::Socket;
-use super::{Datagrams, HeadSource, PagePool, Sockets};
+use super::skb::Skb;
+use super::{Datagrams, HeadSource, PagePool, SendSocket};
 
 const IPV4_AND_UDP: usize = 28;
 const IPV6_AND_UDP: usize = 48;
@@ -52,20 +49,16 @@ pub(crate) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub(crate) fn new(pool: &'a PagePool) -> Option<Self> {
-        // SAFETY: These sizes make a head of less than a page.
-        let skb = NonNull::new(unsafe {
-            bindings::rdma_rs_alloc_skb_atomic(HEADROOM as u32, LINEAR_LEN as u32)
-        })?;
-        // SAFETY: The skb was just allocated.
-        Some(Self::empty(unsafe { Skb::from_raw(skb) }, LINEAR_LEN, pool))
+    pub(crate) fn new(heads: &HeadSource<'a>) -> Option<Self> {
+        let skb = Skb::allocate_small(HEADROOM, LINEAR_LEN)?;
+        Some(Self::empty(skb, LINEAR_LEN, heads.pool))
     }
 
     /// A batch that ends after a first payload of `len` bytes, unless that is short. It is in one
     /// piece, which suits a device that takes no fragments.
     pub(crate) fn single(heads: &mut HeadSource<'a>, len: usize) -> Option<Self> {
         if len <= LINEAR_LEN {
-            return Self::new(heads.pool);
+            return Self::new(heads);
         }
         Some(Self::empty(heads.skb(HEADROOM, len)?, len, heads.pool))
     }
@@ -176,7 +169,14 @@ impl<'a> Batch<'a> {
     }
 
     /// Puts IP and UDP headers in front, which `write` fills in. Fails if the batch is empty.
-    pub(crate) fn close(mut self, ipv4: bool, write: impl FnOnce(&mut [u8])) -> Option<Outgoing> {
+    ///
+    /// A `priority` of zero stands for that of the socket.
+    pub(crate) fn close(
+        mut self,
+        ipv4: bool,
+        priority: u8,
+        write: impl FnOnce(&mut [u8]),
+    ) -> Option<Outgoing> {
         if let Some(chunk) = self.attach() {
             self.pool.give_back(chunk);
         }
@@ -195,7 +195,8 @@ impl<'a> Batch<'a> {
         });
         (self.segments > 0).then_some(Outgoing {
             skb: self.skb,
-            headers_len: headers_len as u32,
+            ipv4,
+            priority,
             segment_len: self.segment_len as u16,
             segments: self.segments as u16,
         })
@@ -206,34 +207,51 @@ impl<'a> Batch<'a> {
 ///
 /// # Invariants
 ///
-/// The skb is ours alone, and starts with `headers_len` bytes of IP and UDP headers in its head.
+/// The skb is ours alone, and starts with IP and UDP headers in its head. `ipv4` says which IP.
 pub(crate) struct Outgoing {
     skb: Skb,
-    headers_len: u32,
+    pub(super) ipv4: bool,
+    priority: u8,
     segment_len: u16,
     segments: u16,
 }
 
 impl Outgoing {
-    /// Charges the skb to `socket`, and asks for segmentation if there are several payloads.
-    pub(super) fn finish(self, socket: &Socket) -> Skb {
-        // SAFETY: By the invariants of both. If the headers are not of the socket's family, the
-        // helper reads at most 40 bytes of a head that has room for more.
+    /// Gives the skb to `socket`, and asks for segmentation if there are several payloads.
+    pub(super) fn finish(self, socket: &SendSocket, charged: bool) -> Skb {
+        let skb = self.skb.as_ptr();
+        // SAFETY: By the invariants of both.
         unsafe {
-            bindings::rdma_rs_skb_finish_udp(
-                self.skb.as_ptr(),
-                socket.as_ptr(),
-                self.headers_len,
-                self.segment_len,
-                self.segments,
-            );
+            match charged {
+                true => bindings::skb_set_owner_w(skb, socket.sock),
+                false => _ = bindings::rdma_rs_skb_set_owner_sk_safe(skb, socket.sock),
+            }
+            bindings::rdma_rs_skb_inherit(skb, socket.sock, socket.xps_cpu);
+            if self.priority != 0 {
+                bindings::rdma_rs_skb_set_priority(skb, self.priority.into());
+            }
+            // Segmentation always computes the UDP checksum, so single datagrams get one too.
+            match self.ipv4 {
+                true => bindings::rdma_rs_skb_set_udp4(skb),
+                false => bindings::rdma_rs_skb_set_udp6(skb),
+            }
+            if self.segments > 1 {
+                // Every packet keeps the batch's IPv4 ID, as the caller's checksums may cover it.
+                let flags = match self.ipv4 {
+                    true => bindings::RDMA_RS_GSO_FIXED_ID,
+                    false => 0,
+                };
+                bindings::rdma_rs_skb_set_gso(skb, self.segment_len, self.segments, flags);
+            }
         }
         self.skb
     }
 
     /// Turns the batch into what a receiver would get, without a trip through the stack.
-    pub(crate) fn loop_back(self, sockets: &Sockets) -> Datagrams {
-        let skb = self.finish(&sockets.ipv4);
+    ///
+    /// It is charged to `socket` until it is dropped.
+    pub(crate) fn loop_back(self, socket: &SendSocket) -> Datagrams {
+        let skb = self.finish(socket, true);
         // SAFETY: The skb is ours, its headers are set and in its head, and its fragments are chunks.
         unsafe { Datagrams::from_udp(skb.into_raw()) }.0
     }

@@ -3,7 +3,7 @@
 //! Reads and queues received UDP payloads. An skb holds one payload, or a GSO batch of them.
 
 use core::marker::PhantomData;
-use core::mem::{size_of, ManuallyDrop, MaybeUninit};
+use core::mem::{size_of, MaybeUninit};
 use core::ptr::NonNull;
 
 use kernel::prelude::*;
@@ -12,48 +12,10 @@ use kernel::sync::Arc;
 use kernel::types::Opaque;
 
 use super::super::bindings;
+use super::super::cpu::{self, PerCpu};
 use super::super::racy::peek;
 use super::super::span::{Span, SpanMut};
-
-/// An owned reference to a `struct sk_buff`.
-pub(super) struct Skb(NonNull<bindings::sk_buff>);
-
-// SAFETY: An skb may be used and freed on any CPU.
-unsafe impl Send for Skb {}
-
-impl Skb {
-    /// # Safety
-    ///
-    /// The caller must give up a reference to `skb`.
-    pub(super) unsafe fn from_raw(skb: NonNull<bindings::sk_buff>) -> Self {
-        Self(skb)
-    }
-
-    pub(super) fn as_ptr(&self) -> *mut bindings::sk_buff {
-        self.0.as_ptr()
-    }
-
-    /// Another skb with the same data and a copy of the control buffer, unless memory is short.
-    ///
-    /// # Safety
-    ///
-    /// `skb` must be alive, and nobody else may be changing it.
-    pub(super) unsafe fn clone_of(skb: *mut bindings::sk_buff) -> Option<Self> {
-        // SAFETY: By the requirement above.
-        NonNull::new(unsafe { bindings::skb_clone(skb, bindings::RDMA_RS_GFP_ATOMIC) }).map(Self)
-    }
-
-    pub(super) fn into_raw(self) -> *mut bindings::sk_buff {
-        ManuallyDrop::new(self).as_ptr()
-    }
-}
-
-impl Drop for Skb {
-    fn drop(&mut self) {
-        // SAFETY: We own a reference.
-        unsafe { bindings::rdma_rs_consume_skb(self.as_ptr()) };
-    }
-}
+use super::skb::Skb;
 
 /// What a [`Datagrams`] keeps in its skb's control buffer.
 #[derive(Clone, Copy)]
@@ -67,6 +29,8 @@ struct Control {
     end: u32,
     segment_len: u32,
     mark: u32,
+    /// The CPU that has put it into a [`DatagramQueue`].
+    queued_by: u32,
     headers_len: u16,
 }
 
@@ -118,6 +82,7 @@ impl Datagrams {
                     size => size.into(),
                 },
                 mark: 0,
+                queued_by: 0,
                 headers_len: payload_offset.wrapping_sub(info.network_offset) as u16,
             });
             let on_loopback = info.ifindex == bindings::LOOPBACK_IFINDEX as i32;
@@ -330,8 +295,8 @@ pub(crate) struct DatagramQueue {
     #[pin]
     list: Opaque<bindings::sk_buff_head>,
     memory: Atomic<usize>,
-    /// The memory of all queues that share this counter.
-    total: Arc<Atomic<usize>>,
+    /// The memory that each CPU has put into the queues that share these counters.
+    totals: Arc<PerCpu<Atomic<usize>>>,
 }
 
 // SAFETY: The list has its own lock.
@@ -340,26 +305,45 @@ unsafe impl Send for DatagramQueue {}
 unsafe impl Sync for DatagramQueue {}
 
 impl DatagramQueue {
-    pub(crate) fn new(total: Arc<Atomic<usize>>) -> impl PinInit<Self> {
+    pub(crate) fn new(totals: Arc<PerCpu<Atomic<usize>>>) -> impl PinInit<Self> {
         pin_init!(Self {
             // SAFETY: The pointer is the field's memory, which is pinned.
             list <- Opaque::ffi_init(|list| unsafe { bindings::rdma_rs_skb_queue_head_init(list) }),
             memory: Atomic::new(0),
-            total,
+            totals,
         })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        peek(&self.memory) == 0
+        self.memory() == 0
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        peek(&self.memory)
+    }
+
+    pub(crate) fn total_from_this_cpu(&self) -> usize {
+        self.totals.get(cpu::current()).map_or(0, peek)
+    }
+
+    fn account(&self, cpu: u32, change: usize) {
+        self.memory.add(change, Relaxed);
+        if let Some(total) = self.totals.get(cpu) {
+            total.add(change, Relaxed);
+        }
     }
 
     /// Refuses the datagrams if the queue holds `limit` bytes of memory already.
-    pub(crate) fn push(&self, datagrams: Datagrams, limit: usize) -> Result<(), Datagrams> {
-        if peek(&self.memory) >= limit {
+    pub(crate) fn push(&self, mut datagrams: Datagrams, limit: usize) -> Result<(), Datagrams> {
+        if self.memory() >= limit {
             return Err(datagrams);
         }
-        self.memory.add(datagrams.memory(), Relaxed);
-        self.total.add(datagrams.memory(), Relaxed);
+        let queued_by = cpu::current();
+        datagrams.set_control(Control {
+            queued_by,
+            ..datagrams.control()
+        });
+        self.account(queued_by, datagrams.memory());
         // SAFETY: The list is initialised, and takes over an skb that is on no other.
         unsafe { bindings::skb_queue_tail(self.list.get(), datagrams.0.into_raw()) };
         Ok(())
@@ -373,8 +357,10 @@ impl DatagramQueue {
         let skb = unsafe { Skb::from_raw(NonNull::new(bindings::skb_dequeue(self.list.get()))?) };
         // INVARIANT: It was a `Datagrams`, and is off the list again.
         let datagrams = Datagrams(skb);
-        self.memory.fetch_sub(datagrams.memory(), Relaxed);
-        self.total.fetch_sub(datagrams.memory(), Relaxed);
+        self.account(
+            datagrams.control().queued_by,
+            datagrams.memory().wrapping_neg(),
+        );
         Some(datagrams)
     }
 

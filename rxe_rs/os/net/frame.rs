@@ -11,8 +11,8 @@ use kernel::sync::rcu;
 
 use super::super::bindings;
 use super::super::span::{Span, SpanMut};
-use super::datagram::Skb;
-use super::{NetDevice, Sockets};
+use super::skb::Skb;
+use super::{NetDevice, SendSocket};
 
 /// Where a VLAN tag stands: after the two addresses.
 const TAG_OFFSET: usize = 12;
@@ -137,41 +137,6 @@ impl Frame<'_> {
     }
 }
 
-/// Counts the memory of frames that were sent and have been neither transmitted nor dropped.
-///
-/// # Invariants
-///
-/// It owns the socket.
-pub(crate) struct SendAccount(*mut bindings::socket);
-
-// SAFETY: A kernel socket may be used and released by any thread.
-unsafe impl Send for SendAccount {}
-
-impl SendAccount {
-    /// This and the drop sleep.
-    pub(crate) fn new() -> Result<Self> {
-        let (family, kind) = (bindings::AF_INET as c_int, bindings::SOCK_DGRAM as c_int);
-        let mut socket = core::ptr::null_mut();
-        // SAFETY: It may be called wherever sleeping is allowed, and `init_net` always exists.
-        to_result(unsafe {
-            bindings::sock_create_kern(bindings::rdma_rs_init_net(), family, kind, 0, &mut socket)
-        })?;
-        Ok(Self(socket))
-    }
-
-    pub(crate) fn bytes_in_flight(&self) -> usize {
-        // SAFETY: By the invariant.
-        unsafe { bindings::rdma_rs_socket_wmem_alloc(self.0) as usize }
-    }
-}
-
-impl Drop for SendAccount {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant. Frames that are still on their way keep what they need of it.
-        unsafe { bindings::sock_release(self.0) };
-    }
-}
-
 /// A frame that is being built.
 ///
 /// # Invariants
@@ -252,10 +217,10 @@ impl<'a> OutgoingFrame<'a> {
         ))
     }
 
-    /// Queues the frame on its device, with interrupts on, and charges it to `account`.
+    /// Queues the frame on its device, with interrupts on, and charges it to `socket`.
     ///
-    /// Returns false if it was dropped, as it is once the device has left the namespace of `sockets`.
-    pub(crate) fn send(self, sockets: &Sockets, account: &SendAccount) -> bool {
+    /// Returns false if it was dropped, as it is once the device has left the namespace of `socket`.
+    pub(crate) fn send(self, socket: &SendSocket) -> bool {
         let Some((protocol, header_len)) = self.parse_header() else {
             return false;
         };
@@ -264,14 +229,15 @@ impl<'a> OutgoingFrame<'a> {
         // A device is down for a grace period before it moves, so this order cannot miss a move.
         // SAFETY: A barrier has no requirements.
         unsafe { bindings::rdma_rs_smp_rmb() };
-        if !up || !sockets.is_beside(self.device) {
+        if !up || !socket.net.contains(self.device) {
             return false;
         }
         let (skb, device) = (self.skb.into_raw(), self.device.as_ptr());
         // SAFETY: The device and the socket are alive. The skb has that header, and is given away.
         unsafe {
-            bindings::rdma_rs_dev_queue_xmit(skb, device, account.0, protocol, header_len as c_int)
-                == 0
+            bindings::skb_set_owner_w(skb, socket.sock);
+            bindings::rdma_rs_skb_inherit(skb, socket.sock, socket.xps_cpu);
+            bindings::rdma_rs_dev_queue_xmit(skb, device, protocol, header_len as c_int) == 0
         }
     }
 }

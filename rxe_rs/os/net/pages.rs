@@ -11,7 +11,7 @@ use kernel::prelude::*;
 
 use super::super::bindings;
 use super::super::bottom_half::{new_spinlock_bh, SpinLockBh};
-use super::datagram::Skb;
+use super::skb::Skb;
 
 /// The sizes to try: large for few fragments, then small for fragmented memory.
 const CHUNK_SIZES: [usize; 2] = [32 << 10, 8 << 10];
@@ -76,11 +76,11 @@ impl Chunk {
         // INVARIANT: The head lies between the old `used` and the new.
         self.used = self.size.wrapping_sub(left);
         // SAFETY: By the invariant, these bytes are ours to give. They are aligned, since the
-        // chunk's end is, and the skb is new.
+        // chunk's end is, and the skb gets a reference of its own to the pages.
         unsafe {
-            let head = self.start.as_ptr().add(self.used).sub(size);
-            let skb = bindings::rdma_rs_build_skb(head.cast(), size as u32, headroom as u32);
-            Some(Skb::from_raw(NonNull::new(skb)?))
+            let head = self.start.as_ptr().add(self.used).sub(size).cast();
+            bindings::rdma_rs_get_pages(head);
+            Skb::around(head, size, headroom)
         }
     }
 
@@ -157,10 +157,7 @@ impl<'a> HeadSource<'a> {
 
     /// An empty skb with `headroom`, and after that `len` initialised bytes of room.
     pub(super) fn skb(&mut self, headroom: usize, len: usize) -> Option<Skb> {
-        let size = headroom
-            .checked_add(len)?
-            .checked_add(bindings::RDMA_RS_SKB_HEAD_OVERHEAD)?
-            .checked_next_multiple_of(bindings::RDMA_RS_SKB_HEAD_ALIGN)?;
+        let size = Skb::head_size(headroom, len)?;
         if self.chunk.as_ref().is_none_or(|chunk| chunk.room() < size) {
             self.chunk = self.pool.exchange(self.chunk.take(), size);
         }

@@ -11,7 +11,7 @@ use kernel::sync::Arc;
 use kernel::types::Opaque;
 
 use super::super::bindings;
-use super::datagram::Skb;
+use super::skb::Skb;
 use super::{rtnl_lock, Frame, NetDevice};
 
 /// Sees a device's frames.

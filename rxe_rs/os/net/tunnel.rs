@@ -14,7 +14,7 @@ use super::super::rcu_list::Reading;
 use super::gso_hook::GsoHook;
 use super::lease::Leases;
 use super::socket::Socket;
-use super::{rtnl_lock, Datagrams, NetDevice, NetdevListener, Netdevs, Sockets};
+use super::{rtnl_lock, Datagrams, Net, NetDevice, NetdevListener, Netdevs};
 
 /// Takes the datagrams that reach one namespace's port.
 pub(crate) trait Receiver: Sized + Send + Sync + 'static {
@@ -121,7 +121,7 @@ impl<R> Drop for Listening<R> {
 
 struct Tunnel<R> {
     ipv4: Listening<R>,
-    ipv6: Option<Listening<R>>,
+    _ipv6: Option<Listening<R>>,
     receiver: Arc<R>,
 }
 
@@ -178,7 +178,7 @@ impl<R: Receiver> Tunnels<R> {
 
     /// Keeps the tunnel of `device`'s namespace open until the membership is dropped or the device
     /// leaves the namespace. Fails with `EEXIST` if the device is a member already.
-    pub(crate) fn join(&self, device: &NetDevice) -> Result<(Membership<R>, Sockets)> {
+    pub(crate) fn join(&self, device: &NetDevice) -> Result<(Membership<R>, Net)> {
         let _rtnl = rtnl_lock();
         let info = device.info();
         if !info.registered {
@@ -211,21 +211,17 @@ impl<R: Receiver> Tunnels<R> {
                 Arc::new(
                     Tunnel {
                         ipv4,
-                        ipv6,
+                        _ipv6: ipv6,
                         receiver,
                     },
                     GFP_KERNEL,
                 )?
             }
         };
-        let sockets = Sockets {
+        let net = Net {
             // SAFETY: The RTNL lock keeps the device in its namespace, which has therefore not ended.
-            lease: unsafe { self.leases.take(info.net) },
-            ipv4: tunnel.ipv4.socket.clone(),
-            ipv6: tunnel
-                .ipv6
-                .as_ref()
-                .map(|listening| listening.socket.clone()),
+            _lease: unsafe { self.leases.take(info.net) },
+            tunnel: tunnel.ipv4.socket.clone(),
         };
         let (id, receiver) = (members.next_id, tunnel.receiver.clone());
         members.next_id = id.wrapping_add(1);
@@ -243,7 +239,7 @@ impl<R: Receiver> Tunnels<R> {
                 id,
                 receiver,
             },
-            sockets,
+            net,
         ))
     }
 }

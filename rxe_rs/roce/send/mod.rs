@@ -151,11 +151,6 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             .is_some_and(|slot| self.window.has_started(slot))
     }
 
-    /// Whether a response will bring more work than a completion: data, or leave to send more.
-    pub(crate) fn expects_work(&self) -> bool {
-        self.window.awaiting_reply > 0 || self.window.current().is_some()
-    }
-
     pub(crate) fn losses(&self) -> Losses {
         self.recovery.losses
     }

@@ -12,7 +12,7 @@ class Edit(NamedTuple):
 
 ROCE = "rxe_rs/roce"
 PIPELINE = "rxe_rs/datapath/pipeline.rs"
-PLACEMENT = "rxe_rs/datapath/placement.rs"
+STREAM = "rxe_rs/sched/stream.rs"
 TASKLET = "rxe_rs/os/tasklet.rs"
 CQ = "rxe_rs/verbs/cq.rs"
 
@@ -94,18 +94,18 @@ PARSERS = {
     ),
 }
 
-BARRIER_AFTER_RUN = Edit(PIPELINE, "store(IDLE);\n        smp_mb(Full);", "store(IDLE);")
+BARRIER_AFTER_RUN = Edit(PIPELINE, "store(false);\n        smp_mb(Full);", "store(false);")
 
 # With each, the check that must notice it.
 HANDSHAKES = {
     "no barrier after adding to a backlog": (
         "a_packet_meets_a_run",
-        [Edit(PIPELINE, "smp_mb(Full);\n        let running_on", "let running_on")],
+        [Edit(PIPELINE, "smp_mb(Full);\n        if !self.running", "if !self.running")],
     ),
     "no barrier after a run": ("a_packet_meets_a_run", [BARRIER_AFTER_RUN]),
     "no last look at the backlog": (
         "a_packet_for_another_cpu_meets_a_run",
-        [Edit(PIPELINE, " || (!self.backlog.is_empty() && !stalled)")],
+        [Edit(PIPELINE, " || !self.backlog.is_empty()")],
     ),
     "a packet overtakes the backlog": (
         "packets_keep_their_order",
@@ -118,13 +118,13 @@ HANDSHAKES = {
                 PIPELINE,
                 "pipeline.paging.xchg(false, Full);\n"
                 "            raise_promptly(|| pipeline.tasklet.schedule());",
-                "pipeline.tasklet.schedule_on(Cpu(0)); pipeline.paging.xchg(false, Full);",
+                "pipeline.tasklet.schedule_on(0); pipeline.paging.xchg(false, Full);",
             )
         ],
     ),
     "a doorbell trusts the run in progress": (
         "a_doorbell_meets_a_run",
-        [Edit(PIPELINE, "None => raise_promptly(|| self.tasklet.schedule()),", "None => {}")],
+        [Edit(PIPELINE, "None => raise_promptly(|| self.schedule()),", "None => {}")],
     ),
     "an error wakes only the receive pipeline": (
         "an_error_reaches_the_other_pipeline",
@@ -134,21 +134,13 @@ HANDSHAKES = {
         "a_post_of_our_provider_meets_the_polling",
         [Edit("tools/provider/src/ffi/sys/ring.rs", "fence(SeqCst);")],
     ),
-    "no barrier in the doorbell": (
-        "a_doorbell_meets_the_polling",
-        [Edit(PLACEMENT, "smp_mb(Full);\n        if self.polling", "if self.polling")],
-    ),
-    # Either of the two is enough for this handshake.
     "no barrier after the polling ends": (
         "a_post_of_our_provider_meets_the_polling",
-        [
-            Edit(PLACEMENT, "store(polling);\n        smp_mb(Full);", "store(polling);"),
-            BARRIER_AFTER_RUN,
-        ],
+        [BARRIER_AFTER_RUN],
     ),
     "no last look at the ring": (
-        "a_doorbell_meets_the_polling",
-        [Edit(PLACEMENT, "polling || was_polling", "polling")],
+        "a_post_of_our_provider_meets_the_polling",
+        [Edit(STREAM, "wanted || was_polling", "wanted")],
     ),
     "stopping leaves the polling word set": (
         "a_stopped_pipeline_does_not_claim_to_poll",

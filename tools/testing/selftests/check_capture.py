@@ -54,6 +54,8 @@ def main() -> None:
         assert udp.len % 4 == 0, f"not padded: {what}"
         assert bth.compute_icrc(b"") == frame[-4:], f"wrong ICRC: {what}"
         assert (bth.version, bth.pkey) == (0, 0xFFFF), f"wrong version or P_Key: {what}"
+        # NICs differ in how they number the packets of a batch, unless all have one ID.
+        assert packet.payload.version == 6 or packet.payload.id == 0, f"IPv4 ID: {what}"
         assert udp.sport >= 0xC000, f"source port out of range: {what}"
         first_port = source_ports.setdefault((source, bth.dqpn), udp.sport)
         assert udp.sport == first_port, f"source port changed: {what}"

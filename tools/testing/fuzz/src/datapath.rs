@@ -18,6 +18,7 @@ pub(crate) struct Destination {
     pub(crate) source_index: u8,
     pub(crate) hop_limit: u8,
     pub(crate) traffic_class: u8,
+    pub(crate) sl: u8,
 }
 
 /// Walks a list as a pipeline does, and returns whether all of `range` could be reached.

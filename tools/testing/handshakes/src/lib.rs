@@ -24,5 +24,7 @@ mod provider;
 #[allow(unused_imports)]
 #[path = "../../../../rxe_rs/roce/mod.rs"]
 mod roce;
+#[path = "../../../../rxe_rs/sched/mod.rs"]
+mod sched;
 mod tasklet_checks;
 mod verbs;

@@ -10,8 +10,6 @@ use std::collections::VecDeque;
 
 use loom::thread::{self, JoinHandle};
 
-use crate::os::cpu::Cpu;
-
 /// How often a schedule may interrupt a thread, unless `LOOM_MAX_PREEMPTIONS` says.
 const PREEMPTIONS: usize = 2;
 /// Loom's limit, less the first thread.
@@ -43,17 +41,17 @@ pub fn check(scenario: impl Fn() + Send + Sync + 'static) {
     println!("{} schedules", SCHEDULES.get());
 }
 
-pub fn current_cpu() -> Cpu {
-    Cpu(CPU.with(Cell::get))
+pub fn current_cpu() -> u32 {
+    CPU.with(Cell::get)
 }
 
 pub fn can_spawn() -> bool {
     THREADS.with_borrow(Vec::len) < MAX_SPAWNED
 }
 
-pub fn spawn(cpu: Cpu, work: impl FnOnce() + 'static) {
+pub fn spawn(cpu: u32, work: impl FnOnce() + 'static) {
     let thread = thread::spawn(move || {
-        CPU.with(|current| current.set(cpu.0));
+        CPU.with(|current| current.set(cpu));
         work();
         run_softirqs();
     });

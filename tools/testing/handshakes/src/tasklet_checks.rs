@@ -8,7 +8,6 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 
 use crate::machine::{check, settle, spawn};
-use crate::os::cpu::Cpu;
 use crate::os::loan::Owner;
 use crate::os::tasklet::Tasklet;
 use crate::os::{fire_timer, Callbacks};
@@ -23,8 +22,8 @@ struct Worker {
 
 const REQUESTS: [fn(&Tasklet<Worker>); 4] = [
     Tasklet::schedule,
-    |tasklet| tasklet.schedule_on(Cpu(0)),
-    |tasklet| tasklet.schedule_on(Cpu(1)),
+    |tasklet| tasklet.schedule_on(0),
+    |tasklet| tasklet.schedule_on(1),
     |tasklet| {
         tasklet.schedule_at(0);
         fire_timer();
@@ -57,7 +56,7 @@ fn a_run_follows_each_request() {
             };
             let worker = worker();
             let loan = worker.lend();
-            spawn(Cpu(1), move || post(&loan, second));
+            spawn(1, move || post(&loan, second));
             post(&worker, first);
             settle();
             assert_eq!(worker.seen.load(Ordering::Relaxed), 2, "lost a wake-up");
@@ -75,7 +74,7 @@ fn nothing_outlasts_stop() {
         check(move || {
             let worker = worker();
             let loan = worker.lend();
-            spawn(Cpu(1), move || request(&loan.tasklet));
+            spawn(1, move || request(&loan.tasklet));
             worker.tasklet.stop();
             let (left, started) = (Callbacks::outstanding(), Callbacks::started());
             settle();

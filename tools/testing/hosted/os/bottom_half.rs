@@ -8,11 +8,3 @@ pub(crate) use kernel::sync::Lock as SpinLockBh;
 pub(crate) fn raise_promptly(raise: impl FnOnce()) {
     raise();
 }
-
-pub(crate) fn reception_is_pending() -> bool {
-    false
-}
-
-pub(crate) fn input_queue_len() -> usize {
-    0
-}

@@ -119,6 +119,7 @@ static struct ibv_ah_attr path_to_peer(const struct endpoint *end)
 {
 	return (struct ibv_ah_attr){
 		.is_global = 1,
+		.sl = end->settings.sl,
 		.port_num = 1,
 		.grh.dgid = end->peer.gid,
 		.grh.sgid_index = end->site.gid_index,

@@ -27,7 +27,7 @@ struct settings {
 	bool signal_all;
 	enum ibv_mtu mtu;
 	unsigned int depth, cq_size, access, psn;
-	uint8_t timeout, retry_cnt, rnr_retry, min_rnr_timer, rd_atomic;
+	uint8_t timeout, retry_cnt, rnr_retry, min_rnr_timer, sl, rd_atomic;
 	size_t buffer_size;
 };
 

@@ -13,6 +13,9 @@
 #[allow(dead_code)]
 #[path = "../../../../rxe_rs/roce/mod.rs"]
 mod roce;
+#[allow(dead_code)]
+#[path = "../../../../rxe_rs/sched/mod.rs"]
+mod sched;
 
 mod endpoint;
 mod host;

@@ -3,19 +3,18 @@
 //! A pipeline takes every packet and every request that it is given, from any CPU at any moment.
 
 use super::demux::Dispatch::{self, Deferred, Direct};
-use super::placement::{Crowd, Doorbell, Placement, BULK};
 use super::{Pipelines, ReceiveSide, SendSide};
 use crate::machine::{check, run_softirqs, settle, spawn};
 use crate::os::c;
-use crate::os::cpu::Cpu;
 use crate::os::ib::{Handle, Rings, Udata};
 use crate::os::loan::Owner;
-use crate::os::net::Datagrams;
+use crate::os::net::{Creator, Datagrams};
 use crate::os::table::Entry;
 use crate::provider;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
 use crate::roce::qp::State;
+use crate::sched::placement::LONG_MESSAGE;
 use crate::verbs::device::Device;
 use crate::verbs::ring::{Consumer, Ring};
 
@@ -46,6 +45,7 @@ impl Qp {
             &device,
             number,
             Transport::Rc,
+            Creator::Process,
             handle.lend(),
             Some(send),
             Some(receive),
@@ -78,7 +78,7 @@ impl Qp {
 
     fn on_other_cpu(&self, work: impl FnOnce(&Pipelines) + 'static) {
         let pipelines = self.pipelines.lend();
-        spawn(Cpu(1), move || work(&pipelines));
+        spawn(1, move || work(&pipelines));
     }
 
     /// Lets everything run to its end, and returns the halves.
@@ -112,7 +112,17 @@ fn a_packet_meets_a_run() {
 
 #[test]
 fn a_packet_for_another_cpu_meets_a_run() {
-    two_cpus_bring_packets(false, (BULK, Direct), (1, Direct));
+    check(|| {
+        let qp = Qp::new(ReceiveSide::default());
+        for len in [LONG_MESSAGE as usize, 1, 2] {
+            qp.pipelines.take_requests(Datagrams(len), Direct);
+        }
+        assert_eq!(
+            qp.finish().1.taken[1..],
+            [1, 2],
+            "lost a wake-up, or the order"
+        );
+    });
 }
 
 #[test]
@@ -183,20 +193,5 @@ fn a_stopped_pipeline_does_not_claim_to_poll() {
         qp.pipelines.stop();
         settle();
         assert!(!qp.ring.is_polled(), "lost a wake-up");
-    });
-}
-
-#[test]
-fn the_cpu_that_posts_gets_a_third_of_the_bulk_senders() {
-    check(|| {
-        let senders = Crowd::new();
-        let stays = |&number: &u32| {
-            let (placement, qp) = (Placement::new(), Qpn::new(number));
-            placement.note_requests(qp, true, &senders);
-            matches!(placement.doorbell(qp), Doorbell::Here)
-        };
-        // Until there is a crowd, nothing moves.
-        assert_eq!((16..18).filter(stays).count(), 2);
-        assert_eq!((18..30).filter(stays).count(), 4);
     });
 }

@@ -8,8 +8,6 @@ mod inbox;
 mod pipeline;
 #[path = "../../../../../rxe_rs/datapath/pipelines.rs"]
 mod pipelines;
-#[path = "../../../../../rxe_rs/datapath/placement.rs"]
-mod placement;
 #[path = "../../../../../rxe_rs/datapath/state.rs"]
 mod state;
 
@@ -23,7 +21,6 @@ use crate::roce::number::Qpn;
 use crate::roce::qp::State;
 use crate::verbs::device::Device;
 pub(crate) use pipelines::Pipelines;
-pub(crate) use placement::Crowd;
 use sides::{ReceiveSide, SendSide};
 
 /// Counts and traces nothing.
@@ -38,6 +35,31 @@ impl<'a> Tally<'a> {
     fn count(self, _: Counter, _: usize) {}
 
     fn trace_state(self, _: u32, _: State) {}
+}
+
+/// Two CPUs without load, whose input queues are empty.
+mod cpus {
+    pub(super) struct Machine;
+
+    impl crate::sched::placement::Cpus for Machine {
+        fn neighbours(&self, _: u32) -> impl Iterator<Item = u32> {
+            0..2
+        }
+
+        fn is_reachable(&self, cpu: u32) -> bool {
+            crate::os::cpu::is_reachable(cpu)
+        }
+
+        fn load(&self, _: u32) -> u32 {
+            0
+        }
+
+        fn add_load(&self, _: u32, _: i32) {}
+
+        fn input_queue_len(&self) -> u32 {
+            0
+        }
+    }
 }
 
 mod demux {

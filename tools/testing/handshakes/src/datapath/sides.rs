@@ -5,13 +5,13 @@
 use std::mem::take;
 use std::ops::ControlFlow;
 
-use super::inbox::Inbox;
-use super::pipeline::{Side, Wish};
-use super::placement::Habit;
+use super::pipeline::{Side, Turn, Wish};
 use super::Pipelines;
-use crate::os::now;
+use crate::roce::number::Mtu;
 use crate::roce::qp::{Next, State};
 use crate::roce::send::{Sender, Slot};
+use crate::sched::placement::{Demand, LONG_MESSAGE};
+use crate::sched::stream::Stream;
 use crate::verbs::paging::Fault;
 use crate::verbs::ring::Consumer;
 
@@ -21,7 +21,7 @@ pub(crate) struct SendSide {
     pub(super) taken: u32,
     /// As the latest run saw it.
     pub(super) state: State,
-    habit: Habit,
+    stream: Stream,
 }
 
 impl SendSide {
@@ -31,7 +31,7 @@ impl SendSide {
             queue,
             taken: 0,
             state: State::Reset,
-            habit: Habit::default(),
+            stream: Stream::default(),
         }
     }
 
@@ -41,8 +41,11 @@ impl SendSide {
 }
 
 impl Side for SendSide {
-    fn run(&mut self, qp: &Pipelines, _: Inbox<'_>, _: u64, _: u32) -> Wish {
-        let now = now();
+    fn mtu(&self) -> Mtu {
+        Mtu::B256
+    }
+
+    fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
         self.state = qp.state();
         let posted = self.queue.len();
         for _ in 0..posted {
@@ -51,18 +54,18 @@ impl Side for SendSide {
         }
         self.taken += posted;
         if posted > 0 {
-            self.habit.note_posts(&qp.placement, now, 0, true);
+            self.stream.note_posts(turn.now, 0, true, false);
         }
         let announce = |polling| self.queue.announce_polling(polling);
-        let again = self.habit.settle(
-            &qp.placement,
-            now,
-            self.state == State::ReadyToSend,
-            announce,
-        );
+        let streams = self.stream.is_flowing(turn.now);
+        let again = self.stream.poll(streams && turn.offloaded, announce);
         Wish {
             next: if again { Next::Soon } else { Next::Idle },
-            cpu: None,
+            demand: if streams {
+                Demand::Stream
+            } else {
+                Demand::Light
+            },
             fault: None,
         }
     }
@@ -82,9 +85,13 @@ impl ReceiveSide {
 }
 
 impl Side for ReceiveSide {
-    fn run(&mut self, qp: &Pipelines, inbox: Inbox<'_>, _: u64, _: u32) -> Wish {
-        let mut fault = None;
-        inbox.for_each(qp.tally(), None, |_, batch| {
+    fn mtu(&self) -> Mtu {
+        Mtu::B256
+    }
+
+    fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
+        let (mut fault, mut demand) = (None, Demand::Light);
+        turn.inbox.for_each(qp.tally(), None, |_, batch| {
             if take(&mut self.faults) {
                 fault = Some(Fault);
                 return ControlFlow::Break(());
@@ -92,12 +99,15 @@ impl Side for ReceiveSide {
             if take(&mut self.fails) {
                 qp.fail(qp.state(), State::Error);
             }
+            if batch.0 >= LONG_MESSAGE as usize {
+                demand = Demand::Responder;
+            }
             self.taken.push(batch.0);
             ControlFlow::Continue(())
         });
         Wish {
             next: Next::Idle,
-            cpu: None,
+            demand,
             fault,
         }
     }

@@ -16,7 +16,6 @@ use kernel::processor::cpu_relax;
 use kernel::sync::Lock;
 use loom::sync::atomic::AtomicBool;
 
-use super::cpu::Cpu;
 use crate::machine;
 
 pub(super) type clockid_t = u32;
@@ -153,21 +152,20 @@ pub(crate) fn fire_timer() {
     }
 }
 
-/// The other CPU is offline once the model has run out of threads.
-pub(super) unsafe fn rdma_rs_call_other_cpu(
+pub(super) unsafe fn rdma_rs_call_on_cpu(
     cpu: u32,
     _: *mut call_single_data_t,
     run: Callback<c_void>,
     argument: *mut c_void,
-) -> bool {
-    let remote = Cpu(cpu) != Cpu::current() && machine::can_spawn();
-    if remote {
-        Callbacks::start();
-        machine::spawn(Cpu(cpu), move || {
-            // SAFETY: The caller vouches for the call.
-            unsafe { run.unwrap()(argument) };
-            Callbacks::end();
-        });
+) -> i32 {
+    if !machine::can_spawn() {
+        return -1;
     }
-    remote
+    Callbacks::start();
+    machine::spawn(cpu, move || {
+        // SAFETY: The caller vouches for the call.
+        unsafe { run.unwrap()(argument) };
+        Callbacks::end();
+    });
+    0
 }

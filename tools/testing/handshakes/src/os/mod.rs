@@ -28,21 +28,15 @@ pub(crate) use bindings::{fire_timer, Callbacks};
 pub(crate) use kernel::bindings as c;
 
 pub(crate) mod cpu {
-    #[derive(Clone, Copy, PartialEq, Eq)]
-    pub(crate) struct Cpu(pub(crate) u32);
+    pub(crate) use crate::machine::current_cpu as current;
 
-    impl Cpu {
-        pub(crate) fn current() -> Self {
-            crate::machine::current_cpu()
-        }
+    /// The other CPU is offline once the model has run out of threads.
+    pub(crate) fn is_reachable(_: u32) -> bool {
+        crate::machine::can_spawn()
+    }
 
-        pub(crate) fn any(seed: u32) -> Option<Self> {
-            Some(Self(seed % 2))
-        }
-
-        pub(crate) fn other(self, _: u32) -> Option<Self> {
-            Some(Self(1 - self.0))
-        }
+    pub(crate) fn input_queue_len() -> u32 {
+        0
     }
 }
 

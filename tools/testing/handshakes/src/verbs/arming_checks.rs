@@ -7,7 +7,6 @@ use super::device::Link;
 use super::quota::Quota;
 use crate::machine::{check, settle, spawn};
 use crate::os::c;
-use crate::os::cpu::Cpu;
 use crate::os::ib::{CqOps, Handle, Rings, Udata};
 use crate::os::loan::Owner;
 use crate::provider;
@@ -26,7 +25,7 @@ fn busy_cq(handle: &Owner<Handle>, udata: Option<Udata<'_>>) -> Cq {
             ..Origin::default()
         },
     );
-    spawn(Cpu(1), move || {
+    spawn(1, move || {
         for _ in 0..COMPLETIONS {
             assert!(queue
                 .complete_send(origin, &Request::default(), Status::Success)

@@ -4,41 +4,30 @@
 
 use kernel::alloc::Flags;
 use kernel::prelude::*;
-use kernel::sync::atomic::Atomic;
 use kernel::sync::Arc;
 
 use super::quota::Quota;
-use crate::datapath::{Crowd, Pipelines};
+use crate::datapath::Pipelines;
 use crate::machine;
-use crate::os::cpu::Cpu;
+use crate::os::net::Totals;
 use crate::os::table::Table;
 
 pub(crate) struct Device {
     pub(crate) qps: Arc<Table<Pipelines>>,
-    pub(crate) backlog: Arc<Atomic<usize>>,
-    pub(crate) sockets: Sockets,
+    pub(crate) backlog: Totals,
+    pub(crate) net: (),
     pub(crate) pager: Pager,
-    pub(crate) bulk_arrivals: Crowd,
 }
 
 impl Device {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let device = Self {
             qps: Table::new(),
-            backlog: Arc::new(Atomic::new(0), GFP_KERNEL)?,
-            sockets: Sockets,
+            backlog: Totals,
+            net: (),
             pager: Pager,
-            bulk_arrivals: Crowd::new(),
         };
         Arc::new(device, GFP_KERNEL)
-    }
-}
-
-pub(crate) struct Sockets;
-
-impl Sockets {
-    pub(crate) fn bytes_in_flight(&self) -> usize {
-        0
     }
 }
 
@@ -46,7 +35,7 @@ pub(crate) struct Pager;
 
 impl Pager {
     pub(crate) fn try_spawn(&self, _: Flags, work: impl FnOnce() + 'static) -> Result {
-        machine::spawn(Cpu(1), work);
+        machine::spawn(1, work);
         Ok(())
     }
 }

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Sockets that own outgoing skbs */
+
+int rdma_rs_udp_socket(struct net *net, int family, struct socket **socket)
+{
+	return sock_create_kern(net, family, SOCK_DGRAM, IPPROTO_UDP, socket);
+}
+
+struct sock *rdma_rs_sock_from_file(struct file *file)
+{
+	return sock_from_file(file)->sk;
+}
+
+long rdma_rs_call_on_worker(long (*function)(void *), void *argument)
+{
+	return work_on_cpu(WORK_CPU_UNBOUND, function, argument);
+}
+
+int rdma_rs_bpf_sock_create(struct sock *sk)
+{
+	return BPF_CGROUP_RUN_PROG_INET_SOCK(sk);
+}
+
+void rdma_rs_bpf_sock_release(struct sock *sk)
+{
+	BPF_CGROUP_RUN_PROG_INET_SOCK_RELEASE(sk);
+}
+
+int rdma_rs_sk_wmem_alloc_get(const struct sock *sk)
+{
+	return sk_wmem_alloc_get(sk);
+}
+
+void rdma_rs_set_sndbuf(struct sock *sk, u32 bytes)
+{
+	WRITE_ONCE(sk->sk_sndbuf, bytes);
+}
+
+wait_queue_head_t *rdma_rs_sk_sleep(struct sock *sk)
+{
+	return sk_sleep(sk);
+}
+
+void rdma_rs_init_wait_func(struct wait_queue_entry *entry, wait_queue_func_t function)
+{
+	init_waitqueue_func_entry(entry, function);
+	INIT_LIST_HEAD(&entry->entry);
+}
+
+void rdma_rs_list_del_init(struct list_head *entry)
+{
+	list_del_init(entry);
+}
+
+/* Holds @sk without charging it. */
+bool rdma_rs_skb_set_owner_sk_safe(struct sk_buff *skb, struct sock *sk)
+{
+	return skb_set_owner_sk_safe(skb, sk);
+}
+
+/* Gives @skb what the stack otherwise takes from a socket and the CPU that it sends on. */
+void rdma_rs_skb_inherit(struct sk_buff *skb, const struct sock *sk, unsigned int xps_cpu)
+{
+	skb->mark = READ_ONCE(sk->sk_mark);
+	skb->priority = READ_ONCE(sk->sk_priority);
+#ifdef CONFIG_XPS
+	skb->sender_cpu = xps_cpu + 1;
+#endif
+}
+
+void rdma_rs_skb_set_priority(struct sk_buff *skb, u32 priority)
+{
+	skb->priority = priority;
+}
+
+const unsigned int RDMA_RS_GSO_FIXED_ID = SKB_GSO_TCP_FIXEDID | SKB_GSO_TCP_FIXEDID_INNER;
+
+void rdma_rs_skb_set_gso(struct sk_buff *skb, u16 size, u16 segments, unsigned int flags)
+{
+	skb_shinfo(skb)->gso_size = size;
+	skb_shinfo(skb)->gso_segs = segments;
+	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4 | flags;
+}
+
+/* Marks the headers of an skb that starts with IP, and leaves the UDP checksum to the device. */
+static struct udphdr *set_udp_headers(struct sk_buff *skb, unsigned int ip_len)
+{
+	skb_reset_network_header(skb);
+	skb_set_transport_header(skb, ip_len);
+	skb->ip_summed = CHECKSUM_PARTIAL;
+	skb->csum_start = skb->transport_header;
+	skb->csum_offset = offsetof(struct udphdr, check);
+	return udp_hdr(skb);
+}
+
+void rdma_rs_skb_set_udp4(struct sk_buff *skb)
+{
+	struct udphdr *udp = set_udp_headers(skb, sizeof(struct iphdr));
+
+	udp->check = ~udp_v4_check(skb->len - sizeof(struct iphdr), ip_hdr(skb)->saddr,
+				   ip_hdr(skb)->daddr, 0);
+}
+
+void rdma_rs_skb_set_udp6(struct sk_buff *skb)
+{
+	struct udphdr *udp = set_udp_headers(skb, sizeof(struct ipv6hdr));
+
+	udp->check = ~udp_v6_check(skb->len - sizeof(struct ipv6hdr), &ipv6_hdr(skb)->saddr,
+				   &ipv6_hdr(skb)->daddr, 0);
+}

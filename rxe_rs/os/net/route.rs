@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Looks up routes for a [`SendSocket`], and sends datagrams along them.
+
+use core::ptr::NonNull;
+
+use kernel::error::from_err_ptr;
+use kernel::prelude::*;
+use kernel::sync::{rcu, Arc};
+
+use super::super::bindings;
+use super::{Net, Outgoing, SendSocket};
+
+/// What a route is looked up by. IPv4 addresses are in the last four bytes.
+pub(crate) type RouteKey = bindings::rdma_rs_flow;
+
+/// A cached route. It turns invalid when its device is removed, and does not hold that up.
+///
+/// The exception is IPsec's black hole, which holds the loopback device until it is dropped.
+///
+/// # Invariants
+///
+/// `dst` is a counted route in the namespace of `net`, and an IPv4 one if `ipv4` says so.
+pub(crate) struct Route {
+    dst: NonNull<bindings::dst_entry>,
+    ipv4: bool,
+    cookie: u32,
+    destination: [u8; 16],
+    takes_batches: bool,
+    net: Arc<Net>,
+}
+
+// SAFETY: Routes are shared among CPUs and may be released on any.
+unsafe impl Send for Route {}
+
+impl Route {
+    /// The socket's mark and user select among policy rules.
+    pub(crate) fn new(socket: &SendSocket, ipv4: bool, key: &RouteKey) -> Result<Self> {
+        let rcu = rcu::read_lock();
+        if !socket.net.is_open(&rcu) {
+            return Err(ENETDOWN);
+        }
+        // SAFETY: The socket is alive, and its namespace is whole until `rcu` is dropped.
+        let dst = from_err_ptr(unsafe {
+            match ipv4 {
+                true => bindings::rdma_rs_route_output4(socket.sock, key),
+                #[cfg(CONFIG_IPV6)]
+                false if bindings::rdma_rs_sk_is_ipv6(socket.sock) => {
+                    bindings::rdma_rs_route_output6(socket.sock, key)
+                }
+                false => return Err(EAFNOSUPPORT),
+            }
+        })?;
+        // INVARIANT: Both look-ups return a counted entry.
+        let mut route = Self {
+            dst: NonNull::new(dst).ok_or(ENETUNREACH)?,
+            ipv4,
+            cookie: match ipv4 {
+                true => 0,
+                // SAFETY: It is an IPv6 route.
+                false => unsafe { bindings::rdma_rs_rt6_get_cookie(dst) },
+            },
+            destination: key.destination,
+            takes_batches: true,
+            net: socket.net.clone(),
+        };
+        route.check();
+        Ok(route)
+    }
+
+    /// Returns whether the route still holds, and takes note of its device's offloads.
+    pub(crate) fn check(&mut self) -> bool {
+        // SAFETY: By the invariant. The check reads the namespace, which the lease keeps, and the
+        // device, which the helper's RCU section keeps.
+        let state = unsafe { bindings::rdma_rs_dst_check(self.dst.as_ptr(), self.cookie) };
+        // A NIC with both offloads would take the batch, and give its packets any IPv4 IDs.
+        let renumbers = bindings::RDMA_RS_F_GSO_UDP_L4 | bindings::RDMA_RS_F_TSO_MANGLEID;
+        self.takes_batches = state.features & bindings::RDMA_RS_F_SG != 0
+            && state.gso_max_segs > 1
+            && !(self.ipv4 && state.is_hardware && state.features & renumbers == renumbers);
+        state.valid
+    }
+
+    /// False if a batch would only be copied or taken apart again, as of the last check.
+    pub(crate) fn takes_batches(&self) -> bool {
+        self.takes_batches
+    }
+
+    /// Whether the next hop's link-layer address is known, so that packets need not wait for it.
+    pub(crate) fn is_resolved(&self) -> bool {
+        let offset = if self.ipv4 { 12 } else { 0 };
+        let rcu = rcu::read_lock();
+        if !self.net.is_open(&rcu) {
+            return false;
+        }
+        // SAFETY: By the invariant, and the namespace is whole. The address is of the route's
+        // family, and the neighbour is counted.
+        unsafe {
+            let address = self.destination.as_ptr().add(offset).cast();
+            let neighbour = bindings::rdma_rs_dst_neigh_lookup(self.dst.as_ptr(), address);
+            !neighbour.is_null() && bindings::rdma_rs_neigh_release_was_valid(neighbour)
+        }
+    }
+
+    /// Hands the datagrams to the IP layer, with interrupts on. Returns false if they were dropped.
+    ///
+    /// They count in [`SendSocket::queued`] if they are `charged`.
+    pub(crate) fn send(&self, outgoing: Outgoing, socket: &SendSocket, charged: bool) -> bool {
+        let rcu = rcu::read_lock();
+        if outgoing.ipv4 != self.ipv4 || !self.net.is_open(&rcu) {
+            return false;
+        }
+        let (skb, net) = (outgoing.finish(socket, charged), self.net.as_ptr());
+        // SAFETY: By the invariant, and the namespace is whole. The skb starts with headers of the
+        // route's family, and is given away. Whatever queues it takes a reference to the route.
+        let result = unsafe {
+            bindings::rdma_rs_skb_dst_set_noref(skb.as_ptr(), self.dst.as_ptr());
+            match self.ipv4 {
+                true => bindings::ip_local_out(net, socket.sock, skb.into_raw()),
+                false => bindings::ip6_local_out(net, socket.sock, skb.into_raw()),
+            }
+        };
+        // SAFETY: Any number may be passed.
+        unsafe { bindings::rdma_rs_net_xmit_eval(result) == 0 }
+    }
+}
+
+impl Drop for Route {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant. The lease keeps the namespace's count of routes.
+        unsafe { bindings::dst_release(self.dst.as_ptr()) };
+    }
+}

@@ -1,0 +1,342 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Chooses the CPU on which a half of a queue pair sends: its *home*.
+//!
+//! A half lives on its *trigger* CPU, where requests are posted or packets arrive. While it is
+//! busy, it lives on the least loaded CPU of that one's node. It moves only once the packets that
+//! it has sent can no longer be overtaken.
+
+use super::Nanos;
+
+/// From this many bytes on, a message outweighs the interrupt that hands it to another CPU.
+pub(crate) const LONG_MESSAGE: u32 = 24_000;
+/// A busy half looks for a better CPU this often, and stops being busy after as long.
+const REVIEW_PERIOD: Nanos = 20_000_000;
+/// A busy half that nothing triggers runs after this long, to take its load off its CPU.
+const IDLE_REVIEW: Nanos = 5 * REVIEW_PERIOD;
+/// Within this time, a packet that has left its socket has also left its CPU's network stack.
+const SETTLE_TIME: Nanos = 1_000_000;
+/// How many more skbs in the input queue a tasklet tolerates for each time that it has yielded.
+const YIELD_STEP: u32 = 4;
+
+/// The CPUs, as the policy sees them.
+pub(crate) trait Cpus {
+    /// The online housekeeping CPUs on the node of `cpu`.
+    fn neighbours(&self, cpu: u32) -> impl Iterator<Item = u32>;
+
+    /// Whether work can be handed to `cpu`.
+    fn is_reachable(&self, cpu: u32) -> bool;
+
+    /// The number of busy halves that have chosen `cpu`.
+    fn load(&self, cpu: u32) -> u32;
+
+    fn add_load(&self, cpu: u32, change: i32);
+
+    /// The skbs that wait in the current CPU's input queue. Over veth, they were sent from it.
+    fn input_queue_len(&self) -> u32;
+}
+
+/// The kind of work that a run has met.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Demand {
+    #[default]
+    Light,
+    /// The requester has long messages.
+    Requester,
+    /// The responder has long messages. The network stack keeps its trigger CPU busy too.
+    Responder,
+    /// Short requests come as a stream. The process keeps the trigger CPU busy too.
+    Stream,
+}
+
+/// What is known at the start of a run.
+#[derive(Clone, Copy)]
+pub(crate) struct Facts {
+    pub(crate) now: Nanos,
+    pub(crate) here: u32,
+    pub(crate) trigger: u32,
+    /// The bytes that the queue pair's socket has yet to transmit.
+    pub(crate) queued: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Placement {
+    home: u32,
+    /// When the half last ran at home, and so may have sent.
+    ran_at: Nanos,
+    /// The CPU that a busy half has chosen. It counts in that one's load.
+    chosen: Option<u32>,
+    demand: Demand,
+    demand_at: Nanos,
+    review_at: Nanos,
+}
+
+impl Placement {
+    /// Starts a run, and returns the half's home.
+    #[inline]
+    pub(crate) fn begin(&mut self, facts: Facts, cpus: &impl Cpus) -> u32 {
+        if self.demand != Demand::Light && facts.now >= self.review_at {
+            self.review(facts, cpus);
+        }
+        let wanted = self.chosen.unwrap_or(facts.trigger);
+        if self.home != wanted && self.may_move(facts, cpus) {
+            self.home = wanted;
+        }
+        if self.home != facts.here && !cpus.is_reachable(self.home) {
+            self.home = facts.here;
+        }
+        if self.home == facts.here {
+            self.ran_at = facts.now;
+        }
+        self.home
+    }
+
+    /// Ends a run that has met `demand`.
+    #[inline]
+    pub(crate) fn end(&mut self, now: Nanos, demand: Demand) {
+        if demand != Demand::Light {
+            (self.demand, self.demand_at) = (demand, now);
+        }
+    }
+
+    /// A busy half does all its work at home. Any other takes packets wherever they arrive.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.chosen.is_some()
+    }
+
+    /// When the half must run again, even if nothing triggers it.
+    pub(crate) fn deadline(&self) -> Option<Nanos> {
+        self.chosen
+            .map(|_| self.demand_at.saturating_add(IDLE_REVIEW))
+    }
+
+    /// Takes the half's load off the CPU that it has chosen.
+    pub(crate) fn release(&mut self, cpus: &impl Cpus) {
+        if let Some(cpu) = self.chosen.take() {
+            cpus.add_load(cpu, -1);
+        }
+    }
+
+    /// Packets wait in the input queue of the CPU that sent them, where later ones could pass them.
+    fn may_move(&self, facts: Facts, cpus: &impl Cpus) -> bool {
+        (self.home == facts.here && cpus.input_queue_len() == 0)
+            || (facts.queued == 0 && facts.now.saturating_sub(self.ran_at) >= SETTLE_TIME)
+    }
+
+    #[cold]
+    fn review(&mut self, facts: Facts, cpus: &impl Cpus) {
+        let before = self.chosen;
+        self.release(cpus);
+        if facts.now.saturating_sub(self.demand_at) >= REVIEW_PERIOD {
+            self.demand = Demand::Light;
+            return;
+        }
+        let cost = |cpu| match (self.demand, cpu == facts.trigger) {
+            // Its process needs a share of this CPU as well.
+            (Demand::Requester, true) => cpus.load(cpu).saturating_mul(2),
+            (_, true) => cpus.load(cpu).saturating_add(1),
+            (_, false) => cpus.load(cpu),
+        };
+        let best = cpus
+            .neighbours(facts.trigger)
+            .chain([facts.trigger])
+            .min_by_key(|&cpu| (cost(cpu), Some(cpu) != before, cpu != facts.trigger))
+            .unwrap_or(facts.trigger);
+        cpus.add_load(best, 1);
+        self.chosen = Some(best);
+        self.review_at = facts.now.saturating_add(REVIEW_PERIOD);
+    }
+}
+
+/// Whether a tasklet that has `yielded` so often in a row lets its CPU receive packets first.
+///
+/// All tasklets that are due run before any packet is received, so many of them would overflow
+/// the input queue. The threshold grows with each time, so no tasklet starves.
+pub(crate) fn yields(input_queue_len: u32, yielded: u32) -> bool {
+    // A longer queue holds others' traffic, and may never shrink.
+    input_queue_len.min(1024) > yielded.saturating_mul(YIELD_STEP)
+}
+
+#[cfg(test)]
+mod tests {
+    use core::cell::Cell;
+
+    use super::*;
+
+    const START: Nanos = 1_000_000_000;
+
+    struct Machine {
+        online: Cell<u64>,
+        isolated: u64,
+        node_size: u32,
+        loads: [Cell<u32>; 64],
+        input_queue: Cell<u32>,
+    }
+
+    impl Cpus for Machine {
+        fn neighbours(&self, cpu: u32) -> impl Iterator<Item = u32> {
+            (0..64).filter(move |&other| {
+                other / self.node_size == cpu / self.node_size
+                    && self.is_reachable(other)
+                    && (self.isolated >> other) & 1 == 0
+            })
+        }
+
+        fn is_reachable(&self, cpu: u32) -> bool {
+            (self.online.get() >> cpu) & 1 != 0
+        }
+
+        fn load(&self, cpu: u32) -> u32 {
+            self.loads[cpu as usize].get()
+        }
+
+        fn add_load(&self, cpu: u32, change: i32) {
+            self.loads[cpu as usize].set(self.load(cpu).checked_add_signed(change).unwrap());
+        }
+
+        fn input_queue_len(&self) -> u32 {
+            self.input_queue.get()
+        }
+    }
+
+    impl Machine {
+        fn new(count: u32) -> Self {
+            Self {
+                online: Cell::new(u64::MAX >> (64 - count)),
+                isolated: 0,
+                node_size: 64,
+                loads: [const { Cell::new(0) }; 64],
+                input_queue: Cell::new(0),
+            }
+        }
+
+        /// Triggers a half, follows it to its home, and returns that.
+        fn run(&self, half: &mut Placement, now: Nanos, trigger: u32, demand: Demand) -> u32 {
+            let mut facts = Facts {
+                now,
+                here: trigger,
+                trigger,
+                queued: 0,
+            };
+            for _ in 0..3 {
+                let home = half.begin(facts, self);
+                if core::mem::replace(&mut facts.here, home) == home {
+                    half.end(now, demand);
+                    return home;
+                }
+            }
+            panic!("the half is handed round without end");
+        }
+
+        /// Keeps the halves working for ten reviews, and returns their homes, which have settled.
+        fn work<const N: usize>(&self, halves: [(u32, Demand); N]) -> [u32; N] {
+            let mut placements: [Placement; N] = core::array::from_fn(|_| Placement::default());
+            let mut homes = [0; N];
+            for step in 0..20 {
+                let (now, before) = (START + step * REVIEW_PERIOD / 2, homes);
+                for (index, (trigger, demand)) in halves.into_iter().enumerate() {
+                    homes[index] = self.run(&mut placements[index], now, trigger, demand);
+                }
+                assert!(step < 12 || homes == before, "a half keeps moving");
+            }
+            homes
+        }
+    }
+
+    #[test]
+    fn light_work_stays_where_it_is_triggered() {
+        for count in [1, 2, 8, 64] {
+            let machine = Machine::new(count);
+            let halves = [(0, Demand::Light), (count - 1, Demand::Light)];
+            assert_eq!(machine.work(halves), [0, count - 1]);
+            assert!(machine.loads.iter().all(|load| load.get() == 0));
+        }
+    }
+
+    #[test]
+    fn the_ends_of_a_busy_connection_get_a_cpu_each() {
+        for count in [1, 2, 8, 64] {
+            let ends = [(0, Demand::Requester), (0, Demand::Responder)];
+            assert_eq!(Machine::new(count).work(ends), [0, 1.min(count - 1)]);
+        }
+    }
+
+    #[test]
+    fn a_stream_leaves_the_cpu_that_posts() {
+        for count in [1, 2, 8, 64] {
+            let [home] = Machine::new(count).work([(0, Demand::Stream)]);
+            assert_eq!(home != 0, count > 1);
+        }
+    }
+
+    #[test]
+    fn busy_halves_spread_over_the_online_cpus() {
+        for count in [2, 4, 8, 64] {
+            let machine = Machine::new(count);
+            machine.work([(0, Demand::Requester); 256]);
+            // The CPU that posts gets half a share.
+            let share = 2 * 256 / (2 * count - 1);
+            assert!(machine.load(0).abs_diff(share / 2) <= 1);
+            assert!((1..count).all(|cpu| machine.load(cpu).abs_diff(share) <= 1));
+        }
+    }
+
+    #[test]
+    fn work_stays_on_its_node_and_off_isolated_cpus() {
+        let machine = Machine {
+            node_size: 4,
+            isolated: 1 << 6,
+            ..Machine::new(8)
+        };
+        let homes = machine.work([(5, Demand::Responder); 12]);
+        assert!((0..8).all(|cpu| homes.contains(&cpu) == [4, 5, 7].contains(&cpu)));
+    }
+
+    #[test]
+    fn a_half_leaves_a_cpu_that_goes_offline() {
+        let (machine, mut half) = (Machine::new(8), Placement::default());
+        let mut run = |now| machine.run(&mut half, START + now, 0, Demand::Responder);
+        assert_eq!([run(0), run(1)], [0, 1]);
+        machine.online.set(!2 & 0xff);
+        assert_eq!([run(2), run(REVIEW_PERIOD + 1)], [0, 2]);
+        assert_eq!((machine.load(1), machine.load(2)), (0, 1));
+    }
+
+    #[test]
+    fn an_idle_half_gives_up_its_load() {
+        let (machine, mut half) = (Machine::new(2), Placement::default());
+        machine.run(&mut half, START, 0, Demand::Responder);
+        machine.run(&mut half, START + 1, 0, Demand::Light);
+        assert_eq!(machine.load(1), 1);
+        let deadline = half.deadline().unwrap();
+        assert_eq!(machine.run(&mut half, deadline, 0, Demand::Light), 0);
+        assert_eq!((machine.load(1), half.deadline()), (0, None));
+    }
+
+    #[test]
+    fn a_half_does_not_move_while_its_packets_could_be_overtaken() {
+        let (machine, mut half) = (Machine::new(2), Placement::default());
+        machine.run(&mut half, START, 0, Demand::Light);
+        let mut home = |after, here, queued| {
+            let facts = Facts {
+                now: START + after,
+                here,
+                trigger: 1,
+                queued,
+            };
+            half.begin(facts, &machine)
+        };
+        machine.input_queue.set(1);
+        assert_eq!(home(1, 1, 0), 0);
+        assert_eq!(home(SETTLE_TIME, 1, 100), 0);
+        assert_eq!(home(SETTLE_TIME, 0, 100), 0);
+        machine.input_queue.set(0);
+        assert_eq!(home(SETTLE_TIME, 0, 100), 1);
+    }
+
+    #[test]
+    fn no_tasklet_yields_without_need_or_for_ever() {
+        assert!(!yields(0, 0) && yields(1, 0));
+        assert!(!yields(u32::MAX, 256));
+    }
+}
