@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 use core::mem::size_of;
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Full, Relaxed};
+use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
 
 use super::bindings;
 
@@ -158,13 +158,17 @@ impl<'a> SpanMut<'a> {
 
     /// Reads an index, ordered before the reads of what it covers.
     pub(crate) fn load_acquire(self, offset: usize) -> Option<u32> {
-        self.0.load(offset).inspect(|_| order_like_lock())
+        self.index(offset).map(|index| index.load(Acquire))
     }
 
     /// Writes an index, ordered after the accesses to what it covers.
     pub(crate) fn store_release(self, offset: usize, value: u32) -> Option<()> {
-        order_like_lock();
-        self.store(offset, value)
+        self.index(offset).map(|index| index.store(value, Release))
+    }
+
+    fn index(self, offset: usize) -> Option<&'a Atomic<u32>> {
+        // SAFETY: `field` checked bounds and alignment.
+        Some(unsafe { Atomic::from_ptr(self.0.field(offset)?) })
     }
 
     /// Atomically replaces the first eight bytes by `update` of them, and returns the old value.
@@ -191,16 +195,6 @@ impl<'a> SpanMut<'a> {
         // SAFETY: By the invariants, both are valid for `len` bytes.
         unsafe { copy(self.0.start.cast_mut(), source.start, len) };
         len
-    }
-}
-
-/// Makes the load before it an acquire, or the store after it a release. See also [`super::racy`].
-#[inline]
-fn order_like_lock() {
-    if cfg!(CONFIG_X86_64) {
-        core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::SeqCst);
-    } else {
-        kernel::sync::barrier::smp_mb(Full);
     }
 }
 
