@@ -36,12 +36,17 @@ pub(crate) mod c {
 }
 
 /// Like [`GFP_KERNEL_ACCOUNT`], but it fails quietly, and never wakes the OOM killer.
-// SAFETY: The `kernel` crate lacks `__GFP_NORETRY` and a constructor. `Flags` is as large as a
-// `u32`, and the assertion stops the build unless it holds the plain bits.
-pub(crate) const GFP_OPTIONAL: Flags = unsafe {
-    assert!(transmute::<Flags, u32>(GFP_KERNEL) == kernel::bindings::GFP_KERNEL);
-    transmute::<u32, Flags>(bindings::RDMA_RS_GFP_OPTIONAL)
-};
+pub(crate) const GFP_OPTIONAL: Flags = gfp(bindings::RDMA_RS_GFP_OPTIONAL);
+
+/// Flags that the `kernel` crate neither has nor lets a module make.
+const fn gfp(bits: u32) -> Flags {
+    const {
+        // SAFETY: The sizes are checked, and a constant with padding or a pointer does not compile.
+        assert!(unsafe { transmute::<Flags, u32>(GFP_KERNEL) } == kernel::bindings::GFP_KERNEL);
+    }
+    // SAFETY: By the assertion, `Flags` holds the plain bits.
+    unsafe { transmute::<u32, Flags>(bits) }
+}
 
 /// Continues a CRC-32, inverting neither the seed nor the result.
 pub(crate) fn crc32(seed: u32, bytes: &[u8]) -> u32 {

@@ -2,52 +2,38 @@
 /* Memory */
 
 const gfp_t RDMA_RS_GFP_OPTIONAL = GFP_KERNEL_ACCOUNT | __GFP_NORETRY | __GFP_NOWARN;
+const gfp_t RDMA_RS_GFP_MAYFAIL = GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN;
+const unsigned int RDMA_RS_FOLL_WRITE = FOLL_WRITE;
+const unsigned int RDMA_RS_FOLL_NOFAULT = FOLL_NOFAULT;
 
-/*
- * Whole pages, for vfree(). A process chooses the size, so too much must fail without waking the OOM
- * killer. A failed vmalloc() would leave the cgroup full until a worker has freed its pages.
- */
-void *rdma_rs_vzalloc_accounted(size_t size)
+unsigned long rdma_rs_totalram_pages(void)
 {
-	const gfp_t gfp = GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN;
-	size_t count = size >> PAGE_SHIFT, got = 0;
-	struct page **pages;
-	void *memory = NULL;
-
-	if (count > totalram_pages())
-		return NULL;
-	pages = kvmalloc_array(count, sizeof(*pages), gfp);
-	if (!pages)
-		return NULL;
-	for (; got < count && !fatal_signal_pending(current); got++) {
-		pages[got] = alloc_page(gfp | __GFP_ACCOUNT | __GFP_ZERO);
-		if (!pages[got])
-			break;
-		cond_resched();
-	}
-	if (got == count)
-		memory = vmap(pages, count, VM_MAP | VM_MAP_PUT_PAGES, PAGE_KERNEL);
-	if (!memory) {
-		while (got)
-			__free_page(pages[--got]);
-		kvfree(pages);
-	}
-	return memory;
+	return totalram_pages();
 }
 
-/* The mapping takes its own reference to each page, so it may outlive the allocation. */
-int rdma_rs_vm_insert_vmalloc(struct vm_area_struct *vma, void *memory)
+bool rdma_rs_fatal_signal_pending(void)
 {
-	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP);
-	for (unsigned long offset = 0; offset < vma->vm_end - vma->vm_start; offset += PAGE_SIZE) {
-		int error = vm_insert_page(vma, vma->vm_start + offset,
-					   vmalloc_to_page(memory + offset));
+	return fatal_signal_pending(current);
+}
 
-		if (error)
-			return error;
-		cond_resched();
-	}
-	return 0;
+void *rdma_rs_vmap(struct page **pages, unsigned int count)
+{
+	return vmap(pages, count, VM_MAP, PAGE_KERNEL);
+}
+
+struct page *rdma_rs_virt_to_page(unsigned long address)
+{
+	return virt_to_page((void *)address);
+}
+
+unsigned long rdma_rs_page_address(struct page *page)
+{
+	return (unsigned long)page_address(page);
+}
+
+void rdma_rs_put_page(struct page *page)
+{
+	put_page(page);
 }
 
 void rdma_rs_memmove(void *to, const void *from, size_t len)
@@ -85,13 +71,18 @@ void rdma_rs_put_pages(void *address)
 	put_page(virt_to_page(address));
 }
 
-int rdma_rs_mmu_interval_watch_current(struct mmu_interval_notifier *notifier, unsigned long start,
-				       unsigned long len,
-				       const struct mmu_interval_notifier_ops *ops)
+int rdma_rs_mmu_interval_notifier_insert(struct mmu_interval_notifier *notifier,
+					 struct mm_struct *mm, unsigned long start,
+					 unsigned long len,
+					 const struct mmu_interval_notifier_ops *ops)
 {
-	if (!current->mm)
-		return -EINVAL;
-	return mmu_interval_notifier_insert(notifier, current->mm, start, len, ops);
+	return mmu_interval_notifier_insert(notifier, mm, start, len, ops);
+}
+
+long rdma_rs_get_user_pages_remote(struct mm_struct *mm, unsigned long start, unsigned long count,
+				   unsigned int flags, struct page **pages, int *locked)
+{
+	return get_user_pages_remote(mm, start, count, flags, pages, locked);
 }
 
 void rdma_rs_mmu_interval_set_seq(struct mmu_interval_notifier *notifier, unsigned long sequence)
@@ -104,44 +95,22 @@ bool rdma_rs_mmu_interval_read_retry(struct mmu_interval_notifier *notifier, uns
 	return mmu_interval_read_retry(notifier, sequence);
 }
 
-/* Calls @function with this task's allocations charged to the process that @notifier watches. */
-void rdma_rs_charge_to_watched(struct mmu_interval_notifier *notifier, void (*function)(void *),
-			       void *argument)
+unsigned long rdma_rs_untagged_addr_remote(struct mm_struct *mm, unsigned long address)
 {
-	struct mem_cgroup *cgroup = get_mem_cgroup_from_mm(notifier->mm);
-	struct mem_cgroup *previous = set_active_memcg(cgroup);
-
-	function(argument);
-	set_active_memcg(previous);
-	mem_cgroup_put(cgroup);
+	return untagged_addr_remote(mm, address);
 }
 
-/*
- * Stores the kernel addresses of at least one of @count user pages and returns how many, or fails.
- * No reference is kept: the addresses hold only as long as @notifier's sequence does.
- */
-int rdma_rs_look_up_pages(struct mmu_interval_notifier *notifier, unsigned long address,
-			  size_t count, bool write, bool fault, unsigned long *addresses)
+void *rdma_rs_get_mem_cgroup_from_mm(struct mm_struct *mm)
 {
-	unsigned int flags = (write ? FOLL_WRITE : 0) | (fault ? 0 : FOLL_NOFAULT);
-	struct page **pages = (struct page **)addresses;
-	struct mm_struct *mm = notifier->mm;
-	int locked = 1, found = -EFAULT;
+	return get_mem_cgroup_from_mm(mm);
+}
 
-	if (!mmget_not_zero(mm))
-		return -EFAULT;
-	mmap_read_lock(mm);
-	/* The look-up would ignore a tag, but invalidations would not find the tagged address. */
-	if (untagged_addr_remote(mm, address) == address)
-		found = get_user_pages_remote(mm, address, count, flags, pages, &locked);
-	if (locked)
-		mmap_read_unlock(mm);
-	for (int i = 0; i < found; i++) {
-		struct page *page = pages[i];
+void *rdma_rs_set_active_memcg(void *cgroup)
+{
+	return set_active_memcg(cgroup);
+}
 
-		addresses[i] = (unsigned long)page_address(page);
-		put_page(page);
-	}
-	mmput_async(mm);
-	return found ?: -EFAULT;
+void rdma_rs_mem_cgroup_put(void *cgroup)
+{
+	mem_cgroup_put(cgroup);
 }

@@ -26,29 +26,14 @@ size_t rdma_rs_ib_umem_page_addresses(struct ib_umem *umem, unsigned long *pages
 	return count;
 }
 
-/* Maps pinned pages, given by their kernel addresses, one after the other. */
-void *rdma_rs_vmap_addresses(const unsigned long *addresses, size_t count)
-{
-	struct page **pages __free(kvfree) =
-		kvmalloc_array(count, sizeof(*pages), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-
-	if (!pages)
-		return NULL;
-	for (size_t i = 0; i < count; i++)
-		pages[i] = virt_to_page((void *)addresses[i]);
-	return vmap(pages, count, VM_MAP, PAGE_KERNEL);
-}
-
 struct ib_ucontext *rdma_rs_udata_context(struct ib_udata *udata)
 {
-	struct ib_ucontext *context = ib_uverbs_get_ucontext(rdma_udata_to_uverbs_attr_bundle(udata));
-
-	return IS_ERR(context) ? NULL : context;
+	return ib_uverbs_get_ucontext(rdma_udata_to_uverbs_attr_bundle(udata));
 }
 
 struct ib_udata *rdma_rs_attrs_udata(struct uverbs_attr_bundle *attrs)
 {
-	return attrs ? &attrs->driver_udata : NULL;
+	return &attrs->driver_udata;
 }
 
 struct rdma_user_mmap_entry *rdma_rs_user_mmap_entry_get(struct ib_ucontext *context,

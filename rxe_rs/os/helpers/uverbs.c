@@ -6,15 +6,9 @@ struct rdma_rs_dm {
 	u64 mmap_offset;
 };
 
-int rdma_rs_describe_context(struct uverbs_attr_bundle *attrs, u64 extensions, u32 max_frame)
+int rdma_rs_uverbs_copy_to(struct uverbs_attr_bundle *attrs, size_t id, const void *from, size_t len)
 {
-	int error = uverbs_copy_to(attrs, RXE_RS_ATTR_QUERY_CONTEXT_FEATURES, &extensions,
-				   sizeof(extensions));
-
-	if (!IS_UVERBS_COPY_ERR(error))
-		error = uverbs_copy_to(attrs, RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME, &max_frame,
-				       sizeof(max_frame));
-	return IS_UVERBS_COPY_ERR(error) ? error : 0;
+	return uverbs_copy_to(attrs, id, from, len);
 }
 
 const struct uapi_definition *rdma_rs_uapi_definitions(void);

@@ -136,7 +136,7 @@ impl<D: Driver> Adapter<D> {
             CqObject::<D>::create("create_cq", cq, || {
                 // INVARIANT: The handle is destroyed before the queue is freed.
                 let handle = Owner::from_value(CqHandle(cq))?;
-                let udata = Udata::from_raw(bindings::rdma_rs_attrs_udata(attrs));
+                let udata = Udata::from_attrs(attrs);
                 let mut entries = (*attr).cqe;
                 let data = D::Cq::create(
                     driver((*cq).device),

@@ -34,7 +34,7 @@ unsafe extern "C" fn alloc_dm<D: Driver>(
 ) -> *mut ib_dm {
     // SAFETY: The core passes a live device, valid attributes, and a command of a context.
     let (device, attr, udata) = unsafe {
-        let udata = Udata::from_raw(bindings::rdma_rs_attrs_udata(attrs));
+        let udata = Udata::from_attrs(attrs);
         (driver::<D>(device), &*attr, udata)
     };
     let allocate = || {

@@ -6,6 +6,7 @@
 //! a process's page table under a spinlock instead.
 
 use kernel::error::to_result;
+use kernel::mm::{Mm, MmWithUser};
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNodeReservation};
@@ -104,10 +105,12 @@ impl OnDemand {
             .or_refuse(EINVAL, "the range is empty or wraps")?;
         let mirror = pin_init!(Mirror { notifier <- Opaque::zeroed(), pages <- new_spinlock_bh!(RBTree::new()) });
         let mirror = KBox::pin_init(mirror, GFP_KERNEL_ACCOUNT)?;
+        let mm = current!().mm().ok_or(EINVAL)?.as_raw().cast();
         // SAFETY: The notifier is pinned until `drop` removes it, and the range does not wrap.
         to_result(unsafe {
-            bindings::rdma_rs_mmu_interval_watch_current(
+            bindings::rdma_rs_mmu_interval_notifier_insert(
                 mirror.notifier.get(),
+                mm,
                 start,
                 len,
                 &OPERATIONS,
@@ -144,27 +147,62 @@ impl OnDemand {
 
     /// Mirrors the pages of `len` bytes from `offset` on, which may be taken away again at once.
     pub(crate) fn page_in(&self, offset: usize, len: usize, paging: Paging) -> Result {
-        /// # Safety
-        ///
-        /// `work` must point to a `&mut dyn FnMut()`.
-        unsafe extern "C" fn call(work: *mut c_void) {
-            // SAFETY: By the requirement above.
-            let work = unsafe { &mut *work.cast::<&mut dyn FnMut()>() };
-            work();
-        }
-
         // A worker's own cgroup is the root, where page tables and the mirror would have no limit.
-        let mut result = Ok(());
-        let mut work: &mut dyn FnMut() = &mut || result = self.load_range(offset, len, paging);
-        // SAFETY: The notifier is inserted, and `call` gets what it requires before this returns.
+        // SAFETY: The reference to the cgroup lasts for as long as that is the active one.
         unsafe {
-            bindings::rdma_rs_charge_to_watched(
-                self.mirror.notifier.get(),
-                Some(call),
-                (&raw mut work).cast(),
-            )
+            let cgroup = bindings::rdma_rs_get_mem_cgroup_from_mm(self.mm().as_raw().cast());
+            let previous = bindings::rdma_rs_set_active_memcg(cgroup);
+            let result = self.load_range(offset, len, paging);
+            bindings::rdma_rs_set_active_memcg(previous);
+            bindings::rdma_rs_mem_cgroup_put(cgroup);
+            result
+        }
+    }
+
+    fn mm(&self) -> &Mm {
+        // SAFETY: An inserted notifier has a reference to its address space.
+        unsafe { Mm::from_raw((*self.mirror.notifier.get()).mm.cast()) }
+    }
+
+    /// Stores the kernel addresses of at least one of `count` pages, and returns of how many.
+    ///
+    /// No reference is kept, so the addresses hold only as long as the notifier's sequence does.
+    fn look_up(
+        &self,
+        (address, count): (usize, usize),
+        paging: Paging,
+        found: &mut [usize; BATCH],
+    ) -> Result<usize> {
+        let flags = match paging {
+            Paging::Read => 0,
+            Paging::Write => bindings::RDMA_RS_FOLL_WRITE,
+            Paging::ResidentOnly => bindings::RDMA_RS_FOLL_NOFAULT,
         };
-        result
+        let user = MmWithUser::into_mmput_async(self.mm().mmget_not_zero().ok_or(EFAULT)?);
+        let (mm, guard, mut locked) = (user.as_raw().cast(), user.mmap_read_lock(), 1);
+        let (mut pages, count) = ([core::ptr::null_mut(); BATCH], count.min(BATCH));
+        // SAFETY: The address space is in use and locked, and `pages` has room for the count.
+        let result = unsafe {
+            // The lookup would ignore a tag, but invalidations would not find the tagged address.
+            if bindings::rdma_rs_untagged_addr_remote(mm, address) != address {
+                return Err(EFAULT);
+            }
+            let pages = pages.as_mut_ptr();
+            bindings::rdma_rs_get_user_pages_remote(mm, address, count, flags, pages, &mut locked)
+        };
+        if locked == 0 {
+            // The fault has released the lock.
+            core::mem::forget(guard);
+        }
+        to_result(result as c_int)?;
+        for (found, &page) in found.iter_mut().zip(&pages).take(result as usize) {
+            // SAFETY: The lookup has taken a reference to the page.
+            unsafe {
+                *found = bindings::rdma_rs_page_address(page);
+                bindings::rdma_rs_put_page(page);
+            }
+        }
+        (result > 0).then_some(result as usize).ok_or(EFAULT)
     }
 
     fn load_range(&self, offset: usize, len: usize, paging: Paging) -> Result {
@@ -194,23 +232,9 @@ impl OnDemand {
         }
         let mut found = [0; BATCH];
         for _ in 0..ATTEMPTS {
-            // SAFETY: The notifier is inserted, and `found` has room for the count.
-            let (sequence, result) = unsafe {
-                let sequence = bindings::mmu_interval_read_begin(notifier);
-                let fault = paging != Paging::ResidentOnly;
-                (
-                    sequence,
-                    bindings::rdma_rs_look_up_pages(
-                        notifier,
-                        address,
-                        count.min(BATCH),
-                        write,
-                        fault,
-                        found.as_mut_ptr(),
-                    ),
-                )
-            };
-            to_result(result)?;
+            // SAFETY: The notifier is inserted.
+            let sequence = unsafe { bindings::mmu_interval_read_begin(notifier) };
+            let loaded = self.look_up((address, count), paging, &mut found)?;
             let mut pages = self.mirror.pages.lock();
             // SAFETY: This is the lock under which `invalidate` sets the sequence.
             if unsafe { bindings::rdma_rs_mmu_interval_read_retry(notifier, sequence) } {
@@ -218,7 +242,7 @@ impl OnDemand {
             }
             // INVARIANT: Nothing was invalidated since before the pages were looked up.
             let mut address = address;
-            for (&kernel_address, node) in found.iter().take(result as usize).zip(nodes) {
+            for (&kernel_address, node) in found.iter().take(loaded).zip(nodes) {
                 if write || pages.get(&address).is_none() {
                     pages.insert(node.into_node(
                         address,
@@ -230,7 +254,7 @@ impl OnDemand {
                 }
                 address = address.wrapping_add(PAGE_SIZE);
             }
-            return Ok(result as usize);
+            return Ok(loaded);
         }
         // As good as mirrored and taken away again.
         Ok(count)

@@ -6,7 +6,8 @@ use core::marker::PhantomData;
 use core::mem::size_of;
 use core::ptr::NonNull;
 
-use kernel::error::to_result;
+use kernel::error::{from_err_ptr, to_result};
+use kernel::mm::virt::VmaNew;
 use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -46,6 +47,14 @@ impl Udata<'_> {
             has_context: true,
             command: PhantomData,
         })
+    }
+
+    /// # Safety
+    ///
+    /// `attrs` must be null, or be those of a command for a context that exists.
+    pub(super) unsafe fn from_attrs(attrs: *mut bindings::uverbs_attr_bundle) -> Option<Self> {
+        // SAFETY: By the requirement above.
+        unsafe { Self::from_raw(bindings::rdma_rs_attrs_udata(NonNull::new(attrs)?.as_ptr())) }
     }
 
     fn raw(&self) -> &bindings::ib_udata {
@@ -100,9 +109,8 @@ impl Udata<'_> {
     fn context(&self) -> Result<*mut ib_ucontext> {
         // SAFETY: By the invariant.
         let context = unsafe { bindings::rdma_rs_udata_context(self.udata.as_ptr()) };
-        (self.has_context && !context.is_null())
-            .then_some(context)
-            .ok_or(EINVAL)
+        let usable = |context: &*mut ib_ucontext| self.has_context && !context.is_null();
+        from_err_ptr(context).ok().filter(usable).ok_or(EINVAL)
     }
 
     /// What [`Driver::open`] returned for the command's context.
@@ -238,11 +246,38 @@ impl<D: Driver> Adapter<D> {
         context: *mut ib_ucontext,
         attrs: *mut bindings::uverbs_attr_bundle,
     ) -> c_int {
-        // SAFETY: The core passes a live context, and the attributes of this command.
-        unsafe {
-            let max_frame = DeviceObject::<D>::get((*context).device).netdev.max_frame();
-            bindings::rdma_rs_describe_context(attrs, **ContextObject::get(context), max_frame)
-        }
+        let reply = |id: u32, value: &[u8]| {
+            // SAFETY: The core passes the attributes of this command.
+            let result = to_result(unsafe {
+                bindings::rdma_rs_uverbs_copy_to(
+                    attrs,
+                    id as usize,
+                    value.as_ptr().cast(),
+                    value.len(),
+                )
+            });
+            // The caller need not ask for it.
+            result.or_else(|error| (error == ENOENT).then_some(()).ok_or(error))
+        };
+        // SAFETY: The core passes a live context.
+        let (features, device) = unsafe {
+            (
+                **ContextObject::get(context),
+                DeviceObject::<D>::get((*context).device),
+            )
+        };
+        let max_frame = device.netdev.max_frame();
+        let result = reply(
+            bindings::RXE_RS_ATTR_QUERY_CONTEXT_FEATURES,
+            features.as_bytes(),
+        )
+        .and_then(|()| {
+            reply(
+                bindings::RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME,
+                max_frame.as_bytes(),
+            )
+        });
+        errno("query_ucontext", result)
     }
 
     unsafe extern "C" fn dealloc_ucontext(context: *mut ib_ucontext) {
@@ -269,10 +304,10 @@ impl<D: Driver> Adapter<D> {
                 )
                 .to_errno();
             }
-            let result =
-                bindings::rdma_rs_vm_insert_vmalloc(vma, (*entry.cast::<Export>()).memory.as_ptr());
+            let memory = &(*entry.cast::<Export>()).memory;
+            let result = memory.insert_into(VmaNew::from_raw(vma.cast()));
             bindings::rdma_user_mmap_entry_put(entry);
-            to_result(result)
+            result
         })
     }
 
