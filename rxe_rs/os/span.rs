@@ -192,45 +192,9 @@ impl<'a> SpanMut<'a> {
     #[inline]
     pub(crate) fn copy_from(self, source: Span<'_>) -> usize {
         let len = self.len().min(source.len);
-        // SAFETY: By the invariants, both are valid for `len` bytes.
-        unsafe { copy(self.0.start.cast_mut(), source.start, len) };
+        // SAFETY: By the invariants, both are valid for `len` bytes. The copy is made in C, where
+        // the compiler assumes nothing about bytes that change meanwhile.
+        unsafe { bindings::rdma_rs_memmove(self.as_ptr().cast(), source.start.cast(), len) };
         len
     }
-}
-
-/// Copies forwards, by accesses that the compiler cannot assume anything about. If the ranges
-/// overlap or change meanwhile, the bytes are unspecified and nothing worse happens.
-///
-/// # Safety
-///
-/// `to` must be valid for writes and `from` for reads of `len` bytes.
-#[cfg(all(CONFIG_X86_64, not(CONFIG_KASAN)))]
-#[inline]
-unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
-    // Without FSRM, `memcpy` is a register loop that takes several times as long as `rep movsq`.
-    // SAFETY: The two moves cover exactly `len` bytes. The direction flag is clear by the ABI.
-    unsafe {
-        core::arch::asm!(
-            "rep movsq",
-            "mov rcx, {tail}",
-            "rep movsb",
-            tail = in(reg) len & 7,
-            inout("rcx") len >> 3 => _,
-            inout("rdi") to => _,
-            inout("rsi") from => _,
-            options(nostack, preserves_flags),
-        );
-    }
-}
-
-/// See the x86-64 version, whose accesses KASAN would not see.
-///
-/// # Safety
-///
-/// `to` must be valid for writes and `from` for reads of `len` bytes.
-#[cfg(any(not(CONFIG_X86_64), CONFIG_KASAN))]
-#[inline]
-unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
-    // SAFETY: By the requirements above.
-    unsafe { bindings::rdma_rs_memmove(to.cast(), from.cast(), len) };
 }

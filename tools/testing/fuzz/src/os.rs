@@ -23,6 +23,11 @@ pub(crate) use kernel::bindings as c;
 use kernel::prelude::*;
 
 mod bindings {
+    pub(super) unsafe fn rdma_rs_memmove(to: *mut u8, from: *const u8, len: usize) {
+        // SAFETY: The caller passes the bytes of two spans.
+        unsafe { to.copy_from(from, len) }
+    }
+
     pub(super) unsafe fn crc32_le(seed: u32, bytes: *const u8, len: usize) -> u32 {
         // SAFETY: The caller passes the bytes of a span.
         crate::packet::crc32(seed, unsafe { std::slice::from_raw_parts(bytes, len) })
