@@ -33,10 +33,12 @@ mod sched;
 mod verbs;
 
 use kernel::prelude::*;
+use kernel::sync::Arc;
 
 use os::exclusion::Exclusion;
 use os::ib::Registration;
 use os::net::{MulticastGroups, Tunnels};
+use os::workqueue::Workqueue;
 
 module! {
     type: RxeRs,
@@ -60,7 +62,8 @@ impl kernel::Module for RxeRs {
             return Err(EBUSY);
         }
         let exclusion = Exclusion::new(c"rdma_rxe")?;
-        let shared = (Tunnels::new()?, MulticastGroups::new()?);
+        let reaper = Arc::new(Workqueue::new(c"rxe_rs_reaper")?, GFP_KERNEL)?;
+        let shared = (Tunnels::new()?, MulticastGroups::new()?, reaper);
         Ok(Self {
             _registration: Registration::new(module, shared)?,
             _exclusion: exclusion,

@@ -3,7 +3,7 @@
 //! Copies between packets and registered memory.
 
 use crate::os::ib::Sge;
-use crate::os::span::{Span, SpanMut};
+use crate::os::span::{Piece, Span, SpanMut};
 use crate::roce::header::Target;
 use crate::roce::number::Key;
 use crate::roce::qp::Access;
@@ -17,7 +17,7 @@ pub(super) fn visit_list(
     sges: &[Sge],
     (mut offset, mut len): (u32, u32),
     access: Access,
-    mut touch: impl FnMut(SpanMut<'_>) -> Option<()>,
+    mut touch: impl FnMut(Piece<'_>) -> Option<()>,
 ) -> Result<(), Denied> {
     for sge in sges {
         if len == 0 {
@@ -45,7 +45,7 @@ pub(super) fn visit_list(
 }
 
 /// A `touch` that copies the pieces, one after the other, into `to`.
-pub(super) fn gather_into(mut to: SpanMut<'_>) -> impl FnMut(SpanMut<'_>) -> Option<()> + use<'_> {
+pub(super) fn gather_into(mut to: SpanMut<'_>) -> impl FnMut(Piece<'_>) -> Option<()> + use<'_> {
     move |piece| {
         to = to.skip(to.copy_from(piece.read_only()));
         Some(())
@@ -66,7 +66,7 @@ pub(super) fn scatter_bytes(
         (offset, bytes.len() as u32),
         Access::LOCAL_WRITE,
         |piece| {
-            from = from.skip(piece.copy_from(from));
+            from = from.skip(piece.writable()?.copy_from(from));
             Some(())
         },
     )

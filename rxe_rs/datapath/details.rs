@@ -11,10 +11,10 @@ use crate::roce::send::Wait;
 
 const PAGE_FAULT: &CStr = c"page-fault";
 
-fn describe_send(side: &SendSide, paging: bool, details: &mut Details) -> Result {
+fn describe_send(side: &SendSide, details: &mut Details) -> Result {
     let progress = side.sender.progress();
     let waits_for = match progress.wait {
-        _ if paging => PAGE_FAULT,
+        _ if side.faults.is_pending() => PAGE_FAULT,
         None => c"nothing",
         Some(_) if side.path.way.is_none() => c"route",
         Some(Wait::Ack) => c"ack",
@@ -32,9 +32,9 @@ fn describe_send(side: &SendSide, paging: bool, details: &mut Details) -> Result
     details.number(c"rnr_retries", progress.rnr_retries.into())
 }
 
-fn describe_receive(side: &ReceiveSide, paging: bool, details: &mut Details) -> Result {
+fn describe_receive(side: &ReceiveSide, details: &mut Details) -> Result {
     let waits_for = match side.responder.expectation() {
-        _ if paging => PAGE_FAULT,
+        _ if side.faults.is_pending() => PAGE_FAULT,
         Expectation::Message => c"message",
         Expectation::RestOfMessage => c"rest-of-message",
         Expectation::Retransmission => c"retransmission",
@@ -46,14 +46,14 @@ fn describe_receive(side: &ReceiveSide, paging: bool, details: &mut Details) -> 
 
 impl Pipelines {
     pub(crate) fn describe(&self, details: &mut Details) -> Result {
-        let [send_paging, receive_paging] = self.paging();
         self.inspect(|_, halves| {
             if let Some(side) = &halves.send {
-                describe_send(side, send_paging, details)?;
+                describe_send(side, details)?;
             }
-            halves.receive.as_ref().map_or(Ok(()), |side| {
-                describe_receive(side, receive_paging, details)
-            })
+            halves
+                .receive
+                .as_ref()
+                .map_or(Ok(()), |side| describe_receive(side, details))
         })
     }
 }

@@ -6,7 +6,7 @@
 use core::ops::DerefMut;
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Full};
+use kernel::sync::atomic::Full;
 
 use super::cpus::Machine;
 use super::demux::Dispatch;
@@ -20,12 +20,11 @@ use crate::os::{cpu, now};
 use crate::roce::counter::Counter;
 use crate::roce::number::Mtu;
 use crate::roce::opcode::Transport;
-use crate::roce::qp::{Next, State};
+use crate::roce::qp::Next;
 use crate::roce::time::Nanos;
 use crate::sched::placement::{yields, Demand, Facts, Placement};
 use crate::sched::send_limit::SendLimit;
 use crate::verbs::device::Device;
-use crate::verbs::paging::Fault;
 
 /// One run sends at most this many packets, and takes no further batch after as many.
 pub(super) const PACKET_BUDGET: u32 = 64;
@@ -50,16 +49,12 @@ pub(super) struct Turn<'a> {
     pub(super) budget: u32,
     /// It runs on a CPU of its own, beside the one that triggers it.
     pub(super) offloaded: bool,
-    /// See [`Pipeline::hopeless`].
-    pub(super) hopeless: u64,
 }
 
 /// How a run has ended.
 pub(super) struct Wish {
     pub(super) next: Next,
     pub(super) demand: Demand,
-    /// The half can go on only once this is resolved.
-    pub(super) fault: Option<Fault>,
 }
 
 /// One half of a queue pair, as its pipeline drives it.
@@ -118,12 +113,6 @@ pub(super) struct Pipeline<S> {
     yielded: Racy<u32>,
     /// The socket has had room since the last run at home.
     woken: Racy<bool>,
-    /// The pager is resolving a fault, and will schedule a run when it has.
-    pub(super) paging: Atomic<bool>,
-    /// The identity of the last fault, if the pager could not resolve it.
-    hopeless: Racy<u64>,
-    /// Finds this pipeline in its queue pair.
-    find: fn(&Pipelines) -> &Self,
 }
 
 impl<S: Side + Unpin + 'static> Pipeline<S> {
@@ -131,7 +120,6 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
     pub(super) fn new<L: PinInit<SpinLockBh<Driven<S>>>>(
         lock: L,
         device: &Device,
-        find: fn(&Pipelines) -> &Self,
         run: fn(&Pipelines),
     ) -> impl PinInit<Self> + use<S, L> {
         let totals = device.backlog.clone();
@@ -145,9 +133,6 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             running: Racy::new(false),
             yielded: Racy::new(0),
             woken: Racy::new(false),
-            paging: Atomic::new(false),
-            hopeless: Racy::new(0),
-            find,
         })
     }
 
@@ -236,36 +221,10 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
     pub(super) fn clear(&self, driven: &mut Driven<S>) {
         driven.first = None;
         self.backlog.clear();
-        self.hopeless.store(0);
-    }
-
-    /// Has the pager resolve `fault` and then schedule a run. Returns false if memory is short.
-    fn page_in(&self, qp: &Pipelines, fault: Fault) -> bool {
-        // A queue pair that has left the table is being destroyed, and needs no more runs.
-        let Some(loan) = qp.device.qps.get(qp.number.get()) else {
-            return true;
-        };
-        let find = self.find;
-        self.paging.xchg(true, Full);
-        let spawned = qp.device.pager.try_spawn(GFP_ATOMIC, move || {
-            let pipeline = find(&loan);
-            pipeline
-                .hopeless
-                .store(fault.resolve().map_or(fault.identity(), |()| 0));
-            pipeline.paging.xchg(false, Full);
-            raise_promptly(|| pipeline.tasklet.schedule());
-        });
-        spawned
-            .inspect_err(|_| _ = self.paging.xchg(false, Full))
-            .is_ok()
     }
 
     /// Runs the half, or hands it to its home. With `push_back` it takes its packets anywhere.
     fn run(&self, qp: &Pipelines, driven: &mut Driven<S>, push_back: bool) {
-        // Flushing touches no memory, so it need not wait for the pager.
-        if peek(&self.paging) && qp.state() != State::Error {
-            return;
-        }
         let facts = Facts {
             now: now(),
             here: cpu::current(),
@@ -292,7 +251,6 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         }
 
         self.running.store(true);
-        let hopeless = self.hopeless.load();
         let mtu = driven.side.as_ref().map(S::mtu).unwrap_or_default();
         let turn = Turn {
             inbox: Inbox {
@@ -302,7 +260,6 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             now: facts.now,
             budget: room.div_ceil(mtu.bytes()).min(PACKET_BUDGET),
             offloaded: at_home && busy && home != facts.trigger,
-            hopeless,
         };
         let wish = match &mut driven.side {
             Some(side) => side.run(qp, turn),
@@ -313,16 +270,6 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         smp_mb(Full);
 
         let unfinished = wish.next == Next::Soon;
-        if hopeless != 0 && !unfinished {
-            // The access has had its answer, and the next one may find the address mapped.
-            self.hopeless.store(0);
-        }
-        if let Some(fault) = wish.fault {
-            if !self.page_in(qp, fault) {
-                self.run_again_at(driven, facts.now, facts.now.saturating_add(BACK_OFF));
-            }
-            return;
-        }
         let mut deadline = match wish.next {
             Next::At(time) => time,
             _ => Nanos::MAX,
@@ -335,7 +282,9 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             qp.socket.wait_for_room(driven.limit.low_mark());
             deadline = facts.now.saturating_add(BLOCKED_PERIOD);
         }
-        if (unfinished && !blocked) || !self.backlog.is_empty() {
+        // A packet that the half has left waits for a page, and the backlog waits behind it.
+        let stalled = driven.first.is_some();
+        if (unfinished && !blocked) || (!self.backlog.is_empty() && !stalled) {
             self.tasklet.schedule_on(home);
         }
         let review = driven.placement.deadline().unwrap_or(Nanos::MAX);
@@ -364,6 +313,5 @@ fn refuse_all(qp: &Pipelines, inbox: Inbox<'_>) -> Wish {
     Wish {
         next: Next::Idle,
         demand: Demand::Light,
-        fault: None,
     }
 }

@@ -14,7 +14,7 @@ use crate::os::c;
 use crate::os::ib::QpHandle;
 use crate::os::loan::{Loan, Owner};
 use crate::os::net::{Creator, Datagrams, SendSocket, WatchedSocket};
-use crate::os::racy::{peek, Racy};
+use crate::os::racy::Racy;
 use crate::os::refusal::refuse;
 use crate::os::tasklet::Tasklet;
 use crate::roce::counter::Counter;
@@ -103,13 +103,13 @@ impl Pipelines {
             send <- Pipeline::new(
                 new_spinlock_bh!(send),
                 device,
-                |qp| &qp.send,
+
                 |qp| qp.send.run_on_tasklet(qp),
             ),
             receive <- Pipeline::new(
                 new_spinlock_bh!(receive),
                 device,
-                |qp| &qp.receive,
+
                 |qp| qp.receive.run_on_tasklet(qp),
             ),
             events <- new_spinlock_irq!(0),
@@ -149,11 +149,6 @@ impl Pipelines {
 
     pub(super) fn tally(&self) -> Tally<'_> {
         Tally::of_qp(&self.device, self.number, self.counter_set.load())
-    }
-
-    /// Whether the send and the receive pipeline wait for a page.
-    pub(super) fn paging(&self) -> [bool; 2] {
-        [peek(&self.send.paging), peek(&self.receive.paging)]
     }
 
     /// Calls `look` while neither pipeline runs.

@@ -13,7 +13,7 @@ use super::buffers::{gather_into, scatter_bytes, visit_list};
 use super::packets::Payload;
 use super::path::Path;
 use super::pipeline::{Side, Turn, Wish};
-use super::run::{impl_host, unless_stalled, Run};
+use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
 use super::{Pipelines, TagLink};
 use crate::os::loan::Loan;
@@ -21,12 +21,14 @@ use crate::roce::counter::Counter;
 use crate::roce::header::{Header, Target};
 use crate::roce::number::{Key, Mtu, Psn, SrqNumber};
 use crate::roce::qp::{Access, Event, Next, State};
-use crate::roce::receive::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
+use crate::roce::receive::{Denied, Expectation, PayloadSink, ReceiveHost, Reply, Responder};
 use crate::roce::tags::{Handle, TagList, RENDEZVOUS_HEADER_LEN};
+use crate::roce::time::Nanos;
 use crate::roce::work::{Receive, Received, Status};
 use crate::sched::placement::{Demand, LONG_MESSAGE};
 use crate::verbs::cq::{Arrival, CompletionQueue};
 use crate::verbs::domain::Domain;
+use crate::verbs::paging::Faults;
 use crate::verbs::receive_queue::{ReceiveBuffers, ReceiveQueue};
 use crate::verbs::region::Keys;
 use crate::verbs::srq::SharedQueue;
@@ -75,6 +77,7 @@ impl ReceiveSource {
 pub(crate) struct ReceiveSide {
     pub(crate) responder: Responder<KVec<Reply>>,
     pub(crate) path: Path,
+    pub(super) faults: Faults,
     source: ReceiveSource,
     buffers: ReceiveBuffers,
     tags: Option<Arc<TagLink>>,
@@ -93,6 +96,7 @@ impl ReceiveSide {
             responder,
             tags,
             path: Path::default(),
+            faults: Faults::default(),
             source,
             buffers,
         }
@@ -113,6 +117,7 @@ impl ReceiveSide {
         }
         self.responder.restart(Psn::default());
         self.path = Path::default();
+        self.faults = Faults::default();
         match &mut self.source {
             ReceiveSource::Own { queue, .. } => queue.clear(),
             ReceiveSource::Shared { .. } => {}
@@ -137,9 +142,13 @@ impl Side for ReceiveSide {
     fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
         let device = &*qp.device;
         let peer = self.path.peer(qp.transport);
+        let resuming = self.faults.is_pending();
+        let failed_fault = self.faults.begin(device);
+        let fault_age = self.faults.age();
         let mut host = ReceiveRun {
             run: Run::new(qp),
-            keys: Keys::new(&device.regions, qp.number, self.source.pd(), turn.hopeless),
+            keys: Keys::new(&device.regions, qp.number, self.source.pd(), failed_fault),
+            fault_age,
             source: &mut self.source,
             buffers: &mut self.buffers,
             tags: self.tags.as_deref(),
@@ -149,6 +158,10 @@ impl Side for ReceiveSide {
         };
         let mut budget = self.responder.losses().limit(turn.budget);
         let mut longest = 0;
+        if resuming {
+            // A READ that has waited for a page goes before the requests that follow it.
+            self.responder.send_replies(&mut budget, &mut host);
+        }
         let mut matches_left = Some(MATCH_BUDGET);
         turn.inbox.for_each(qp.tally(), peer, |header, payload| {
             if self.responder.matches_tags && header.opcode.position.starts() {
@@ -172,6 +185,18 @@ impl Side for ReceiveSide {
             next = queue.next_flush(turn.now);
         }
         let busy = longest >= LONG_MESSAGE || (turn.offloaded && next == Next::Soon);
+        if let Some(fault) = host.keys.fault {
+            let wake = waker(qp, Pipelines::schedule_receive);
+            next = next.earlier(self.faults.wait(device, fault, wake));
+            // That is when RNR NAKs begin.
+            let silence = self.responder.fault_silence();
+            if let Some(left) = silence.checked_sub(fault_age.unwrap_or(0)) {
+                next = next.earlier(Next::At(turn.now.saturating_add(left)));
+            }
+        } else if next != Next::Soon && self.responder.expectation() != Expectation::Retransmission
+        {
+            self.faults.forget_failure();
+        }
         Wish {
             next: matches_left.map_or(Next::Soon, |_| next),
             demand: if busy {
@@ -179,7 +204,6 @@ impl Side for ReceiveSide {
             } else {
                 Demand::Light
             },
-            fault: host.keys.fault.take(),
         }
     }
 }
@@ -194,6 +218,8 @@ struct ReceiveRun<'a> {
     /// Set for the completion of a datagram.
     arrival: Option<Arrival>,
     keys: Keys<'a>,
+    /// How long the page fault in progress had taken when the run began.
+    fault_age: Option<Nanos>,
     transmitter: Transmitter<'a>,
 }
 
@@ -247,6 +273,12 @@ impl ReceiveHost for ReceiveRun<'_> {
             self.selected = queue.map(|queue| (number, queue));
         }
         self.selected.as_ref().map(drop).ok_or(Denied)
+    }
+
+    fn abandon_stall(&mut self, limit: Nanos) -> Option<Nanos> {
+        self.fault_age
+            .filter(|&age| age >= limit)
+            .inspect(|_| self.keys.fault = None)
     }
 
     fn take_receive(&mut self) -> Option<Receive> {
@@ -341,7 +373,9 @@ impl ReceiveHost for ReceiveRun<'_> {
     ) -> Result<u64, Denied> {
         let mut original = None;
         self.keys.visit(target, target.len, access, |word| {
-            word.update(&update).map(|old| original = Some(old))
+            word.writable()?
+                .update(&update)
+                .map(|old| original = Some(old))
         })?;
         original.ok_or(Denied)
     }
@@ -384,7 +418,7 @@ impl PayloadSink<Payload<'_>> for ReceiveRun<'_> {
                 buffers.sges(),
                 (offset, payload.len),
                 Access::LOCAL_WRITE,
-                |piece| payload.read(piece),
+                |piece| payload.read(piece.writable()?),
             )
         })
     }
@@ -400,7 +434,7 @@ impl PayloadSink<Payload<'_>> for ReceiveRun<'_> {
     fn write(&mut self, target: Target, payload: &mut Payload<'_>) -> Result<(), Denied> {
         self.keys
             .visit(target, payload.len, Access::REMOTE_WRITE, |piece| {
-                payload.read(piece)
+                payload.read(piece.writable()?)
             })
     }
 

@@ -36,6 +36,12 @@ impl<'a> Run<'a> {
     }
 }
 
+/// For the pager: calls `schedule` if the queue pair still exists, and does not keep it until then.
+pub(super) fn waker(qp: &Pipelines, schedule: fn(&Pipelines)) -> impl FnOnce() + Send + 'static {
+    let (qps, number) = (qp.device.qps.clone(), qp.number.get());
+    move || qps.get(number).iter().for_each(|qp| schedule(qp))
+}
+
 /// Breaks off a burst if the packet just handled has to wait for memory.
 pub(super) fn unless_stalled(host: &impl Host) -> ControlFlow<()> {
     if host.is_stalled() {

@@ -10,7 +10,7 @@ use super::packets::Payload;
 use super::path::Path;
 use super::pipeline::{Side, Turn, Wish};
 use super::room::{Room, REST_AFTER};
-use super::run::{impl_host, unless_stalled, Run};
+use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
 use super::{Pipelines, TagLink};
 use crate::os::loan::Loan;
@@ -28,6 +28,7 @@ use crate::sched::placement::{Demand, LONG_MESSAGE};
 use crate::sched::stream::Stream;
 use crate::verbs::cq::CompletionQueue;
 use crate::verbs::domain::Domain;
+use crate::verbs::paging::Faults;
 use crate::verbs::region::Keys;
 use crate::verbs::send_queue::{Buffers, SendQueue};
 
@@ -35,6 +36,7 @@ pub(crate) struct SendSide {
     pub(crate) sender: Sender<KVVec<Slot>>,
     pub(crate) path: Path,
     pub(super) queue: SendQueue,
+    pub(super) faults: Faults,
     /// Set aside while a larger one is in use that can be given up.
     pub(super) resting_room: Option<KBox<Room>>,
     pub(super) rest_at: Nanos,
@@ -61,6 +63,7 @@ impl SendSide {
             sender: Sender::new(slots),
             path: Path::default(),
             queue,
+            faults: Faults::default(),
             resting_room: None,
             rest_at: 0,
             cq,
@@ -78,6 +81,7 @@ impl SendSide {
     pub(super) fn reset(&mut self) {
         self.sender.restart(Psn::default());
         self.queue.clear();
+        self.faults = Faults::default();
         self.path = Path::default();
         if let Some((link, rendezvous)) = &mut self.tags {
             link.clear();
@@ -125,7 +129,12 @@ impl SendSide {
             cq: &self.cq,
             tags: self.tags.as_mut(),
             fetched: None,
-            keys: Keys::new(&device.regions, qp.number, Some(self.pd), turn.hopeless),
+            keys: Keys::new(
+                &device.regions,
+                qp.number,
+                Some(self.pd),
+                self.faults.begin(device),
+            ),
             transmitter: Transmitter::new(qp, &mut self.path),
         };
         let was_busy = self.sender.is_busy();
@@ -163,12 +172,13 @@ impl SendSide {
         } else {
             Demand::Light
         };
-        let fault = host.keys.fault.take();
-        Wish {
-            next,
-            demand,
-            fault,
+        if let Some(fault) = host.keys.fault {
+            let wake = waker(qp, Pipelines::schedule_send);
+            next = next.earlier(self.faults.wait(device, fault, wake));
+        } else if next != Next::Soon {
+            self.faults.forget_failure();
         }
+        Wish { next, demand }
     }
 }
 
@@ -304,7 +314,7 @@ impl ReadSink<Payload<'_>> for SendRun<'_> {
         };
         let range = (offset, payload.len);
         let result = visit_list(&mut self.keys, sges, range, Access::LOCAL_WRITE, |piece| {
-            payload.read(piece)
+            payload.read(piece.writable()?)
         });
         self.keys.pd = own_pd;
         result.or(Err(Status::LocalProtection))

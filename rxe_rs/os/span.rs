@@ -30,6 +30,56 @@ pub(crate) struct Span<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct SpanMut<'a>(Span<'a>);
 
+/// Part of a region's memory, which may be written only if it was pinned or mapped for that.
+///
+/// # Invariants
+///
+/// If `writable`, the span satisfies the invariant of [`SpanMut`].
+#[derive(Clone, Copy)]
+pub(crate) struct Piece<'a> {
+    span: Span<'a>,
+    writable: bool,
+}
+
+impl<'a> From<SpanMut<'a>> for Piece<'a> {
+    fn from(SpanMut(span): SpanMut<'a>) -> Self {
+        Self {
+            span,
+            writable: true,
+        }
+    }
+}
+
+impl<'a> Piece<'a> {
+    /// # Safety
+    ///
+    /// The arguments must satisfy the invariants of this type and of [`Span`].
+    pub(super) unsafe fn from_raw(start: usize, len: usize, writable: bool) -> Self {
+        // SAFETY: By the requirement above.
+        let span = unsafe { Span::from_raw(start as *const u8, len) };
+        Self { span, writable }
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.span.len
+    }
+
+    pub(crate) fn take(self, len: usize) -> Self {
+        Self {
+            span: self.span.take(len),
+            ..self
+        }
+    }
+
+    pub(crate) fn read_only(self) -> Span<'a> {
+        self.span
+    }
+
+    pub(crate) fn writable(self) -> Option<SpanMut<'a>> {
+        self.writable.then_some(SpanMut(self.span))
+    }
+}
+
 impl<'a> From<&'a [u8]> for Span<'a> {
     fn from(bytes: &'a [u8]) -> Self {
         // INVARIANT: The slice is borrowed for `'a`.

@@ -135,5 +135,15 @@ pub(crate) enum Next {
     At(Nanos),
 }
 
+impl Next {
+    pub(crate) fn earlier(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::At(one), Self::At(other)) => Self::At(one.min(other)),
+            (Self::Soon, _) | (_, Self::Idle) => self,
+            _ => other,
+        }
+    }
+}
+
 /// How many work requests one poll flushes.
 pub(crate) const FLUSH_BUDGET: u32 = 256;

@@ -10,6 +10,7 @@ use super::ah::Address;
 use super::counters::Counters;
 use super::limits::{AH_NUMBERS, COUNTER_SET_NUMBERS, KEY_INDICES, QP_NUMBERS, SRQ_NUMBERS};
 use super::multicast::Groups;
+use super::paging::Pager;
 use super::region::Region;
 use super::srq::SharedQueue;
 use crate::datapath::{Namespace, Pipelines};
@@ -36,8 +37,7 @@ pub(crate) struct Device {
     pub(crate) namespace: Arc<Namespace>,
     pub(crate) net: Net,
     pub(crate) pages: PerCpu<PagePool>,
-    /// Resolves page faults, which may sleep.
-    pub(crate) pager: Workqueue,
+    pub(super) pager: Pager,
     /// The memory that each CPU has put into the backlogs of all queue pairs.
     pub(crate) backlog: Arc<PerCpu<Atomic<usize>>>,
     active_mtu: Atomic<u32>,
@@ -54,6 +54,7 @@ impl Device {
     pub(super) fn new(
         namespace: Arc<Namespace>,
         net: Net,
+        reaper: &Arc<Workqueue>,
         tracer: Loan<Tracer>,
     ) -> Result<Arc<Self>> {
         let device = try_pin_init!(Self {
@@ -65,7 +66,7 @@ impl Device {
             namespace,
             net,
             pages: PerCpu::new(PagePool::new)?,
-            pager: Workqueue::new(c"rxe_rs_pager")?,
+            pager: Pager::new(reaper)?,
             backlog: Arc::new(PerCpu::new(|| Ok(Atomic::new(0)))?, GFP_KERNEL)?,
             active_mtu: Atomic::new(Mtu::B256 as u32),
             serials: Atomic::new(0),

@@ -30,6 +30,8 @@ pub(crate) const MAX_TAG_SGE: usize = crate::os::c::RXE_RS_TAG_MAX_SGE as usize;
 pub(crate) const MAX_TAG_OPERATIONS: u32 = 4096;
 pub(crate) const MAX_QPS_PER_GROUP: u32 = 64;
 pub(crate) const MAX_GROUP_ATTACHMENTS: u32 = 1 << 19;
+/// In progress at a time, with those whose queue pair has gone. Further ones wait.
+pub(crate) const MAX_FAULTS: u32 = 1 << 16;
 /// In the background at a time. They share a workqueue with the faults that traffic waits for.
 pub(crate) const MAX_PREFETCHES: u32 = 32;
 /// An address vector has eight bits for the index.

@@ -18,6 +18,7 @@ use crate::os::ib::{Driver, GidEntry, PortCounters, Tracer, Udata};
 use crate::os::loan::Loan;
 use crate::os::net::{Membership, MulticastGroups, NetDevice, Tunnels};
 use crate::os::refusal::ensure;
+use crate::os::workqueue::Workqueue;
 use crate::roce::counter::Counter;
 use crate::roce::header::DEFAULT_PKEY;
 use crate::roce::number::{Mtu, MAX_MESSAGE};
@@ -73,7 +74,6 @@ pub(crate) struct Link {
     pub(super) pds: Quota,
     pub(super) xrcds: Quota,
     pub(super) cqs: Quota,
-    pub(super) prefetches: Quota,
     pub(super) device_memory: Quota,
     pub(super) tables: Quota,
     pub(super) flows: Arc<flow::Flows>,
@@ -92,7 +92,8 @@ impl Driver for Link {
     const PKEY: u16 = DEFAULT_PKEY;
     const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
 
-    type Shared = (Tunnels<Namespace>, Arc<MulticastGroups>);
+    /// For the workqueue, see [`super::paging::Pager`].
+    type Shared = (Tunnels<Namespace>, Arc<MulticastGroups>, Arc<Workqueue>);
     type Pd = domain::Pd;
     type Xrcd = domain::Xrcd;
     type Ah = ah::Ah;
@@ -108,7 +109,7 @@ impl Driver for Link {
     type CounterSet = counters::CounterSet;
 
     fn new(
-        (tunnels, groups): &Self::Shared,
+        (tunnels, groups, reaper): &Self::Shared,
         netdev: &NetDevice,
         tracer: Loan<Tracer>,
     ) -> Result<Self> {
@@ -117,7 +118,7 @@ impl Driver for Link {
             return Err(EPERM);
         }
         let (membership, net) = tunnels.join(netdev)?;
-        let device = Device::new(membership.receiver().clone(), net, tracer)?;
+        let device = Device::new(membership.receiver().clone(), net, reaper, tracer)?;
         let link = Self {
             flows: flow::Flows::new(&device, netdev)?,
             device,
@@ -125,7 +126,6 @@ impl Driver for Link {
             pds: Quota::new(MAX_OBJECTS)?,
             xrcds: Quota::new(MAX_OBJECTS)?,
             cqs: Quota::new(MAX_OBJECTS)?,
-            prefetches: Quota::new(limits::MAX_PREFETCHES)?,
             device_memory: Quota::new(limits::MAX_DEVICE_MEMORY)?,
             ip_groups: groups.clone(),
             guid: netdev.eui64(),

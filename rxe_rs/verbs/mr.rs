@@ -69,7 +69,7 @@ impl Registration {
     fn kind(&self, key: Key, mut range: UserRange<'_>, pinned: Option<Arc<Umem>>) -> Result<Kind> {
         (range.start, range.len, range.access) = (self.start, self.len, self.access);
         if self.is_on_demand() {
-            let memory = OnDemand::new(range)?;
+            let memory = Arc::new(OnDemand::new(range)?, GFP_KERNEL_ACCOUNT)?;
             return Ok(Kind::OnDemand(self.grant(key, memory.len())?, memory));
         }
         let umem = match pinned {

@@ -3,33 +3,89 @@
 //! On-demand paging: accesses that find no page, and prefetching.
 
 use kernel::prelude::*;
+use kernel::sync::atomic::{Acquire, Atomic, Release};
+use kernel::sync::Arc;
 
+use super::device::Device;
 use super::domain::Pd;
+use super::limits::{MAX_FAULTS, MAX_PREFETCHES};
+use super::quota::Quota;
 use super::region::{Kind, Region};
 use super::Link;
-use crate::os::c;
 use crate::os::ib::{OnDemand, Paging, Sge};
-use crate::os::loan::Loan;
 use crate::os::refusal::{refuse, OrRefuse};
-use crate::os::span::SpanMut;
+use crate::os::span::Piece;
+use crate::os::table::Table;
+use crate::os::workqueue::Workqueue;
+use crate::os::{c, now};
 use crate::roce::number::Key;
-use crate::roce::qp::Access;
+use crate::roce::qp::{Access, Next};
+use crate::roce::time::Nanos;
 
 /// How far beyond the missing page a fault reaches, within its request.
 const READ_AHEAD: usize = 256 << 10;
+/// The bounds of the time between two attempts at an access that waits for its page.
+const MIN_RETRY: Nanos = 1_000_000;
+const MAX_RETRY: Nanos = 250_000_000;
+/// The outcome of a fault that has none yet. The others are zero and the negative errnos.
+const IN_PROGRESS: i32 = 1;
+
+/// The workers that take a device's page faults.
+///
+/// A fault may never end, as on a file system that has stopped answering. So a worker holds no
+/// region, queue pair or device while it sleeps, and their destruction does not wait for it.
+pub(crate) struct Pager {
+    queue: Option<Workqueue>,
+    /// Belongs to the module, and destroys `queue`, which waits for the faults in progress.
+    reaper: Arc<Workqueue>,
+    faults: Quota,
+    prefetches: Quota,
+}
+
+impl Pager {
+    pub(super) fn new(reaper: &Arc<Workqueue>) -> Result<Self> {
+        Ok(Self {
+            queue: Some(Workqueue::new(c"rxe_rs_pager")?),
+            reaper: reaper.clone(),
+            faults: Quota::new(MAX_FAULTS)?,
+            prefetches: Quota::new(MAX_PREFETCHES)?,
+        })
+    }
+
+    /// Fails if `quota` is used up or memory is short. Does not sleep.
+    fn spawn(&self, quota: &Quota, work: impl FnOnce() + Send + 'static) -> Result {
+        let (queue, share) = (self.queue.as_ref().ok_or(ENODEV)?, quota.take()?);
+        Ok(queue.try_spawn(GFP_ATOMIC | __GFP_NOWARN, move || {
+            work();
+            drop(share);
+        })?)
+    }
+}
+
+impl Drop for Pager {
+    fn drop(&mut self) {
+        let queue = self.queue.take();
+        // On failure the closure is dropped here, and the queue with it.
+        let _ = self.reaper.try_spawn(GFP_KERNEL, move || drop(queue));
+    }
+}
 
 /// Bytes of an on-demand region that should be paged in.
+#[derive(Clone, Copy)]
 pub(crate) struct Fault {
-    region: Loan<Region>,
+    key: Key,
+    /// The address of the region's [`OnDemand`], which a re-registration replaces.
+    memory: usize,
     offset: usize,
     len: usize,
     paging: Paging,
 }
 
 impl Fault {
-    pub(super) fn new(region: Loan<Region>, offset: usize, len: usize, write: bool) -> Self {
+    pub(super) fn new(key: Key, memory: &OnDemand, offset: usize, len: usize, write: bool) -> Self {
         Self {
-            region,
+            key,
+            memory: core::ptr::from_ref(memory) as usize,
             offset,
             len: len.min(READ_AHEAD),
             paging: if write { Paging::Write } else { Paging::Read },
@@ -38,21 +94,111 @@ impl Fault {
 
     /// Tells this access from others of the same queue pair. It is never zero.
     pub(crate) fn identity(&self) -> u64 {
-        ((core::ptr::from_ref::<Region>(&self.region) as u64).rotate_left(32)
-            ^ ((self.offset as u64) << 1))
-            | 1
+        ((self.memory as u64).rotate_left(32) ^ ((self.offset as u64) << 1)) | 1
     }
 
-    fn page_in(&self, len: usize) -> Result {
-        match &self.region.kind {
-            Kind::OnDemand(_, memory) => memory.page_in(self.offset, len, self.paging),
-            _ => Err(EINVAL),
+    /// Calls `action` with the memory, unless it has been deregistered.
+    fn with_memory<R>(
+        &self,
+        regions: &Table<Region>,
+        action: impl FnOnce(&Arc<OnDemand>) -> R,
+    ) -> Option<R> {
+        match &regions.get(self.key.index())?.kind {
+            Kind::OnDemand(_, memory) if Arc::as_ptr(memory) as usize == self.memory => {
+                Some(action(memory))
+            }
+            _ => None,
         }
     }
 
-    /// Sleeps. Fails only if the missing page itself cannot be had.
-    pub(crate) fn resolve(&self) -> Result {
-        self.page_in(self.len).or_else(|_| self.page_in(1))
+    /// Sleeps, without holding the region.
+    fn page_in(&self, regions: &Table<Region>, len: usize) -> Result {
+        let memory = self.with_memory(regions, Arc::clone).ok_or(EFAULT)?;
+        memory.page_in(self.offset, len, self.paging)
+    }
+}
+
+/// A fault that the pager has been given.
+struct Pending {
+    fault: Fault,
+    since: Nanos,
+    outcome: Arc<Atomic<i32>>,
+}
+
+/// The page faults of one send or receive queue, which has one in progress at a time.
+///
+/// The queue goes on running meanwhile, and each run tries the stalled access again.
+#[derive(Default)]
+pub(crate) struct Faults {
+    pending: Option<Pending>,
+    /// The identity of the last fault, if it has failed. Its access is to be denied.
+    failed: u64,
+}
+
+impl Faults {
+    pub(crate) fn is_pending(&self) -> bool {
+        self.pending.is_some()
+    }
+
+    /// How long the fault in progress has taken.
+    pub(crate) fn age(&self) -> Option<Nanos> {
+        Some(now().saturating_sub(self.pending.as_ref()?.since))
+    }
+
+    /// Begins a run. Returns the identity of the access to deny, or zero.
+    #[inline]
+    pub(crate) fn begin(&mut self, device: &Device) -> u64 {
+        if let Some(Pending { fault, outcome, .. }) = &self.pending {
+            match outcome.load(Acquire) {
+                IN_PROGRESS if fault.with_memory(&device.regions, |_| ()).is_some() => return 0,
+                0 | IN_PROGRESS => {}
+                _ => self.failed = fault.identity(),
+            }
+            self.pending = None;
+        }
+        self.failed
+    }
+
+    /// Says that the denied access has had its answer. The next may find the address mapped.
+    pub(crate) fn forget_failure(&mut self) {
+        self.failed = 0;
+    }
+
+    /// Ends a run that has stalled, and returns when to try again unless `wake` is called before.
+    pub(crate) fn wait(
+        &mut self,
+        device: &Device,
+        fault: Fault,
+        wake: impl FnOnce() + Send + 'static,
+    ) -> Next {
+        if self.pending.is_none() {
+            // If this fails, the next attempt repeats it.
+            (self.pending, self.failed) = (Self::start(device, fault, wake).ok(), 0);
+        }
+        let delay = self.age().unwrap_or(0).clamp(MIN_RETRY, MAX_RETRY);
+        Next::At(now().saturating_add(delay))
+    }
+
+    fn start(
+        device: &Device,
+        fault: Fault,
+        wake: impl FnOnce() + Send + 'static,
+    ) -> Result<Pending> {
+        let outcome = Arc::new(Atomic::new(IN_PROGRESS), GFP_ATOMIC | __GFP_NOWARN)?;
+        let (regions, report) = (device.regions.clone(), outcome.clone());
+        device.pager.spawn(&device.pager.faults, move || {
+            // Only the missing page itself has to be there.
+            let result = fault
+                .page_in(&regions, fault.len)
+                .or_else(|_| fault.page_in(&regions, 1));
+            report.store(result.map_or_else(Error::to_errno, |()| 0), Release);
+            wake();
+        })?;
+        Ok(Pending {
+            fault,
+            since: now(),
+            outcome,
+        })
     }
 }
 
@@ -63,7 +209,7 @@ pub(super) fn walk(
     memory: &OnDemand,
     (mut offset, mut len): (usize, usize),
     write: bool,
-    touch: &mut impl FnMut(SpanMut<'_>) -> Option<()>,
+    touch: &mut impl FnMut(Piece<'_>) -> Option<()>,
 ) -> Result<(), Option<usize>> {
     while len > 0 {
         let touched = memory.with_page(offset, write, |page| {
@@ -92,7 +238,7 @@ pub(super) fn prefetch(link: &Link, pd: &Pd, advice: u32, wait: bool, sges: &[Sg
             .regions
             .get(key.index())
             .or_refuse(ENOENT, "no region has that key")?;
-        let Kind::OnDemand(grant, _) = &region.kind else {
+        let Kind::OnDemand(grant, memory) = &region.kind else {
             return Err(refuse(EINVAL, "the region is not paged on demand"));
         };
         if region.pd != pd.domain || !grant.access.allows(access) {
@@ -106,24 +252,22 @@ pub(super) fn prefetch(link: &Link, pd: &Pd, advice: u32, wait: bool, sges: &[Sg
             .ok()
             .or_refuse(EFAULT, "the range or the key is not the region's")?;
         let fault = Fault {
-            region,
-            offset,
-            len: sge.len as usize,
             paging,
+            ..Fault::new(key, memory, offset, 0, false)
         };
+        drop(region);
+        let (regions, len) = (link.device.regions.clone(), sge.len as usize);
         // Advice to fault nothing in has not failed when it stops at an absent page.
         let load = move || {
             fault
-                .page_in(fault.len)
+                .page_in(&regions, len)
                 .or_else(|error| (paging == Paging::ResidentOnly).then_some(()).ok_or(error))
         };
         if wait {
             load()?;
-        } else if let Ok(share) = link.prefetches.take() {
-            link.device.pager.try_spawn(GFP_KERNEL_ACCOUNT, move || {
-                let _ = load();
-                drop(share);
-            })?;
+        } else {
+            let pager = &link.device.pager;
+            let _ = pager.spawn(&pager.prefetches, move || _ = load());
         }
     }
     Ok(())

@@ -14,7 +14,7 @@ use super::window::Window;
 use crate::os::ib::{KernelMemory, OnDemand, PageList, Umem};
 use crate::os::loan::{Loan, Owner};
 use crate::os::shared::SharedMemory;
-use crate::os::span::SpanMut;
+use crate::os::span::Piece;
 use crate::os::table::{Entry, Table};
 use crate::roce::header::Target;
 use crate::roce::number::{Key, Qpn};
@@ -63,7 +63,8 @@ pub(super) enum Kind {
         /// The windows bound to it, or -1 once it is being deregistered.
         windows: Atomic<i32>,
     },
-    OnDemand(Grant, OnDemand),
+    /// A page fault in progress shares the memory, and may outlast the region.
+    OnDemand(Grant, Arc<OnDemand>),
     /// Device memory, from an offset on.
     Device(Grant, Arc<SharedMemory>, usize),
     Dma(Grant, KernelMemory),
@@ -119,7 +120,7 @@ pub(crate) struct Keys<'a> {
     /// The region used last, which the next packet most likely uses too.
     recent: Option<(u32, Loan<Region>)>,
     /// The identity of a fault that could not be resolved, whose access is simply denied.
-    hopeless: u64,
+    failed_fault: u64,
     /// The first access that was denied for want of a page.
     pub(crate) fault: Option<Fault>,
 }
@@ -129,14 +130,14 @@ impl<'a> Keys<'a> {
         table: &'a Table<Region>,
         qp: Qpn,
         pd: Option<Domain>,
-        hopeless: u64,
+        failed_fault: u64,
     ) -> Self {
         Self {
             table,
             qp,
             pd,
             recent: None,
-            hopeless,
+            failed_fault,
             fault: None,
         }
     }
@@ -167,7 +168,7 @@ impl<'a> Keys<'a> {
         target: Target,
         len: u32,
         access: Access,
-        mut touch: impl FnMut(SpanMut<'_>) -> Option<()>,
+        mut touch: impl FnMut(Piece<'_>) -> Option<()>,
     ) -> Result<(), Denied> {
         let qp = self.qp;
         let len = len.min(target.len) as usize;
@@ -189,8 +190,8 @@ impl<'a> Keys<'a> {
                 };
                 let absent = absent.ok_or(Denied)?;
                 let rest = (target.len as usize).saturating_sub(absent.wrapping_sub(start));
-                let fault = Fault::new(region.clone(), absent, rest, write);
-                if fault.identity() != self.hopeless {
+                let fault = Fault::new(target.key, memory, absent, rest, write);
+                if fault.identity() != self.failed_fault {
                     self.fault.get_or_insert(fault);
                 }
                 Err(Denied)
@@ -204,7 +205,7 @@ impl<'a> Keys<'a> {
             Kind::Device(grant, memory, base) => walk(
                 locate(grant)?.saturating_add(*base),
                 len,
-                |at| Some(memory.span().skip(at)).filter(|rest| rest.len() > 0),
+                |at| Some(Piece::from(memory.span().skip(at))).filter(|rest| rest.len() > 0),
                 &mut touch,
             ),
             Kind::Dma(grant, memory) => walk(
@@ -298,8 +299,8 @@ impl<'a> Keys<'a> {
 fn walk<'a>(
     mut offset: usize,
     mut len: usize,
-    span_at: impl Fn(usize) -> Option<SpanMut<'a>>,
-    touch: &mut impl FnMut(SpanMut<'_>) -> Option<()>,
+    span_at: impl Fn(usize) -> Option<Piece<'a>>,
+    touch: &mut impl FnMut(Piece<'_>) -> Option<()>,
 ) -> Result<(), Denied> {
     while len > 0 {
         let span = span_at(offset).ok_or(Denied)?.take(len);

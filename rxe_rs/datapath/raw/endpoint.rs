@@ -136,7 +136,7 @@ impl Endpoint {
         }
     }
 
-    fn schedule(&self, next: Next) {
+    pub(super) fn schedule(&self, next: Next) {
         match next {
             Next::Idle => {}
             Next::Soon => self.tasklet.schedule(),
@@ -145,12 +145,17 @@ impl Endpoint {
     }
 
     fn run_deferred(&self) {
-        self.send(&mut self.sender.lock());
+        let sent = (*self.sender.lock())
+            .as_mut()
+            .map(|sender| sender.run(self));
+        let mut next = sent.unwrap_or(Next::Idle);
         if let Some(receiver) = &mut *self.receiver.lock() {
+            next = next.earlier(receiver.resume(self));
             if self.state() == State::Error {
-                self.schedule(receiver.flush(self));
+                next = next.earlier(receiver.flush(self));
             }
         }
+        self.schedule(next);
         if self.fatal_due.xchg(false, Full) {
             match &self.client {
                 Client::Qp(handle) => handle.raise(c::IB_EVENT_QP_FATAL),

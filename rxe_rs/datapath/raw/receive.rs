@@ -9,19 +9,29 @@ use super::Endpoint;
 use crate::os::loan::Loan;
 use crate::os::net::Frame;
 use crate::os::now;
+use crate::os::span::{Span, SpanMut};
 use crate::roce::counter::Counter;
 use crate::roce::qp::{Access, Next, FLUSH_BUDGET};
 use crate::roce::work::{Receive, Received, Status};
 use crate::verbs::cq::CompletionQueue;
 use crate::verbs::domain::Domain;
+use crate::verbs::paging::Faults;
 use crate::verbs::receive_queue::{ReceiveBuffers, ReceiveQueue};
 use crate::verbs::region::Keys;
+
+/// At most this many frames wait for a page. Further ones are dropped.
+const MAX_HELD: usize = 256;
 
 pub(crate) struct FrameReceiver {
     queue: ReceiveQueue,
     buffers: ReceiveBuffers,
     cq: Loan<CompletionQueue>,
     pd: Domain,
+    /// The receive in use, while it waits for a page.
+    stalled: Option<Receive>,
+    faults: Faults,
+    /// Copies of the frame for that receive and of those that have followed it.
+    held: KVec<KVec<u8>>,
 }
 
 impl FrameReceiver {
@@ -31,6 +41,9 @@ impl FrameReceiver {
             queue,
             cq,
             pd,
+            stalled: None,
+            faults: Faults::default(),
+            held: KVec::new(),
         })
     }
 
@@ -40,15 +53,75 @@ impl FrameReceiver {
 
     pub(super) fn clear(&mut self) {
         self.queue.clear();
+        (self.stalled, self.faults, self.held) = Default::default();
     }
 
-    /// Returns what the frame counts as. As with hardware, a receive that fails ends its queue.
+    /// Returns what the frame counts as.
     pub(super) fn store(&mut self, endpoint: &Endpoint, frame: &Frame<'_>) -> Counter {
-        let Some(receive) = self.queue.take(&mut self.buffers) else {
+        if self.held.is_empty() {
+            match self.deliver(endpoint, frame.len(), |at, to| frame.copy_to(at, to)) {
+                Ok(counter) => return counter,
+                Err(next) => endpoint.schedule(next),
+            }
+        } else if self.held.len() > self.posted() as usize {
             return Counter::DropNoReceive;
+        }
+        self.hold(frame)
+            .map_or(Counter::DropBacklog, |()| Counter::ReceivedFrames)
+    }
+
+    fn hold(&mut self, frame: &Frame<'_>) -> Option<()> {
+        let flags = (self.held.len() < MAX_HELD).then_some(GFP_ATOMIC | __GFP_NOWARN)?;
+        let mut copy = KVec::from_elem(0, frame.len(), flags).ok()?;
+        frame.copy_to(0, copy.as_mut_slice().into())?;
+        self.held.push(copy, flags).ok()
+    }
+
+    /// Stores the frames that were held, as far as their pages are there.
+    pub(super) fn resume(&mut self, endpoint: &Endpoint) -> Next {
+        let mut held = core::mem::take(&mut self.held);
+        while let Some(frame) = held.first().filter(|_| endpoint.state().receives()) {
+            let frame = Span::from(frame.as_slice());
+            let copy =
+                |at, to: SpanMut<'_>| (to.copy_from(frame.skip(at)) == to.len()).then_some(());
+            if let Err(next) = self.deliver(endpoint, frame.len(), copy) {
+                self.held = held;
+                return next;
+            }
+            let _ = held.remove(0);
+        }
+        Next::Idle
+    }
+
+    /// Completes a receive with the `len` bytes that `copy` gives, and returns what they count as.
+    /// If a page is absent, the error says when to try again.
+    ///
+    /// As with hardware, a receive that fails ends its queue.
+    fn deliver(
+        &mut self,
+        endpoint: &Endpoint,
+        len: usize,
+        copy: impl Fn(usize, SpanMut<'_>) -> Option<()>,
+    ) -> Result<Counter, Next> {
+        let Some(receive) = self.take() else {
+            return Ok(Counter::DropNoReceive);
         };
+        let device = &*endpoint.port.device;
+        let failed_fault = self.faults.begin(device);
+        let mut keys = Keys::new(
+            &device.regions,
+            endpoint.number,
+            Some(self.pd),
+            failed_fault,
+        );
+        let stored = self.scatter(&mut keys, &receive, len, copy);
+        if let Some(fault) = keys.fault {
+            self.stalled = Some(receive);
+            return Err(self.faults.wait(device, fault, || ()));
+        }
+        self.faults.forget_failure();
         let mut received = Received::empty(receive.id, Status::Success);
-        let outcome = match self.scatter(endpoint, &receive, frame) {
+        let outcome = match stored {
             Ok(len) => {
                 received.len = len;
                 Counter::ReceivedFrames
@@ -60,27 +133,31 @@ impl FrameReceiver {
             }
         };
         self.complete(endpoint, &received);
-        outcome
+        Ok(outcome)
+    }
+
+    fn take(&mut self) -> Option<Receive> {
+        let stalled = self.stalled.take();
+        stalled.or_else(|| self.queue.take(&mut self.buffers))
     }
 
     fn scatter(
         &self,
-        endpoint: &Endpoint,
+        keys: &mut Keys<'_>,
         receive: &Receive,
-        frame: &Frame<'_>,
+        len: usize,
+        copy: impl Fn(usize, SpanMut<'_>) -> Option<()>,
     ) -> Result<u32, Status> {
         if receive.defective {
             return Err(Status::LocalOperation);
         }
-        let len = u32::try_from(frame.len())
+        let len = u32::try_from(len)
             .ok()
             .filter(|&len| len <= receive.capacity)
             .ok_or(Status::LocalLength)?;
-        let regions = &endpoint.port.device.regions;
-        let mut keys = Keys::new(regions, endpoint.number, Some(self.pd), 0);
         let (sges, mut offset) = (self.buffers.sges(), 0usize);
-        visit_list(&mut keys, sges, (0, len), Access::LOCAL_WRITE, |piece| {
-            frame.copy_to(offset, piece)?;
+        visit_list(keys, sges, (0, len), Access::LOCAL_WRITE, |piece| {
+            copy(offset, piece.writable()?)?;
             offset = offset.wrapping_add(piece.len());
             Some(())
         })
@@ -90,7 +167,7 @@ impl FrameReceiver {
 
     pub(super) fn flush(&mut self, endpoint: &Endpoint) -> Next {
         for _ in 0..FLUSH_BUDGET {
-            let Some(receive) = self.queue.take(&mut self.buffers) else {
+            let Some(receive) = self.take() else {
                 return self.queue.next_flush(now());
             };
             self.complete(endpoint, &Received::empty(receive.id, Status::Flushed));

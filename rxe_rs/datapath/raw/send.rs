@@ -18,6 +18,7 @@ use crate::roce::work::{Request, Status, Verb};
 use crate::sched::send_limit::SendLimit;
 use crate::verbs::cq::CompletionQueue;
 use crate::verbs::domain::Domain;
+use crate::verbs::paging::Faults;
 use crate::verbs::region::Keys;
 use crate::verbs::send_queue::{Buffers, SendQueue};
 
@@ -30,6 +31,9 @@ pub(crate) struct FrameSender {
     pd: Domain,
     socket: SendSocket,
     limit: SendLimit,
+    /// The request in progress, while it waits for a page.
+    stalled: Option<Request>,
+    faults: Faults,
 }
 
 impl FrameSender {
@@ -45,11 +49,14 @@ impl FrameSender {
             pd,
             socket,
             limit: SendLimit::new(false),
+            stalled: None,
+            faults: Faults::default(),
         }
     }
 
     pub(super) fn clear(&mut self) {
         self.queue.clear();
+        (self.stalled, self.faults) = Default::default();
     }
 
     /// Sends or flushes as many requests as one run may.
@@ -58,7 +65,12 @@ impl FrameSender {
         let now = now();
         let room = self.limit.room(now, self.socket.queued(), false);
         let mut left = room;
-        let mut keys = Keys::new(&device.regions, endpoint.number, Some(self.pd), 0);
+        let mut keys = Keys::new(
+            &device.regions,
+            endpoint.number,
+            Some(self.pd),
+            self.faults.begin(device),
+        );
         for _ in 0..PACKET_BUDGET {
             let flushing = match endpoint.state() {
                 State::ReadyToSend if left == 0 && self.queue.len() > 0 => {
@@ -72,18 +84,25 @@ impl FrameSender {
                 State::SendError | State::Error => true,
                 _ => return Next::Idle,
             };
-            let Some(request) = self.queue.fetch(SLOT, &device.addresses) else {
+            let fetch = || self.queue.fetch(SLOT, &device.addresses);
+            let Some(request) = self.stalled.take().or_else(fetch) else {
                 return Next::Idle;
             };
             left = left.saturating_sub(request.target.len);
             let status = if flushing {
                 Status::Flushed
             } else {
-                self.send(endpoint, &request, &mut keys)
+                let result = self.send(endpoint, &request, &mut keys);
+                if let Some(fault) = keys.fault {
+                    self.stalled = Some(request);
+                    return self.faults.wait(device, fault, || ());
+                }
+                result
                     .inspect_err(|_| endpoint.fail_sends())
                     .err()
                     .unwrap_or(Status::Success)
             };
+            self.faults.forget_failure();
             // First, so that whoever sees the completion finds room for another request.
             self.queue.release();
             if request.signaled || status != Status::Success {

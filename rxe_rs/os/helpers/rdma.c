@@ -7,6 +7,16 @@ struct ib_umem *rdma_rs_ib_umem_get_va(struct ib_device *device, unsigned long a
 	return ib_umem_get_va(device, address, size, access);
 }
 
+bool rdma_rs_ib_access_writable(int access)
+{
+	return ib_access_writable(access);
+}
+
+struct device *rdma_rs_ib_device_dev(struct ib_device *device)
+{
+	return &device->dev;
+}
+
 size_t rdma_rs_ib_umem_num_pages(struct ib_umem *umem)
 {
 	return ib_umem_num_pages(umem);

@@ -5,24 +5,27 @@
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 
+use kernel::device::Device;
 use kernel::error::from_err_ptr;
 use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
 use kernel::prelude::*;
+use kernel::sync::aref::ARef;
 
 use super::super::bindings;
-use super::super::span::SpanMut;
+use super::super::span::Piece;
 
 /// Equally large pages that hold a range of bytes.
 ///
 /// # Invariants
 ///
 /// The `len` bytes from `start` on, counted through `pages` of `1 << shift` bytes, are memory that
-/// their owner has handed to the device.
+/// their owner has handed to the device, for writing too if `writable`.
 pub(crate) struct PageList {
     pages: KVVec<usize>,
     shift: u32,
     start: usize,
     len: usize,
+    writable: bool,
 }
 
 impl PageList {
@@ -34,6 +37,7 @@ impl PageList {
             shift: PAGE_SHIFT as u32,
             start: 0,
             len: 0,
+            writable: true,
         })
     }
 
@@ -47,7 +51,7 @@ impl PageList {
 
     /// The bytes from `offset` to the end of their page or of the range; never an empty span.
     #[inline]
-    pub(crate) fn span_at(&self, offset: usize) -> Option<SpanMut<'_>> {
+    pub(crate) fn span_at(&self, offset: usize) -> Option<Piece<'_>> {
         let rest = self.len.checked_sub(offset).filter(|&rest| rest > 0)?;
         let position = self.start.checked_add(offset)?;
         let page = *self.pages.get(position.wrapping_shr(self.shift))?;
@@ -55,9 +59,10 @@ impl PageList {
         let within = position & size.wrapping_sub(1);
         // SAFETY: By the invariant; the span ends with its page or with the range.
         Some(unsafe {
-            SpanMut::from_raw(
-                page.wrapping_add(within) as *mut u8,
+            Piece::from_raw(
+                page.wrapping_add(within),
                 rest.min(size.wrapping_sub(within)),
+                self.writable,
             )
         })
     }
@@ -168,7 +173,7 @@ impl UserRange<'_> {
     }
 }
 
-/// Pinned user memory. Dropping it sleeps, and must happen before its device goes.
+/// Pinned user memory. Dropping it sleeps.
 ///
 /// # Invariants
 ///
@@ -176,6 +181,8 @@ impl UserRange<'_> {
 pub(crate) struct Umem {
     umem: NonNull<bindings::ib_umem>,
     pages: PageList,
+    /// `ib_umem_release` looks at the device.
+    _device: ARef<Device>,
 }
 
 // SAFETY: A umem may be released by any task.
@@ -195,6 +202,10 @@ impl Umem {
         let mut this = Self {
             umem: NonNull::new(umem).ok_or(ENOMEM)?,
             pages: empty,
+            // SAFETY: By the invariant of `range`, the device is alive.
+            _device: unsafe {
+                Device::get_device(bindings::rdma_rs_ib_device_dev(range.device).cast())
+            },
         };
         // SAFETY: The umem is valid.
         let count = unsafe { bindings::rdma_rs_ib_umem_num_pages(umem) };
@@ -207,6 +218,8 @@ impl Umem {
         }
         // INVARIANT: These are the pinned pages.
         (list.start, list.len) = (range.start % PAGE_SIZE, range.len);
+        // SAFETY: The function only tests bits. `ib_umem_get_va` has gone by it too.
+        list.writable = unsafe { bindings::rdma_rs_ib_access_writable(range.access) };
         this.pages = list;
         Ok(this)
     }
@@ -228,16 +241,13 @@ pub(crate) struct KernelMemory(pub(super) ());
 
 impl KernelMemory {
     /// The bytes from `address` to the end of its page, if that is RAM.
-    pub(crate) fn span_at(&self, address: u64) -> Option<SpanMut<'_>> {
+    pub(crate) fn span_at(&self, address: u64) -> Option<Piece<'_>> {
         let address = address as usize;
         // SAFETY: Any address may be checked. One that passes is in the linear map, and that the
         // device may use it is the caller's word (see "Trust" in the parent module).
         unsafe {
             bindings::rdma_rs_virt_addr_valid(address).then(|| {
-                SpanMut::from_raw(
-                    address as *mut u8,
-                    PAGE_SIZE.wrapping_sub(address % PAGE_SIZE),
-                )
+                Piece::from_raw(address, PAGE_SIZE.wrapping_sub(address % PAGE_SIZE), true)
             })
         }
     }

@@ -9,8 +9,7 @@
 //!
 //! An RDMA driver stands in for a DMA engine. Kernel callers give it addresses and cookies as plain
 //! integers, and rely on it, as they do on hardware, to touch only those addresses and to return
-//! only those cookies. And a span of a region is writable as a type even if its pages were pinned
-//! for reading, so the driver must check the region's rights first. These types can enforce neither.
+//! only those cookies. These types cannot enforce that.
 
 mod address;
 mod cq;

@@ -15,7 +15,7 @@ use kernel::types::Opaque;
 use super::super::bindings;
 use super::super::bottom_half::{new_spinlock_bh, SpinLockBh};
 use super::super::refusal::OrRefuse;
-use super::super::span::SpanMut;
+use super::super::span::Piece;
 use super::UserRange;
 
 /// The most pages that are handled under one hold of the lock.
@@ -125,12 +125,12 @@ impl OnDemand {
     }
 
     /// Calls `touch` with the bytes from `offset` to the end of their page, if that is mirrored
-    /// with the right access. The span is for writing only if `write`. Needs interrupts on.
+    /// with the right access. Needs interrupts on.
     pub(crate) fn with_page<R>(
         &self,
         offset: usize,
         write: bool,
-        touch: impl FnOnce(SpanMut<'_>) -> R,
+        touch: impl FnOnce(Piece<'_>) -> R,
     ) -> Option<R> {
         let address = self.start.wrapping_add(offset);
         let within = address % PAGE_SIZE;
@@ -138,10 +138,10 @@ impl OnDemand {
         let page = pages
             .get(&address.wrapping_sub(within))
             .filter(|page| page.writable || !write)?;
-        let start = page.kernel_address.wrapping_add(within) as *mut u8;
+        let start = page.kernel_address.wrapping_add(within);
         // SAFETY: By the invariant, the page stays the process's while the lock is held.
         Some(touch(unsafe {
-            SpanMut::from_raw(start, PAGE_SIZE.wrapping_sub(within))
+            Piece::from_raw(start, PAGE_SIZE.wrapping_sub(within), page.writable)
         }))
     }
 

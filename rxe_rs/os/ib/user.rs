@@ -121,7 +121,7 @@ impl Udata<'_> {
         })
     }
 
-    /// Pins whole pages of the command's process. The result must be dropped before the device.
+    /// Pins whole pages of the command's process.
     pub(crate) fn adopt(&self, start: usize, len: usize) -> Result<Arc<SharedMemory>> {
         if (start | len) % PAGE_SIZE != 0 {
             return Err(refuse(

@@ -105,22 +105,15 @@ HANDSHAKES = {
     "no barrier after a run": ("a_packet_meets_a_run", [BARRIER_AFTER_RUN]),
     "no last look at the backlog": (
         "a_packet_for_another_cpu_meets_a_run",
-        [Edit(PIPELINE, " || !self.backlog.is_empty()")],
+        [Edit(PIPELINE, " || (!self.backlog.is_empty() && !stalled)")],
     ),
     "a packet overtakes the backlog": (
         "packets_keep_their_order",
         [Edit(PIPELINE, " && self.backlog.is_empty())", ")")],
     ),
-    "the pager schedules a run too early": (
+    "a packet replaces the one that waits for a page": (
         "a_packet_meets_a_page_fault",
-        [
-            Edit(
-                PIPELINE,
-                "pipeline.paging.xchg(false, Full);\n"
-                "            raise_promptly(|| pipeline.tasklet.schedule());",
-                "pipeline.tasklet.schedule_on(0); pipeline.paging.xchg(false, Full);",
-            )
-        ],
+        [Edit(PIPELINE, "driven.first.is_none() && ")],
     ),
     "a doorbell trusts the run in progress": (
         "a_doorbell_meets_a_run",

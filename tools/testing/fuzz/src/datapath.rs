@@ -6,7 +6,7 @@
 mod buffers;
 
 use crate::os::ib::Sge;
-use crate::os::span::SpanMut;
+use crate::os::span::Piece;
 use crate::roce::envelope::Gid;
 use crate::roce::qp::Access;
 use crate::verbs::region::Keys;
@@ -27,7 +27,7 @@ pub(crate) fn visit_list(
     sges: &[Sge],
     range: (u32, u32),
     access: Access,
-    touch: impl FnMut(SpanMut<'_>) -> Option<()>,
+    touch: impl FnMut(Piece<'_>) -> Option<()>,
 ) -> bool {
     buffers::visit_list(keys, sges, range, access, touch).is_ok()
 }

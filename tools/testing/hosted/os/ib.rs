@@ -14,7 +14,7 @@ use zerocopy_derive::Immutable;
 use super::c;
 use super::loan::Loan;
 use super::shared::SharedMemory;
-use super::span::{Span, SpanMut};
+use super::span::{Piece, Span};
 
 pub(crate) const PORT: u32 = 1;
 
@@ -209,13 +209,14 @@ impl PageList {
         self.0.span().len()
     }
 
-    pub(crate) fn span_at(&self, offset: impl TryInto<usize>) -> Option<SpanMut<'_>> {
+    pub(crate) fn span_at(&self, offset: impl TryInto<usize>) -> Option<Piece<'_>> {
         let offset = offset.try_into().ok().filter(|&at| at < self.len())?;
         Some(
             self.0
                 .span()
                 .skip(offset)
-                .take(Self::PAGE - offset % Self::PAGE),
+                .take(Self::PAGE - offset % Self::PAGE)
+                .into(),
         )
     }
 }

@@ -42,14 +42,13 @@ use device::Link;
 
 /// No region is paged on demand here.
 mod paging {
-    use super::region::Region;
     use crate::os::ib::OnDemand;
-    use crate::os::loan::Loan;
+    use crate::roce::number::Key;
 
     pub(crate) struct Fault;
 
     impl Fault {
-        pub(super) fn new(_: Loan<Region>, _: usize, _: usize, _: bool) -> Self {
+        pub(super) fn new(_: Key, _: &OnDemand, _: usize, _: usize, _: bool) -> Self {
             unreachable!()
         }
 

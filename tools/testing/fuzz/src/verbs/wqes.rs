@@ -26,7 +26,7 @@ use crate::input::Input;
 use crate::os::c;
 use crate::os::ib::{AddressAttr, AhOps, DomainOps, MwOps, PageList, Rings, Sge};
 use crate::os::shared::SharedMemory;
-use crate::os::span::SpanMut;
+use crate::os::span::Piece;
 use crate::roce::envelope::Gid;
 use crate::roce::header::Target;
 use crate::roce::number::{Key, Qpn};
@@ -90,7 +90,7 @@ fn fast_region(link: &Link, pd: &Pd) -> Published {
 }
 
 /// Checks each piece of memory that an access is given, and adds up their lengths.
-fn inspector(access: Access, total: &mut u32) -> impl FnMut(SpanMut<'_>) -> Option<()> + '_ {
+fn inspector(access: Access, total: &mut u32) -> impl FnMut(Piece<'_>) -> Option<()> + '_ {
     move |piece| {
         for end in [0, piece.len() - 1] {
             let mark: u8 = piece.read_only().load(end).unwrap();

@@ -7,12 +7,12 @@ use std::ops::ControlFlow;
 
 use super::pipeline::{Side, Turn, Wish};
 use super::Pipelines;
+use crate::machine::spawn;
 use crate::roce::number::Mtu;
 use crate::roce::qp::{Next, State};
 use crate::roce::send::{Sender, Slot};
 use crate::sched::placement::{Demand, LONG_MESSAGE};
 use crate::sched::stream::Stream;
-use crate::verbs::paging::Fault;
 use crate::verbs::ring::Consumer;
 
 pub(crate) struct SendSide {
@@ -66,7 +66,6 @@ impl Side for SendSide {
             } else {
                 Demand::Light
             },
-            fault: None,
         }
     }
 }
@@ -90,10 +89,12 @@ impl Side for ReceiveSide {
     }
 
     fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
-        let (mut fault, mut demand) = (None, Demand::Light);
+        let mut demand = Demand::Light;
         turn.inbox.for_each(qp.tally(), None, |_, batch| {
             if take(&mut self.faults) {
-                fault = Some(Fault);
+                // The pager, whose page is there at once.
+                let qp = qp.device.qps.get(qp.number.get()).unwrap();
+                spawn(1, move || qp.schedule_receive());
                 return ControlFlow::Break(());
             }
             if take(&mut self.fails) {
@@ -108,7 +109,6 @@ impl Side for ReceiveSide {
         Wish {
             next: Next::Idle,
             demand,
-            fault,
         }
     }
 }

@@ -34,7 +34,7 @@ pub(crate) fn shared_word(address: *mut u8) -> Option<&'static AtomicU32> {
 #[derive(Clone, Copy)]
 pub(crate) struct Span<'a>(*mut u8, usize, PhantomData<&'a ()>);
 
-pub(crate) use Span as SpanMut;
+pub(crate) use {Span as Piece, Span as SpanMut};
 
 impl<'a> From<&'a [u8]> for Span<'a> {
     fn from(bytes: &'a [u8]) -> Self {

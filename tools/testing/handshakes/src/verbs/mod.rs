@@ -21,17 +21,3 @@ use device::Link;
 pub(crate) mod counters {
     pub(crate) const UNBOUND: u32 = 0;
 }
-
-pub(crate) mod paging {
-    pub(crate) struct Fault;
-
-    impl Fault {
-        pub(crate) fn identity(&self) -> u64 {
-            1
-        }
-
-        pub(crate) fn resolve(&self) -> kernel::error::Result {
-            Ok(())
-        }
-    }
-}

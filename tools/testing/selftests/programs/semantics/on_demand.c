@@ -3,16 +3,9 @@
 #include <sys/mman.h>
 
 #include "../random.h"
-#include "../fixture/fixture.h"
+#include "../fixture/paging.h"
 
 #define SIZE (300 * 1024 + 3)
-
-static void page_on_demand(struct endpoint *end, void *start, size_t size)
-{
-	CHECK_EQ(ibv_dereg_mr(end->mr), 0);
-	CHECK(end->mr = ibv_reg_mr(end->pd, start, size, FULL_ACCESS | IBV_ACCESS_ON_DEMAND));
-	end->self.rkey = end->mr->rkey;
-}
 
 static void connect_on_demand(void)
 {
@@ -24,7 +17,7 @@ static void connect_on_demand(void)
 
 static void drop_pages(struct endpoint *end)
 {
-	CHECK_EQ(madvise(end->buffer, settings.buffer_size, MADV_DONTNEED), 0);
+	evict(end->buffer, settings.buffer_size);
 }
 
 /* Both ends get new pages, so a transfer through the old ones would not show. */
