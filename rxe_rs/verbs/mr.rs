@@ -70,7 +70,11 @@ impl Registration {
         (range.start, range.len, range.access) = (self.start, self.len, self.access);
         if self.is_on_demand() {
             let memory = Arc::new(OnDemand::new(range)?, GFP_KERNEL_ACCOUNT)?;
-            return Ok(Kind::OnDemand(self.grant(key, memory.len())?, memory));
+            return Ok(Kind::OnDemand(
+                self.grant(key, memory.len())?,
+                memory,
+                Atomic::new(0),
+            ));
         }
         let umem = match pinned {
             Some(umem) => umem,
@@ -223,12 +227,12 @@ impl MrOps<Link> for Mr {
     }
 
     fn retire(&self) -> Result {
-        match &self.published.region.kind {
-            Kind::User { windows, .. } => windows
+        match self.published.region.kind.bindable() {
+            Some((_, windows)) => windows
                 .cmpxchg(0, -1, Relaxed)
                 .map(drop)
                 .map_err(|_| refuse(EBUSY, "a window is bound to the region")),
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 }

@@ -104,7 +104,7 @@ impl Fault {
         action: impl FnOnce(&Arc<OnDemand>) -> R,
     ) -> Option<R> {
         match &regions.get(self.key.index())?.kind {
-            Kind::OnDemand(_, memory) if Arc::as_ptr(memory) as usize == self.memory => {
+            Kind::OnDemand(_, memory, _) if Arc::as_ptr(memory) as usize == self.memory => {
                 Some(action(memory))
             }
             _ => None,
@@ -238,7 +238,7 @@ pub(super) fn prefetch(link: &Link, pd: &Pd, advice: u32, wait: bool, sges: &[Sg
             .regions
             .get(key.index())
             .or_refuse(ENOENT, "no region has that key")?;
-        let Kind::OnDemand(grant, memory) = &region.kind else {
+        let Kind::OnDemand(grant, memory, _) = &region.kind else {
             return Err(refuse(EINVAL, "the region is not paged on demand"));
         };
         if region.pd != pd.domain || !grant.access.allows(access) {

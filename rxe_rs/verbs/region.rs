@@ -11,6 +11,7 @@ use super::abi::KeyOperands;
 use super::domain::Domain;
 use super::paging::{self, Fault};
 use super::window::Window;
+use crate::os::bottom_half::SpinLockBh;
 use crate::os::ib::{KernelMemory, OnDemand, PageList, Umem};
 use crate::os::loan::{Loan, Owner};
 use crate::os::shared::SharedMemory;
@@ -63,13 +64,26 @@ pub(super) enum Kind {
         /// The windows bound to it, or -1 once it is being deregistered.
         windows: Atomic<i32>,
     },
-    /// A page fault in progress shares the memory, and may outlast the region.
-    OnDemand(Grant, Arc<OnDemand>),
+    /// A page fault in progress shares the memory, and may outlast the region. The count is of
+    /// windows, as above.
+    OnDemand(Grant, Arc<OnDemand>, Atomic<i32>),
     /// Device memory, from an offset on.
     Device(Grant, Arc<SharedMemory>, usize),
     Dma(Grant, KernelMemory),
     Fast(Pin<KBox<SpinLockIrq<FastRegion>>>),
-    Window(Pin<KBox<SpinLockIrq<Window>>>),
+    Window(Pin<KBox<SpinLockBh<Window>>>),
+}
+
+impl Kind {
+    /// The grant and the count of windows, if this is a region that takes windows.
+    pub(super) fn bindable(&self) -> Option<(&Grant, &Atomic<i32>)> {
+        match self {
+            Self::User { grant, windows, .. } | Self::OnDemand(grant, _, windows) => {
+                Some((grant, windows))
+            }
+            _ => None,
+        }
+    }
 }
 
 /// A memory region or a memory window.
@@ -170,7 +184,7 @@ impl<'a> Keys<'a> {
         access: Access,
         mut touch: impl FnMut(Piece<'_>) -> Option<()>,
     ) -> Result<(), Denied> {
-        let qp = self.qp;
+        let (qp, failed_fault) = (self.qp, self.failed_fault);
         let len = len.min(target.len) as usize;
         let locate =
             |grant: &Grant| grant.locate(target.key, target.address, target.len.into(), access);
@@ -181,17 +195,30 @@ impl<'a> Keys<'a> {
         } else if access == Access::REMOTE_READ {
             smp_mb(Read);
         }
-        let region = self.region(target.key)?;
+        let named = self.region(target.key)?;
+        let window = match &named.kind {
+            Kind::Window(window) => Some(window.lock()),
+            _ => None,
+        };
+        let (region, through_window) = match &window {
+            Some(window) => {
+                let (grant, region, base) = window.open_to(qp, access)?;
+                (region, Some(locate(grant)?.saturating_add(base)))
+            }
+            None => (named, None),
+        };
+        let locate = |grant: &Grant| through_window.map_or_else(|| locate(grant), Ok);
         match &region.kind {
-            Kind::OnDemand(grant, memory) => {
+            Kind::OnDemand(grant, memory, _) => {
                 let (start, write) = (locate(grant)?, access.writes());
                 let Err(absent) = paging::walk(memory, (start, len), write, &mut touch) else {
                     return Ok(());
                 };
                 let absent = absent.ok_or(Denied)?;
                 let rest = (target.len as usize).saturating_sub(absent.wrapping_sub(start));
-                let fault = Fault::new(target.key, memory, absent, rest, write);
-                if fault.identity() != self.failed_fault {
+                let fault = Fault::new(grant.key, memory, absent, rest, write);
+                drop(window);
+                if fault.identity() != failed_fault {
                     self.fault.get_or_insert(fault);
                 }
                 Err(Denied)
@@ -223,16 +250,7 @@ impl<'a> Keys<'a> {
                     &mut touch,
                 )
             }
-            Kind::Window(window) => {
-                let window = window.lock();
-                let (grant, pages, base) = window.open_to(qp, access)?;
-                walk(
-                    locate(grant)?.saturating_add(base),
-                    len,
-                    |at| pages.span_at(at),
-                    &mut touch,
-                )
-            }
+            Kind::Window(_) => Err(Denied),
         }
     }
 
@@ -241,7 +259,7 @@ impl<'a> Keys<'a> {
         let qp = self.qp;
         let grant = match &self.region(key)?.kind {
             Kind::User { grant, .. }
-            | Kind::OnDemand(grant, _)
+            | Kind::OnDemand(grant, ..)
             | Kind::Device(grant, ..)
             | Kind::Dma(grant, _) => *grant,
             Kind::Fast(fast) => fast.lock().grant.ok_or(Denied)?,

@@ -4,14 +4,14 @@
 
 use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
-use kernel::sync::new_spinlock_irq;
 
 use super::abi::KeyOperands;
 use super::domain::Pd;
 use super::region::{Grant, Keys, Kind, Published, Region};
 use super::Link;
+use crate::os::bottom_half::new_spinlock_bh;
 use crate::os::c;
-use crate::os::ib::{MwOps, PageList};
+use crate::os::ib::MwOps;
 use crate::os::loan::Loan;
 use crate::os::refusal::refuse;
 use crate::roce::number::{Key, Qpn};
@@ -31,7 +31,7 @@ impl MwOps<Link> for Mw {
             _ => return Err(refuse(EINVAL, "the type of window is unknown")),
         };
         let kind = |key| {
-            let window = new_spinlock_irq!(Window {
+            let window = new_spinlock_bh!(Window {
                 type_2,
                 key,
                 binding: None
@@ -69,9 +69,7 @@ impl Binding {
         key: Key,
         qp: Option<Qpn>,
     ) -> Result<Self, Denied> {
-        let Kind::User { grant, windows, .. } = &region.kind else {
-            return Err(Denied);
-        };
+        let (grant, windows) = region.kind.bindable().ok_or(Denied)?;
         let local_write = if operands.access & REMOTE_CHANGES != 0 {
             Access::LOCAL_WRITE.0
         } else {
@@ -108,27 +106,24 @@ impl Binding {
 
 impl Drop for Binding {
     fn drop(&mut self) {
-        if let Kind::User { windows, .. } = &self.region.kind {
+        if let Some((_, windows)) = self.region.kind.bindable() {
             windows.fetch_sub(1, Relaxed);
         }
     }
 }
 
 impl Window {
-    /// The grant, the region's pages and the window's offset in them, for a request through `qp`.
+    /// The grant, the region and the window's offset in it, for a request through `qp`.
     pub(super) fn open_to(
         &self,
         qp: Qpn,
         access: Access,
-    ) -> Result<(&Grant, &PageList, usize), Denied> {
+    ) -> Result<(&Grant, &Loan<Region>, usize), Denied> {
         let binding = self.binding.as_ref().ok_or(Denied)?;
         let permitted = access.0 & REMOTE_RIGHTS != 0 && binding.qp.is_none_or(|own| own == qp);
-        match &binding.region.kind {
-            Kind::User { umem, .. } if permitted => {
-                Ok((&binding.grant, umem.pages(), binding.base))
-            }
-            _ => Err(Denied),
-        }
+        permitted
+            .then_some((&binding.grant, &binding.region, binding.base))
+            .ok_or(Denied)
     }
 
     pub(super) fn invalidate(&mut self, key: Key, qp: Qpn) -> Result<(), Denied> {

@@ -121,3 +121,34 @@ TEST(on_demand_read_of_unmapped_memory)
 	post(1, IBV_WR_RDMA_READ, SIZE);
 	expect_completion(&requester.sends, 1, IBV_WC_REM_ACCESS_ERR);
 }
+
+TEST(on_demand_through_a_window)
+{
+	struct ibv_mw_bind bind = {
+		.wr_id = 1,
+		.send_flags = IBV_SEND_SIGNALED,
+		.bind_info = { .length = SIZE, .mw_access_flags = REMOTE_ACCESS },
+	};
+	struct ibv_mw *mw;
+	struct ibv_mr *mr;
+
+	connect_on_demand();
+	CHECK(mr = ibv_reg_mr(responder.pd, responder.buffer, settings.buffer_size,
+			      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | IBV_ACCESS_ON_DEMAND));
+	CHECK(mw = ibv_alloc_mw(responder.pd, IBV_MW_TYPE_1));
+	bind.bind_info.mr = mr;
+	bind.bind_info.addr = responder.self.buffer += PAGE + 8;
+	CHECK_EQ(ibv_bind_mw(responder.qp, mw, &bind), 0);
+	expect_completion(&responder.sends, 1, IBV_WC_SUCCESS);
+	responder.self.rkey = mw->rkey;
+	post(2, IBV_WR_RDMA_WRITE, SIZE);
+	expect_completion(&requester.sends, 2, IBV_WC_SUCCESS);
+	CHECK_EQ(memcmp(requester.buffer, responder.buffer + PAGE + 8, SIZE), 0);
+	drop_pages(&responder);
+	post(3, IBV_WR_RDMA_READ, SIZE);
+	expect_completion(&requester.sends, 3, IBV_WC_SUCCESS);
+	CHECK(is_zero(requester.buffer, SIZE));
+	CHECK_EQ(ibv_dereg_mr(mr), EBUSY);
+	post(4, IBV_WR_RDMA_WRITE, SIZE + 1);
+	expect_completion(&requester.sends, 4, IBV_WC_REM_ACCESS_ERR);
+}
