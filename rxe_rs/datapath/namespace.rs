@@ -3,7 +3,7 @@
 //! Which device has which address in a network namespace.
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Full};
+use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use kernel::sync::barrier::smp_mb;
 use kernel::sync::{rcu, Arc};
 
@@ -11,7 +11,6 @@ use super::demux::{self, Dispatch};
 use super::packets::Mark;
 use crate::os::ib::GidEntry;
 use crate::os::net::{Datagrams, Receiver};
-use crate::os::racy::peek;
 use crate::os::rcu_list::{RcuList, Reading};
 use crate::roce::envelope::{Envelope, Gid, UDP_PORT};
 use crate::verbs::device::Device;
@@ -71,7 +70,7 @@ impl Namespace {
     }
 
     pub(super) fn generation(&self) -> u32 {
-        peek(&self.generation)
+        self.generation.load(Relaxed)
     }
 
     /// Entry `index` of `device`, and the entry for `destination` if that is the device's own too.

@@ -6,7 +6,8 @@
 use core::ops::DerefMut;
 
 use kernel::prelude::*;
-use kernel::sync::atomic::Full;
+use kernel::sync::atomic::{Atomic, Full, Relaxed};
+use kernel::sync::barrier::smp_mb;
 
 use super::cpus::Machine;
 use super::demux::Dispatch;
@@ -14,7 +15,6 @@ use super::inbox::Inbox;
 use super::{packets, Pipelines};
 use crate::os::bottom_half::{raise_promptly, SpinLockBh};
 use crate::os::net::{DatagramQueue, Datagrams};
-use crate::os::racy::{peek, smp_mb, Racy};
 use crate::os::tasklet::Tasklet;
 use crate::os::{cpu, now};
 use crate::roce::counter::Counter;
@@ -104,15 +104,15 @@ pub(super) struct Pipeline<S> {
     #[pin]
     pub(super) tasklet: Tasklet<Pipelines>,
     /// The CPU that has last posted to the half, or received a request for it.
-    trigger: Racy<u32>,
+    trigger: Atomic<u32>,
     /// Copies of what the placement says, for callers without the lock. They are only hints.
-    home: Racy<u32>,
-    busy: Racy<bool>,
-    running: Racy<bool>,
+    home: Atomic<u32>,
+    busy: Atomic<bool>,
+    running: Atomic<bool>,
     /// How often the tasklet has yielded since its last run.
-    yielded: Racy<u32>,
+    yielded: Atomic<u32>,
     /// The socket has had room since the last run at home.
-    woken: Racy<bool>,
+    woken: Atomic<bool>,
 }
 
 impl<S: Side + Unpin + 'static> Pipeline<S> {
@@ -127,33 +127,34 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             driven <- lock,
             backlog <- DatagramQueue::new(totals),
             tasklet <- Tasklet::new(run),
-            trigger: Racy::new(cpu::current()),
-            home: Racy::new(0),
-            busy: Racy::new(false),
-            running: Racy::new(false),
-            yielded: Racy::new(0),
-            woken: Racy::new(false),
+            trigger: Atomic::new(cpu::current()),
+            home: Atomic::new(0),
+            busy: Atomic::new(false),
+            running: Atomic::new(false),
+            yielded: Atomic::new(0),
+            woken: Atomic::new(false),
         })
     }
 
     /// Notes that this CPU has work for the half.
     pub(super) fn trigger_here(&self) {
-        self.trigger.store(cpu::current());
+        self.trigger.store(cpu::current(), Relaxed);
     }
 
     fn is_busy_elsewhere(&self) -> bool {
-        self.busy.load() && self.home.load() != cpu::current()
+        self.busy.load(Relaxed) && self.home.load(Relaxed) != cpu::current()
     }
 
     /// Fails unless the half may run on this CPU at once.
     fn try_enter(&self) -> Option<impl DerefMut<Target = Driven<S>> + '_> {
-        (self.yielded.load() == 0 && !self.is_busy_elsewhere()).then(|| self.driven.try_lock())?
+        (self.yielded.load(Relaxed) == 0 && !self.is_busy_elsewhere())
+            .then(|| self.driven.try_lock())?
     }
 
     /// Has the half run soon. May be called in any context.
     pub(super) fn schedule(&self) {
         if self.is_busy_elsewhere() {
-            self.tasklet.schedule_on(self.home.load());
+            self.tasklet.schedule_on(self.home.load(Relaxed));
         } else {
             self.tasklet.schedule();
         }
@@ -168,8 +169,8 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
 
     /// Lets the half send, now that the socket has room.
     pub(super) fn wake(&self) {
-        self.woken.store(true);
-        self.tasklet.schedule_on(self.home.load());
+        self.woken.store(true, Relaxed);
+        self.tasklet.schedule_on(self.home.load(Relaxed));
     }
 
     /// Takes a batch. Returns whether it was handled at once.
@@ -201,19 +202,19 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         }
         // Pairs with the end of `run`: either it sees the batch, or this sees that it has ended.
         smp_mb(Full);
-        if !self.running.load() {
+        if !self.running.load(Relaxed) {
             self.schedule();
         }
         false
     }
 
     pub(super) fn run_on_tasklet(&self, qp: &Pipelines) {
-        let yielded = self.yielded.load();
+        let yielded = self.yielded.load(Relaxed);
         if yields(cpu::input_queue_len(), yielded) {
-            self.yielded.store(yielded.saturating_add(1));
+            self.yielded.store(yielded.saturating_add(1), Relaxed);
             return self.tasklet.schedule();
         }
-        self.yielded.store(0);
+        self.yielded.store(0, Relaxed);
         self.run(qp, &mut self.driven.lock(), false);
     }
 
@@ -228,13 +229,13 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         let facts = Facts {
             now: now(),
             here: cpu::current(),
-            trigger: self.trigger.load(),
+            trigger: self.trigger.load(Relaxed),
             queued: qp.socket.queued(),
         };
         let home = driven.placement.begin(facts, &Machine);
         let (at_home, busy) = (home == facts.here, driven.placement.is_busy());
-        self.home.store(home);
-        self.busy.store(busy);
+        self.home.store(home, Relaxed);
+        self.busy.store(busy, Relaxed);
         if busy && !at_home && !push_back {
             return self.tasklet.schedule_on(home);
         }
@@ -246,11 +247,13 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             } else {
                 facts.queued
             };
-            room = driven.limit.room(facts.now, queued, self.woken.load());
-            self.woken.store(false);
+            room = driven
+                .limit
+                .room(facts.now, queued, self.woken.load(Relaxed));
+            self.woken.store(false, Relaxed);
         }
 
-        self.running.store(true);
+        self.running.store(true, Relaxed);
         let mtu = driven.side.as_ref().map(S::mtu).unwrap_or_default();
         let turn = Turn {
             inbox: Inbox {
@@ -266,7 +269,7 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             None => refuse_all(qp, turn.inbox),
         };
         driven.placement.end(facts.now, wish.demand);
-        self.running.store(false);
+        self.running.store(false, Relaxed);
         smp_mb(Full);
 
         let unfinished = wish.next == Next::Soon;

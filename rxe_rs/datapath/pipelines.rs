@@ -3,6 +3,7 @@
 //! A queue pair as packets see it: its two pipelines, and the state that they share.
 
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
 
 use super::demux::Dispatch;
@@ -14,7 +15,6 @@ use crate::os::c;
 use crate::os::ib::QpHandle;
 use crate::os::loan::{Loan, Owner};
 use crate::os::net::{Creator, Datagrams, SendSocket, WatchedSocket};
-use crate::os::racy::Racy;
 use crate::os::refusal::refuse;
 use crate::os::tasklet::Tasklet;
 use crate::roce::counter::Counter;
@@ -51,14 +51,14 @@ pub(crate) struct Pipelines {
     pub(crate) number: Qpn,
     pub(crate) transport: Transport,
     state: SharedState,
-    pub(crate) counter_set: Racy<u32>,
+    pub(crate) counter_set: Atomic<u32>,
     /// Owns the packets of both halves.
     #[pin]
     pub(super) socket: WatchedSocket<Pipelines>,
     /// The peer has sent a request since the sending half last looked.
-    pub(super) peer_spoke: Racy<bool>,
+    pub(super) peer_spoke: Atomic<bool>,
     /// The sending half may be at rest. Set only under its lock.
-    pub(super) may_lack_room: Racy<bool>,
+    pub(super) may_lack_room: Atomic<bool>,
     #[pin]
     send: Pipeline<SendSide>,
     #[pin]
@@ -93,13 +93,13 @@ impl Pipelines {
             number,
             transport,
             state: SharedState::new(),
-            counter_set: Racy::new(UNBOUND),
+            counter_set: Atomic::new(UNBOUND),
             socket <- WatchedSocket::new(socket, |qp: &Self| {
                 qp.send.wake();
                 qp.receive.wake();
             }),
-            peer_spoke: Racy::new(false),
-            may_lack_room: Racy::new(true),
+            peer_spoke: Atomic::new(false),
+            may_lack_room: Atomic::new(true),
             send <- Pipeline::new(
                 new_spinlock_bh!(send),
                 device,
@@ -148,7 +148,7 @@ impl Pipelines {
     }
 
     pub(super) fn tally(&self) -> Tally<'_> {
-        Tally::of_qp(&self.device, self.number, self.counter_set.load())
+        Tally::of_qp(&self.device, self.number, self.counter_set.load(Relaxed))
     }
 
     /// Calls `look` while neither pipeline runs.
@@ -233,7 +233,7 @@ impl Pipelines {
     }
 
     pub(super) fn take_requests(&self, batch: Datagrams, dispatch: Dispatch) {
-        self.peer_spoke.store(true);
+        self.peer_spoke.store(true, Relaxed);
         self.receive.trigger_here();
         self.receive.take(self, batch, dispatch);
     }

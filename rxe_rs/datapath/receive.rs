@@ -5,7 +5,7 @@
 use core::ops::ControlFlow;
 
 use kernel::prelude::*;
-use kernel::sync::atomic::Full;
+use kernel::sync::atomic::{Full, Relaxed};
 use kernel::sync::barrier::smp_mb;
 use kernel::sync::Arc;
 
@@ -329,7 +329,7 @@ impl ReceiveHost for ReceiveRun<'_> {
         let Some(link) = self.tags else {
             return self.run.qp.raise(Event::LastReceiveReached);
         };
-        link.responder_flushed.store(true);
+        link.responder_flushed.store(true, Relaxed);
         self.run.qp.schedule_send();
     }
 

@@ -6,10 +6,10 @@
 
 use kernel::alloc::Flags;
 use kernel::prelude::*;
-use kernel::sync::atomic::Full;
+use kernel::sync::atomic::{Full, Relaxed};
+use kernel::sync::barrier::smp_mb;
 
 use super::{Pipelines, SendSide};
-use crate::os::racy::smp_mb;
 use crate::os::GFP_OPTIONAL;
 use crate::roce::qp::Next;
 use crate::roce::send::Slot;
@@ -50,7 +50,7 @@ impl SendSide {
         if now < self.rest_at {
             return Next::At(self.rest_at);
         }
-        qp.may_lack_room.store(true);
+        qp.may_lack_room.store(true, Relaxed);
         // Pairs with `make_room`: either it sees the flag, or this sees what was posted.
         smp_mb(Full);
         if let Some(mut room) = self.resting_room.take_if(|_| self.queue.len() == 0) {
@@ -64,7 +64,7 @@ impl Pipelines {
     /// Comes before a doorbell. Sleeps.
     pub(crate) fn make_room(&self) {
         smp_mb(Full);
-        if !self.may_lack_room.load() || !self.state().sends() {
+        if !self.may_lack_room.load(Relaxed) || !self.state().sends() {
             return;
         }
         let lacking = self.inspect(|_, halves| halves.send.as_ref()?.queue.lacking());
@@ -77,7 +77,8 @@ impl Pipelines {
                 side.exchange_room(&mut room);
                 side.resting_room = Some(room);
             }
-            self.may_lack_room.store(side.queue.lacking().is_some());
+            self.may_lack_room
+                .store(side.queue.lacking().is_some(), Relaxed);
         });
     }
 }

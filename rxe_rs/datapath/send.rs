@@ -3,6 +3,7 @@
 //! The send pipeline: hosts the requester and the completer.
 
 use kernel::prelude::*;
+use kernel::sync::atomic::Relaxed;
 use kernel::sync::Arc;
 
 use super::buffers::{gather_into, scatter_bytes, visit_list};
@@ -121,7 +122,7 @@ impl SendSide {
         let responder_flushed = self
             .tags
             .as_ref()
-            .is_some_and(|(link, _)| link.responder_flushed.load());
+            .is_some_and(|(link, _)| link.responder_flushed.load(Relaxed));
         let mut host = SendRun {
             run: Run::new(qp),
             attributes: self.sender.attributes,
@@ -150,15 +151,15 @@ impl SendSide {
             .as_ref()
             .filter(|_| responder_flushed && next == Next::Idle)
         {
-            link.responder_flushed.store(false);
+            link.responder_flushed.store(false, Relaxed);
             qp.raise(Event::LastReceiveReached);
         }
         if let Some(len) = host.fetched {
             self.rest_at = now.saturating_add(REST_AFTER);
             self.long = len >= LONG_MESSAGE;
             self.stream
-                .note_posts(now, len, ahead, qp.peer_spoke.load());
-            qp.peer_spoke.store(false);
+                .note_posts(now, len, ahead, qp.peer_spoke.load(Relaxed));
+            qp.peer_spoke.store(false, Relaxed);
         }
         let streams = host.run.state == State::ReadyToSend && self.stream.is_flowing(now);
         let announce = |polling| host.queue.announce_polling(polling);

@@ -2,10 +2,9 @@
 
 //! The state of a queue pair, which its halves share.
 
-use kernel::sync::atomic::{Atomic, Full};
+use kernel::sync::atomic::{Atomic, Full, Relaxed};
 
 use super::Tally;
-use crate::os::racy::peek;
 use crate::roce::qp::State;
 
 /// A half may change it to an error. Any other change holds the locks of both.
@@ -18,7 +17,7 @@ impl SharedState {
 
     #[inline]
     pub(super) fn get(&self) -> State {
-        State::from_code(peek(&self.0)).unwrap_or(State::Error)
+        State::from_code(self.0.load(Relaxed)).unwrap_or(State::Error)
     }
 
     pub(super) fn set(&self, to: State, tally: Tally<'_>) {

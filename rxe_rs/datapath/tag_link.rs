@@ -3,10 +3,10 @@
 //! A queue pair's tie to a tag-matching queue, which both of its halves hold.
 
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
 
 use crate::os::loan::Loan;
-use crate::os::racy::Racy;
 use crate::roce::tags::{Handle, TagList, Transfer, Transfers, RENDEZVOUS_HEADER_LEN};
 use crate::verbs::srq::SharedQueue;
 use crate::verbs::tags::{TagSlots, TaggedBuffer, Tags};
@@ -18,16 +18,16 @@ pub(crate) struct TagLink {
     #[pin]
     transfers: SpinLockIrq<Transfers>,
     /// Follows `transfers` under the list's lock, so that a look that finds nothing takes none.
-    has_transfers: Racy<bool>,
+    has_transfers: Atomic<bool>,
     /// The responder has flushed, and has left it to the sending half to raise the event for that.
-    pub(super) responder_flushed: Racy<bool>,
+    pub(super) responder_flushed: Atomic<bool>,
 }
 
 impl TagLink {
     pub(crate) fn new(queue: Loan<SharedQueue>) -> Result<Arc<Self>> {
         let transfers = new_spinlock_irq!(Transfers::default());
         Arc::pin_init(
-            pin_init!(Self { queue, transfers <- transfers, has_transfers: Racy::new(false), responder_flushed: Racy::new(false) }),
+            pin_init!(Self { queue, transfers <- transfers, has_transfers: Atomic::new(false), responder_flushed: Atomic::new(false) }),
             GFP_KERNEL_ACCOUNT,
         )
     }
@@ -43,23 +43,23 @@ impl TagLink {
         headers: [u8; RENDEZVOUS_HEADER_LEN],
     ) {
         list.start_transfer(&mut self.transfers.lock(), handle, headers);
-        self.has_transfers.store(true);
+        self.has_transfers.store(true, Relaxed);
     }
 
     pub(super) fn take_transfer(&self) -> Option<Transfer<TaggedBuffer>> {
-        if !self.has_transfers.load() {
+        if !self.has_transfers.load(Relaxed) {
             return None;
         }
         let mut list = self.tags()?.list.lock();
         let mut transfers = self.transfers.lock();
         let transfer = list.take_transfer(&mut transfers);
-        self.has_transfers.store(!transfers.is_empty());
+        self.has_transfers.store(!transfers.is_empty(), Relaxed);
         transfer
     }
 
     /// Gives the room of the waiting transfers back to the list.
     pub(super) fn clear(&self) {
         while self.take_transfer().is_some() {}
-        self.responder_flushed.store(false);
+        self.responder_flushed.store(false, Relaxed);
     }
 }

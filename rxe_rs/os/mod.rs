@@ -16,7 +16,6 @@ pub(crate) mod ib;
 pub(crate) mod loan;
 pub(crate) mod net;
 mod notifier;
-pub(crate) mod racy;
 pub(crate) mod rcu_list;
 pub(crate) mod refusal;
 pub(crate) mod shared;

@@ -6,11 +6,10 @@ use core::marker::PhantomData;
 use core::ptr::{null_mut, NonNull};
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Release};
+use kernel::sync::atomic::{Atomic, Relaxed, Release};
 use kernel::sync::{new_mutex, rcu, Mutex};
 
 use super::bindings;
-use super::racy::peek;
 
 /// Proof of an RCU read-side critical section that lasts for `'a`.
 #[derive(Clone, Copy)]
@@ -45,7 +44,7 @@ struct Node<T> {
 /// The node that `link` points to, if any, must live for `'a`.
 unsafe fn follow<'a, T>(link: &Link<T>) -> Option<&'a Node<T>> {
     // SAFETY: By the caller's promise. A node is initialised before a release store links it.
-    unsafe { peek(link).as_ref() }
+    unsafe { link.load(Relaxed).as_ref() }
 }
 
 /// Frees a chain of nodes.
@@ -57,7 +56,7 @@ unsafe fn free<T>(mut first: *mut Node<T>, link: fn(&Node<T>) -> &Link<T>) {
     while let Some(node) = NonNull::new(first) {
         // SAFETY: By the caller's promise.
         let node = unsafe { KBox::from_raw(node.as_ptr()) };
-        first = peek(link(&node));
+        first = link(&node).load(Relaxed);
     }
 }
 
@@ -126,8 +125,8 @@ impl<T> RcuList<T> {
                 link = &node.next;
             } else {
                 node.next_removed.store(removed, Release);
-                removed = peek(link);
-                link.store(peek(&node.next), Release);
+                removed = link.load(Relaxed);
+                link.store(node.next.load(Relaxed), Release);
             }
         }
         if !removed.is_null() {
@@ -147,6 +146,6 @@ impl<T> RcuList<T> {
 impl<T> PinnedDrop for RcuList<T> {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: By the invariant. Readers borrow the list, so there are none.
-        unsafe { free(peek(&self.first), |node| &node.next) };
+        unsafe { free(self.first.load(Relaxed), |node| &node.next) };
     }
 }

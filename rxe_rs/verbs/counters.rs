@@ -3,6 +3,7 @@
 //! Counters: those of a port, and the sets that `rdma statistic qp` binds queue pairs to.
 
 use kernel::prelude::*;
+use kernel::sync::atomic::Relaxed;
 
 use super::qp_kind::Qp;
 use super::Link;
@@ -62,7 +63,7 @@ impl CounterSetOps<Link> for CounterSet {
             Qp::Roce(qp) => &qp.pipelines.counter_set,
             Qp::Raw(qp) => &qp.queues.endpoint.counter_set,
         };
-        binding.store(set.map_or(UNBOUND, Self::number));
+        binding.store(set.map_or(UNBOUND, Self::number), Relaxed);
     }
 
     fn counter(&self, index: usize) -> u64 {

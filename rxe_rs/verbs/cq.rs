@@ -5,6 +5,7 @@
 use core::mem::size_of;
 
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
 
 use super::abi::{Cqe, CqeTag, CqeTime, MapInfo, CQE_TIME, USER_WC_WITH_INVALIDATE};
@@ -14,7 +15,6 @@ use super::ring::{Consumer, Migration, Producer, Ring, RingOptions};
 use super::Link;
 use crate::os::ib::{CqHandle, CqOps, Mapping, QpToken, Udata, WorkCompletion, PORT};
 use crate::os::loan::{Loan, Owner};
-use crate::os::racy::Racy;
 use crate::os::refusal::refuse;
 use crate::os::tasklet::Tasklet;
 use crate::os::{c, now, real_time};
@@ -96,7 +96,7 @@ pub(crate) struct CompletionQueue {
     #[pin]
     notifier: Tasklet<CompletionQueue>,
     handle: Loan<CqHandle>,
-    polled_late: Racy<bool>,
+    polled_late: Atomic<bool>,
     timed: bool,
 }
 
@@ -226,7 +226,7 @@ impl CompletionQueue {
         if kernel_part.is_none() && cqe.flags & c::IB_WC_WITH_INVALIDATE != 0 {
             cqe.flags ^= c::IB_WC_WITH_INVALIDATE | USER_WC_WITH_INVALIDATE;
         }
-        self.polled_late.store(state.producer.len() > 0);
+        self.polled_late.store(state.producer.len() > 0, Relaxed);
         let pushed = state.producer.push(|slot| {
             slot.store(0, cqe)?;
             if self.timed {
@@ -272,7 +272,7 @@ impl CompletionQueue {
 
     /// Whether the latest completion found others that had not been polled.
     pub(crate) fn is_polled_late(&self) -> bool {
-        self.polled_late.load()
+        self.polled_late.load(Relaxed)
     }
 
     /// Removes a queue pair's completions, if the kernel polls the queue.
@@ -403,7 +403,7 @@ impl CqOps<Link> for Cq {
                 state <- new_spinlock_irq!(state),
                 notifier <- Tasklet::new(CompletionQueue::notify),
                 handle,
-                polled_late: Racy::new(false),
+                polled_late: Atomic::new(false),
                 timed,
             }))?,
             _share: share,

@@ -19,7 +19,6 @@ use crate::os::cpu::PerCpu;
 use crate::os::ib::Tracer;
 use crate::os::loan::Loan;
 use crate::os::net::{Net, PagePool};
-use crate::os::racy::peek;
 use crate::os::table::Table;
 use crate::os::workqueue::Workqueue;
 use crate::roce::counter::Counter;
@@ -84,7 +83,7 @@ impl Device {
     }
 
     pub(crate) fn active_mtu(&self) -> Mtu {
-        Mtu::from_code(peek(&self.active_mtu)).unwrap_or_default()
+        Mtu::from_code(self.active_mtu.load(Relaxed)).unwrap_or_default()
     }
 
     pub(super) fn set_active_mtu(&self, mtu: Mtu) {

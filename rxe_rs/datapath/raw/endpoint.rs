@@ -3,7 +3,7 @@
 //! A raw packet queue pair or a work queue, as frames see it.
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Full};
+use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use kernel::sync::Arc;
 
 use super::super::state::SharedState;
@@ -14,7 +14,6 @@ use crate::os::c;
 use crate::os::ib::{Details, QpHandle, WqHandle};
 use crate::os::loan::{Loan, Owner};
 use crate::os::net::Frame;
-use crate::os::racy::Racy;
 use crate::os::refusal::refuse;
 use crate::os::tasklet::Tasklet;
 use crate::roce::counter::Counter;
@@ -54,7 +53,7 @@ pub(crate) struct Endpoint {
     #[pin]
     receiver: SpinLockBh<Option<FrameReceiver>>,
     spread: Option<Spread>,
-    pub(crate) counter_set: Racy<u32>,
+    pub(crate) counter_set: Atomic<u32>,
     fatal_due: Atomic<bool>,
     /// Sends what a doorbell has left, flushes, and calls the event handler.
     #[pin]
@@ -82,7 +81,7 @@ impl Endpoint {
             sender <- new_spinlock_bh!(sender),
             receiver <- new_spinlock_bh!(receiver),
             spread,
-            counter_set: Racy::new(UNBOUND),
+            counter_set: Atomic::new(UNBOUND),
             fatal_due: Atomic::new(false),
             tasklet <- Tasklet::new(Self::run_deferred),
             client,
@@ -181,7 +180,11 @@ impl Endpoint {
     }
 
     pub(super) fn tally(&self) -> Tally<'_> {
-        Tally::of_qp(&self.port.device, self.number, self.counter_set.load())
+        Tally::of_qp(
+            &self.port.device,
+            self.number,
+            self.counter_set.load(Relaxed),
+        )
     }
 
     pub(crate) fn describe(&self, details: &mut Details) -> Result {

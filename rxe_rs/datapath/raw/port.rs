@@ -5,13 +5,13 @@
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
 use kernel::sync::aref::ARef;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 
 use super::Endpoint;
 use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::loan::Loan;
 use crate::os::net::{Frame, NetDevice, OutgoingFrame, SendSocket, Tapper};
-use crate::os::racy::Racy;
 use crate::roce::counter::Counter;
 use crate::roce::frame::{Fields, Pattern, MAX_HEADERS_LEN};
 use crate::verbs::device::Device;
@@ -38,7 +38,7 @@ pub(crate) struct Port {
     pub(crate) netdev: ARef<NetDevice>,
     #[pin]
     rules: SpinLockBh<RBTree<Rank, Rule>>,
-    has_rules: Racy<bool>,
+    has_rules: Atomic<bool>,
 }
 
 impl Port {
@@ -47,7 +47,7 @@ impl Port {
             device: device.clone(),
             netdev: netdev.into(),
             rules <- new_spinlock_bh!(RBTree::new()),
-            has_rules: Racy::new(false),
+            has_rules: Atomic::new(false),
         });
         Arc::pin_init(port, GFP_KERNEL)
     }
@@ -55,20 +55,20 @@ impl Port {
     pub(crate) fn add(&self, rule: RBTreeNode<Rank, Rule>) {
         let mut rules = self.rules.lock();
         rules.insert(rule);
-        self.has_rules.store(true);
+        self.has_rules.store(true, Relaxed);
     }
 
     /// Returns whether other rules are left.
     pub(crate) fn remove(&self, rank: Rank) -> bool {
         let mut rules = self.rules.lock();
         rules.remove(&rank);
-        self.has_rules.store(!rules.is_empty());
+        self.has_rules.store(!rules.is_empty(), Relaxed);
         !rules.is_empty()
     }
 
     /// Sends a frame. As with hardware, the port's own rules also get one that is meant for it.
     pub(super) fn send(&self, frame: OutgoingFrame<'_>, socket: &SendSocket) -> bool {
-        if let Some(echo) = self.has_rules.load().then(|| frame.echo()).flatten() {
+        if let Some(echo) = self.has_rules.load(Relaxed).then(|| frame.echo()).flatten() {
             self.steer(&echo);
         }
         frame.send(socket)

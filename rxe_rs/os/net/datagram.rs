@@ -13,7 +13,6 @@ use kernel::types::Opaque;
 
 use super::super::bindings;
 use super::super::cpu::{self, PerCpu};
-use super::super::racy::peek;
 use super::super::span::{Span, SpanMut};
 use super::skb::Skb;
 
@@ -319,11 +318,13 @@ impl DatagramQueue {
     }
 
     pub(crate) fn memory(&self) -> usize {
-        peek(&self.memory)
+        self.memory.load(Relaxed)
     }
 
     pub(crate) fn total_from_this_cpu(&self) -> usize {
-        self.totals.get(cpu::current()).map_or(0, peek)
+        self.totals
+            .get(cpu::current())
+            .map_or(0, |total| total.load(Relaxed))
     }
 
     fn account(&self, cpu: u32, change: usize) {

@@ -10,12 +10,11 @@ use core::ptr::null_mut;
 
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Full, Release};
+use kernel::sync::atomic::{Atomic, Full, Relaxed, Release};
 use kernel::sync::barrier::smp_mb;
 use kernel::sync::Arc;
 use kernel::types::Opaque;
 
-use super::super::racy::peek;
 use super::super::tasklet::Tasklet;
 use super::super::{bindings, cpu};
 use super::Net;
@@ -168,7 +167,7 @@ impl<T> WatchedSocket<T> {
 
     /// Whether somebody may be waiting for room.
     pub(crate) fn is_awaited(&self) -> bool {
-        peek(&self.waiting)
+        self.waiting.load(Relaxed)
     }
 
     /// Schedules the tasklet once, when at most `low_mark` bytes are queued.

@@ -94,7 +94,7 @@ PARSERS = {
     ),
 }
 
-BARRIER_AFTER_RUN = Edit(PIPELINE, "store(false);\n        smp_mb(Full);", "store(false);")
+BARRIER_AFTER_RUN = Edit(PIPELINE, "Relaxed);\n        smp_mb(Full);", "Relaxed);")
 
 # With each, the check that must notice it.
 HANDSHAKES = {

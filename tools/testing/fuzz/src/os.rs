@@ -8,8 +8,6 @@ pub(crate) mod bottom_half;
 pub(crate) mod ib;
 #[path = "../../hosted/os/loan.rs"]
 pub(crate) mod loan;
-#[path = "../../hosted/os/racy.rs"]
-pub(crate) mod racy;
 #[path = "../../hosted/os/refusal.rs"]
 pub(crate) mod refusal;
 #[path = "../../hosted/os/shared.rs"]

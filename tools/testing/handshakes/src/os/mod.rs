@@ -10,8 +10,6 @@ pub(crate) mod ib;
 #[path = "../../../hosted/os/loan.rs"]
 pub(crate) mod loan;
 pub(crate) mod net;
-#[path = "../../../hosted/os/racy.rs"]
-pub(crate) mod racy;
 #[path = "../../../hosted/os/refusal.rs"]
 pub(crate) mod refusal;
 #[path = "../../../hosted/os/shared.rs"]
