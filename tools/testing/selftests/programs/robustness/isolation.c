@@ -119,7 +119,7 @@ TEST(ranges_that_leave_the_region_are_denied)
 	}
 }
 
-/* The driver finds the latest objects by a shortcut, which several numbers share. */
+/* So many make the table of keys grow, and share its buckets. */
 TEST(each_of_many_keys_works_exactly_while_it_is_registered)
 {
 	struct ibv_mr *regions[200];
