@@ -19,6 +19,7 @@
 #include <linux/module.h>
 #include <linux/netfilter.h>
 #include <linux/random.h>
+#include <linux/rhashtable.h>
 #include <linux/rtnetlink.h>
 #include <linux/sched/isolation.h>
 #include <linux/sched/mm.h>

@@ -96,7 +96,7 @@ impl<T> Table<T> {
 impl<T> Drop for Table<T> {
     fn drop(&mut self) {
         // SAFETY: By the invariant. The table is empty, because entries keep it alive.
-        unsafe { bindings::rdma_rs_table_destroy(self.raw.get()) };
+        unsafe { bindings::rhashtable_destroy(self.raw.get()) };
     }
 }
 

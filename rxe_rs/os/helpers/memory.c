@@ -71,20 +71,6 @@ void rdma_rs_put_pages(void *address)
 	put_page(virt_to_page(address));
 }
 
-int rdma_rs_mmu_interval_notifier_insert(struct mmu_interval_notifier *notifier,
-					 struct mm_struct *mm, unsigned long start,
-					 unsigned long len,
-					 const struct mmu_interval_notifier_ops *ops)
-{
-	return mmu_interval_notifier_insert(notifier, mm, start, len, ops);
-}
-
-long rdma_rs_get_user_pages_remote(struct mm_struct *mm, unsigned long start, unsigned long count,
-				   unsigned int flags, struct page **pages, int *locked)
-{
-	return get_user_pages_remote(mm, start, count, flags, pages, locked);
-}
-
 void rdma_rs_mmu_interval_set_seq(struct mmu_interval_notifier *notifier, unsigned long sequence)
 {
 	mmu_interval_set_seq(notifier, sequence);

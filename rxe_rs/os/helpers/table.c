@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Hash tables whose key is a number */
 
-#include <linux/rhashtable.h>
-
 struct rdma_rs_table_node {
 	struct rhash_head head;
 	u32 number;
@@ -18,11 +16,6 @@ static const struct rhashtable_params rdma_rs_table_params = {
 int rdma_rs_table_init(struct rhashtable *table)
 {
 	return rhashtable_init(table, &rdma_rs_table_params);
-}
-
-void rdma_rs_table_destroy(struct rhashtable *table)
-{
-	rhashtable_destroy(table);
 }
 
 void *rdma_rs_table_lookup(struct rhashtable *table, u32 number)

@@ -6,11 +6,6 @@ struct rdma_rs_dm {
 	u64 mmap_offset;
 };
 
-int rdma_rs_uverbs_copy_to(struct uverbs_attr_bundle *attrs, size_t id, const void *from, size_t len)
-{
-	return uverbs_copy_to(attrs, id, from, len);
-}
-
 const struct uapi_definition *rdma_rs_uapi_definitions(void);
 
 #ifndef __BINDGEN__

@@ -108,7 +108,7 @@ impl OnDemand {
         let mm = current!().mm().ok_or(EINVAL)?.as_raw().cast();
         // SAFETY: The notifier is pinned until `drop` removes it, and the range does not wrap.
         to_result(unsafe {
-            bindings::rdma_rs_mmu_interval_notifier_insert(
+            bindings::mmu_interval_notifier_insert(
                 mirror.notifier.get(),
                 mm,
                 start,
@@ -188,7 +188,7 @@ impl OnDemand {
                 return Err(EFAULT);
             }
             let pages = pages.as_mut_ptr();
-            bindings::rdma_rs_get_user_pages_remote(mm, address, count, flags, pages, &mut locked)
+            bindings::get_user_pages_remote(mm, address, count, flags, pages, &mut locked)
         };
         if locked == 0 {
             // The fault has released the lock.

@@ -249,12 +249,7 @@ impl<D: Driver> Adapter<D> {
         let reply = |id: u32, value: &[u8]| {
             // SAFETY: The core passes the attributes of this command.
             let result = to_result(unsafe {
-                bindings::rdma_rs_uverbs_copy_to(
-                    attrs,
-                    id as usize,
-                    value.as_ptr().cast(),
-                    value.len(),
-                )
+                bindings::uverbs_copy_to(attrs, id as usize, value.as_ptr().cast(), value.len())
             });
             // The caller need not ask for it.
             result.or_else(|error| (error == ENOENT).then_some(()).ok_or(error))
