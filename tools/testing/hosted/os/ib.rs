@@ -131,6 +131,7 @@ pub(crate) struct AddressAttr {
     pub(crate) sgid_index: u8,
     pub(crate) hop_limit: u8,
     pub(crate) traffic_class: u8,
+    pub(crate) sl: u8,
 }
 
 #[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
