@@ -23,11 +23,9 @@ pub mod barrier {
 }
 
 pub mod atomic {
-    use core::marker::PhantomData;
-
     pub use Order::{Acquire, Full, Relaxed, Release};
 
-    use super::base::{AtomicU64, Ordering};
+    use super::base::{AtomicU32, AtomicU64, Ordering};
 
     #[derive(Clone, Copy, PartialEq)]
     pub enum Order {
@@ -54,76 +52,105 @@ pub mod atomic {
         }
     }
 
+    /// A type, and the relaxed operations on the atomic word that holds it.
     pub trait AtomicType: Copy {
-        fn widen(self) -> u64;
-        fn narrow(word: u64) -> Self;
+        type Word: Send + Sync + Unpin;
+
+        fn into_word(self) -> Self::Word;
+        fn load(word: &Self::Word) -> Self;
+        fn store(self, word: &Self::Word);
+        fn swap(self, word: &Self::Word) -> Self;
+        fn cmpxchg(self, new: Self, word: &Self::Word) -> Result<Self, Self>;
+        fn add_to(self, word: &Self::Word) -> Self;
+        fn sub_from(self, word: &Self::Word) -> Self;
     }
 
     macro_rules! atomic_types {
-        ($($type:ty: $narrow:expr,)*) => {$(
+        ($($type:ty: $word:ty, $narrow:expr;)*) => {$(
             impl AtomicType for $type {
-                fn widen(self) -> u64 {
-                    self as u64
+                type Word = $word;
+
+                fn into_word(self) -> $word {
+                    <$word>::new(self as _)
                 }
 
-                fn narrow(word: u64) -> Self {
-                    $narrow(word)
+                fn load(word: &$word) -> Self {
+                    $narrow(word.load(Ordering::Relaxed))
+                }
+
+                fn store(self, word: &$word) {
+                    word.store(self as _, Ordering::Relaxed)
+                }
+
+                fn swap(self, word: &$word) -> Self {
+                    $narrow(word.swap(self as _, Ordering::Relaxed))
+                }
+
+                fn cmpxchg(self, new: Self, word: &$word) -> Result<Self, Self> {
+                    word.compare_exchange(self as _, new as _, Ordering::Relaxed, Ordering::Relaxed)
+                        .map($narrow)
+                        .map_err($narrow)
+                }
+
+                fn add_to(self, word: &$word) -> Self {
+                    $narrow(word.fetch_add(self as _, Ordering::Relaxed))
+                }
+
+                fn sub_from(self, word: &$word) -> Self {
+                    $narrow(word.fetch_sub(self as _, Ordering::Relaxed))
                 }
             }
         )*};
     }
 
     atomic_types! {
-        bool: |word| word != 0,
-        i32: |word| word as i32,
-        u32: |word| word as u32,
-        u64: |word| word,
-        usize: |word| word as usize,
+        bool: AtomicU32, |word| word != 0;
+        i32: AtomicU32, |word| word as i32;
+        u32: AtomicU32, |word| word;
+        u64: AtomicU64, |word| word;
+        usize: AtomicU64, |word| word as usize;
     }
 
     #[repr(transparent)]
-    pub struct Atomic<T>(AtomicU64, PhantomData<T>);
+    pub struct Atomic<T: AtomicType>(T::Word);
 
-    #[cfg(not(feature = "loom"))]
-    impl Atomic<u64> {
+    impl<T: AtomicType> Atomic<T> {
         /// # Safety
         ///
         /// As for `AtomicU64::from_ptr`.
-        pub unsafe fn from_ptr<'a>(word: *mut u64) -> &'a Self {
+        #[cfg(not(feature = "loom"))]
+        pub unsafe fn from_ptr<'a>(word: *mut T) -> &'a Self {
+            const { assert!(size_of::<T>() == size_of::<T::Word>()) };
             // SAFETY: By the requirement above; the layouts are the same.
             unsafe { &*word.cast() }
         }
-    }
 
-    impl<T: AtomicType> Atomic<T> {
         pub fn new(value: T) -> Self {
-            Self(AtomicU64::new(value.widen()), PhantomData)
+            Self(value.into_word())
         }
 
         pub fn load(&self, order: Order) -> T {
-            T::narrow(order.surround(|| self.0.load(Ordering::Relaxed)))
+            order.surround(|| T::load(&self.0))
         }
 
         pub fn store(&self, value: T, order: Order) {
-            order.surround(|| self.0.store(value.widen(), Ordering::Relaxed))
+            order.surround(|| value.store(&self.0))
         }
 
         pub fn xchg(&self, value: T, order: Order) -> T {
-            T::narrow(order.surround(|| self.0.swap(value.widen(), Ordering::Relaxed)))
+            order.surround(|| value.swap(&self.0))
         }
 
         pub fn cmpxchg(&self, old: T, new: T, order: Order) -> Result<T, T> {
-            let (old, new, relaxed) = (old.widen(), new.widen(), Ordering::Relaxed);
-            let result = order.surround(|| self.0.compare_exchange(old, new, relaxed, relaxed));
-            result.map(T::narrow).map_err(T::narrow)
+            order.surround(|| old.cmpxchg(new, &self.0))
         }
 
         pub fn fetch_add(&self, amount: T, order: Order) -> T {
-            T::narrow(order.surround(|| self.0.fetch_add(amount.widen(), Ordering::Relaxed)))
+            order.surround(|| amount.add_to(&self.0))
         }
 
         pub fn fetch_sub(&self, amount: T, order: Order) -> T {
-            T::narrow(order.surround(|| self.0.fetch_sub(amount.widen(), Ordering::Relaxed)))
+            order.surround(|| amount.sub_from(&self.0))
         }
     }
 }

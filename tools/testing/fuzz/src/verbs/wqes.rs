@@ -26,7 +26,7 @@ use crate::input::Input;
 use crate::os::c;
 use crate::os::ib::{AddressAttr, AhOps, DomainOps, MwOps, PageList, Rings, Sge};
 use crate::os::shared::SharedMemory;
-use crate::os::span::Piece;
+use crate::os::span::{Piece, SpanMut};
 use crate::roce::envelope::Gid;
 use crate::roce::header::Target;
 use crate::roce::number::{Key, Qpn};
