@@ -210,6 +210,8 @@ impl PageList {
         self.0.span().len()
     }
 
+    // In the model checks, a piece is a span.
+    #[allow(clippy::useless_conversion)]
     pub(crate) fn span_at(&self, offset: impl TryInto<usize>) -> Option<Piece<'_>> {
         let offset = offset.try_into().ok().filter(|&at| at < self.len())?;
         Some(
