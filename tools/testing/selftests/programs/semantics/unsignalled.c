@@ -33,12 +33,20 @@ static void connect_and_warm_up(void)
 		ask_and_hear_the_answer();
 }
 
+/* Waits for the requests to end, without another whose ACK would cover them. */
+static void expect_to_drain(void)
+{
+	move_to(&requester, IBV_QPS_SQD);
+	WAIT_UNTIL(!query(&requester).sq_draining);
+	CHECK_EQ(query(&requester).qp_state, IBV_QPS_SQD);
+}
+
 TEST(answered_request_needs_no_memory)
 {
-	connect_and_warm_up();
-	CHECK_EQ(ibv_dereg_mr(ask_and_hear_the_answer()), 0);
-	expect_no_completion(&requester.sends);
-	expect_working_pair();
+	connect_pair();
+	for (int i = 0; i < 5; i++)
+		CHECK_EQ(ibv_dereg_mr(ask_and_hear_the_answer()), 0);
+	expect_to_drain();
 }
 
 TEST(answered_request_needs_no_peer)
@@ -46,9 +54,7 @@ TEST(answered_request_needs_no_peer)
 	connect_and_warm_up();
 	ask_and_hear_the_answer();
 	move_to(&responder, IBV_QPS_ERR);
-	move_to(&requester, IBV_QPS_SQD);
-	WAIT_UNTIL(!query(&requester).sq_draining);
-	CHECK_EQ(query(&requester).qp_state, IBV_QPS_SQD);
+	expect_to_drain();
 }
 
 TEST(answered_request_is_not_flushed)
