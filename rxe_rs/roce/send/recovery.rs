@@ -139,7 +139,7 @@ impl Recovery {
         self.resume_at.is_some()
     }
 
-    /// Notes that `packet` left for the first time, asking for a response.
+    /// Notes that `packet` left for the first time.
     pub(super) fn time(&mut self, packet: u64, now: Nanos) {
         self.timed.get_or_insert((packet, now));
     }

@@ -188,17 +188,19 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             host.retransmitted(header.psn, self.recovery.cause);
         }
 
-        if header.ack_request {
-            self.window.asked = self.window.asked.max(upto);
+        // Under heavy loss few packets that ask get through, so the first measurement takes any.
+        if header.ack_request || (reliable && self.recovery.round_trip() == 0) {
             if packet < self.window.sent {
                 self.recovery.time_again(packet, now, long_read);
             } else {
                 self.recovery.time(packet, now);
-                self.window.awaiting_reply = self
-                    .window
-                    .awaiting_reply
-                    .saturating_add(needs_reply.into());
             }
+        }
+        if header.ack_request {
+            self.window.asked = self.window.asked.max(upto);
+        }
+        if needs_reply && packet >= self.window.sent {
+            self.window.awaiting_reply = self.window.awaiting_reply.saturating_add(1);
         }
         if needs_reply && !ends {
             self.window.sent_at_split = self.window.sent;

@@ -70,6 +70,26 @@ fn probes_wait_for_a_measured_round_trip() {
 }
 
 #[test]
+fn a_nak_within_the_first_message_measures_the_round_trip() {
+    const LAST: &str = "> SEND_LAST 1 data=256+44";
+    each(
+        RELIABLE,
+        |_| {},
+        |timeline| {
+            timeline.play(&format!(
+                "post 1 send len=300
+                 > SEND_FIRST 0 data=0+256
+                 {LAST}
+                 wait 100000
+                 < ACK 1 nak=sequence
+                 {LAST}"
+            ));
+            assert!(silence(timeline, LAST) < TIMEOUT);
+        },
+    );
+}
+
+#[test]
 fn a_long_read_measures_its_round_trip_after_a_loss() {
     each(
         RELIABLE,
