@@ -4,7 +4,7 @@
 
 use crate::os::ib::Sge;
 use crate::os::span::{Piece, Span, SpanMut};
-use crate::roce::header::Target;
+use crate::roce::header::Reth;
 use crate::roce::number::Key;
 use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
@@ -28,9 +28,9 @@ pub(super) fn visit_list(
             continue;
         }
         sge.address.checked_add(offset.into()).ok_or(Denied)?;
-        let mut rest = Target {
-            address: sge.address,
-            key: Key(sge.key),
+        let mut rest = Reth {
+            va: sge.address,
+            rkey: Key(sge.key),
             len: sge.len,
         }
         .skip(offset);

@@ -1,22 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Hands each run of packets in a batch to its pipeline.
+//! Hands each run of packets in a batch to its worker.
 
-use super::{packets, Tally};
+use super::{packets, Stats};
 use crate::os::net::{Datagrams, Reader};
 use crate::roce::counter::Counter;
-use crate::roce::envelope::Envelope;
 use crate::roce::header::Header;
 use crate::roce::icrc::ICRC_LEN;
+use crate::roce::ip_udp::IpUdpHeader;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::BTH_LEN;
 use crate::verbs::device::Device;
 
-/// Whether an idle pipeline may run in the caller's context.
+/// Whether an idle worker may run in the caller's context.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dispatch {
     Direct,
-    /// The caller is a pipeline itself, or holds a lock that one may need.
+    /// The caller is a worker itself, or holds a lock that one may need.
     Deferred,
 }
 
@@ -27,12 +27,12 @@ pub(super) fn drop_unaddressed(device: &Device, datagrams: &Datagrams, well_form
     } else {
         Counter::DropMalformed
     };
-    Tally::of_device(device).count(counter, packets::count(datagrams));
+    Stats::of_device(device).count(counter, packets::count(datagrams));
 }
 
 pub(super) fn deliver(device: &Device, mut datagrams: Datagrams, dispatch: Dispatch) {
     if datagrams.segment_len() < BTH_LEN + ICRC_LEN {
-        return Tally::of_device(device).count(Counter::DropMalformed, packets::count(&datagrams));
+        return Stats::of_device(device).count(Counter::DropMalformed, packets::count(&datagrams));
     }
     loop {
         let (route, end) = leading_run(&datagrams);
@@ -41,7 +41,7 @@ pub(super) fn deliver(device: &Device, mut datagrams: Datagrams, dispatch: Dispa
         }
         match datagrams.split_off_front(end) {
             Some(run) => deliver_run(device, route, run, dispatch),
-            None => Tally::of_device(device).count(Counter::DropBacklog, 1),
+            None => Stats::of_device(device).count(Counter::DropBacklog, 1),
         }
     }
 }
@@ -72,21 +72,21 @@ fn deliver_run(device: &Device, route: Option<(Qpn, bool)>, run: Datagrams, disp
     match route.and_then(|(qp, responses)| Some((device.qps.get(qp.get())?, responses))) {
         Some((qp, true)) => qp.take_responses(run, dispatch),
         Some((qp, false)) => qp.take_requests(run, dispatch),
-        None => packets::refuse(Tally::of_device(device), &run, Counter::DropUnknownQp),
+        None => packets::refuse(Stats::of_device(device), &run, Counter::DropUnknownQp),
     }
 }
 
 fn deliver_to_group(device: &Device, run: &Datagrams) {
-    let group = Envelope::parse(run.headers()).map(|envelope| envelope.destination());
+    let group = IpUdpHeader::parse(run.headers()).map(|ip_udp| ip_udp.destination());
     let groups = device.groups.lock();
     let mut members = groups.members(group.unwrap_or_default()).peekable();
     if members.peek().is_none() {
-        return packets::refuse(Tally::of_device(device), run, Counter::DropUnknownQp);
+        return packets::refuse(Stats::of_device(device), run, Counter::DropUnknownQp);
     }
     for qp in members.filter_map(|qp| device.qps.get(qp.get())) {
         match run.try_clone() {
             Some(copy) => qp.take_requests(copy, Dispatch::Deferred),
-            None => Tally::of_device(device).count(Counter::DropBacklog, packets::count(run)),
+            None => Stats::of_device(device).count(Counter::DropBacklog, packets::count(run)),
         }
     }
 }

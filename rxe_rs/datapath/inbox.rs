@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The packets that one pipeline run works through.
+//! The packets that one worker run works through.
 
 use core::ops::ControlFlow;
 
 use super::packets::{self, Payload};
-use super::pipeline::PACKET_BUDGET;
-use super::Tally;
+use super::worker::PACKET_BUDGET;
+use super::Stats;
 use crate::os::net::{DatagramQueue, Datagrams};
-use crate::roce::envelope::Gid;
 use crate::roce::header::Header;
+use crate::roce::ip_udp::Gid;
 
 /// One run takes at most this many batches, and no more once it has had [`PACKET_BUDGET`] packets.
 /// Their ACK waits for the end of the run, and the peer's window must not run out meanwhile.
@@ -26,7 +26,7 @@ impl Inbox<'_> {
     #[inline]
     pub(super) fn for_each(
         self,
-        tally: Tally<'_>,
+        stats: Stats<'_>,
         peer: Option<Gid>,
         mut handle: impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()>,
     ) {
@@ -35,7 +35,7 @@ impl Inbox<'_> {
             let Some(mut batch) = self.first.take().or_else(|| self.backlog.pop()) else {
                 return;
             };
-            if let ControlFlow::Break(offset) = packets::for_each(tally, &batch, peer, &mut handle)
+            if let ControlFlow::Break(offset) = packets::for_each(stats, &batch, peer, &mut handle)
             {
                 batch.skip_to(offset);
                 *self.first = Some(batch);

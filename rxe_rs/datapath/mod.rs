@@ -2,7 +2,7 @@
 
 //! Moves packets between the network and the protocol core.
 //!
-//! Each queue pair has two pipelines, one for each of its halves. A pipeline runs in its caller's
+//! Each queue pair has two workers, one for each of its halves. A worker runs in its caller's
 //! context if it is idle and on its tasklet otherwise, works through a burst, and yields.
 
 #![forbid(unsafe_code)]
@@ -10,27 +10,27 @@
 mod buffers;
 mod cpus;
 mod demux;
-mod details;
+mod engine;
 mod inbox;
 mod namespace;
 mod packets;
 mod path;
-mod pipeline;
-mod pipelines;
 pub(crate) mod raw;
 mod receive;
-mod room;
+mod restrack;
 mod run;
 mod send;
 mod state;
+mod stats;
 mod tag_link;
-mod tally;
 mod transmit;
+mod worker;
+mod wqe_cache;
 
+pub(crate) use engine::{Halves, QpEngine};
 pub(crate) use namespace::Namespace;
-pub(crate) use path::Destination;
-pub(crate) use pipelines::{Halves, Pipelines};
-pub(crate) use receive::{ReceiveSide, ReceiveSource};
-pub(crate) use send::SendSide;
+pub(crate) use path::AddressVector;
+pub(crate) use receive::{ReceiveHalf, ReceiveSource};
+pub(crate) use send::SendHalf;
+pub(crate) use stats::Stats;
 pub(crate) use tag_link::TagLink;
-pub(crate) use tally::Tally;

@@ -12,7 +12,7 @@ use super::packets::Mark;
 use crate::os::ib::GidEntry;
 use crate::os::net::{Datagrams, Receiver};
 use crate::os::rcu_list::{RcuList, Reading};
-use crate::roce::envelope::{Envelope, Gid, UDP_PORT};
+use crate::roce::ip_udp::{Gid, IpUdpHeader, UDP_PORT};
 use crate::verbs::device::Device;
 
 /// An entry of a device's GID table.
@@ -110,7 +110,7 @@ impl Receiver for Namespace {
 
     fn receive(&self, ifindex: i32, mut datagrams: Datagrams, reading: Reading<'_>) {
         let destination =
-            Envelope::parse(datagrams.headers()).map(|envelope| envelope.destination());
+            IpUdpHeader::parse(datagrams.headers()).map(|ip_udp| ip_udp.destination());
         // Traffic between two devices of one namespace comes in on the loopback interface.
         let mut on_interface = self
             .bindings

@@ -4,13 +4,13 @@
 
 use core::ops::ControlFlow;
 
-use super::Tally;
+use super::Stats;
 use crate::os::net::{Datagrams, Reader};
 use crate::os::span::SpanMut;
 use crate::roce::counter::Counter;
-use crate::roce::envelope::{Envelope, Gid};
 use crate::roce::header::Header;
 use crate::roce::icrc::{Icrc, ICRC_LEN, SHORT_PACKET};
+use crate::roce::ip_udp::{Gid, IpUdpHeader};
 use crate::roce::opcode::{Operation, MAX_HEADER_LEN};
 
 /// What is known about a batch beyond its bytes.
@@ -45,7 +45,7 @@ pub(super) struct Payload<'a> {
     reader: Reader<'a>,
     offset: usize,
     pub(super) len: u32,
-    pub(super) envelope: Envelope,
+    pub(super) ip_udp: IpUdpHeader,
     pub(super) mark: Mark,
 }
 
@@ -68,17 +68,17 @@ pub(super) fn count(datagrams: &Datagrams) -> usize {
 }
 
 /// Drops a batch. Packets that are bad in themselves count as that, and the others as `counter`.
-pub(super) fn refuse(tally: Tally<'_>, datagrams: &Datagrams, counter: Counter) {
-    let _ = for_each(tally, datagrams, None, &mut refusing(tally, counter));
+pub(super) fn refuse(stats: Stats<'_>, datagrams: &Datagrams, counter: Counter) {
+    let _ = for_each(stats, datagrams, None, &mut refusing(stats, counter));
 }
 
 /// A handler that drops every packet.
 pub(super) fn refusing(
-    tally: Tally<'_>,
+    stats: Stats<'_>,
     counter: Counter,
 ) -> impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()> + use<'_> {
     move |_, _| {
-        tally.count(counter, 1);
+        stats.count(counter, 1);
         ControlFlow::Continue(())
     }
 }
@@ -88,28 +88,28 @@ pub(super) fn refusing(
 /// If `handle` breaks, so does this, with the offset of that packet.
 #[inline]
 pub(super) fn for_each(
-    tally: Tally<'_>,
+    stats: Stats<'_>,
     datagrams: &Datagrams,
     peer: Option<Gid>,
     handle: &mut impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()>,
 ) -> ControlFlow<usize> {
-    let Some(envelope) = Envelope::parse(datagrams.headers()) else {
-        tally.count(Counter::DropMalformed, count(datagrams));
+    let Some(ip_udp) = IpUdpHeader::parse(datagrams.headers()) else {
+        stats.count(Counter::DropMalformed, count(datagrams));
         return ControlFlow::Continue(());
     };
-    let stranger = peer.is_some_and(|peer| peer != envelope.source());
+    let stranger = peer.is_some_and(|peer| peer != ip_udp.source());
     let (range, segment_len) = (datagrams.range(), datagrams.segment_len().max(1));
     let mut payload = Payload {
         reader: datagrams.reader(),
         offset: 0,
         len: 0,
-        envelope,
+        ip_udp,
         mark: datagrams.mark().into(),
     };
     let mut checker = Checker {
         reader: datagrams.reader(),
         headers: [0; MAX_HEADER_LEN],
-        first_id: envelope.id(),
+        first_id: ip_udp.id(),
         index: range.start.checked_div(segment_len).unwrap_or(0) as u16,
         ids_step: false,
     };
@@ -117,16 +117,16 @@ pub(super) fn for_each(
     let mut start = range.start;
     while start < range.end {
         let len = segment_len.min(range.end.wrapping_sub(start));
-        match checker.check(start, len, &mut payload.envelope, payload.mark.local) {
-            Err(counter) => tally.count(counter, 1),
+        match checker.check(start, len, &mut payload.ip_udp, payload.mark.local) {
+            Err(counter) => stats.count(counter, 1),
             Ok(header) if header.opcode.operation == Operation::Congestion => {
-                tally.count(Counter::ReceivedCnp, 1)
+                stats.count(Counter::ReceivedCnp, 1)
             }
-            Ok(_) if stranger => tally.count(Counter::DropBadSource, 1),
+            Ok(_) if stranger => stats.count(Counter::DropBadSource, 1),
             Ok(header) => {
                 (payload.offset, payload.len) =
                     (start.wrapping_add(header.len()), header.payload_len);
-                tally.trace_received(&header);
+                stats.trace_received(&header);
                 if handle(&header, &mut payload).is_break() {
                     break;
                 }
@@ -136,7 +136,7 @@ pub(super) fn for_each(
         checker.index = checker.index.wrapping_add(1);
         start = start.wrapping_add(len);
     }
-    tally.count_received(envelope.destination(), packets, bytes);
+    stats.count_received(ip_udp.destination(), packets, bytes);
     if start < range.end {
         ControlFlow::Break(start)
     } else {
@@ -156,13 +156,13 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    /// Parses the packet at `start`, checks its ICRC, and makes `envelope` that packet's own.
+    /// Parses the packet at `start`, checks its ICRC, and makes `ip_udp` that packet's own.
     #[inline(always)]
     fn check(
         &mut self,
         start: usize,
         len: usize,
-        envelope: &mut Envelope,
+        ip_udp: &mut IpUdpHeader,
         local: bool,
     ) -> Result<Header, Counter> {
         let copied = len.min(MAX_HEADER_LEN);
@@ -174,20 +174,20 @@ impl Checker<'_> {
             .copy_words_to(start, prefix)
             .ok_or(Counter::DropMalformed)?;
         let header = Header::parse(prefix, len)?;
-        let guesses = if envelope.is_ipv4() && self.index > 0 {
+        let guesses = if ip_udp.is_ipv4() && self.index > 0 {
             2
         } else {
             1
         };
         for _ in 0..guesses {
-            envelope.set_packet(
+            ip_udp.set_packet(
                 self.first_id
                     .wrapping_add(if self.ids_step { self.index } else { 0 }),
                 len,
             );
             if local
                 || self
-                    .icrc_holds(start, len, header.len(), envelope)
+                    .icrc_holds(start, len, header.len(), ip_udp)
                     .ok_or(Counter::DropMalformed)?
             {
                 return Ok(header);
@@ -203,11 +203,11 @@ impl Checker<'_> {
         start: usize,
         len: usize,
         header_len: usize,
-        envelope: &Envelope,
+        ip_udp: &IpUdpHeader,
     ) -> Option<bool> {
         let covered = len.checked_sub(ICRC_LEN)?;
         let (mut offset, end) = (start.wrapping_add(header_len), start.wrapping_add(covered));
-        let mut icrc = Icrc::new(envelope, self.headers.get(..header_len)?);
+        let mut icrc = Icrc::new(ip_udp, self.headers.get(..header_len)?);
         while offset < end {
             let span = self.reader.span_at(offset)?.take(end.wrapping_sub(offset));
             if span.len() <= SHORT_PACKET && span.len() & 3 == 0 {

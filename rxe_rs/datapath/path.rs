@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where a pipeline's packets go, and the cached way there.
+//! Where a worker's packets go, and the cached way there.
 
 use super::packets::Mark;
 use crate::os::ib::udp_source_port;
 use crate::os::net::{Route, RouteKey, SendSocket};
-use crate::roce::envelope::{Envelope, Flow, Gid, UDP_PORT};
+use crate::roce::ip_udp::{FlowKey, Gid, IpUdpHeader, UDP_PORT};
 use crate::roce::opcode::Transport;
 use crate::roce::qp::Attributes;
 use crate::verbs::device::Device;
@@ -15,7 +15,7 @@ const DEFAULT_HOP_LIMIT: u8 = 64;
 
 /// An address vector.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Destination {
+pub(crate) struct AddressVector {
     pub(crate) gid: Gid,
     pub(crate) flow_label: u32,
     pub(crate) source_index: u8,
@@ -31,8 +31,8 @@ pub(super) enum Via {
 }
 
 /// A destination, resolved.
-pub(super) struct Way {
-    pub(super) envelope: Envelope,
+pub(super) struct ResolvedPath {
+    pub(super) ip_udp: IpUdpHeader,
     pub(super) via: Via,
     /// Of the namespace's addresses.
     generation: u32,
@@ -40,13 +40,13 @@ pub(super) struct Way {
 
 #[derive(Default)]
 pub(crate) struct Path {
-    pub(super) destination: Option<Destination>,
+    pub(super) destination: Option<AddressVector>,
     source_port: u16,
-    pub(super) way: Option<Way>,
+    pub(super) resolved: Option<ResolvedPath>,
 }
 
 impl Path {
-    pub(crate) fn aim(&mut self, destination: Destination, attributes: &Attributes) {
+    pub(crate) fn aim(&mut self, destination: AddressVector, attributes: &Attributes) {
         // The source port is constant for a queue pair, also for one that has many destinations.
         self.source_port = match attributes.transport {
             Transport::Ud => udp_source_port(0, attributes.number.get(), 1),
@@ -57,7 +57,7 @@ impl Path {
             ),
         };
         self.destination = Some(destination);
-        self.way = None;
+        self.resolved = None;
     }
 
     /// The only address that a connected queue pair takes packets from.
@@ -71,20 +71,25 @@ impl Path {
     #[inline(always)]
     pub(super) fn revalidate(&mut self, device: &Device, socket: &SendSocket) {
         let generation = device.namespace.generation();
-        let is_valid = |way: &mut Way| {
-            way.generation == generation
-                && match &mut way.via {
+        let is_valid = |resolved: &mut ResolvedPath| {
+            resolved.generation == generation
+                && match &mut resolved.via {
                     Via::Loopback(_) => true,
                     Via::Network(route) => route.check(),
                 }
         };
-        if !self.way.as_mut().is_some_and(is_valid) {
-            self.way = self.resolve(device, socket, generation);
+        if !self.resolved.as_mut().is_some_and(is_valid) {
+            self.resolved = self.resolve(device, socket, generation);
         }
     }
 
     #[cold]
-    fn resolve(&self, device: &Device, socket: &SendSocket, generation: u32) -> Option<Way> {
+    fn resolve(
+        &self,
+        device: &Device,
+        socket: &SendSocket,
+        generation: u32,
+    ) -> Option<ResolvedPath> {
         let to = self.destination?;
         let (source, local) = device
             .namespace
@@ -109,7 +114,7 @@ impl Path {
                 Via::Network(Route::new(socket, to.gid.is_ipv4(), &key).ok()?)
             }
         };
-        let envelope = Envelope::new(&Flow {
+        let ip_udp = IpUdpHeader::new(&FlowKey {
             source: source.gid,
             destination: to.gid,
             label: to.flow_label,
@@ -121,8 +126,8 @@ impl Path {
             },
             traffic_class: to.traffic_class,
         });
-        Some(Way {
-            envelope,
+        Some(ResolvedPath {
+            ip_udp,
             via,
             generation,
         })

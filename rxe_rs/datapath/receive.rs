@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The receive pipeline: hosts the responder.
+//! The receive worker: hosts the responder.
 
 use core::ops::ControlFlow;
 
@@ -12,13 +12,13 @@ use kernel::sync::Arc;
 use super::buffers::{gather_into, scatter_bytes, visit_list};
 use super::packets::Payload;
 use super::path::Path;
-use super::pipeline::{Side, Turn, Wish};
 use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
-use super::{Pipelines, TagLink};
+use super::worker::{Half, Reschedule, Turn};
+use super::{QpEngine, TagLink};
 use crate::os::loan::Loan;
 use crate::roce::counter::Counter;
-use crate::roce::header::{Header, Target};
+use crate::roce::header::{Header, Reth};
 use crate::roce::number::{Key, Mtu, Psn, SrqNumber};
 use crate::roce::qp::{Access, Event, Next, State};
 use crate::roce::receive::{Denied, Expectation, PayloadSink, ReceiveHost, Reply, Responder};
@@ -74,7 +74,7 @@ impl ReceiveSource {
     }
 }
 
-pub(crate) struct ReceiveSide {
+pub(crate) struct ReceiveHalf {
     pub(crate) responder: Responder<KVec<Reply>>,
     pub(crate) path: Path,
     pub(super) faults: Faults,
@@ -83,7 +83,7 @@ pub(crate) struct ReceiveSide {
     tags: Option<Arc<TagLink>>,
 }
 
-impl ReceiveSide {
+impl ReceiveHalf {
     pub(crate) fn new(
         source: ReceiveSource,
         buffers: ReceiveBuffers,
@@ -126,7 +126,7 @@ impl ReceiveSide {
     }
 }
 
-impl Drop for ReceiveSide {
+impl Drop for ReceiveHalf {
     fn drop(&mut self) {
         if self.tags.is_some() {
             self.reset();
@@ -134,12 +134,12 @@ impl Drop for ReceiveSide {
     }
 }
 
-impl Side for ReceiveSide {
+impl Half for ReceiveHalf {
     fn mtu(&self) -> Mtu {
         self.responder.attributes.mtu
     }
 
-    fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
+    fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         let device = &*qp.device;
         let peer = self.path.peer(qp.transport);
         let resuming = self.faults.is_pending();
@@ -163,7 +163,7 @@ impl Side for ReceiveSide {
             self.responder.send_replies(&mut budget, &mut host);
         }
         let mut matches_left = Some(MATCH_BUDGET);
-        turn.inbox.for_each(qp.tally(), peer, |header, payload| {
+        turn.inbox.for_each(qp.stats(), peer, |header, payload| {
             if self.responder.matches_tags && header.opcode.position.starts() {
                 matches_left = matches_left.and_then(|left| left.checked_sub(1));
                 matches_left.map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))?;
@@ -173,7 +173,7 @@ impl Side for ReceiveSide {
             self.responder.handle(header, payload, &mut host);
             unless_stalled(&host)?;
             longest = longest
-                .max(header.target.len)
+                .max(header.reth.len)
                 .max(self.responder.last_message_len());
             self.responder.reply(&mut budget, &mut host);
             ControlFlow::Continue(())
@@ -186,7 +186,7 @@ impl Side for ReceiveSide {
         }
         let busy = longest >= LONG_MESSAGE || (turn.offloaded && next == Next::Soon);
         if let Some(fault) = host.keys.fault {
-            let wake = waker(qp, Pipelines::schedule_receive);
+            let wake = waker(qp, QpEngine::schedule_receive);
             next = next.earlier(self.faults.wait(device, fault, wake));
             // That is when RNR NAKs begin.
             let silence = self.responder.fault_silence();
@@ -197,7 +197,7 @@ impl Side for ReceiveSide {
         {
             self.faults.forget_failure();
         }
-        Wish {
+        Reschedule {
             next: matches_left.map_or(Next::Soon, |_| next),
             demand: if busy {
                 Demand::Responder
@@ -313,7 +313,7 @@ impl ReceiveHost for ReceiveRun<'_> {
         };
         let success = received.status == Status::Success;
         if success {
-            self.run.qp.tally().count(Counter::Receives, 1);
+            self.run.qp.stats().count(Counter::Receives, 1);
         }
         if let Some(cq) = cq {
             let result = cq.complete_receive(
@@ -361,18 +361,18 @@ impl ReceiveHost for ReceiveRun<'_> {
         self.with_buffers(|keys, buffers| scatter_bytes(keys, buffers.sges(), 0, bytes))
     }
 
-    fn check(&mut self, target: Target, access: Access) -> Result<(), Denied> {
-        self.keys.visit(target, 0, access, |_| Some(()))
+    fn check(&mut self, reth: Reth, access: Access) -> Result<(), Denied> {
+        self.keys.visit(reth, 0, access, |_| Some(()))
     }
 
     fn update(
         &mut self,
-        target: Target,
+        reth: Reth,
         access: Access,
         update: impl Fn(u64) -> u64,
     ) -> Result<u64, Denied> {
         let mut original = None;
-        self.keys.visit(target, target.len, access, |word| {
+        self.keys.visit(reth, reth.len, access, |word| {
             word.writable()?
                 .update(&update)
                 .map(|old| original = Some(old))
@@ -380,14 +380,14 @@ impl ReceiveHost for ReceiveRun<'_> {
         original.ok_or(Denied)
     }
 
-    fn flush(&mut self, target: Target, whole_region: bool, access: Access) -> Result<(), Denied> {
+    fn flush(&mut self, reth: Reth, whole_region: bool, access: Access) -> Result<(), Denied> {
         if whole_region {
-            self.keys.check_whole(target.key, access)?;
+            self.keys.check_whole(reth.rkey, access)?;
         } else {
-            self.check(target, access)?;
+            self.check(reth, access)?;
         }
         // No region grants persistence, and earlier writes were plain stores of this CPU or were
-        // ordered by the pipeline's lock.
+        // ordered by the worker's lock.
         smp_mb(Full);
         Ok(())
     }
@@ -400,12 +400,9 @@ impl ReceiveHost for ReceiveRun<'_> {
         self.transmitter
             .send(header, |payload| match header.payload_len {
                 0 => Ok(()),
-                len => self.keys.visit(
-                    header.target,
-                    len,
-                    Access::REMOTE_READ,
-                    gather_into(payload),
-                ),
+                len => self
+                    .keys
+                    .visit(header.reth, len, Access::REMOTE_READ, gather_into(payload)),
             })
     }
 }
@@ -425,15 +422,15 @@ impl PayloadSink<Payload<'_>> for ReceiveRun<'_> {
 
     fn scatter_grh(&mut self, payload: &mut Payload<'_>) -> Result<(), Denied> {
         self.arrival = Some(Arrival {
-            ipv4: payload.envelope.is_ipv4(),
+            ipv4: payload.ip_udp.is_ipv4(),
             vlan: payload.mark.vlan,
         });
-        self.scatter_bytes(&payload.envelope.grh())
+        self.scatter_bytes(&payload.ip_udp.grh())
     }
 
-    fn write(&mut self, target: Target, payload: &mut Payload<'_>) -> Result<(), Denied> {
+    fn write(&mut self, reth: Reth, payload: &mut Payload<'_>) -> Result<(), Denied> {
         self.keys
-            .visit(target, payload.len, Access::REMOTE_WRITE, |piece| {
+            .visit(reth, payload.len, Access::REMOTE_WRITE, |piece| {
                 payload.read(piece.writable()?)
             })
     }

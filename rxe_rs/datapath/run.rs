@@ -4,19 +4,19 @@
 
 use core::ops::ControlFlow;
 
-use super::Pipelines;
+use super::QpEngine;
 use crate::roce::qp::{Event, Host, State};
 use crate::verbs::cq::Overflow;
 
-/// A pipeline's view of its queue pair during one run.
+/// A worker's view of its queue pair during one run.
 pub(super) struct Run<'a> {
-    pub(super) qp: &'a Pipelines,
-    /// If the other pipeline fails meanwhile, it schedules this one again.
+    pub(super) qp: &'a QpEngine,
+    /// If the other worker fails meanwhile, it schedules this one again.
     pub(super) state: State,
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(qp: &'a Pipelines) -> Self {
+    pub(super) fn new(qp: &'a QpEngine) -> Self {
         Self {
             qp,
             state: qp.state(),
@@ -37,7 +37,7 @@ impl<'a> Run<'a> {
 }
 
 /// For the pager: calls `schedule` if the queue pair still exists, and does not keep it until then.
-pub(super) fn waker(qp: &Pipelines, schedule: fn(&Pipelines)) -> impl FnOnce() + Send + 'static {
+pub(super) fn waker(qp: &QpEngine, schedule: fn(&QpEngine)) -> impl FnOnce() + Send + 'static {
     let (qps, number) = (qp.device.qps.clone(), qp.number.get());
     move || qps.get(number).iter().for_each(|qp| schedule(qp))
 }
@@ -72,7 +72,7 @@ macro_rules! impl_host {
             }
 
             fn count(&mut self, counter: $crate::roce::counter::Counter) {
-                self.run.qp.tally().count(counter, 1);
+                self.run.qp.stats().count(counter, 1);
             }
         }
     };

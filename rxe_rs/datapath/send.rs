@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The send pipeline: hosts the requester and the completer.
+//! The send worker: hosts the requester and the completer.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
@@ -9,11 +9,11 @@ use kernel::sync::Arc;
 use super::buffers::{gather_into, scatter_bytes, visit_list};
 use super::packets::Payload;
 use super::path::Path;
-use super::pipeline::{Side, Turn, Wish};
-use super::room::{Room, REST_AFTER};
 use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
-use super::{Pipelines, TagLink};
+use super::worker::{Half, Reschedule, Turn};
+use super::wqe_cache::{WqeCache, SHRINK_AFTER};
+use super::{QpEngine, TagLink};
 use crate::os::loan::Loan;
 use crate::os::span::Span;
 use crate::roce::counter::Counter;
@@ -33,14 +33,14 @@ use crate::verbs::paging::Faults;
 use crate::verbs::region::Keys;
 use crate::verbs::send_queue::{Buffers, SendQueue};
 
-pub(crate) struct SendSide {
+pub(crate) struct SendHalf {
     pub(crate) sender: Sender<KVVec<Slot>>,
     pub(crate) path: Path,
     pub(super) queue: SendQueue,
     pub(super) faults: Faults,
     /// Set aside while a larger one is in use that can be given up.
-    pub(super) resting_room: Option<KBox<Room>>,
-    pub(super) rest_at: Nanos,
+    pub(super) idle_cache: Option<KBox<WqeCache>>,
+    pub(super) shrink_at: Nanos,
     cq: Loan<CompletionQueue>,
     pd: Domain,
     stream: Stream,
@@ -49,7 +49,7 @@ pub(crate) struct SendSide {
     tags: Option<(Arc<TagLink>, Rendezvous)>,
 }
 
-impl SendSide {
+impl SendHalf {
     pub(crate) fn new(
         queue: SendQueue,
         cq: Loan<CompletionQueue>,
@@ -65,8 +65,8 @@ impl SendSide {
             path: Path::default(),
             queue,
             faults: Faults::default(),
-            resting_room: None,
-            rest_at: 0,
+            idle_cache: None,
+            shrink_at: 0,
             cq,
             pd,
             stream: Stream::default(),
@@ -74,7 +74,7 @@ impl SendSide {
             tags: tags.map(|link| (link, Rendezvous::default())),
         };
         if let Some(dimensions) = lasting {
-            this.exchange_room(&mut Room::new(dimensions, GFP_KERNEL_ACCOUNT)?);
+            this.exchange_cache(&mut WqeCache::new(dimensions, GFP_KERNEL_ACCOUNT)?);
         }
         Ok(this)
     }
@@ -91,29 +91,29 @@ impl SendSide {
     }
 }
 
-impl Drop for SendSide {
+impl Drop for SendHalf {
     fn drop(&mut self) {
         self.tags.iter().for_each(|(link, _)| link.clear());
     }
 }
 
-impl Side for SendSide {
+impl Half for SendHalf {
     fn mtu(&self) -> Mtu {
         self.sender.attributes.mtu
     }
 
-    fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
+    fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         let now = turn.now;
-        let mut wish = self.work(qp, turn);
-        if wish.next == Next::Idle {
-            wish.next = self.rest(qp, now);
+        let mut reschedule = self.work(qp, turn);
+        if reschedule.next == Next::Idle {
+            reschedule.next = self.shrink_when_idle(qp, now);
         }
-        wish
+        reschedule
     }
 }
 
-impl SendSide {
-    fn work(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
+impl SendHalf {
+    fn work(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         let (device, now) = (&*qp.device, turn.now);
         if qp.transport == Transport::Ud {
             self.sender.attributes.mtu = device.active_mtu();
@@ -139,7 +139,7 @@ impl SendSide {
             transmitter: Transmitter::new(qp, &mut self.path),
         };
         let was_busy = self.sender.is_busy();
-        turn.inbox.for_each(qp.tally(), peer, |header, payload| {
+        turn.inbox.for_each(qp.stats(), peer, |header, payload| {
             self.sender.handle(now, header, payload, &mut host);
             unless_stalled(&host)
         });
@@ -155,7 +155,7 @@ impl SendSide {
             qp.raise(Event::LastReceiveReached);
         }
         if let Some(len) = host.fetched {
-            self.rest_at = now.saturating_add(REST_AFTER);
+            self.shrink_at = now.saturating_add(SHRINK_AFTER);
             self.long = len >= LONG_MESSAGE;
             self.stream
                 .note_posts(now, len, ahead, qp.peer_spoke.load(Relaxed));
@@ -174,12 +174,12 @@ impl SendSide {
             Demand::Light
         };
         if let Some(fault) = host.keys.fault {
-            let wake = waker(qp, Pipelines::schedule_send);
+            let wake = waker(qp, QpEngine::schedule_send);
             next = next.earlier(self.faults.wait(device, fault, wake));
         } else if next != Next::Soon {
             self.faults.forget_failure();
         }
-        Wish { next, demand }
+        Reschedule { next, demand }
     }
 }
 
@@ -203,7 +203,7 @@ impl SendRun<'_> {
             Some(request) => request,
             None => self.queue.fetch(slot, &self.run.qp.device.addresses)?,
         };
-        self.fetched = self.fetched.max(Some(request.target.len));
+        self.fetched = self.fetched.max(Some(request.reth.len));
         Some(request)
     }
 
@@ -266,7 +266,7 @@ impl SendHost for SendRun<'_> {
     }
 
     fn retransmitted(&mut self, psn: Psn, cause: Cause) {
-        self.run.qp.tally().trace_retransmission(psn, cause);
+        self.run.qp.stats().trace_retransmission(psn, cause);
     }
 
     fn execute(&mut self, request: &Request) -> Result<(), Status> {
@@ -288,7 +288,7 @@ impl SendHost for SendRun<'_> {
         // First, so that whoever sees the completion finds room for another request.
         self.queue.release();
         if status == Status::Success && request.verb == Verb::Remote(Operation::Send) {
-            self.run.qp.tally().count(Counter::Sends, 1);
+            self.run.qp.stats().count(Counter::Sends, 1);
         }
         if request.signaled || status != Status::Success {
             let result = self.cq.complete_send(self.run.qp.origin(), request, status);

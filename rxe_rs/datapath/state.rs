@@ -4,7 +4,7 @@
 
 use kernel::sync::atomic::{Atomic, Full, Relaxed};
 
-use super::Tally;
+use super::Stats;
 use crate::roce::qp::State;
 
 /// A half may change it to an error. Any other change holds the locks of both.
@@ -20,14 +20,14 @@ impl SharedState {
         State::from_code(self.0.load(Relaxed)).unwrap_or(State::Error)
     }
 
-    pub(super) fn set(&self, to: State, tally: Tally<'_>) {
-        tally.trace_state(self.0.xchg(to as u32, Full), to);
+    pub(super) fn set(&self, to: State, stats: Stats<'_>) {
+        stats.trace_state(self.0.xchg(to as u32, Full), to);
     }
 
     /// Changes it only from `seen`: a send error must not replace that of the other half.
-    pub(super) fn replace(&self, seen: State, to: State, tally: Tally<'_>) {
+    pub(super) fn replace(&self, seen: State, to: State, stats: Stats<'_>) {
         if let Ok(before) = self.0.cmpxchg(seen as u32, to as u32, Full) {
-            tally.trace_state(before, to);
+            stats.trace_state(before, to);
         }
     }
 }

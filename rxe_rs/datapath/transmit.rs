@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Collects the packets of a pipeline run into batches, and sends those.
+//! Collects the packets of a worker run into batches, and sends those.
 
 use kernel::prelude::*;
 
 use super::demux::{self, Dispatch};
-use super::path::{Destination, Path, Via};
-use super::{Pipelines, Tally};
+use super::path::{AddressVector, Path, Via};
+use super::{QpEngine, Stats};
 use crate::os::net::{AppendError, Batch, HeadSource};
 use crate::os::span::SpanMut;
 use crate::os::{cpu, crc32};
@@ -27,8 +27,8 @@ const PRIORITY_BITS: u8 = 7;
 
 /// Sends along one path. What is left goes out when this is dropped.
 pub(super) struct Transmitter<'a> {
-    qp: &'a Pipelines,
-    tally: Tally<'a>,
+    qp: &'a QpEngine,
+    stats: Stats<'a>,
     path: &'a mut Path,
     batch: Option<Batch<'a>>,
     heads: Option<HeadSource<'a>>,
@@ -36,10 +36,10 @@ pub(super) struct Transmitter<'a> {
 }
 
 impl<'a> Transmitter<'a> {
-    pub(super) fn new(qp: &'a Pipelines, path: &'a mut Path) -> Self {
+    pub(super) fn new(qp: &'a QpEngine, path: &'a mut Path) -> Self {
         Self {
             qp,
-            tally: qp.tally(),
+            stats: qp.stats(),
             path,
             batch: None,
             heads: qp.device.pages.get(cpu::current()).map(HeadSource::new),
@@ -48,7 +48,7 @@ impl<'a> Transmitter<'a> {
     }
 
     /// Sends the following packets to `destination`.
-    pub(super) fn redirect(&mut self, destination: Destination, attributes: &Attributes) {
+    pub(super) fn redirect(&mut self, destination: AddressVector, attributes: &Attributes) {
         if self.path.destination != Some(destination) {
             self.flush();
             self.path.aim(destination, attributes);
@@ -70,62 +70,64 @@ impl<'a> Transmitter<'a> {
         if self.batch.as_ref().is_some_and(|batch| !batch.accepts(len)) {
             self.flush();
         }
-        if let (None, Some(way), Some(heads)) = (&self.batch, &self.path.way, &mut self.heads) {
-            self.batch = match &way.via {
+        if let (None, Some(resolved), Some(heads)) =
+            (&self.batch, &self.path.resolved, &mut self.heads)
+        {
+            self.batch = match &resolved.via {
                 Via::Network(route) if !route.takes_batches() => Batch::single(heads, len),
                 _ => Batch::new(heads),
             };
         }
-        let Some((batch, way)) = self.batch.as_mut().zip(self.path.way.as_mut()) else {
-            let reason = self.path.way.as_ref().map_or(NO_ROUTE, |_| NO_MEMORY);
-            self.tally.lose(1, reason);
+        let Some((batch, resolved)) = self.batch.as_mut().zip(self.path.resolved.as_mut()) else {
+            let reason = self.path.resolved.as_ref().map_or(NO_ROUTE, |_| NO_MEMORY);
+            self.stats.lose(1, reason);
             return Ok(());
         };
         let appended = batch.append(len, |packet| {
             fill(header.write(packet).ok_or(None)?.into()).map_err(Some)?;
-            if let Via::Network(_) = way.via {
-                way.envelope.set_packet(IPV4_ID, len);
-                icrc::seal(&way.envelope, packet, crc32);
+            if let Via::Network(_) = resolved.via {
+                resolved.ip_udp.set_packet(IPV4_ID, len);
+                icrc::seal(&resolved.ip_udp, packet, crc32);
             }
             Ok(())
         });
         match appended {
-            Ok(()) => self.tally.trace_sent(header),
+            Ok(()) => self.stats.trace_sent(header),
             Err(AppendError::Fill(Some(error))) => return Err(error),
-            Err(_) => self.tally.lose(1, NO_MEMORY),
+            Err(_) => self.stats.lose(1, NO_MEMORY),
         }
         Ok(())
     }
 
     fn flush(&mut self) {
-        let Some((batch, way)) = self.batch.take().zip(self.path.way.as_mut()) else {
+        let Some((batch, resolved)) = self.batch.take().zip(self.path.resolved.as_mut()) else {
             return;
         };
         let (packets, bytes) = (batch.segments(), batch.len());
-        way.envelope.set_packet(IPV4_ID, bytes);
+        resolved.ip_udp.set_packet(IPV4_ID, bytes);
         let priority = self.path.destination.map_or(0, |to| to.sl & PRIORITY_BITS);
-        let Some(outgoing) = batch.close(way.envelope.is_ipv4(), priority, |headers| {
-            way.envelope.write(headers)
+        let Some(outgoing) = batch.close(resolved.ip_udp.is_ipv4(), priority, |headers| {
+            resolved.ip_udp.write(headers)
         }) else {
             return;
         };
-        match &way.via {
+        match &resolved.via {
             Via::Network(route) => {
                 // A NIC never waits for a neighbour, and one that has gone must not hold up a QP
                 // whose requests are finished once they are sent.
                 let charged = self.qp.transport.is_reliable() || route.is_resolved();
                 if !route.send(outgoing, &self.qp.socket, charged) {
-                    return self.tally.lose(packets, NOT_TAKEN);
+                    return self.stats.lose(packets, NOT_TAKEN);
                 }
             }
             Via::Loopback(mark) => {
                 let mut datagrams = outgoing.loop_back(&self.qp.socket);
                 datagrams.set_mark((*mark).into());
-                demux::deliver(self.tally.device, datagrams, Dispatch::Deferred);
+                demux::deliver(self.stats.device, datagrams, Dispatch::Deferred);
             }
         }
-        self.tally
-            .count_sent(way.envelope.destination(), packets, bytes);
+        self.stats
+            .count_sent(resolved.ip_udp.destination(), packets, bytes);
     }
 }
 

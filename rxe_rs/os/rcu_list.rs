@@ -30,19 +30,19 @@ impl<'a> From<&'a rcu::Guard> for Reading<'a> {
     }
 }
 
-type Link<T> = Atomic<*mut Node<T>>;
+type NodePointer<T> = Atomic<*mut Node<T>>;
 
 struct Node<T> {
-    next: Link<T>,
+    next: NodePointer<T>,
     /// Chains the nodes that wait for a grace period, since readers may still follow `next`.
-    next_removed: Link<T>,
+    next_removed: NodePointer<T>,
     value: T,
 }
 
 /// # Safety
 ///
 /// The node that `link` points to, if any, must live for `'a`.
-unsafe fn follow<'a, T>(link: &Link<T>) -> Option<&'a Node<T>> {
+unsafe fn follow<'a, T>(link: &NodePointer<T>) -> Option<&'a Node<T>> {
     // SAFETY: By the caller's promise. A node is initialised before a release store links it.
     unsafe { link.load(Relaxed).as_ref() }
 }
@@ -52,7 +52,7 @@ unsafe fn follow<'a, T>(link: &Link<T>) -> Option<&'a Node<T>> {
 /// # Safety
 ///
 /// Each must be a leaked `KBox` that nobody else can reach.
-unsafe fn free<T>(mut first: *mut Node<T>, link: fn(&Node<T>) -> &Link<T>) {
+unsafe fn free<T>(mut first: *mut Node<T>, link: fn(&Node<T>) -> &NodePointer<T>) {
     while let Some(node) = NonNull::new(first) {
         // SAFETY: By the caller's promise.
         let node = unsafe { KBox::from_raw(node.as_ptr()) };
@@ -68,7 +68,7 @@ unsafe fn free<T>(mut first: *mut Node<T>, link: fn(&Node<T>) -> &Link<T>) {
 /// grace period after it has been unlinked, or with the list.
 #[pin_data(PinnedDrop)]
 pub(crate) struct RcuList<T> {
-    first: Link<T>,
+    first: NodePointer<T>,
     #[pin]
     changing: Mutex<()>,
     values: PhantomData<T>,
@@ -92,7 +92,7 @@ impl<T> RcuList<T> {
     #[inline]
     pub(crate) fn iter<'a>(&'a self, _: Reading<'a>) -> impl Iterator<Item = &'a T> + Clone {
         // SAFETY: By the invariant, a node that is reached outlasts the critical section.
-        let next = |link: &Link<T>| unsafe { follow(link) };
+        let next = |link: &NodePointer<T>| unsafe { follow(link) };
         core::iter::successors(next(&self.first), move |node| next(&node.next))
             .map(|node| &node.value)
     }

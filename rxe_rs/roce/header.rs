@@ -19,18 +19,18 @@ const ACK_REQUEST: u32 = 1 << 31;
 
 /// Memory at the responder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Target {
-    pub(crate) address: u64,
-    pub(crate) key: Key,
+pub(crate) struct Reth {
+    pub(crate) va: u64,
+    pub(crate) rkey: Key,
     pub(crate) len: u32,
 }
 
-impl Target {
+impl Reth {
     /// What is left after the first `bytes`.
     pub(crate) fn skip(self, bytes: u32) -> Self {
         Self {
-            address: self.address.wrapping_add(bytes.into()),
-            key: self.key,
+            va: self.va.wrapping_add(bytes.into()),
+            rkey: self.rkey,
             len: self.len.saturating_sub(bytes),
         }
     }
@@ -42,7 +42,7 @@ pub(crate) enum Syndrome {
     #[default]
     Ack,
     /// Receiver not ready, with the code of the time to wait.
-    NotReady(u8),
+    RnrNak(u8),
     SequenceError,
     InvalidRequest,
     AccessError,
@@ -55,7 +55,7 @@ impl Syndrome {
     fn decode(byte: u8) -> Self {
         match byte & 0x7f {
             0x00..=0x1f => Self::Ack,
-            0x20..=0x3f => Self::NotReady(byte & 0x1f),
+            0x20..=0x3f => Self::RnrNak(byte & 0x1f),
             0x60 => Self::SequenceError,
             0x61 => Self::InvalidRequest,
             0x62 => Self::AccessError,
@@ -68,7 +68,7 @@ impl Syndrome {
         match self {
             // The invalid credit count: this responder offers no end-to-end flow control.
             Self::Ack => 0x1f,
-            Self::NotReady(timer) => 0x20 | (timer & 0x1f),
+            Self::RnrNak(timer) => 0x20 | (timer & 0x1f),
             Self::SequenceError => 0x60,
             Self::InvalidRequest => 0x61,
             Self::AccessError => 0x62,
@@ -93,14 +93,14 @@ pub(crate) struct Header {
     pub(crate) srq: SrqNumber,
     /// The FETH: selectivity level and placement type.
     pub(crate) flush: u8,
-    pub(crate) target: Target,
+    pub(crate) reth: Reth,
     /// The swap or add operand of an atomic request, or the original value in its response.
     pub(crate) operand: u64,
     pub(crate) compare: u64,
     pub(crate) syndrome: Syndrome,
     pub(crate) msn: u32,
     /// Immediate data, or the key to invalidate.
-    pub(crate) extra: u32,
+    pub(crate) imm_or_rkey: u32,
 }
 
 impl Header {
@@ -116,12 +116,12 @@ impl Header {
             source: Qpn::default(),
             srq: SrqNumber::default(),
             flush: 0,
-            target: Target::default(),
+            reth: Reth::default(),
             operand: 0,
             compare: 0,
             syndrome: Syndrome::Ack,
             msn: 0,
-            extra: 0,
+            imm_or_rkey: 0,
         }
     }
 
@@ -192,16 +192,16 @@ impl Header {
             header.flush = word(layout.feth, 0)? as u8;
         }
         if layout.reth != 0 {
-            header.target = Target {
-                address: long(layout.reth, 0)?,
-                key: Key(word(layout.reth, 8)?),
+            header.reth = Reth {
+                va: long(layout.reth, 0)?,
+                rkey: Key(word(layout.reth, 8)?),
                 len: word(layout.reth, 12)?,
             };
         }
         if layout.atomic_eth != 0 {
-            header.target = Target {
-                address: long(layout.atomic_eth, 0)?,
-                key: Key(word(layout.atomic_eth, 8)?),
+            header.reth = Reth {
+                va: long(layout.atomic_eth, 0)?,
+                rkey: Key(word(layout.atomic_eth, 8)?),
                 len: 8,
             };
             header.operand = long(layout.atomic_eth, 12)?;
@@ -215,8 +215,8 @@ impl Header {
         if layout.atomic_ack_eth != 0 {
             header.operand = long(layout.atomic_ack_eth, 0)?;
         }
-        if layout.extra != 0 {
-            header.extra = word(layout.extra, 0)?;
+        if layout.extension != 0 {
+            header.imm_or_rkey = word(layout.extension, 0)?;
         }
         Ok(header)
     }
@@ -250,22 +250,17 @@ impl Header {
             put(headers, layout.feth, 0, [0, 0, 0, self.flush])?;
         }
         if layout.reth != 0 {
-            put(headers, layout.reth, 0, self.target.address.to_be_bytes())?;
-            put(headers, layout.reth, 8, self.target.key.0.to_be_bytes())?;
-            put(headers, layout.reth, 12, self.target.len.to_be_bytes())?;
+            put(headers, layout.reth, 0, self.reth.va.to_be_bytes())?;
+            put(headers, layout.reth, 8, self.reth.rkey.0.to_be_bytes())?;
+            put(headers, layout.reth, 12, self.reth.len.to_be_bytes())?;
         }
         if layout.atomic_eth != 0 {
-            put(
-                headers,
-                layout.atomic_eth,
-                0,
-                self.target.address.to_be_bytes(),
-            )?;
+            put(headers, layout.atomic_eth, 0, self.reth.va.to_be_bytes())?;
             put(
                 headers,
                 layout.atomic_eth,
                 8,
-                self.target.key.0.to_be_bytes(),
+                self.reth.rkey.0.to_be_bytes(),
             )?;
             put(headers, layout.atomic_eth, 12, self.operand.to_be_bytes())?;
             put(headers, layout.atomic_eth, 20, self.compare.to_be_bytes())?;
@@ -287,8 +282,8 @@ impl Header {
                 self.operand.to_be_bytes(),
             )?;
         }
-        if layout.extra != 0 {
-            put(headers, layout.extra, 0, self.extra.to_be_bytes())?;
+        if layout.extension != 0 {
+            put(headers, layout.extension, 0, self.imm_or_rkey.to_be_bytes())?;
         }
         let (payload, trailer) = rest.split_at_mut_checked(self.payload_len as usize)?;
         // Covers the pad; the ICRC overwrites whatever it does not need.

@@ -6,7 +6,7 @@
 //! and short packets go through a table here, because a vectorised CRC costs more to enter than
 //! they take; the host passes its own CRC-32 for long payloads.
 
-use super::envelope::Envelope;
+use super::ip_udp::IpUdpHeader;
 use super::opcode::BTH_LEN;
 
 pub(crate) const ICRC_LEN: usize = 4;
@@ -20,10 +20,10 @@ pub(crate) struct Icrc(u32);
 impl Icrc {
     /// Starts with the envelope and `prefix`: whole words of the packet, from its BTH on.
     #[inline]
-    pub(crate) fn new(envelope: &Envelope, prefix: &[u8]) -> Self {
+    pub(crate) fn new(ip_udp: &IpUdpHeader, prefix: &[u8]) -> Self {
         // The state after the eight bytes of ones that stand in for a local route header.
         let mut crc = const { step(step(!0, !0), !0) };
-        envelope.visit_invariant(|word| crc = step(crc, word.swap_bytes()));
+        ip_udp.visit_invariant(|word| crc = step(crc, word.swap_bytes()));
         let mut words = prefix
             .chunks_exact(4)
             .map(|chunk| chunk.try_into().map_or(0, u32::from_le_bytes));
@@ -53,18 +53,18 @@ impl Icrc {
 
 /// Fills in the last four bytes of `packet`.
 #[inline]
-pub(crate) fn seal(envelope: &Envelope, packet: &mut [u8], crc32: impl FnOnce(u32, &[u8]) -> u32) {
+pub(crate) fn seal(ip_udp: &IpUdpHeader, packet: &mut [u8], crc32: impl FnOnce(u32, &[u8]) -> u32) {
     let short = packet.len() <= SHORT_PACKET;
     let Some((covered, trailer)) = packet.split_last_chunk_mut() else {
         return;
     };
     *trailer = match covered.split_at_checked(BTH_LEN) {
         Some((bth, rest)) if !short => {
-            let mut icrc = Icrc::new(envelope, bth);
+            let mut icrc = Icrc::new(ip_udp, bth);
             icrc.extend(|crc| crc32(crc, rest));
             icrc.finish()
         }
-        _ => Icrc::new(envelope, covered).finish(),
+        _ => Icrc::new(ip_udp, covered).finish(),
     };
 }
 

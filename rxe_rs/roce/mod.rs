@@ -11,10 +11,10 @@
 #![forbid(unsafe_code)]
 
 pub(crate) mod counter;
-pub(crate) mod envelope;
 pub(crate) mod frame;
 pub(crate) mod header;
 pub(crate) mod icrc;
+pub(crate) mod ip_udp;
 pub(crate) mod loss;
 pub(crate) mod number;
 pub(crate) mod opcode;

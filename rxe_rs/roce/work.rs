@@ -2,9 +2,9 @@
 
 //! Work requests and their outcomes.
 
-use super::header::Target;
+use super::header::Reth;
 use super::number::{Qpn, SrqNumber};
-use super::opcode::{Extra, Operation};
+use super::opcode::{Extension, Operation};
 use super::tags::Tagging;
 
 /// How a work request ended (11.6.2). The values are those of the verbs.
@@ -56,17 +56,17 @@ impl Default for Verb {
 /// A send work request. Its buffers stay with the host.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Request {
-    pub(crate) id: u64,
+    pub(crate) wr_id: u64,
     pub(crate) verb: Verb,
     pub(crate) signaled: bool,
     pub(crate) solicited: bool,
     pub(crate) fenced: bool,
     /// It is a step of a rendezvous, which the program did not post.
     pub(crate) rendezvous: bool,
-    /// `target.len` is the length of the message, also for a SEND.
-    pub(crate) target: Target,
-    pub(crate) extra_kind: Extra,
-    pub(crate) extra: u32,
+    /// `reth.len` is the length of the message, also for a SEND.
+    pub(crate) reth: Reth,
+    pub(crate) extension: Extension,
+    pub(crate) imm_or_rkey: u32,
     pub(crate) operand: u64,
     pub(crate) compare: u64,
     pub(crate) flush: u8,
@@ -87,7 +87,7 @@ impl Request {
 /// A receive work request. Its buffers stay with the host.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Receive {
-    pub(crate) id: u64,
+    pub(crate) wr_id: u64,
     pub(crate) capacity: u32,
     /// The host could not make sense of the request, which fails when a message needs it.
     pub(crate) defective: bool,
@@ -96,27 +96,27 @@ pub(crate) struct Receive {
 /// The outcome of a receive work request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Received {
-    pub(crate) id: u64,
+    pub(crate) wr_id: u64,
     pub(crate) status: Status,
     /// [`Operation::Send`], or [`Operation::Write`] for a WRITE with immediate data.
     pub(crate) operation: Operation,
     pub(crate) len: u32,
-    pub(crate) extra_kind: Extra,
-    pub(crate) extra: u32,
+    pub(crate) extension: Extension,
+    pub(crate) imm_or_rkey: u32,
     pub(crate) solicited: bool,
     pub(crate) source: Qpn,
     pub(crate) tagging: Tagging,
 }
 
 impl Received {
-    pub(crate) fn empty(id: u64, status: Status) -> Self {
+    pub(crate) fn empty(wr_id: u64, status: Status) -> Self {
         Self {
-            id,
+            wr_id,
             status,
             operation: Operation::Send,
             len: 0,
-            extra_kind: Extra::None,
-            extra: 0,
+            extension: Extension::None,
+            imm_or_rkey: 0,
             solicited: false,
             source: Qpn::default(),
             tagging: Tagging::None,

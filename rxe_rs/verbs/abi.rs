@@ -71,11 +71,11 @@ static_assert!(ring::POLLING == offset_of!(c::rxe_queue_buf, pad_3));
 mirror! {
     /// The start of a send WQE.
     SendHead = c::rxe_send_wr {
-        id: u64 = wr_id,
+        wr_id: u64 = wr_id,
         remote_srq: u32 = reserved,
         opcode: u32 = opcode,
         flags: u32 = send_flags,
-        extra: u32 = ex,
+        imm_or_rkey: u32 = ex,
         operands: Operands = wr,
     }
 }
@@ -83,11 +83,11 @@ mirror! {
 mirror! {
     /// A send WQE of a direct ring, up to its buffers.
     DirectHead = c::rxe_rs_wqe {
-        id: u64 = wr_id,
+        wr_id: u64 = wr_id,
         opcode: u8 = opcode,
         flags: u8 = flags,
         count: u16 = count,
-        extra: u32 = ex,
+        imm_or_rkey: u32 = ex,
         operands: Operands = wr,
     }
 }
@@ -199,12 +199,12 @@ pub(crate) const RECEIVE_BUFFERS: usize = size_of::<c::rxe_recv_wqe>();
 mirror_all! {
     /// A completion.
     Cqe = c::ib_uverbs_wc {
-        id: u64 = wr_id,
+        wr_id: u64 = wr_id,
         status: u32 = status,
         opcode: u32 = opcode,
         vendor_error: u32 = vendor_err,
         byte_len: u32 = byte_len,
-        extra: u32 = ex,
+        imm_or_rkey: u32 = ex,
         qp: u32 = qp_num,
         source_qp: u32 = src_qp,
         flags: u32 = wc_flags,
@@ -285,7 +285,7 @@ mirror_all! {
     TagOperation = c::rxe_rs_tag_op {
         handle: u32 = handle,
         done: u32 = done,
-        id: u64 = wr_id,
+        wr_id: u64 = wr_id,
         opcode: u32 = opcode,
         flags: u32 = flags,
         handled: u32 = unexpected_cnt,

@@ -7,11 +7,11 @@ use kernel::prelude::*;
 use super::abi::{CreateAhResponse, GlobalRoute};
 use super::domain::{Domain, Pd};
 use super::Link;
-use crate::datapath::Destination;
+use crate::datapath::AddressVector;
 use crate::os::ib::{AddressAttr, AhOps, Udata};
 use crate::os::loan::Owner;
 use crate::os::table::Entry;
-use crate::roce::envelope::Gid;
+use crate::roce::ip_udp::Gid;
 
 /// UCX sets the bits above these, and other drivers ignore them.
 const FLOW_LABEL_BITS: u32 = 0x000f_ffff;
@@ -19,7 +19,7 @@ const FLOW_LABEL_BITS: u32 = 0x000f_ffff;
 /// What a user's WQE finds under the number of an address handle.
 pub(crate) struct Address {
     pub(super) pd: Domain,
-    pub(super) destination: Destination,
+    pub(super) destination: AddressVector,
 }
 
 pub(crate) struct Ah {
@@ -66,7 +66,7 @@ impl From<&AddressAttr> for GlobalRoute {
     }
 }
 
-impl From<GlobalRoute> for Destination {
+impl From<GlobalRoute> for AddressVector {
     fn from(route: GlobalRoute) -> Self {
         Self {
             gid: Gid::new(route.dgid),

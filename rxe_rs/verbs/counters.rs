@@ -60,7 +60,7 @@ impl CounterSetOps<Link> for CounterSet {
 
     fn bind(set: Option<&Self>, qp: &Qp) {
         let binding = match qp {
-            Qp::Roce(qp) => &qp.pipelines.counter_set,
+            Qp::Roce(qp) => &qp.engine.counter_set,
             Qp::Raw(qp) => &qp.queues.endpoint.counter_set,
         };
         binding.store(set.map_or(UNBOUND, Self::number), Relaxed);

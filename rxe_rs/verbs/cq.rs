@@ -19,7 +19,7 @@ use crate::os::refusal::refuse;
 use crate::os::tasklet::Tasklet;
 use crate::os::{c, now, real_time};
 use crate::roce::number::Qpn;
-use crate::roce::opcode::{Extra, Operation};
+use crate::roce::opcode::{Extension, Operation};
 use crate::roce::tags::{Label, Tagging};
 use crate::roce::work::{LocalVerb, Received, Request, Status, Verb};
 
@@ -44,7 +44,7 @@ const SL_IPV4: u8 = 2;
 
 /// What a completion says beyond its [`Cqe`].
 #[derive(Clone, Copy, Default)]
-struct Details {
+struct CqeInfo {
     arrival: Option<Arrival>,
     /// Present with the opcodes of tag matching.
     label: Option<Label>,
@@ -107,7 +107,7 @@ impl CompletionQueue {
         request: &Request,
         status: Status,
     ) -> Result<(), Overflow> {
-        let len = request.target.len;
+        let len = request.reth.len;
         let (opcode, byte_len) = match request.verb {
             Verb::Remote(Operation::Write) => (c::IB_WC_RDMA_WRITE, len),
             Verb::Remote(Operation::Read) => (c::IB_WC_RDMA_READ, len),
@@ -121,13 +121,13 @@ impl CompletionQueue {
             Verb::Local(LocalVerb::Bind) => (c::IB_WC_BIND_MW, 0),
         };
         let cqe = Cqe {
-            id: request.id,
+            wr_id: request.wr_id,
             status: status as u32,
             opcode,
             byte_len,
             ..Cqe::default()
         };
-        self.push(origin, cqe, Details::default())
+        self.push(origin, cqe, CqeInfo::default())
     }
 
     pub(crate) fn complete_receive(
@@ -136,10 +136,10 @@ impl CompletionQueue {
         received: &Received,
         arrival: Option<Arrival>,
     ) -> Result<(), Overflow> {
-        let (flags, extra) = match received.extra_kind {
-            Extra::None => (0, 0),
-            Extra::Immediate => (c::IB_WC_WITH_IMM, received.extra.to_be()),
-            Extra::Invalidate => (c::IB_WC_WITH_INVALIDATE, received.extra),
+        let (flags, imm_or_rkey) = match received.extension {
+            Extension::None => (0, 0),
+            Extension::Immediate => (c::IB_WC_WITH_IMM, received.imm_or_rkey.to_be()),
+            Extension::Invalidate => (c::IB_WC_WITH_INVALIDATE, received.imm_or_rkey),
         };
         let (opcode, tag_flags, label) = match received.tagging {
             Tagging::None if received.operation == Operation::Write => {
@@ -171,11 +171,11 @@ impl CompletionQueue {
             ),
         };
         let cqe = Cqe {
-            id: received.id,
+            wr_id: received.wr_id,
             status: received.status as u32,
             opcode,
             byte_len: received.len,
-            extra,
+            imm_or_rkey,
             source_qp: received.source.get(),
             flags: flags | tag_flags | arrival.map_or(0, |_| c::IB_WC_GRH),
             // Not for kernel callers, whose `sl` the core copies into the address of a reply.
@@ -186,7 +186,7 @@ impl CompletionQueue {
         self.push(
             origin,
             cqe,
-            Details {
+            CqeInfo {
                 arrival,
                 label,
                 solicited,
@@ -196,27 +196,27 @@ impl CompletionQueue {
 
     pub(super) fn complete_list_operation(
         &self,
-        id: u64,
+        wr_id: u64,
         opcode: u32,
         status: Status,
         sync_wanted: bool,
     ) -> Result<(), Overflow> {
         let cqe = Cqe {
-            id,
+            wr_id,
             status: status as u32,
             opcode,
             flags: sync_flag(sync_wanted),
             ..Cqe::default()
         };
-        let details = Details {
+        let details = CqeInfo {
             label: Some(Label::default()),
-            ..Details::default()
+            ..CqeInfo::default()
         };
         self.push(Origin::default(), cqe, details)
     }
 
     #[inline]
-    fn push(&self, origin: Origin, mut cqe: Cqe, details: Details) -> Result<(), Overflow> {
+    fn push(&self, origin: Origin, mut cqe: Cqe, details: CqeInfo) -> Result<(), Overflow> {
         (cqe.qp, cqe.port) = (origin.number.get(), PORT as u8);
         let mut state = self.state.lock();
         let kernel_part = state
@@ -437,12 +437,12 @@ impl CqOps<Link> for Cq {
         });
         for (cqe, part) in entries.take(max) {
             take(&WorkCompletion {
-                id: cqe.id,
+                wr_id: cqe.wr_id,
                 status: cqe.status,
                 opcode: cqe.opcode,
                 flags: cqe.flags,
                 byte_len: cqe.byte_len,
-                extra: cqe.extra,
+                imm_or_rkey: cqe.imm_or_rkey,
                 qp: part.qp,
                 source_qp: cqe.source_qp,
                 vlan: part.vlan,

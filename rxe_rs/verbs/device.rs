@@ -13,7 +13,7 @@ use super::multicast::Groups;
 use super::paging::Pager;
 use super::region::Region;
 use super::srq::SharedQueue;
-use crate::datapath::{Namespace, Pipelines};
+use crate::datapath::{Namespace, QpEngine};
 use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::cpu::PerCpu;
 use crate::os::ib::Tracer;
@@ -27,7 +27,7 @@ use crate::roce::number::Mtu;
 /// The part of a device that the data path uses.
 #[pin_data]
 pub(crate) struct Device {
-    pub(crate) qps: Arc<Table<Pipelines>>,
+    pub(crate) qps: Arc<Table<QpEngine>>,
     pub(crate) regions: Arc<Table<Region>>,
     pub(crate) srqs: Arc<Table<SharedQueue>>,
     pub(crate) addresses: Arc<Table<Address>>,

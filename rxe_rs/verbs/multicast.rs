@@ -11,7 +11,7 @@ use super::limits::{MAX_GROUP_ATTACHMENTS, MAX_QPS_PER_GROUP};
 use super::Link;
 use crate::os::net::GroupMembership;
 use crate::os::refusal::refuse;
-use crate::roce::envelope::Gid;
+use crate::roce::ip_udp::Gid;
 use crate::roce::number::Qpn;
 
 /// The attachments of one device, ordered by group.

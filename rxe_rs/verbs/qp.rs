@@ -15,19 +15,19 @@ use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
 use super::ring::{Producer, Ring, RingOptions};
 use super::send_queue::{self, SendQueue};
 use super::Link;
-use crate::datapath::{Pipelines, ReceiveSide, ReceiveSource, SendSide, TagLink};
+use crate::datapath::{QpEngine, ReceiveHalf, ReceiveSource, SendHalf, TagLink};
 use crate::os::c;
 use crate::os::ib::{Mapping, QpAttr, QpInit, QpToken, RecvWr, SendWr, Udata};
 use crate::os::loan::{Loan, Owner};
 use crate::os::net::Creator;
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::table::Entry;
-use crate::roce::envelope::Gid;
+use crate::roce::ip_udp::Gid;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
 use crate::roce::qp::State;
 
-/// What belongs to the callers of the verbs, as opposed to the pipelines.
+/// What belongs to the callers of the verbs, as opposed to the workers.
 #[pin_data]
 pub(super) struct Control {
     /// The attributes as they were set. The lock serialises modifications.
@@ -42,10 +42,10 @@ pub(super) struct Control {
     receives: SpinLockIrq<Option<Producer>>,
 }
 
-/// The fields are dropped in this order: no more lookups, then the wait for running pipelines.
+/// The fields are dropped in this order: no more lookups, then the wait for running workers.
 pub(crate) struct RoceQp {
-    entry: Entry<Pipelines>,
-    pub(super) pipelines: Owner<Pipelines>,
+    entry: Entry<QpEngine>,
+    pub(super) engine: Owner<QpEngine>,
     _leftovers: Leftovers,
     _mappings: [Option<Mapping>; 2],
     pub(super) control: Pin<KBox<Control>>,
@@ -63,13 +63,13 @@ impl Drop for Leftovers {
     }
 }
 
-fn new_send_side(
+fn new_send_half(
     init: &mut QpInit<'_, Link>,
     transport: Transport,
     tags: Option<Arc<TagLink>>,
     options: RingOptions<'_>,
     is_kernel: bool,
-) -> Result<(Option<SendSide>, Option<Ring>)> {
+) -> Result<(Option<SendHalf>, Option<Ring>)> {
     if init.kind == c::IB_QPT_XRC_TGT {
         (
             init.cap.max_send_wr,
@@ -92,7 +92,7 @@ fn new_send_side(
         tags.is_some(),
     )?;
     Ok((
-        Some(SendSide::new(
+        Some(SendHalf::new(
             queue,
             cq.queue.lend(),
             pd.domain,
@@ -103,11 +103,11 @@ fn new_send_side(
     ))
 }
 
-fn new_receive_side(
+fn new_receive_half(
     init: &mut QpInit<'_, Link>,
     tags: Option<Arc<TagLink>>,
     options: RingOptions<'_>,
-) -> Result<(Option<ReceiveSide>, Option<Ring>)> {
+) -> Result<(Option<ReceiveHalf>, Option<Ring>)> {
     let cq = || {
         init.recv_cq
             .map(|cq| cq.queue.lend())
@@ -166,10 +166,10 @@ fn new_receive_side(
     if ring.is_none() {
         (init.cap.max_recv_wr, init.cap.max_recv_sge) = (0, 0);
     }
-    let side = source.map(|(source, max_sge)| {
-        ReceiveBuffers::new(max_sge).map(|buffers| ReceiveSide::new(source, buffers, tags))
+    let half = source.map(|(source, max_sge)| {
+        ReceiveBuffers::new(max_sge).map(|buffers| ReceiveHalf::new(source, buffers, tags))
     });
-    Ok((side.transpose()?, ring))
+    Ok((half.transpose()?, ring))
 }
 
 /// Tells the process behind `udata`, if there is one, where the send and the receive ring are.
@@ -220,9 +220,9 @@ impl RoceQp {
         let is_kernel = udata.is_none();
         let options = RingOptions::new(udata.as_ref(), command.send, command.flags)?;
         let (send, send_ring) =
-            new_send_side(&mut init, transport, tags.clone(), options, is_kernel)?;
+            new_send_half(&mut init, transport, tags.clone(), options, is_kernel)?;
         let options = RingOptions::new(udata.as_ref(), command.receive, command.flags)?;
-        let (receive, receive_ring) = new_receive_side(&mut init, tags, options)?;
+        let (receive, receive_ring) = new_receive_half(&mut init, tags, options)?;
         let entry = match init.kind {
             c::IB_QPT_GSI => Entry::reserve_exact(&link.device.qps, Qpn::GSI.get())?,
             _ => Entry::reserve(&link.device.qps)?,
@@ -251,7 +251,7 @@ impl RoceQp {
             _ if is_kernel => Creator::Kernel,
             _ => Creator::Process,
         };
-        let pipelines = Pipelines::start(
+        let engine = QpEngine::start(
             &link.device,
             Qpn::new(entry.number()),
             transport,
@@ -261,8 +261,8 @@ impl RoceQp {
             receive,
         )?;
         Ok(Self {
-            entry: entry.publish(pipelines.lend()),
-            pipelines,
+            entry: entry.publish(engine.lend()),
+            engine,
             _leftovers: leftovers,
             _mappings: mappings,
             control,
@@ -284,7 +284,7 @@ impl RoceQp {
             .all(|attachment| attachment.group != group)
         {
             attachments.push(
-                Attachment::new(link, group, self.pipelines.number)?,
+                Attachment::new(link, group, self.engine.number)?,
                 GFP_KERNEL_ACCOUNT,
             )?;
         }
@@ -303,15 +303,15 @@ impl RoceQp {
     }
 
     pub(super) fn ring_doorbell(&self) -> Result {
-        self.pipelines.make_room();
-        self.pipelines.ring_doorbell()
+        self.engine.grow_cache();
+        self.engine.ring_doorbell()
     }
 
     pub(super) fn post_send<'a>(
         &self,
         mut requests: impl Iterator<Item = SendWr<'a, Link>>,
     ) -> Result {
-        if !self.pipelines.state().accepts_sends() {
+        if !self.engine.state().accepts_sends() {
             return Err(refuse(EINVAL, "the QP is not ready to send"));
         }
         let result = (*self.control.sends.lock())
@@ -321,12 +321,12 @@ impl RoceQp {
                 requests.try_for_each(|request| send_queue::post(producer, &self.cap, &request))
             });
         // The caller may have interrupts off, or hold what its completion handler needs.
-        self.pipelines.schedule_send();
+        self.engine.schedule_send();
         result
     }
 
     pub(super) fn post_recv<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
-        if self.pipelines.state() == State::Reset {
+        if self.engine.state() == State::Reset {
             return Err(refuse(EINVAL, "the QP is in RESET"));
         }
         let result = (*self.control.receives.lock())
@@ -339,8 +339,8 @@ impl RoceQp {
             });
         // Pairs with the change of state: either the flush sees the receives, or this sees the error.
         smp_mb(Full);
-        if self.pipelines.state() == State::Error {
-            self.pipelines.schedule_receive();
+        if self.engine.state() == State::Error {
+            self.engine.schedule_receive();
         }
         result
     }
@@ -348,6 +348,6 @@ impl RoceQp {
 
 impl Drop for RoceQp {
     fn drop(&mut self) {
-        self.pipelines.stop();
+        self.engine.stop();
     }
 }

@@ -119,7 +119,7 @@ impl RoceQp {
             .transpose()?;
 
         let mut attr = self.control.attr.lock();
-        self.pipelines.reconfigure(|from, halves| {
+        self.engine.reconfigure(|from, halves| {
             let to = next_state(self.kind, from, changes, mask)?;
             if from == State::SendDrain && to.sends() && halves.is_sending() {
                 return Err(refuse(EINVAL, "the send queue has not drained yet"));
@@ -131,13 +131,13 @@ impl RoceQp {
                 halves.reset();
             }
             self.configure(halves, &attr, mask);
-            if let Some(side) = &mut halves.send {
+            if let Some(half) = &mut halves.send {
                 if (from, to) == (State::ReadyToSend, State::SendDrain) {
-                    side.sender.announce_drained = changes.en_sqd_async_notify != 0;
+                    half.sender.announce_drained = changes.en_sqd_async_notify != 0;
                 }
             }
-            if let (Some(side), Some(storage)) = (&mut halves.receive, replies.take()) {
-                replies = Some(side.responder.replace_replies(storage));
+            if let (Some(half), Some(storage)) = (&mut halves.receive, replies.take()) {
+                replies = Some(half.responder.replace_replies(storage));
             }
             Ok(to)
         })
@@ -145,10 +145,10 @@ impl RoceQp {
 
     /// Passes the attributes on to the halves, of which `mask` names those that changed.
     fn configure(&self, halves: &mut Halves<'_>, attr: &QpAttr, mask: u32) {
-        let transport = self.pipelines.transport;
+        let transport = self.engine.transport;
         let attributes = Attributes {
             transport,
-            number: self.pipelines.number,
+            number: self.engine.number,
             peer: Qpn::new(attr.dest_qp_num),
             mtu: match transport {
                 Transport::Ud => Mtu::B4096,
@@ -164,18 +164,18 @@ impl RoceQp {
         };
         let destination =
             (mask & c::IB_QP_AV != 0).then(|| GlobalRoute::from(&attr.address).into());
-        if let Some(side) = &mut halves.send {
-            side.sender.attributes = attributes;
-            destination.inspect(|&to| side.path.aim(to, &attributes));
+        if let Some(half) = &mut halves.send {
+            half.sender.attributes = attributes;
+            destination.inspect(|&to| half.path.aim(to, &attributes));
             if mask & c::IB_QP_SQ_PSN != 0 {
-                side.sender.restart(Psn::new(attr.sq_psn));
+                half.sender.restart(Psn::new(attr.sq_psn));
             }
         }
-        if let Some(side) = &mut halves.receive {
-            side.responder.attributes = attributes;
-            destination.inspect(|&to| side.path.aim(to, &attributes));
+        if let Some(half) = &mut halves.receive {
+            half.responder.attributes = attributes;
+            destination.inspect(|&to| half.path.aim(to, &attributes));
             if mask & c::IB_QP_RQ_PSN != 0 {
-                side.responder.restart(Psn::new(attr.rq_psn));
+                half.responder.restart(Psn::new(attr.rq_psn));
             }
         }
     }
@@ -183,18 +183,18 @@ impl RoceQp {
     pub(super) fn query_attributes(&self) -> QpAttr {
         let guard = self.control.attr.lock();
         let mut attr = *guard;
-        self.pipelines.inspect(|state, halves| {
+        self.engine.inspect(|state, halves| {
             (attr.qp_state, attr.cur_qp_state) = (state as u32, state as u32);
             attr.sq_draining = state == State::SendDrain && halves.is_sending();
-            if let Some(side) = &halves.send {
-                attr.sq_psn = side.sender.next_psn().get();
+            if let Some(half) = &halves.send {
+                attr.sq_psn = half.sender.next_psn().get();
             }
-            if let Some(side) = &halves.receive {
-                attr.rq_psn = side.responder.expected_psn().get();
+            if let Some(half) = &halves.receive {
+                attr.rq_psn = half.responder.expected_psn().get();
             }
         });
-        if self.pipelines.transport == Transport::Ud {
-            attr.path_mtu = self.pipelines.device.active_mtu() as u32;
+        if self.engine.transport == Transport::Ud {
+            attr.path_mtu = self.engine.device.active_mtu() as u32;
         }
         attr
     }

@@ -9,7 +9,7 @@ use super::qp::RoceQp;
 use super::raw_qp::RawQp;
 use super::Link;
 use crate::os::c;
-use crate::os::ib::{Details, QpAttr, QpInit, QpOps, RecvWr, SendWr, Udata};
+use crate::os::ib::{DriverAttributes, QpAttr, QpInit, QpOps, RecvWr, SendWr, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
 
 pub(crate) enum Qp {
@@ -79,9 +79,9 @@ impl QpOps<Link> for Qp {
         }
     }
 
-    fn describe(&self, details: &mut Details) -> Result {
+    fn describe(&self, details: &mut DriverAttributes) -> Result {
         match self {
-            Self::Roce(qp) => qp.pipelines.describe(details),
+            Self::Roce(qp) => qp.engine.describe(details),
             Self::Raw(qp) => qp.queues.endpoint.describe(details),
         }
     }

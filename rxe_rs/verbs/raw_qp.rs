@@ -12,7 +12,7 @@ use super::ring::RingOptions;
 use super::send_queue::{self, SendQueue};
 use super::Link;
 use crate::datapath::raw::{Client, Endpoint, FrameReceiver, FrameSender, Intake, Spread};
-use crate::datapath::Pipelines;
+use crate::datapath::QpEngine;
 use crate::os::c;
 use crate::os::ib::{Mapping, QpAttr, QpInit, Udata, PORT};
 use crate::os::loan::Owner;
@@ -28,7 +28,7 @@ use crate::roce::rss::Toeplitz;
 pub(super) struct RawQueues {
     pub(super) endpoint: Owner<Endpoint>,
     /// Never published, so no RoCE packet finds it. It keeps the numbers in completions apart.
-    entry: Entry<Pipelines>,
+    entry: Entry<QpEngine>,
 }
 
 impl RawQueues {

@@ -49,7 +49,7 @@ pub(super) fn post(producer: &mut Producer, max_sge: u32, request: &RecvWr<'_>) 
                 ..BufferHead::default()
             },
         )?;
-        slot.store(RECEIVE_ID, request.id)
+        slot.store(RECEIVE_ID, request.wr_id)
     })
 }
 
@@ -118,7 +118,7 @@ impl ReceiveQueue {
     /// Takes the next receive out of the ring, and copies its list into `buffers`.
     pub(crate) fn take(&mut self, buffers: &mut ReceiveBuffers) -> Option<Receive> {
         let wqe = self.consumer.read()?;
-        let id = wqe.load(RECEIVE_ID).unwrap_or_default();
+        let wr_id = wqe.load(RECEIVE_ID).unwrap_or_default();
         let list = wqe
             .load::<BufferHead>(RECEIVE_BUFFER_HEAD)
             .filter(|head| head.sges <= self.max_sge)
@@ -130,7 +130,7 @@ impl ReceiveQueue {
         let capacity = capacity(list);
         buffers.count = list.len();
         Some(Receive {
-            id,
+            wr_id,
             capacity,
             defective,
         })

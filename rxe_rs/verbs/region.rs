@@ -17,7 +17,7 @@ use crate::os::loan::{Loan, Owner};
 use crate::os::shared::SharedMemory;
 use crate::os::span::Piece;
 use crate::os::table::{Entry, Table};
-use crate::roce::header::Target;
+use crate::roce::header::Reth;
 use crate::roce::number::{Key, Qpn};
 use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
@@ -125,7 +125,7 @@ impl Published {
     }
 }
 
-/// One queue pair's access to memory, for the length of a pipeline run.
+/// One queue pair's access to memory, for the length of a worker run.
 pub(crate) struct Keys<'a> {
     table: &'a Table<Region>,
     pub(super) qp: Qpn,
@@ -174,20 +174,19 @@ impl<'a> Keys<'a> {
             .ok_or(Denied)
     }
 
-    /// Checks the access, and calls `touch` with the memory of the first `len` bytes of `target`,
+    /// Checks the access, and calls `touch` with the memory of the first `len` bytes of `reth`,
     /// piece by piece.
     #[inline]
     pub(crate) fn visit(
         &mut self,
-        target: Target,
+        reth: Reth,
         len: u32,
         access: Access,
         mut touch: impl FnMut(Piece<'_>) -> Option<()>,
     ) -> Result<(), Denied> {
         let (qp, failed_fault) = (self.qp, self.failed_fault);
-        let len = len.min(target.len) as usize;
-        let locate =
-            |grant: &Grant| grant.locate(target.key, target.address, target.len.into(), access);
+        let len = len.min(reth.len) as usize;
+        let locate = |grant: &Grant| grant.locate(reth.rkey, reth.va, reth.len.into(), access);
         // Accesses take effect in the order of their packets, as a NIC's do: a program may poll a
         // flag that is written after its data, or read such a flag and then the data.
         if access.writes() {
@@ -195,7 +194,7 @@ impl<'a> Keys<'a> {
         } else if access == Access::REMOTE_READ {
             smp_mb(Read);
         }
-        let named = self.region(target.key)?;
+        let named = self.region(reth.rkey)?;
         let window = match &named.kind {
             Kind::Window(window) => Some(window.lock()),
             _ => None,
@@ -215,7 +214,7 @@ impl<'a> Keys<'a> {
                     return Ok(());
                 };
                 let absent = absent.ok_or(Denied)?;
-                let rest = (target.len as usize).saturating_sub(absent.wrapping_sub(start));
+                let rest = (reth.len as usize).saturating_sub(absent.wrapping_sub(start));
                 let fault = Fault::new(grant.key, memory, absent, rest, write);
                 drop(window);
                 if fault.identity() != failed_fault {

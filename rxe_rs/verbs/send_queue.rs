@@ -19,7 +19,7 @@ use super::ring::{Consumer, Producer, Ring, RingOptions};
 use super::send_wqe::{Shape, Wqe};
 use super::tags::TaggedBuffer;
 use super::Link;
-use crate::datapath::Destination;
+use crate::datapath::AddressVector;
 use crate::os::c;
 use crate::os::ib::{SendDetail, SendWr, Sge};
 use crate::os::refusal::{refuse, OrRefuse};
@@ -144,11 +144,11 @@ pub(super) fn post(
         }),
     };
     let head = SendHead {
-        id: request.id,
+        wr_id: request.wr_id,
         remote_srq: request.remote_srq,
         opcode: request.opcode,
         flags: request.flags,
-        extra: request.extra,
+        imm_or_rkey: request.imm_or_rkey,
         operands,
     };
     producer.push(|slot| {
@@ -217,7 +217,7 @@ pub(crate) struct SendQueue {
     full_size: Dimensions,
     copies: Copies,
     /// Of the request fetched last, which is the only one that can still need them.
-    pub(crate) destination: Destination,
+    pub(crate) destination: AddressVector,
     key_operands: KeyOperands,
 }
 
@@ -249,7 +249,7 @@ impl SendQueue {
             max_sge,
             full_size: Dimensions { slots, stride },
             copies: Copies::new(Dimensions { slots: 1, stride }, GFP_KERNEL_ACCOUNT)?,
-            destination: Destination::default(),
+            destination: AddressVector::default(),
             key_operands: KeyOperands::default(),
         })
     }
@@ -321,7 +321,7 @@ impl SendQueue {
                 (_, Transport::Ud) => {
                     let operands: DatagramOperands = recast(head.operands);
                     let destination = match operands.ah {
-                        0 => wqe.route().map(Destination::from),
+                        0 => wqe.route().map(AddressVector::from),
                         number => addresses
                             .get(number)
                             .filter(|ah| ah.pd == self.pd)
@@ -369,7 +369,7 @@ impl SendQueue {
     /// Carries out the request fetched last, which is a local one.
     pub(crate) fn execute(&self, request: &Request, keys: &mut Keys<'_>) -> Result<(), Status> {
         match request.verb {
-            Verb::Local(LocalVerb::Invalidate) => keys.invalidate(Key(request.extra)),
+            Verb::Local(LocalVerb::Invalidate) => keys.invalidate(Key(request.imm_or_rkey)),
             Verb::Local(LocalVerb::Register) => keys.register(&self.key_operands),
             Verb::Local(LocalVerb::Bind) => keys.bind(&self.key_operands),
             Verb::Remote(_) => return Err(Status::LocalOperation),

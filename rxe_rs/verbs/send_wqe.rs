@@ -15,7 +15,7 @@ use crate::os::c;
 use crate::os::ib::Sge;
 use crate::os::span::{Span, SpanMut};
 use crate::roce::number::Key;
-use crate::roce::opcode::{Extra, Operation};
+use crate::roce::opcode::{Extension, Operation};
 use crate::roce::work::{LocalVerb, Request, Status, Verb};
 
 const INLINE: u32 = c::IB_SEND_INLINE as u32;
@@ -60,11 +60,11 @@ impl<'a> Wqe<'a> {
         let direct: DirectHead = slot.load(0)?;
         let [.., remote_srq]: XrcOperands = recast(direct.operands);
         let head = SendHead {
-            id: direct.id,
+            wr_id: direct.wr_id,
             remote_srq,
             opcode: direct.opcode.into(),
             flags: direct.flags.into(),
-            extra: direct.extra,
+            imm_or_rkey: direct.imm_or_rkey,
             operands: direct.operands,
         };
         let (len, sges) = match head.opcode {
@@ -94,7 +94,7 @@ impl<'a> Wqe<'a> {
         storage: &mut [Sge],
     ) -> Result<Shape, Status> {
         let flags = self.head.flags;
-        request.id = self.head.id;
+        request.wr_id = self.head.wr_id;
         request.signaled = flags & c::IB_SEND_SIGNALED as u32 != 0;
         request.solicited = flags & c::IB_SEND_SOLICITED as u32 != 0;
         request.fenced = flags & c::IB_SEND_FENCE as u32 != 0;
@@ -112,7 +112,7 @@ impl<'a> Wqe<'a> {
         let Self { len, sges, .. } = *self;
         let operation = match request.verb {
             Verb::Remote(Operation::Flush) => {
-                request.target.len = len;
+                request.reth.len = len;
                 return Ok(Shape::List { sges: 0 });
             }
             Verb::Local(_) => return Ok(Shape::List { sges: 0 }),
@@ -125,7 +125,7 @@ impl<'a> Wqe<'a> {
                 .get_mut(..len as usize)
                 .ok_or(Status::LocalLength)?;
             SpanMut::from(bytes).copy_from(self.buffers);
-            request.target.len = len;
+            request.reth.len = len;
             return operation
                 .has_payload()
                 .then_some(Shape::Inline { bytes: len as u16 })
@@ -136,7 +136,7 @@ impl<'a> Wqe<'a> {
             .ok_or(Status::LocalOperation)?;
         SpanMut::from(list.as_mut_bytes()).copy_from(self.buffers);
         // The stock provider's own sum is wrong when the entries differ in length.
-        request.target.len = capacity(list);
+        request.reth.len = capacity(list);
         Ok(Shape::List { sges: sges as u16 })
     }
 }
@@ -145,26 +145,26 @@ impl<'a> Wqe<'a> {
 fn decode_verb(head: &SendHead, request: &mut Request) -> Result<(), Status> {
     use Operation::*;
 
-    (request.verb, request.extra_kind) = match head.opcode {
-        c::IB_WR_SEND => (Verb::Remote(Send), Extra::None),
-        c::IB_WR_SEND_WITH_IMM => (Verb::Remote(Send), Extra::Immediate),
-        c::IB_WR_SEND_WITH_INV => (Verb::Remote(Send), Extra::Invalidate),
-        c::IB_WR_RDMA_WRITE => (Verb::Remote(Write), Extra::None),
-        c::IB_WR_RDMA_WRITE_WITH_IMM => (Verb::Remote(Write), Extra::Immediate),
-        c::IB_WR_RDMA_READ => (Verb::Remote(Read), Extra::None),
-        c::IB_WR_ATOMIC_CMP_AND_SWP => (Verb::Remote(CompareSwap), Extra::None),
-        c::IB_WR_ATOMIC_FETCH_AND_ADD => (Verb::Remote(FetchAdd), Extra::None),
-        c::IB_WR_FLUSH => (Verb::Remote(Flush), Extra::None),
-        c::IB_WR_ATOMIC_WRITE => (Verb::Remote(AtomicWrite), Extra::None),
-        c::IB_WR_LOCAL_INV => (Verb::Local(LocalVerb::Invalidate), Extra::None),
-        c::IB_WR_REG_MR => (Verb::Local(LocalVerb::Register), Extra::None),
-        c::IB_WR_BIND_MW => (Verb::Local(LocalVerb::Bind), Extra::None),
+    (request.verb, request.extension) = match head.opcode {
+        c::IB_WR_SEND => (Verb::Remote(Send), Extension::None),
+        c::IB_WR_SEND_WITH_IMM => (Verb::Remote(Send), Extension::Immediate),
+        c::IB_WR_SEND_WITH_INV => (Verb::Remote(Send), Extension::Invalidate),
+        c::IB_WR_RDMA_WRITE => (Verb::Remote(Write), Extension::None),
+        c::IB_WR_RDMA_WRITE_WITH_IMM => (Verb::Remote(Write), Extension::Immediate),
+        c::IB_WR_RDMA_READ => (Verb::Remote(Read), Extension::None),
+        c::IB_WR_ATOMIC_CMP_AND_SWP => (Verb::Remote(CompareSwap), Extension::None),
+        c::IB_WR_ATOMIC_FETCH_AND_ADD => (Verb::Remote(FetchAdd), Extension::None),
+        c::IB_WR_FLUSH => (Verb::Remote(Flush), Extension::None),
+        c::IB_WR_ATOMIC_WRITE => (Verb::Remote(AtomicWrite), Extension::None),
+        c::IB_WR_LOCAL_INV => (Verb::Local(LocalVerb::Invalidate), Extension::None),
+        c::IB_WR_REG_MR => (Verb::Local(LocalVerb::Register), Extension::None),
+        c::IB_WR_BIND_MW => (Verb::Local(LocalVerb::Bind), Extension::None),
         _ => return Err(Status::LocalOperation),
     };
-    request.extra = if request.extra_kind == Extra::Immediate {
-        u32::from_be(head.extra)
+    request.imm_or_rkey = if request.extension == Extension::Immediate {
+        u32::from_be(head.imm_or_rkey)
     } else {
-        head.extra
+        head.imm_or_rkey
     };
     let (address, key) = match request.verb {
         Verb::Remote(Write | Read | AtomicWrite) => {
@@ -189,6 +189,6 @@ fn decode_verb(head: &SendHead, request: &mut Request) -> Result<(), Status> {
         }
         _ => (0, 0),
     };
-    (request.target.address, request.target.key) = (address, Key(key));
+    (request.reth.va, request.reth.rkey) = (address, Key(key));
     Ok(())
 }

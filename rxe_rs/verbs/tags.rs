@@ -104,7 +104,7 @@ impl Tags {
             // There is no queue pair to end, and the CQ raises its own event.
             let _: Result<(), Overflow> =
                 self.cq
-                    .complete_list_operation(operation.id, opcode, status, list.wants_sync());
+                    .complete_list_operation(operation.wr_id, opcode, status, list.wants_sync());
         }
         Ok(())
     }
@@ -116,7 +116,7 @@ fn posting(operation: &TagOperation) -> Result<Posting<TaggedBuffer>> {
         tag: operation.tag,
         mask: operation.mask,
         receive: Receive {
-            id: operation.receive_id,
+            wr_id: operation.receive_id,
             capacity: capacity(
                 sges.or_refuse(EINVAL, "the entry has more buffers than tm_caps.max_sge")?,
             ),

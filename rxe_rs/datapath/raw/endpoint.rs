@@ -7,11 +7,11 @@ use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use kernel::sync::Arc;
 
 use super::super::state::SharedState;
-use super::super::Tally;
+use super::super::Stats;
 use super::{FrameReceiver, FrameSender, Port};
 use crate::os::bottom_half::{new_spinlock_bh, raise_promptly, SpinLockBh};
 use crate::os::c;
-use crate::os::ib::{Details, QpHandle, WqHandle};
+use crate::os::ib::{DriverAttributes, QpHandle, WqHandle};
 use crate::os::loan::{Loan, Owner};
 use crate::os::net::Frame;
 use crate::os::refusal::refuse;
@@ -104,7 +104,7 @@ impl Endpoint {
         let mut sender = self.sender.lock();
         let mut receiver = self.receiver.lock();
         let to = change(self.state())?;
-        self.state.set(to, self.tally());
+        self.state.set(to, self.stats());
         if to == State::Reset {
             sender.iter_mut().for_each(FrameSender::clear);
             receiver.iter_mut().for_each(FrameReceiver::clear);
@@ -179,15 +179,15 @@ impl Endpoint {
         }
     }
 
-    pub(super) fn tally(&self) -> Tally<'_> {
-        Tally::of_qp(
+    pub(super) fn stats(&self) -> Stats<'_> {
+        Stats::of_qp(
             &self.port.device,
             self.number,
             self.counter_set.load(Relaxed),
         )
     }
 
-    pub(crate) fn describe(&self, details: &mut Details) -> Result {
+    pub(crate) fn describe(&self, details: &mut DriverAttributes) -> Result {
         let sends = self.sender.lock().as_ref().map(|sender| sender.queue.len());
         let receives = self.receiver.lock().as_ref().map(FrameReceiver::posted);
         sends.map_or(Ok(()), |count| details.number(c"sq_queued", count))?;
@@ -204,11 +204,11 @@ impl Endpoint {
     /// The send queue stops, and frames are still received.
     pub(super) fn fail_sends(&self) {
         self.state
-            .replace(State::ReadyToSend, State::SendError, self.tally());
+            .replace(State::ReadyToSend, State::SendError, self.stats());
     }
 
     pub(super) fn fail(&self) {
-        self.state.set(State::Error, self.tally());
+        self.state.set(State::Error, self.stats());
         self.tasklet.schedule();
     }
 

@@ -104,9 +104,9 @@ impl Port {
             None => rule.pattern.matches(&fields),
             Some((priority, pattern)) => rank.priority == *priority && rule.pattern == *pattern,
         }) {
-            let (queue, tally) = (rule.endpoint.select(&fields), rule.endpoint.tally());
-            if !frame.for_each_segment(|segment| tally.count(queue.store(segment), 1)) {
-                tally.count_drop(
+            let (queue, stats) = (rule.endpoint.select(&fields), rule.endpoint.stats());
+            if !frame.for_each_segment(|segment| stats.count(queue.store(segment), 1)) {
+                stats.count_drop(
                     Counter::DropRefused,
                     1,
                     c"a merged frame cannot be split again",

@@ -120,7 +120,7 @@ impl FrameReceiver {
             return Err(self.faults.wait(device, fault, || ()));
         }
         self.faults.forget_failure();
-        let mut received = Received::empty(receive.id, Status::Success);
+        let mut received = Received::empty(receive.wr_id, Status::Success);
         let outcome = match stored {
             Ok(len) => {
                 received.len = len;
@@ -170,7 +170,7 @@ impl FrameReceiver {
             let Some(receive) = self.take() else {
                 return self.queue.next_flush(now());
             };
-            self.complete(endpoint, &Received::empty(receive.id, Status::Flushed));
+            self.complete(endpoint, &Received::empty(receive.wr_id, Status::Flushed));
         }
         Next::Soon
     }

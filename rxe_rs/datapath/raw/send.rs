@@ -5,14 +5,14 @@
 use kernel::prelude::*;
 
 use super::super::buffers::visit_list;
-use super::super::pipeline::{BACK_OFF, PACKET_BUDGET};
 use super::super::transmit::{NOT_TAKEN, NO_MEMORY};
+use super::super::worker::{BACK_OFF, PACKET_BUDGET};
 use super::Endpoint;
 use crate::os::loan::Loan;
 use crate::os::net::{OutgoingFrame, SendSocket};
 use crate::os::now;
 use crate::roce::counter::Counter;
-use crate::roce::opcode::{Extra, Operation};
+use crate::roce::opcode::{Extension, Operation};
 use crate::roce::qp::{Access, Next, State};
 use crate::roce::work::{Request, Status, Verb};
 use crate::sched::send_limit::SendLimit;
@@ -88,7 +88,7 @@ impl FrameSender {
             let Some(request) = self.stalled.take().or_else(fetch) else {
                 return Next::Idle;
             };
-            left = left.saturating_sub(request.target.len);
+            left = left.saturating_sub(request.reth.len);
             let status = if flushing {
                 Status::Flushed
             } else {
@@ -119,16 +119,16 @@ impl FrameSender {
         request: &Request,
         keys: &mut Keys<'_>,
     ) -> Result<(), Status> {
-        let (port, tally) = (&endpoint.port, endpoint.tally());
+        let (port, stats) = (&endpoint.port, endpoint.stats());
         request.defect.map_or(Ok(()), Err)?;
-        if (request.verb, request.extra_kind) != (Verb::Remote(Operation::Send), Extra::None) {
+        if (request.verb, request.extension) != (Verb::Remote(Operation::Send), Extension::None) {
             return Err(Status::LocalOperation);
         }
-        let len = Some(request.target.len)
+        let len = Some(request.reth.len)
             .filter(|len| (OutgoingFrame::MIN_LEN..=port.netdev.max_frame()).contains(len))
             .ok_or(Status::LocalLength)?;
         let Some(mut frame) = OutgoingFrame::new(&port.netdev, len) else {
-            tally.lose(1, NO_MEMORY);
+            stats.lose(1, NO_MEMORY);
             return Ok(());
         };
         match self.queue.buffers(SLOT) {
@@ -144,9 +144,9 @@ impl FrameSender {
             _ => return Err(Status::LocalOperation),
         }
         if port.send(frame, &self.socket) {
-            tally.count(Counter::SentFrames, 1);
+            stats.count(Counter::SentFrames, 1);
         } else {
-            tally.lose(1, NOT_TAKEN);
+            stats.lose(1, NOT_TAKEN);
         }
         Ok(())
     }

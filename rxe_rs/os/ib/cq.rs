@@ -14,13 +14,13 @@ use super::{Driver, QpToken, Udata, PORT};
 
 /// A completion, as a kernel caller polls it.
 pub(crate) struct WorkCompletion {
-    pub(crate) id: u64,
+    pub(crate) wr_id: u64,
     pub(crate) status: bindings::ib_wc_status,
     pub(crate) opcode: bindings::ib_wc_opcode,
     pub(crate) flags: u32,
     pub(crate) byte_len: u32,
     /// Immediate data in network byte order, or the invalidated key.
-    pub(crate) extra: u32,
+    pub(crate) imm_or_rkey: u32,
     pub(crate) qp: QpToken,
     pub(crate) source_qp: u32,
     pub(crate) vlan: u16,
@@ -41,8 +41,8 @@ impl WorkCompletion {
             network_hdr_type: self.network_type,
             ..Default::default()
         };
-        wc.__bindgen_anon_1.wr_id = self.id;
-        wc.ex.imm_data = self.extra;
+        wc.__bindgen_anon_1.wr_id = self.wr_id;
+        wc.ex.imm_data = self.imm_or_rkey;
         wc
     }
 }

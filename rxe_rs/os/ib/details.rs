@@ -12,9 +12,9 @@ use super::super::bindings::{self, sk_buff};
 /// # Invariants
 ///
 /// The message is ours to add to, and the driver's table in it is open.
-pub(crate) struct Details(*mut sk_buff);
+pub(crate) struct DriverAttributes(*mut sk_buff);
 
-impl Details {
+impl DriverAttributes {
     /// Adds the table that `fill` writes to `message`.
     ///
     /// # Safety

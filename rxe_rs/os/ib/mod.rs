@@ -34,7 +34,7 @@ mod wq;
 
 pub(crate) use address::{AddressAttr, AhOps};
 pub(crate) use cq::{CqHandle, CqOps, WorkCompletion};
-pub(crate) use details::Details;
+pub(crate) use details::DriverAttributes;
 pub(crate) use device::GidEntry;
 pub(crate) use dm::DmOps;
 pub(crate) use domain::DomainOps;

@@ -38,7 +38,7 @@ pub(super) unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> &'
 
 /// A `struct ib_recv_wr`.
 pub(crate) struct RecvWr<'a> {
-    pub(crate) id: u64,
+    pub(crate) wr_id: u64,
     pub(crate) sges: &'a [Sge],
 }
 
@@ -72,11 +72,11 @@ pub(crate) enum SendDetail<'a, D: Driver> {
 
 /// A `struct ib_send_wr`.
 pub(crate) struct SendWr<'a, D: Driver> {
-    pub(crate) id: u64,
+    pub(crate) wr_id: u64,
     pub(crate) opcode: bindings::ib_wr_opcode,
     pub(crate) flags: u32,
     /// Immediate data in network byte order, or the key to invalidate.
-    pub(crate) extra: u32,
+    pub(crate) imm_or_rkey: u32,
     pub(crate) remote_srq: u32,
     pub(crate) detail: SendDetail<'a, D>,
     sges: &'a [Sge],
@@ -158,7 +158,7 @@ impl<'a> Iterator for WrList<'a, ib_recv_wr> {
             let wr = self.next.as_ref()?;
             (self.taken, self.next) = (self.next, wr.next);
             Some(RecvWr {
-                id: wr.__bindgen_anon_1.wr_id,
+                wr_id: wr.__bindgen_anon_1.wr_id,
                 sges: sges(wr.sg_list, wr.num_sge),
             })
         }
@@ -220,10 +220,10 @@ impl<'a, D: Driver> Iterator for WrList<'a, ib_send_wr, D> {
             };
             let names_srq = flags & IB_SEND_XRC_WR != 0;
             Some(SendWr {
-                id: wr.__bindgen_anon_1.wr_id,
+                wr_id: wr.__bindgen_anon_1.wr_id,
                 opcode: wr.opcode,
                 flags,
-                extra: match wr.opcode {
+                imm_or_rkey: match wr.opcode {
                     IB_WR_SEND_WITH_IMM
                     | IB_WR_RDMA_WRITE_WITH_IMM
                     | IB_WR_SEND_WITH_INV

@@ -18,7 +18,7 @@ use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, Object};
 use super::srq::SrqObject;
 use super::wq::TableObject;
-use super::{AddressAttr, Details, Driver, RecvWr, SendWr, Udata, WrList};
+use super::{AddressAttr, Driver, DriverAttributes, RecvWr, SendWr, Udata, WrList};
 
 /// What a queue pair is created from. Which objects are present depends on its type.
 pub(crate) struct QpInit<'a, D: Driver> {
@@ -120,7 +120,7 @@ pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
     fn query(&self) -> (QpAttr, ib_qp_cap, bool);
 
     /// For `rdma resource show qp -dd`.
-    fn describe(&self, details: &mut Details) -> Result;
+    fn describe(&self, details: &mut DriverAttributes) -> Result;
 
     /// Attaches a UD queue pair to a multicast group. Doing so twice is no error.
     fn attach(&self, device: &D, group: [u8; 16]) -> Result;
@@ -322,7 +322,7 @@ impl<D: Driver> Adapter<D> {
         // SAFETY: The core passes the message that it is building, and holds off the destruction of
         // a queue pair that it tracks.
         let result = unsafe {
-            Details::add_to(message, |details| {
+            DriverAttributes::add_to(message, |details| {
                 QpObject::<D>::get(qp).0.describe(details)
             })
         };

@@ -5,8 +5,8 @@
 use core::ops::DerefMut;
 
 use super::super::counter::Counter;
-use super::super::envelope::GRH_LEN;
 use super::super::header::Header;
+use super::super::ip_udp::GRH_LEN;
 use super::super::number::Qpn;
 use super::super::work::Status;
 use super::{PayloadSink, Reply, Responder};

@@ -4,9 +4,9 @@
 
 use core::ops::DerefMut;
 
-use super::super::header::{Header, Syndrome, Target};
+use super::super::header::{Header, Reth, Syndrome};
 use super::super::number::{Key, SrqNumber, MAX_MESSAGE};
-use super::super::opcode::{Extra, Operation, Transport};
+use super::super::opcode::{Extension, Operation, Transport};
 use super::super::qp::Access;
 use super::super::work::{Receive, Received, Status};
 use super::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
@@ -21,14 +21,14 @@ pub(super) struct Message {
     operation: Operation,
     srq: SrqNumber,
     /// Where a WRITE goes.
-    target: Target,
+    reth: Reth,
     received: u32,
 }
 
 /// Why a packet was not carried out.
 #[derive(Clone, Copy)]
 pub(super) enum Refusal {
-    NotReady,
+    RnrNak,
     /// The NAK for the peer, and the status for the receive in use.
     Fatal(Syndrome, Status),
 }
@@ -52,7 +52,7 @@ fn require(condition: bool) -> Result<(), Refusal> {
 }
 
 impl<S: DerefMut<Target = [Reply]>> Responder<S> {
-    /// On success `expected` has moved past the packet. [`Refusal::NotReady`] changes nothing.
+    /// On success `expected` has moved past the packet. [`Refusal::RnrNak`] changes nothing.
     pub(super) fn execute<P>(
         &mut self,
         header: &Header,
@@ -64,7 +64,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             (None, true) => Message {
                 operation,
                 srq: header.srq,
-                target: header.target,
+                reth: header.reth,
                 received: 0,
             },
             (Some(message), false) => message,
@@ -92,7 +92,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if position.ends() {
             self.msn = self.msn.wrapping_add(1);
             self.last_message_len = message.received;
-            if operation == Operation::Send || header.opcode.extra == Extra::Immediate {
+            if operation == Operation::Send || header.opcode.extension == Extension::Immediate {
                 self.deliver(header, message.received, host);
             }
         }
@@ -113,24 +113,24 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             host.complete(&Received {
                 status: core::mem::replace(&mut self.success, Status::Success),
                 tagging: core::mem::take(&mut self.tagging),
-                ..self.completion(header, receive.id, len)
+                ..self.completion(header, receive.wr_id, len)
             });
         }
     }
 
-    /// What the last packet of a message has to say to the receive `id`.
-    pub(super) fn completion(&self, header: &Header, id: u64, len: u32) -> Received {
+    /// What the last packet of a message has to say to the receive `wr_id`.
+    pub(super) fn completion(&self, header: &Header, wr_id: u64, len: u32) -> Received {
         Received {
             operation: header.opcode.operation,
             len,
-            extra_kind: header.opcode.extra,
-            extra: header.extra,
+            extension: header.opcode.extension,
+            imm_or_rkey: header.imm_or_rkey,
             solicited: header.solicited,
             source: match self.attributes.transport {
                 Transport::Ud => header.source,
                 _ => self.attributes.peer,
             },
-            ..Received::empty(id, Status::Success)
+            ..Received::empty(wr_id, Status::Success)
         }
     }
 
@@ -154,7 +154,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         host: &mut impl ReceiveHost,
     ) -> Result<(), Refusal> {
         match self.claim_receive(host) {
-            None => Err(Refusal::NotReady),
+            None => Err(Refusal::RnrNak),
             Some(receive) if receive.defective => Err(BAD_RECEIVE),
             Some(receive) if len > receive.capacity.min(MAX_MESSAGE) => Err(TOO_LONG),
             Some(_) => Ok(()),
@@ -166,8 +166,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         header: &Header,
         host: &mut impl ReceiveHost,
     ) -> Result<(), Refusal> {
-        if header.opcode.extra == Extra::Invalidate {
-            host.invalidate(Key(header.extra)).or(Err(BAD_KEY))?;
+        if header.opcode.extension == Extension::Invalidate {
+            host.invalidate(Key(header.imm_or_rkey)).or(Err(BAD_KEY))?;
         }
         Ok(())
     }
@@ -180,17 +180,17 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         host: &mut impl PayloadSink<P>,
     ) -> Result<(), Refusal> {
         let position = header.opcode.position;
-        let rest = message.target.skip(message.received);
+        let rest = message.reth.skip(message.received);
         if position.ends() {
             require(header.payload_len == rest.len)?;
         } else {
             require(header.payload_len < rest.len)?;
         }
         if position.starts() {
-            self.authorize(message.target, Access::REMOTE_WRITE, host)?;
+            self.authorize(message.reth, Access::REMOTE_WRITE, host)?;
         }
-        if header.opcode.extra == Extra::Immediate {
-            self.claim_receive(host).ok_or(Refusal::NotReady)?;
+        if header.opcode.extension == Extension::Immediate {
+            self.claim_receive(host).ok_or(Refusal::RnrNak)?;
         }
         if header.payload_len > 0 {
             host.write(rest, payload)?;
@@ -200,14 +200,14 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
 
     fn authorize(
         &self,
-        target: Target,
+        reth: Reth,
         access: Access,
         host: &mut impl ReceiveHost,
     ) -> Result<(), Refusal> {
-        require(self.attributes.access.allows(access) && target.len <= MAX_MESSAGE)?;
+        require(self.attributes.access.allows(access) && reth.len <= MAX_MESSAGE)?;
         // An empty transfer names no memory, so its key is not looked at (9.3.3.3).
-        if target.len > 0 {
-            host.check(target, access)?;
+        if reth.len > 0 {
+            host.check(reth, access)?;
         }
         Ok(())
     }
@@ -220,19 +220,19 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         host: &mut impl PayloadSink<P>,
     ) -> Result<u32, Refusal> {
         require(self.replies.has_room())?;
-        let target = header.target;
+        let reth = header.reth;
         let permitted = |access| self.attributes.access.allows(access);
-        let is_word = target.address & 7 == 0 && target.len == 8;
+        let is_word = reth.va & 7 == 0 && reth.len == 8;
         let mut reply = Reply::new(header, self.msn.wrapping_add(1));
         match header.opcode.operation {
             Operation::Read => {
-                self.authorize(target, Access::REMOTE_READ, host)?;
-                reply.read(target, self.attributes.mtu);
+                self.authorize(reth, Access::REMOTE_READ, host)?;
+                reply.read(reth, self.attributes.mtu);
             }
             operation @ (Operation::CompareSwap | Operation::FetchAdd) => {
                 require(is_word && permitted(Access::REMOTE_ATOMIC))?;
                 reply.original =
-                    host.update(target, Access::REMOTE_ATOMIC, |old| match operation {
+                    host.update(reth, Access::REMOTE_ATOMIC, |old| match operation {
                         Operation::FetchAdd => old.wrapping_add(header.operand),
                         _ if old == header.compare => header.operand,
                         _ => old,
@@ -242,7 +242,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 require(is_word && header.payload_len == 8 && permitted(Access::REMOTE_WRITE))?;
                 let mut word = [0; 8];
                 host.read(payload, &mut word).ok_or(INVALID)?;
-                host.update(target, Access::REMOTE_WRITE, |_| u64::from_ne_bytes(word))?;
+                host.update(reth, Access::REMOTE_WRITE, |_| u64::from_ne_bytes(word))?;
             }
             Operation::Flush => {
                 let (placement, level) =
@@ -251,7 +251,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 require(
                     matches!(placement, 1..=3) && level <= FLUSH_WHOLE_REGION && permitted(access),
                 )?;
-                host.flush(target, level == FLUSH_WHOLE_REGION, access)?;
+                host.flush(reth, level == FLUSH_WHOLE_REGION, access)?;
             }
             _ => return Err(INVALID),
         }

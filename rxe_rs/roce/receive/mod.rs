@@ -12,10 +12,10 @@ mod tagged;
 use core::ops::DerefMut;
 
 use super::counter::Counter;
-use super::header::{Header, Syndrome, Target};
+use super::header::{Header, Reth, Syndrome};
 use super::loss::Losses;
 use super::number::{Key, Psn, SrqNumber};
-use super::opcode::{Extra, Opcode, Operation, Position, Transport};
+use super::opcode::{Extension, Opcode, Operation, Position, Transport};
 use super::qp::{Access, Attributes, Event, Host, Next, State, FLUSH_BUDGET};
 use super::tags::{Handle, TagList, TagSlot, Tagging, RENDEZVOUS_HEADER_LEN};
 use super::time::{ack_timeout, rnr_code, rnr_delay, Nanos};
@@ -79,23 +79,23 @@ pub(crate) trait ReceiveHost: Host {
     /// Stores `bytes` at the start of the buffers of the receive taken last.
     fn scatter_bytes(&mut self, bytes: &[u8]) -> Result<(), Denied>;
 
-    /// Checks that the peer may use all of `target` in this way.
-    fn check(&mut self, target: Target, access: Access) -> Result<(), Denied>;
+    /// Checks that the peer may use all of `reth` in this way.
+    fn check(&mut self, reth: Reth, access: Access) -> Result<(), Denied>;
 
-    /// Atomically replaces the eight bytes at `target` by `update` of them, and returns them.
+    /// Atomically replaces the eight bytes at `reth` by `update` of them, and returns them.
     fn update(
         &mut self,
-        target: Target,
+        reth: Reth,
         access: Access,
         update: impl Fn(u64) -> u64,
     ) -> Result<u64, Denied>;
 
-    /// Makes earlier writes to `target`, or to all of its region, reach the placement in `access`.
-    fn flush(&mut self, target: Target, whole_region: bool, access: Access) -> Result<(), Denied>;
+    /// Makes earlier writes to `reth`, or to all of its region, reach the placement in `access`.
+    fn flush(&mut self, reth: Reth, whole_region: bool, access: Access) -> Result<(), Denied>;
 
     fn invalidate(&mut self, key: Key) -> Result<(), Denied>;
 
-    /// Sends a response. Its payload, if any, is read from the start of `header.target`.
+    /// Sends a response. Its payload, if any, is read from the start of `header.reth`.
     fn transmit(&mut self, header: &Header) -> Result<(), Denied>;
 }
 
@@ -107,8 +107,8 @@ pub(crate) trait PayloadSink<P>: ReceiveHost {
     /// Stores the network header of `payload` at the start of those buffers.
     fn scatter_grh(&mut self, payload: &mut P) -> Result<(), Denied>;
 
-    /// Stores `payload` at the start of `target`.
-    fn write(&mut self, target: Target, payload: &mut P) -> Result<(), Denied>;
+    /// Stores `payload` at the start of `reth`.
+    fn write(&mut self, reth: Reth, payload: &mut P) -> Result<(), Denied>;
 
     /// Fills `to` from the front of `payload`, which then starts after those bytes.
     fn read(&mut self, payload: &mut P, to: &mut [u8]) -> Option<()>;
@@ -116,7 +116,7 @@ pub(crate) trait PayloadSink<P>: ReceiveHost {
 
 /// The error that ends the queue pair as soon as its NAK is out.
 #[derive(Clone, Copy)]
-struct Doom {
+struct FatalNak {
     psn: Psn,
     syndrome: Syndrome,
     /// The status of the receive in use. Without one, an event reports the error.
@@ -152,7 +152,7 @@ pub(crate) struct Responder<S> {
     /// The acknowledgement that follows the replies. One covers a whole burst.
     ack: Option<Syndrome>,
     /// A NAK has named `expected`; later packets are dropped in silence until it comes (9.7.5.2.4).
-    naked: bool,
+    nak_sent: bool,
     /// The latest request was a duplicate.
     repeating: bool,
     /// A packet has been carried out since the last acknowledgement.
@@ -162,7 +162,7 @@ pub(crate) struct Responder<S> {
     /// It has been sent since the last duplicate request.
     reply_nak_sent: bool,
     losses: Losses,
-    doom: Option<Doom>,
+    fatal_nak: Option<FatalNak>,
     established: bool,
     flushed: bool,
 }
@@ -183,13 +183,13 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             success: Status::Success,
             replies: Replies::new(replies),
             ack: None,
-            naked: false,
+            nak_sent: false,
             repeating: false,
             unacknowledged: false,
             reply_nak: None,
             reply_nak_sent: false,
             losses: Losses::default(),
-            doom: None,
+            fatal_nak: None,
             established: false,
             flushed: false,
         }
@@ -198,8 +198,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     /// Forgets everything in progress. The next request has `psn`.
     pub(crate) fn restart(&mut self, psn: Psn) {
         (self.expected, self.msn, self.last_message_len) = (psn, 0, 0);
-        (self.message, self.receive, self.ack, self.doom) = (None, None, None, None);
-        (self.naked, self.established, self.flushed) = (false, false, false);
+        (self.message, self.receive, self.ack, self.fatal_nak) = (None, None, None, None);
+        (self.nak_sent, self.established, self.flushed) = (false, false, false);
         (self.tagging, self.success) = (Tagging::None, Status::Success);
         (self.unacknowledged, self.reply_nak, self.reply_nak_sent) = (false, None, false);
         self.losses = Losses::default();
@@ -213,7 +213,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
 
     pub(crate) fn expectation(&self) -> Expectation {
         match self.message {
-            _ if self.naked => Expectation::Retransmission,
+            _ if self.nak_sent => Expectation::Retransmission,
             Some(_) => Expectation::RestOfMessage,
             None => Expectation::Message,
         }
@@ -253,7 +253,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
         let age = host.abandon_stall(self.fault_silence())?;
         let least = rnr_delay(self.attributes.min_rnr_timer);
-        Some(Syndrome::NotReady(rnr_code(age.max(least))))
+        Some(Syndrome::RnrNak(rnr_code(age.max(least))))
     }
 
     /// Takes a request packet. The caller polls after the last of a burst.
@@ -267,7 +267,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if header.opcode.transport != transport || header.opcode.operation.is_response() {
             return host.count(Counter::DropBadOpcode);
         }
-        if !host.state().receives() || self.doom.is_some() {
+        if !host.state().receives() || self.fatal_nak.is_some() {
             return host.count(Counter::DropQpState);
         }
         if transport == Transport::Ud {
@@ -310,14 +310,14 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if header.psn != self.expected {
             host.count(Counter::OutOfSequenceRequest);
             self.losses.note_loss();
-            if !core::mem::replace(&mut self.naked, true) {
+            if !core::mem::replace(&mut self.nak_sent, true) {
                 self.ack = Some(Syndrome::SequenceError);
             }
             return;
         }
         match self.execute(header, payload, host) {
             Ok(()) => {
-                (self.naked, self.unacknowledged) = (false, !needs_reply);
+                (self.nak_sent, self.unacknowledged) = (false, !needs_reply);
                 self.losses.note_progress(self.expected.since(header.psn));
                 // A reply acknowledges all before it, and a waiting NAK is out of date.
                 let wanted = !needs_reply && (header.ack_request || self.ack.is_some());
@@ -326,26 +326,26 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             Err(_) if host.is_stalled() => {
                 if let Some(nak) = self.fault_nak(host) {
                     host.count(Counter::SentRnr);
-                    (self.naked, self.ack) = (true, Some(nak));
+                    (self.nak_sent, self.ack) = (true, Some(nak));
                 } else if self.unacknowledged {
                     // A series of short faults must not add up to one long silence.
                     self.ack.get_or_insert(Syndrome::Ack);
                 }
             }
-            Err(Refusal::NotReady) => {
+            Err(Refusal::RnrNak) => {
                 host.count(Counter::SentRnr);
-                self.naked = true;
-                self.ack = Some(Syndrome::NotReady(self.attributes.min_rnr_timer));
+                self.nak_sent = true;
+                self.ack = Some(Syndrome::RnrNak(self.attributes.min_rnr_timer));
             }
             Err(Refusal::Fatal(syndrome, mut status)) => {
-                let wants_receive = header.opcode.extra == Extra::Immediate;
+                let wants_receive = header.opcode.extension == Extension::Immediate;
                 if status == Status::RemoteAccess
                     && wants_receive
                     && self.claim_receive(host).is_some()
                 {
                     status = Status::LocalAccess;
                 }
-                self.doom = Some(Doom {
+                self.fatal_nak = Some(FatalNak {
                     psn: header.psn,
                     syndrome,
                     status,
@@ -376,7 +376,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         };
         self.message = None;
         match refusal {
-            Refusal::NotReady => host.count(Counter::DropNoReceive),
+            Refusal::RnrNak => host.count(Counter::DropNoReceive),
             Refusal::Fatal(Syndrome::InvalidRequest | Syndrome::AccessError, _) => {
                 host.count(Counter::DropRefused);
             }
@@ -416,7 +416,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 self.acknowledge(failure.psn, Syndrome::AccessError, host);
             } else {
                 let (syndrome, status) = (Syndrome::AccessError, Status::RemoteAccess);
-                self.doom = Some(Doom {
+                self.fatal_nak = Some(FatalNak {
                     psn: failure.psn,
                     syndrome,
                     status,
@@ -434,9 +434,9 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             if self.replies.any_due() {
                 return self.postpone_replies(host);
             }
-            if let Some(doom) = self.doom.take() {
-                self.acknowledge(doom.psn, doom.syndrome, host);
-                self.fail(doom.status, host);
+            if let Some(fatal_nak) = self.fatal_nak.take() {
+                self.acknowledge(fatal_nak.psn, fatal_nak.syndrome, host);
+                self.fail(fatal_nak.status, host);
             } else if let Some(syndrome) = self.ack.take() {
                 self.unacknowledged = false;
                 let positive = syndrome == Syndrome::Ack;
@@ -472,7 +472,9 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
 
     fn acknowledge(&self, psn: Psn, syndrome: Syndrome, host: &mut impl ReceiveHost) {
         let transport = self.attributes.transport;
-        if let Some(opcode) = Opcode::find(transport, Operation::Ack, Position::Only, Extra::None) {
+        if let Some(opcode) =
+            Opcode::find(transport, Operation::Ack, Position::Only, Extension::None)
+        {
             let mut header = Header::new(opcode, self.attributes.peer, psn);
             (header.syndrome, header.msn) = (syndrome, self.msn);
             // Without a payload there is nothing to deny.
@@ -498,7 +500,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if let Some(receive) = self.receive.take() {
             host.complete(&Received {
                 tagging: core::mem::take(&mut self.tagging),
-                ..Received::empty(receive.id, status)
+                ..Received::empty(receive.wr_id, status)
             });
         }
     }
@@ -515,7 +517,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             let Some(receive) = host.take_receive() else {
                 return Next::Idle;
             };
-            host.complete(&Received::empty(receive.id, Status::Flushed));
+            host.complete(&Received::empty(receive.wr_id, Status::Flushed));
         }
         Next::Soon
     }

@@ -4,9 +4,9 @@
 
 use core::ops::DerefMut;
 
-use super::super::header::{Header, Target};
+use super::super::header::{Header, Reth};
 use super::super::number::{Mtu, Psn, SrqNumber};
-use super::super::opcode::{Extra, Opcode, Operation, Position, Transport};
+use super::super::opcode::{Extension, Opcode, Operation, Position, Transport};
 use super::super::qp::Attributes;
 use super::{Denied, ReceiveHost};
 
@@ -23,7 +23,7 @@ pub(crate) struct Reply {
     pub(super) original: u64,
     /// The packet to send next, and what is left to read from there.
     next: Psn,
-    rest: Target,
+    rest: Reth,
     due: bool,
     /// The next packet opens a response.
     opening: bool,
@@ -46,9 +46,9 @@ impl Reply {
         }
     }
 
-    pub(super) fn read(&mut self, target: Target, mtu: Mtu) {
-        self.packets = mtu.packets(target.len);
-        self.rest = target;
+    pub(super) fn read(&mut self, reth: Reth, mtu: Mtu) {
+        self.packets = mtu.packets(reth.len);
+        self.rest = reth;
     }
 
     fn send_packet(
@@ -62,11 +62,11 @@ impl Reply {
         };
         let len = self.rest.len.min(attributes.mtu.bytes());
         let position = Position::new(self.opening, len == self.rest.len);
-        let opcode =
-            Opcode::find(attributes.transport, operation, position, Extra::None).ok_or(Denied)?;
+        let opcode = Opcode::find(attributes.transport, operation, position, Extension::None)
+            .ok_or(Denied)?;
         let mut header = Header::new(opcode, attributes.peer, self.next);
         (header.msn, header.operand) = (self.msn, self.original);
-        (header.target, header.payload_len) = (self.rest, len);
+        (header.reth, header.payload_len) = (self.rest, len);
         if len > 0 && attributes.transport == Transport::Xrc {
             host.select_srq(self.srq)?;
         }
@@ -174,9 +174,9 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
     pub(super) fn repeat(&mut self, request: &Header, mtu: Mtu) {
         let operation = request.opcode.operation;
         let rest = if operation == Operation::Read {
-            request.target
+            request.reth
         } else {
-            Target::default()
+            Reth::default()
         };
         for rank in (0..self.len).rev() {
             let Some(reply) = self.get(rank) else {

@@ -47,13 +47,13 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         host: &mut H,
     ) -> Result<(), Refusal> {
         let (Opening::Eager(label) | Opening::Rendezvous(label, _)) = opening else {
-            self.claim_receive(host).ok_or(Refusal::NotReady)?;
+            self.claim_receive(host).ok_or(Refusal::RnrNak)?;
             self.tagging = Tagging::Untagged;
             return Ok(());
         };
         let sync_wanted = list.wants_sync();
         let Some((handle, posting)) = list.find(label.tag) else {
-            self.claim_receive(host).ok_or(Refusal::NotReady)?;
+            self.claim_receive(host).ok_or(Refusal::RnrNak)?;
             self.tagging = Tagging::Unexpected { sync_wanted };
             list.count_unexpected();
             return Ok(());
@@ -69,7 +69,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             {
                 host.complete(&Received {
                     tagging,
-                    ..self.completion(header, posting.receive.id, 0)
+                    ..self.completion(header, posting.receive.wr_id, 0)
                 });
                 host.start_transfer(list, handle, headers);
             }
@@ -137,7 +137,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             _ => host.complete(&Received {
                 tagging: core::mem::replace(&mut self.tagging, Tagging::Finished),
                 source: self.attributes.peer,
-                ..Received::empty(receive.id, Status::Success)
+                ..Received::empty(receive.wr_id, Status::Success)
             }),
         }
     }

@@ -50,7 +50,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
             Syndrome::AccessError if concerns_oldest => self.fail(Status::RemoteAccess, host),
             Syndrome::OperationError if concerns_oldest => self.fail(Status::RemoteOperation, host),
-            Syndrome::NotReady(timer) if in_turn => self.wait_for_receiver(now, timer, host),
+            Syndrome::RnrNak(timer) if in_turn => self.wait_for_receiver(now, timer, host),
             Syndrome::SequenceError => {
                 host.count(Counter::ReceivedSequenceError);
                 self.recover(host);
@@ -131,7 +131,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             (Verb::Remote(Read), ReadResponse) => {
                 let mtu = self.attributes.mtu.bytes();
                 let offset = (self.window.acked.wrapping_sub(slot.first) as u32).wrapping_mul(mtu);
-                if header.payload_len != slot.request.target.skip(offset).len.min(mtu) {
+                if header.payload_len != slot.request.reth.skip(offset).len.min(mtu) {
                     return Err(Status::BadResponse);
                 }
                 host.scatter(index, offset, payload)

@@ -2,7 +2,7 @@
 
 //! The sending half of a queue pair: the requester and the completer.
 //!
-//! Both work on one [`Window`] of requests. Inside it packets are counted by a 64-bit sequence
+//! Both work on one [`SendWindow`] of requests. Inside it packets are counted by a 64-bit sequence
 //! that never wraps; only the wire sees PSNs.
 
 mod completer;
@@ -20,7 +20,7 @@ use super::time::Nanos;
 use super::work::{Request, Status};
 pub(crate) use recovery::Cause;
 use recovery::Recovery;
-use window::Window;
+use window::SendWindow;
 pub(crate) use window::{repeat_into, Slot};
 
 /// The send queue, local memory and the wire, as the sending half sees them.
@@ -82,7 +82,7 @@ pub(crate) struct Progress {
 /// The sending half. `S` stores the requests in progress.
 pub(crate) struct Sender<S> {
     pub(crate) attributes: Attributes,
-    window: Window<S>,
+    window: SendWindow<S>,
     recovery: Recovery,
     /// Whether to raise [`Event::Drained`] once the started requests have finished.
     pub(crate) announce_drained: bool,
@@ -93,7 +93,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     pub(crate) fn new(slots: S) -> Self {
         Self {
             attributes: Attributes::default(),
-            window: Window::new(slots),
+            window: SendWindow::new(slots),
             recovery: Recovery::default(),
             announce_drained: false,
         }
@@ -127,7 +127,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let (window, recovery) = (&self.window, &self.recovery);
         let wait = match window.oldest() {
             _ if window.acked == window.sent => None,
-            _ if recovery.cause == Cause::NotReady && recovery.rnr_retries_spent > 0 => {
+            _ if recovery.cause == Cause::RnrNak && recovery.rnr_retries_spent > 0 => {
                 Some(Wait::Receiver)
             }
             Some(slot) if slot.request.needs_reply() => Some(Wait::Reply),

@@ -56,7 +56,7 @@ impl RoundTrip {
         self.mean = blend(self.mean, sample, 3);
     }
 
-    fn patience(self) -> Nanos {
+    fn pto(self) -> Nanos {
         self.mean.saturating_add(self.deviation.saturating_mul(4))
     }
 }
@@ -76,7 +76,7 @@ pub(crate) enum Cause {
     Loss,
     Probe,
     Timeout,
-    NotReady,
+    RnrNak,
 }
 
 #[derive(Default)]
@@ -162,7 +162,7 @@ impl Recovery {
         }
         self.probed_packets = self.probed_packets.saturating_sub(packets as u32);
         // A timeout is a sign of loss only if its retry is answered at once. Else the peer was slow.
-        let at_once = self.round_trip.patience().max(CALM_PROBE);
+        let at_once = self.round_trip.pto().max(CALM_PROBE);
         let since_timeout = self.timed_out_at.take().map(|at| now.saturating_sub(at));
         if since_timeout.is_some_and(|wait| wait <= at_once) {
             self.probed_packets = PROBED_PACKETS;
@@ -216,7 +216,7 @@ impl Recovery {
         if self.is_paused() {
             return true;
         }
-        self.begin_probing(Cause::NotReady);
+        self.begin_probing(Cause::RnrNak);
         self.resume_at = Some(resume_at);
         // The peer is alive, and the next silence is a new one.
         (self.retries_spent, self.backoff) = (0, 0);
@@ -265,8 +265,8 @@ impl Recovery {
         }
         let steps = Nanos::from(self.calm / CALM_PACKETS).saturating_add(1);
         let least = MIN_PROBE.saturating_mul(steps).min(CALM_PROBE);
-        let patience = self.round_trip.patience().max(least);
-        Some(patience.saturating_mul(1u64.wrapping_shl(self.backoff)))
+        let pto = self.round_trip.pto().max(least);
+        Some(pto.saturating_mul(1u64.wrapping_shl(self.backoff)))
     }
 
     /// Starts the timers if the requester is `awaiting` a response, and returns the earliest.

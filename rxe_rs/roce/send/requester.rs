@@ -7,7 +7,7 @@ use core::ops::DerefMut;
 use super::super::counter::Counter;
 use super::super::header::Header;
 use super::super::number::{Key, Qpn, MAX_MESSAGE};
-use super::super::opcode::{Extra, Opcode, Operation, Position, Transport};
+use super::super::opcode::{Extension, Opcode, Operation, Position, Transport};
 use super::super::qp::{Attributes, State};
 use super::super::time::Nanos;
 use super::super::work::{LocalVerb, Request, Status, Verb};
@@ -137,32 +137,32 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         };
         let ends = upto == slot.end;
         let position = Position::new(needs_reply || packet == slot.first, needs_reply || ends);
-        let extra = if ends {
-            request.extra_kind
+        let extension = if ends {
+            request.extension
         } else {
-            Extra::None
+            Extension::None
         };
-        let opcode = Opcode::find(attributes.transport, operation, position, extra)
+        let opcode = Opcode::find(attributes.transport, operation, position, extension)
             .ok_or(Status::LocalOperation)?;
 
         let mut header = Header::new(opcode, attributes.peer, self.window.psn(packet));
-        header.target = request.target.skip(offset);
+        header.reth = request.reth.skip(offset);
         // Nobody checks the key of an empty READ (C9-88), but rdma_rxe fails the connection if one
         // with a key of zero is repeated.
-        if operation == Operation::Read && request.target.len == 0 && request.target.key == Key(0) {
-            header.target.key = Key(1);
+        if operation == Operation::Read && request.reth.len == 0 && request.reth.rkey == Key(0) {
+            header.reth.rkey = Key(1);
         }
         if needs_reply && !ends {
-            header.target.len =
+            header.reth.len =
                 (upto.wrapping_sub(packet) as u32).wrapping_mul(attributes.mtu.bytes());
         }
         if operation.has_payload() {
-            header.payload_len = header.target.len.min(attributes.mtu.bytes());
+            header.payload_len = header.reth.len.min(attributes.mtu.bytes());
         }
-        let consumes_receive = operation == Operation::Send || extra == Extra::Immediate;
+        let consumes_receive = operation == Operation::Send || extension == Extension::Immediate;
         header.solicited = request.solicited && ends && consumes_receive;
         header.srq = request.srq;
-        header.extra = request.extra;
+        header.imm_or_rkey = request.imm_or_rkey;
         header.flush = request.flush;
         (header.operand, header.compare) = (request.operand, request.compare);
         if attributes.transport == Transport::Ud {
@@ -178,7 +178,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         // Unsignalled requests ask too: a program that has seen the peer's answer may release the
         // memory or end the connection.
         header.ack_request = reliable && (needs_reply || ends || self.wants_ack(upto));
-        if attributes.transport == Transport::Ud && request.target.len > header.payload_len {
+        if attributes.transport == Transport::Ud && request.reth.len > header.payload_len {
             // A datagram beyond the MTU sends nothing and is no error (C10-93.1.1).
             host.count(Counter::SendError);
         } else {
@@ -236,10 +236,10 @@ fn count_packets(attributes: &Attributes, request: &Request) -> Result<u32, Stat
         attributes.transport,
         operation,
         Position::Only,
-        request.extra_kind,
+        request.extension,
     )
     .ok_or(Status::LocalOperation)?;
-    let len = request.target.len;
+    let len = request.reth.len;
     match operation {
         Operation::Send if datagram => Ok(1),
         Operation::Send | Operation::Write | Operation::Read if len <= MAX_MESSAGE => {

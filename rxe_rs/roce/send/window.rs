@@ -43,7 +43,7 @@ pub(crate) fn repeat_into<T: Copy>(to: &mut [T], from: &[T]) {
 ///
 /// `head <= cursor <= tail` count requests: the oldest, the one that holds packet `next`, and the
 /// first free slot. `acked <= next <= sent <= assigned` count packets.
-pub(super) struct Window<S> {
+pub(super) struct SendWindow<S> {
     slots: S,
     head: u64,
     cursor: u64,
@@ -65,7 +65,7 @@ pub(super) struct Window<S> {
     pub(super) awaiting_reply: u8,
 }
 
-impl<S: DerefMut<Target = [Slot]>> Window<S> {
+impl<S: DerefMut<Target = [Slot]>> SendWindow<S> {
     pub(super) fn new(slots: S) -> Self {
         Self {
             slots,

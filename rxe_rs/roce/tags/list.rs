@@ -193,7 +193,7 @@ impl<B: Copy, S: DerefMut<Target = [TagSlot<B>]>> TagList<S> {
         let entry = self.free(first)?;
         transfers.0 = entry.next.map(|next| (next, last));
         Some(Transfer {
-            id: entry.posting.receive.id,
+            wr_id: entry.posting.receive.wr_id,
             buffer: entry.posting.buffer,
             headers: entry.headers?,
         })

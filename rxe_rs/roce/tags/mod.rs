@@ -8,7 +8,7 @@
 mod list;
 mod rendezvous;
 
-use super::header::Target;
+use super::header::Reth;
 use super::number::Key;
 pub(crate) use list::{Handle, Posting, TagList, TagSlot, Transfers};
 pub(crate) use rendezvous::{Rendezvous, Step, Transfer};
@@ -38,7 +38,7 @@ pub(crate) enum Opening {
     Untagged,
     Eager(Label),
     /// With where the data waits.
-    Rendezvous(Label, Target),
+    Rendezvous(Label, Reth),
 }
 
 impl Opening {
@@ -63,9 +63,9 @@ impl Opening {
             NO_TAG | FIN => Some(Self::Untagged),
             EAGER => label().map(Self::Eager),
             RENDEZVOUS => {
-                let source = Target {
-                    address: long(16)?,
-                    key: Key(word(24)?),
+                let source = Reth {
+                    va: long(16)?,
+                    rkey: Key(word(24)?),
                     len: word(28)?,
                 };
                 Some(Self::Rendezvous(label()?, source))

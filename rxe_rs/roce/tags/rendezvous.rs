@@ -2,7 +2,7 @@
 
 //! The requests by which a queue pair fetches the data of a matched rendezvous, and says so.
 
-use super::super::header::Target;
+use super::super::header::Reth;
 use super::super::opcode::Operation;
 use super::super::work::{Received, Request, Status, Verb};
 use super::{Opening, Tagging, FIN, RENDEZVOUS_HEADER_LEN};
@@ -10,7 +10,7 @@ use super::{Opening, Tagging, FIN, RENDEZVOUS_HEADER_LEN};
 /// A matched rendezvous whose data is still at the sender. `B` is the host's buffer.
 #[derive(Clone, Copy)]
 pub(crate) struct Transfer<B> {
-    pub(super) id: u64,
+    pub(super) wr_id: u64,
     pub(super) buffer: B,
     pub(super) headers: [u8; RENDEZVOUS_HEADER_LEN],
 }
@@ -34,17 +34,17 @@ impl Rendezvous {
         &mut self,
         take: impl FnOnce() -> Option<Transfer<B>>,
     ) -> Option<(Request, Step<B>)> {
-        let request = |operation, target| Request {
+        let request = |operation, reth| Request {
             verb: Verb::Remote(operation),
-            target,
+            reth,
             signaled: true,
             rendezvous: true,
             ..Request::default()
         };
         if let Some(fin) = self.fin.take() {
-            let message = Target {
+            let message = Reth {
                 len: RENDEZVOUS_HEADER_LEN as u32,
-                ..Target::default()
+                ..Reth::default()
             };
             // The fence holds the FIN back until the READ has all of its data.
             let request = Request {
@@ -60,7 +60,7 @@ impl Rendezvous {
         transfer.headers[0] = FIN;
         self.fin = Some(transfer.headers);
         let request = Request {
-            id: transfer.id,
+            wr_id: transfer.wr_id,
             ..request(Operation::Read, source)
         };
         Some((request, Step::ReadInto(transfer.buffer)))
@@ -69,9 +69,9 @@ impl Rendezvous {
     /// The completion that the end of one of these requests calls for. A FIN has none.
     pub(crate) fn completion(request: &Request, status: Status) -> Option<Received> {
         (request.verb == Verb::Remote(Operation::Read)).then(|| Received {
-            len: request.target.len,
+            len: request.reth.len,
             tagging: Tagging::Finished,
-            ..Received::empty(request.id, status)
+            ..Received::empty(request.wr_id, status)
         })
     }
 }

@@ -11,7 +11,7 @@ class Edit(NamedTuple):
 
 
 ROCE = "rxe_rs/roce"
-PIPELINE = "rxe_rs/datapath/pipeline.rs"
+WORKER = "rxe_rs/datapath/worker.rs"
 STREAM = "rxe_rs/sched/stream.rs"
 TASKLET = "rxe_rs/os/tasklet.rs"
 CQ = "rxe_rs/verbs/cq.rs"
@@ -46,7 +46,7 @@ PROTOCOL = {
         f"{ROCE}/send/recovery.rs", "self.resume_at = Some(resume_at);"
     ),
     "a reset keeps half a message": Edit(
-        f"{ROCE}/receive/mod.rs", "self.doom) = (None, None,", "self.doom) = (self.message, None,"
+        f"{ROCE}/receive/mod.rs", "self.fatal_nak) = (None, None,", "self.fatal_nak) = (self.message, None,"
     ),
     "the ICRC covers the congestion bits": Edit(f"{ROCE}/icrc.rs", "[0, 0xff]", "[0, 0]"),
     "a receive takes one byte too many": Edit(
@@ -94,34 +94,34 @@ PARSERS = {
     ),
 }
 
-BARRIER_AFTER_RUN = Edit(PIPELINE, "Relaxed);\n        smp_mb(Full);", "Relaxed);")
+BARRIER_AFTER_RUN = Edit(WORKER, "Relaxed);\n        smp_mb(Full);", "Relaxed);")
 
 # With each, the check that must notice it.
 HANDSHAKES = {
     "no barrier after adding to a backlog": (
         "a_packet_meets_a_run",
-        [Edit(PIPELINE, "smp_mb(Full);\n        if !self.running", "if !self.running")],
+        [Edit(WORKER, "smp_mb(Full);\n        if !self.running", "if !self.running")],
     ),
     "no barrier after a run": ("a_packet_meets_a_run", [BARRIER_AFTER_RUN]),
     "no last look at the backlog": (
         "a_packet_for_another_cpu_meets_a_run",
-        [Edit(PIPELINE, " || (!self.backlog.is_empty() && !stalled)")],
+        [Edit(WORKER, " || (!self.backlog.is_empty() && !stalled)")],
     ),
     "a packet overtakes the backlog": (
         "packets_keep_their_order",
-        [Edit(PIPELINE, " && self.backlog.is_empty())", ")")],
+        [Edit(WORKER, " && self.backlog.is_empty())", ")")],
     ),
     "a packet replaces the one that waits for a page": (
         "a_packet_meets_a_page_fault",
-        [Edit(PIPELINE, "driven.first.is_none() && ")],
+        [Edit(WORKER, "inner.first.is_none() && ")],
     ),
     "a doorbell trusts the run in progress": (
         "a_doorbell_meets_a_run",
-        [Edit(PIPELINE, "None => raise_promptly(|| self.schedule()),", "None => {}")],
+        [Edit(WORKER, "None => raise_promptly(|| self.schedule()),", "None => {}")],
     ),
-    "an error wakes only the receive pipeline": (
+    "an error wakes only the receive worker": (
         "an_error_reaches_the_other_pipeline",
-        [Edit("rxe_rs/datapath/pipelines.rs", "}\n        self.send.tasklet.schedule();", "}")],
+        [Edit("rxe_rs/datapath/engine.rs", "}\n        self.send.tasklet.schedule();", "}")],
     ),
     "no barrier in the provider": (
         "a_post_of_our_provider_meets_the_polling",
@@ -137,7 +137,7 @@ HANDSHAKES = {
     ),
     "stopping leaves the polling word set": (
         "a_stopped_pipeline_does_not_claim_to_poll",
-        [Edit("rxe_rs/datapath/pipelines.rs", "side.queue.announce_polling(false)", "_ = side")],
+        [Edit("rxe_rs/datapath/engine.rs", "half.queue.announce_polling(false)", "_ = half")],
     ),
     "a request is dropped while the lock is busy": (
         "a_run_follows_each_request",

@@ -7,12 +7,12 @@ mod buffers;
 
 use crate::os::ib::Sge;
 use crate::os::span::Piece;
-use crate::roce::envelope::Gid;
+use crate::roce::ip_udp::Gid;
 use crate::roce::qp::Access;
 use crate::verbs::region::Keys;
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Destination {
+pub(crate) struct AddressVector {
     pub(crate) gid: Gid,
     pub(crate) flow_label: u32,
     pub(crate) source_index: u8,
@@ -21,7 +21,7 @@ pub(crate) struct Destination {
     pub(crate) sl: u8,
 }
 
-/// Walks a list as a pipeline does, and returns whether all of `range` could be reached.
+/// Walks a list as a worker does, and returns whether all of `range` could be reached.
 pub(crate) fn visit_list(
     keys: &mut Keys<'_>,
     sges: &[Sge],

@@ -14,11 +14,11 @@ use crate::endpoint::{Config, Endpoint, QKEY};
 use crate::host::{Memory, Output, FIRST_SRQ, QUEUES};
 use crate::input::Input;
 use crate::packet::{crc32, flow, Packet};
-use crate::roce::envelope::{Envelope, Flow};
-use crate::roce::header::{Header, Syndrome, Target};
+use crate::roce::header::{Header, Reth, Syndrome};
 use crate::roce::icrc;
+use crate::roce::ip_udp::{FlowKey, IpUdpHeader};
 use crate::roce::number::{Key, Mtu, Psn, Qpn, SrqNumber};
-use crate::roce::opcode::{Extra, Opcode, Operation, Transport};
+use crate::roce::opcode::{Extension, Opcode, Operation, Transport};
 use crate::roce::qp::{Access, Next, State};
 use crate::roce::receive::Reply;
 use crate::roce::tags::{Handle, Posting, TagList, TagSlot, Tagging};
@@ -31,7 +31,7 @@ const MEMORY_LEN: u64 = 0x10000;
 
 struct Rig {
     config: Config,
-    flow: Flow,
+    flow: FlowKey,
     endpoint: Endpoint,
     now: Nanos,
     /// The PSNs of the latest request that was sent, and of the latest response that arrived.
@@ -80,10 +80,10 @@ fn tag_headers(input: &mut Input<'_>) -> Vec<u8> {
     words.into_iter().flat_map(u64::to_be_bytes).collect()
 }
 
-fn target(input: &mut Input<'_>) -> Target {
-    Target {
-        address: input.long().rotate_left(if input.rarely() { 0 } else { 3 }),
-        key: Key(input.mostly_below(1) ^ 1),
+fn reth(input: &mut Input<'_>) -> Reth {
+    Reth {
+        va: input.long().rotate_left(if input.rarely() { 0 } else { 3 }),
+        rkey: Key(input.mostly_below(1) ^ 1),
         len: length(input),
     }
 }
@@ -150,12 +150,12 @@ impl Rig {
             header.srq = SrqNumber::new(FIRST_SRQ + u32::from(input.byte() % 4));
         }
         if layout.reth != 0 || layout.atomic_eth != 0 {
-            (header.target, header.flush) = (target(input), input.byte());
+            (header.reth, header.flush) = (reth(input), input.byte());
             (header.operand, header.compare) = (header.flush.into(), 0);
         }
         if layout.aeth != 0 && input.flag() {
             use Syndrome::*;
-            let not_ready = NotReady(input.byte());
+            let not_ready = RnrNak(input.byte());
             header.syndrome = input.pick(&[
                 not_ready,
                 SequenceError,
@@ -165,8 +165,8 @@ impl Rig {
                 Reserved,
             ]);
         }
-        if layout.extra != 0 {
-            header.extra = input.mostly_below(4);
+        if layout.extension != 0 {
+            header.imm_or_rkey = input.mostly_below(4);
         }
         let mut payload = Vec::new();
         if opcode.operation.has_payload() {
@@ -193,11 +193,11 @@ impl Rig {
             datagram.resize(envelope_len + usize::from(input.byte()), 0);
         }
         let (outer, packet) = datagram.split_at_mut(envelope_len);
-        if let Some(envelope) = Envelope::parse(outer) {
+        if let Some(ip_udp) = IpUdpHeader::parse(outer) {
             // As a datagram's receiver and the demultiplexer would.
-            _ = (envelope.grh(), envelope.source(), envelope.destination());
+            _ = (ip_udp.grh(), ip_udp.source(), ip_udp.destination());
             _ = packet.first_chunk().copied().map(Header::route);
-            icrc::seal(&envelope, packet, crc32);
+            icrc::seal(&ip_udp, packet, crc32);
         }
     }
 
@@ -207,7 +207,7 @@ impl Rig {
         };
         let mut datagram = packet.encode(&self.flow, 0);
         if input.rarely() {
-            Self::spoil(&mut datagram, Envelope::new(&self.flow).len(), input);
+            Self::spoil(&mut datagram, IpUdpHeader::new(&self.flow).len(), input);
         }
         let Ok(Packet { header, payload }) = Packet::decode(&datagram) else {
             return;
@@ -239,13 +239,13 @@ impl Rig {
 
     /// Opens a work request, and returns its id and the address of its buffer.
     fn allocate(&mut self, len: u32, writable: bool) -> (u64, u64) {
-        let (id, start) = (self.next_id, self.next_buffer);
+        let (wr_id, start) = (self.next_id, self.next_buffer);
         let end = start + u64::from(len);
         self.open
-            .insert(id, start..if writable { end } else { start });
+            .insert(wr_id, start..if writable { end } else { start });
         // A gap, so that an overrun hits no neighbour.
-        (self.next_id, self.next_buffer) = (id + 1, end + 1);
-        (id, start)
+        (self.next_id, self.next_buffer) = (wr_id + 1, end + 1);
+        (wr_id, start)
     }
 
     fn post_send(&mut self, input: &mut Input<'_>) {
@@ -267,27 +267,27 @@ impl Rig {
                 AtomicWrite,
             ]))
         };
-        let target = target(input);
+        let reth = reth(input);
         let writable = matches!(verb, Verb::Remote(Read | CompareSwap | FetchAdd));
-        let (id, buffer) = self.allocate(target.len, writable);
+        let (wr_id, buffer) = self.allocate(reth.len, writable);
         let request = Request {
-            id,
+            wr_id,
             verb,
-            target,
+            reth,
             signaled: input.flag(),
             fenced: input.rarely(),
-            extra_kind: input.pick(&[
-                Extra::None,
-                Extra::None,
-                Extra::Immediate,
-                Extra::Invalidate,
+            extension: input.pick(&[
+                Extension::None,
+                Extension::None,
+                Extension::Immediate,
+                Extension::Invalidate,
             ]),
             peer: self.config.attributes.peer,
-            qkey: target.address as u32,
+            qkey: reth.va as u32,
             defect: input.rarely().then_some(Status::LocalOperation),
             ..Request::default()
         };
-        self.sends.push_back(id);
+        self.sends.push_back(wr_id);
         self.endpoint.machine.sends.push_back((request, buffer));
         if input.flag() {
             self.poll(64);
@@ -298,10 +298,10 @@ impl Rig {
         let (capacity, defective) = (length(input), input.rarely());
         // The kernel gives a defective receive no buffers.
         let capacity = if defective { 0 } else { capacity };
-        let (id, buffer) = self.allocate(capacity, true);
+        let (wr_id, buffer) = self.allocate(capacity, true);
         (
             Receive {
-                id,
+                wr_id,
                 capacity,
                 defective,
             },
@@ -327,7 +327,7 @@ impl Rig {
             0 => list.sync(input.mostly_below(4)),
             1 => {
                 if let Some(posting) = list.remove(Handle(input.mostly_below(4))) {
-                    self.close(posting.receive.id);
+                    self.close(posting.receive.wr_id);
                 }
             }
             _ => {
@@ -342,7 +342,7 @@ impl Rig {
                     })
                     .is_none()
                 {
-                    self.close(receive.id);
+                    self.close(receive.wr_id);
                 }
             }
         }
@@ -378,8 +378,8 @@ impl Rig {
     }
 
     fn forget_work(&mut self) {
-        for id in take(&mut self.sends) {
-            self.close(id);
+        for wr_id in take(&mut self.sends) {
+            self.close(wr_id);
         }
         if !self.config.shares_receives {
             self.open.clear();
@@ -406,8 +406,11 @@ impl Rig {
         );
     }
 
-    fn close(&mut self, id: u64) {
-        assert!(self.open.remove(&id).is_some(), "request {id} ended twice");
+    fn close(&mut self, wr_id: u64) {
+        assert!(
+            self.open.remove(&wr_id).is_some(),
+            "request {wr_id} ended twice"
+        );
     }
 
     fn check(&mut self) {
@@ -416,17 +419,17 @@ impl Rig {
                 Output::Packet(packet) => self.check_packet(&packet),
                 Output::Stored(address, data) => self.check_store(address, data.len()),
                 Output::Grh(address) => self.check_store(address, 40),
-                Output::Retired { id, .. } => {
-                    assert_eq!(Some(id), self.sends.pop_front());
-                    self.close(id);
+                Output::Retired { wr_id, .. } => {
+                    assert_eq!(Some(wr_id), self.sends.pop_front());
+                    self.close(wr_id);
                 }
                 Output::Received(_, received) => match received.tagging {
                     Tagging::Matched {
                         finished: false, ..
                     } => {
-                        assert!(self.open.contains_key(&received.id))
+                        assert!(self.open.contains_key(&received.wr_id))
                     }
-                    _ => self.close(received.id),
+                    _ => self.close(received.wr_id),
                 },
                 _ => {}
             }

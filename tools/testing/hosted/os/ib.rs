@@ -112,12 +112,12 @@ impl Handle {
 pub(crate) struct QpToken(u64);
 
 pub(crate) struct WorkCompletion {
-    pub(crate) id: u64,
+    pub(crate) wr_id: u64,
     pub(crate) status: u32,
     pub(crate) opcode: u32,
     pub(crate) flags: u32,
     pub(crate) byte_len: u32,
-    pub(crate) extra: u32,
+    pub(crate) imm_or_rkey: u32,
     pub(crate) qp: QpToken,
     pub(crate) source_qp: u32,
     pub(crate) vlan: u16,
@@ -143,7 +143,7 @@ pub(crate) struct Sge {
 }
 
 pub(crate) struct RecvWr<'a> {
-    pub(crate) id: u64,
+    pub(crate) wr_id: u64,
     pub(crate) sges: &'a [Sge],
 }
 
@@ -174,10 +174,10 @@ pub(crate) enum SendDetail<'a, D: Driver> {
 }
 
 pub(crate) struct SendWr<'a, D: Driver> {
-    pub(crate) id: u64,
+    pub(crate) wr_id: u64,
     pub(crate) opcode: u32,
     pub(crate) flags: u32,
-    pub(crate) extra: u32,
+    pub(crate) imm_or_rkey: u32,
     pub(crate) remote_srq: u32,
     pub(crate) detail: SendDetail<'a, D>,
     pub(crate) sges: &'a [Sge],

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Both halves of a queue pair, driven as the kernel's pipelines drive them.
+//! Both halves of a queue pair, driven as the kernel's workers drive them.
 
 use std::collections::VecDeque;
 

@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use crate::packet::Packet;
 use crate::roce::counter::Counter;
-use crate::roce::header::{Header, Target};
+use crate::roce::header::{Header, Reth};
 use crate::roce::number::{Key, SrqNumber};
 use crate::roce::qp::{Access, Event, Host, State};
 use crate::roce::receive::{Denied, PayloadSink, ReceiveHost};
@@ -41,12 +41,12 @@ pub enum Output {
     Executed(u64),
     Invalidated(Key),
     Flushed {
-        target: Target,
+        reth: Reth,
         whole_region: bool,
     },
     /// A send request has ended. Its owner is told if it is signalled or has failed.
     Retired {
-        id: u64,
+        wr_id: u64,
         status: Status,
         signaled: bool,
     },
@@ -242,7 +242,7 @@ impl SendHost for Machine {
             }
             None => self.sends.pop_front()?,
         };
-        self.send_buffers.insert(slot, (request.id, address));
+        self.send_buffers.insert(slot, (request.wr_id, address));
         Some(request)
     }
 
@@ -253,8 +253,8 @@ impl SendHost for Machine {
                 .push(Output::Packet(Packet { header, payload }));
             return Ok(());
         }
-        let (id, address) = self.send_buffers[&slot];
-        if id < self.released && header.payload_len > 0 {
+        let (wr_id, address) = self.send_buffers[&slot];
+        if wr_id < self.released && header.payload_len > 0 {
             return Err(Status::LocalProtection);
         }
         self.emit(header, address + u64::from(offset))
@@ -262,10 +262,10 @@ impl SendHost for Machine {
     }
 
     fn execute(&mut self, request: &Request) -> Result<(), Status> {
-        if !self.keys.contains(&request.target.key) {
+        if !self.keys.contains(&request.reth.rkey) {
             return Err(Status::WindowBind);
         }
-        self.outputs.push(Output::Executed(request.id));
+        self.outputs.push(Output::Executed(request.wr_id));
         Ok(())
     }
 
@@ -281,9 +281,9 @@ impl SendHost for Machine {
                 .outputs
                 .extend(received.map(|received| Output::Received(0, received)));
         }
-        let (id, signaled) = (request.id, request.signaled);
+        let (wr_id, signaled) = (request.wr_id, request.signaled);
         self.outputs.push(Output::Retired {
-            id,
+            wr_id,
             status,
             signaled,
         });
@@ -357,36 +357,33 @@ impl ReceiveHost for Machine {
         self.put(self.receive_buffer(), bytes)
     }
 
-    fn check(&mut self, target: Target, access: Access) -> Result<(), Denied> {
-        let granted = match target.key {
+    fn check(&mut self, reth: Reth, access: Access) -> Result<(), Denied> {
+        let granted = match reth.rkey {
             key if !self.keys.contains(&key) => false,
             PRIVATE_KEY => self.selected == 0,
             READ_ONLY_KEY => access == Access::REMOTE_READ,
             _ => true,
         };
-        let end = self.memory.range(target.address, target.len)?.end as u64;
-        let exposed = self.exposed.start <= target.address && end <= self.exposed.end;
+        let end = self.memory.range(reth.va, reth.len)?.end as u64;
+        let exposed = self.exposed.start <= reth.va && end <= self.exposed.end;
         (granted && exposed).then_some(()).ok_or(Denied)
     }
 
     fn update(
         &mut self,
-        target: Target,
+        reth: Reth,
         access: Access,
         update: impl Fn(u64) -> u64,
     ) -> Result<u64, Denied> {
-        self.check(target, access)?;
-        let old = u64::from_le_bytes(self.memory.read(target.address, 8)?.try_into().unwrap());
-        self.put(target.address, &update(old).to_le_bytes())?;
+        self.check(reth, access)?;
+        let old = u64::from_le_bytes(self.memory.read(reth.va, 8)?.try_into().unwrap());
+        self.put(reth.va, &update(old).to_le_bytes())?;
         Ok(old)
     }
 
-    fn flush(&mut self, target: Target, whole_region: bool, access: Access) -> Result<(), Denied> {
-        self.check(target, access)?;
-        self.outputs.push(Output::Flushed {
-            target,
-            whole_region,
-        });
+    fn flush(&mut self, reth: Reth, whole_region: bool, access: Access) -> Result<(), Denied> {
+        self.check(reth, access)?;
+        self.outputs.push(Output::Flushed { reth, whole_region });
         Ok(())
     }
 
@@ -399,15 +396,9 @@ impl ReceiveHost for Machine {
 
     fn transmit(&mut self, header: &Header) -> Result<(), Denied> {
         if let len @ 1.. = header.payload_len {
-            self.check(
-                Target {
-                    len,
-                    ..header.target
-                },
-                Access::REMOTE_READ,
-            )?;
+            self.check(Reth { len, ..header.reth }, Access::REMOTE_READ)?;
         }
-        self.emit(header, header.target.address)
+        self.emit(header, header.reth.va)
     }
 }
 
@@ -422,10 +413,10 @@ impl PayloadSink<Vec<u8>> for Machine {
         Ok(())
     }
 
-    fn write(&mut self, target: Target, payload: &mut Vec<u8>) -> Result<(), Denied> {
+    fn write(&mut self, reth: Reth, payload: &mut Vec<u8>) -> Result<(), Denied> {
         let len = payload.len() as u32;
-        self.check(Target { len, ..target }, Access::REMOTE_WRITE)?;
-        self.put(target.address, payload)
+        self.check(Reth { len, ..reth }, Access::REMOTE_WRITE)?;
+        self.put(reth.va, payload)
     }
 
     fn read(&mut self, payload: &mut Vec<u8>, to: &mut [u8]) -> Option<()> {

@@ -6,9 +6,9 @@ use std::array;
 use std::sync::LazyLock;
 
 use crate::roce::counter::Counter;
-use crate::roce::envelope::{Envelope, Flow, Gid};
 use crate::roce::header::Header;
 use crate::roce::icrc::{self, Icrc};
+use crate::roce::ip_udp::{FlowKey, Gid, IpUdpHeader};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Packet {
@@ -17,13 +17,13 @@ pub struct Packet {
 }
 
 /// A flow between two documentation addresses.
-pub fn flow(ipv4: bool) -> Flow {
+pub fn flow(ipv4: bool) -> FlowKey {
     let network: u128 = if ipv4 {
         0xffff_c000_0200
     } else {
         0x2001_0db8 << 96
     };
-    Flow {
+    FlowKey {
         source: Gid::new((network + 1).to_be_bytes()),
         destination: Gid::new((network + 2).to_be_bytes()),
         label: 0x12345,
@@ -62,18 +62,18 @@ pub fn crc32(seed: u32, bytes: &[u8]) -> u32 {
 }
 
 impl Packet {
-    pub fn encode(&self, flow: &Flow, id: u16) -> Vec<u8> {
-        let mut envelope = Envelope::new(flow);
-        envelope.set_packet(id, self.header.packet_len());
+    pub fn encode(&self, flow: &FlowKey, id: u16) -> Vec<u8> {
+        let mut ip_udp = IpUdpHeader::new(flow);
+        ip_udp.set_packet(id, self.header.packet_len());
         // Not zeros, so that a byte that the core leaves unwritten shows.
-        let mut datagram = vec![0xee; envelope.len() + self.header.packet_len()];
-        let (outer, packet) = datagram.split_at_mut(envelope.len());
-        envelope.write(outer);
+        let mut datagram = vec![0xee; ip_udp.len() + self.header.packet_len()];
+        let (outer, packet) = datagram.split_at_mut(ip_udp.len());
+        ip_udp.write(outer);
         self.header
             .write(packet)
             .unwrap()
             .copy_from_slice(&self.payload);
-        icrc::seal(&envelope, packet, crc32);
+        icrc::seal(&ip_udp, packet, crc32);
         datagram
     }
 
@@ -82,11 +82,11 @@ impl Packet {
         let (outer, packet) = datagram
             .split_at_checked(envelope_len)
             .ok_or(Counter::DropMalformed)?;
-        let envelope = Envelope::parse(outer).ok_or(Counter::DropMalformed)?;
+        let ip_udp = IpUdpHeader::parse(outer).ok_or(Counter::DropMalformed)?;
         let header = Header::parse(packet, packet.len())?;
         let (covered, trailer) = packet.split_last_chunk().unwrap();
         let (headers, rest) = covered.split_at(header.len());
-        let mut icrc = Icrc::new(&envelope, headers);
+        let mut icrc = Icrc::new(&ip_udp, headers);
         icrc.extend(|crc| crc32(crc, rest));
         if icrc.finish() != *trailer {
             return Err(Counter::DropBadIcrc);

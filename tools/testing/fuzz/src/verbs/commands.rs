@@ -45,14 +45,14 @@ impl Queue {
         }
     }
 
-    fn added(&mut self, id: u64) {
-        self.ids.iter_mut().for_each(|ids| ids.push_back(id));
+    fn added(&mut self, wr_id: u64) {
+        self.ids.iter_mut().for_each(|ids| ids.push_back(wr_id));
     }
 
-    fn taken(&mut self, id: Option<u64>) {
+    fn taken(&mut self, wr_id: Option<u64>) {
         self.ids
             .iter_mut()
-            .for_each(|ids| assert_eq!(id, ids.pop_front()));
+            .for_each(|ids| assert_eq!(wr_id, ids.pop_front()));
     }
 
     fn is_full(&self) -> bool {
@@ -217,7 +217,7 @@ impl Session<'_> {
                 let mut buffers = ReceiveBuffers::new(self.srq.query().max_sge).unwrap();
                 for _ in 0..burst(input) {
                     let receive = self.srq.queue.take(&mut buffers);
-                    self.receives.taken(receive.map(|receive| receive.id));
+                    self.receives.taken(receive.map(|receive| receive.wr_id));
                 }
             }
             4 => self.resize_cq(input),
@@ -233,9 +233,9 @@ impl Session<'_> {
 
     fn complete(&mut self) {
         self.next_id += 1;
-        let (id, full) = (self.next_id, self.completions.is_full());
+        let (wr_id, full) = (self.next_id, self.completions.is_full());
         let request = Request {
-            id,
+            wr_id,
             ..Request::default()
         };
         let result = self
@@ -244,7 +244,7 @@ impl Session<'_> {
             .complete_send(Origin::default(), &request, Status::Success);
         assert!(self.completions.ids.is_none() || result.is_err() == full);
         if !full {
-            self.completions.added(id);
+            self.completions.added(wr_id);
         }
     }
 
@@ -300,7 +300,7 @@ impl Session<'_> {
                 scribble(operation.as_mut_bytes().into(), input);
             }
             self.next_id += 1;
-            (operation.id, operation.done) = (self.next_id, 0);
+            (operation.wr_id, operation.done) = (self.next_id, 0);
         }
         MEMORY.set(operations.as_bytes().to_vec());
         let request = ModifySrqCommand {
@@ -361,7 +361,7 @@ impl Session<'_> {
                 .as_ref()
                 .is_some_and(|ids| ids.len() < capacity)
         {
-            self.completions.added(operation.id);
+            self.completions.added(operation.wr_id);
         }
     }
 

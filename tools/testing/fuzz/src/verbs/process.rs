@@ -71,13 +71,13 @@ impl MappedRing {
 
     /// Takes an entry, and returns its first word, which is its id.
     pub(super) fn consume(&self) -> Option<u64> {
-        let id = self
+        let wr_id = self
             .slot(CONSUMER)
             .read_only()
             .load(0)
             .filter(|_| self.len() > 0)?;
         self.advance(CONSUMER);
-        Some(id)
+        Some(wr_id)
     }
 
     /// Overwrites a word, most likely one of the header.

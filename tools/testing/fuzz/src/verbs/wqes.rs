@@ -27,8 +27,8 @@ use crate::os::c;
 use crate::os::ib::{AddressAttr, AhOps, DomainOps, MwOps, PageList, Rings, Sge};
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Piece, SpanMut};
-use crate::roce::envelope::Gid;
-use crate::roce::header::Target;
+use crate::roce::header::Reth;
+use crate::roce::ip_udp::Gid;
 use crate::roce::number::{Key, Qpn};
 use crate::roce::opcode::{Operation, Transport};
 use crate::roce::qp::Access;
@@ -126,13 +126,13 @@ fn key(input: &mut Input<'_>) -> u32 {
 fn try_every_grant(keys: &mut Keys<'_>) {
     for index in 0..u32::from(KEYS) {
         for address in (0..=REGION_START + REGION_LEN as u64).step_by(REGION_START as usize) {
-            let target = Target {
-                address,
-                key: Key(index.rotate_left(8)),
+            let reth = Reth {
+                va: address,
+                rkey: Key(index.rotate_left(8)),
                 len: 1,
             };
             for access in REMOTE_RIGHTS {
-                _ = keys.visit(target, target.len, access, inspector(access, &mut 0));
+                _ = keys.visit(reth, reth.len, access, inspector(access, &mut 0));
             }
         }
     }
@@ -158,7 +158,7 @@ fn fill_send(slot: SpanMut<'_>, direct: bool, input: &mut Input<'_>) {
         input.mostly_below(16) as u8,
         input.mostly_below(3),
     );
-    let (extra, mut operands) = (key(input), abi::Operands::default());
+    let (imm_or_rkey, mut operands) = (key(input), abi::Operands::default());
     if input.flag() {
         operands = abi::recast(abi::KeyOperands {
             address: input.long(),
@@ -175,11 +175,11 @@ fn fill_send(slot: SpanMut<'_>, direct: bool, input: &mut Input<'_>) {
         slot.store(
             0,
             abi::DirectHead {
-                id: 0,
+                wr_id: 0,
                 opcode,
                 flags,
                 count: count as u16,
-                extra,
+                imm_or_rkey,
                 operands,
             },
         );
@@ -189,11 +189,11 @@ fn fill_send(slot: SpanMut<'_>, direct: bool, input: &mut Input<'_>) {
         slot.store(
             0,
             abi::SendHead {
-                id: 0,
+                wr_id: 0,
                 remote_srq: 0,
                 opcode,
                 flags,
-                extra,
+                imm_or_rkey,
                 operands,
             },
         );
@@ -296,11 +296,11 @@ impl Sends {
                 assert!(
                     operation.has_payload() && bytes.len() <= self.cap.max_inline_data as usize
                 );
-                assert_eq!(bytes.len(), request.target.len as usize);
+                assert_eq!(bytes.len(), request.reth.len as usize);
             }
             Buffers::List(sges) => {
                 assert!(sges.len() <= self.cap.max_send_sge as usize);
-                assert!(operation == Operation::Flush || capacity(sges) == request.target.len);
+                assert!(operation == Operation::Flush || capacity(sges) == request.reth.len);
                 let access = if operation.has_payload() {
                     Access::LOCAL_READ
                 } else {
@@ -400,13 +400,13 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
             // The peer tries what the WQEs have bound and registered.
             _ => {
                 let access = input.pick(&REMOTE_RIGHTS);
-                let target = Target {
-                    address: input.long(),
-                    key: Key(key(input)),
+                let reth = Reth {
+                    va: input.long(),
+                    rkey: Key(key(input)),
                     len: input.word(),
                 };
-                _ = keys.check_whole(target.key, access);
-                _ = keys.visit(target, target.len, access, inspector(access, &mut 0));
+                _ = keys.check_whole(reth.rkey, access);
+                _ = keys.visit(reth, reth.len, access, inspector(access, &mut 0));
             }
         }
     }

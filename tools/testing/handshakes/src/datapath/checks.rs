@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A pipeline takes every packet and every request that it is given, from any CPU at any moment.
+//! A worker takes every packet and every request that it is given, from any CPU at any moment.
 
 use super::demux::Dispatch::{self, Deferred, Direct};
-use super::{Pipelines, ReceiveSide, SendSide};
+use super::{QpEngine, ReceiveHalf, SendHalf};
 use crate::machine::{check, run_softirqs, settle, spawn};
 use crate::os::c;
 use crate::os::ib::{Handle, Rings, Udata};
@@ -22,14 +22,14 @@ use crate::verbs::ring::{Consumer, Ring};
 const STREAM: u32 = 8;
 
 struct Qp {
-    _entry: Entry<Pipelines>,
-    pipelines: Owner<Pipelines>,
+    _entry: Entry<QpEngine>,
+    engine: Owner<QpEngine>,
     _handle: Owner<Handle>,
     ring: provider::Ring<c::rxe_recv_wqe>,
 }
 
 impl Qp {
-    fn new(receive: ReceiveSide) -> Self {
+    fn new(receive: ReceiveHalf) -> Self {
         let (device, rings) = (Device::new().unwrap(), Rings::default());
         let ring = Ring::new(3, 64, Default::default()).unwrap();
         ring.export(Some(&Udata {
@@ -40,8 +40,8 @@ impl Qp {
         .unwrap();
         let entry = Entry::reserve(&device.qps).unwrap();
         let handle = Owner::from_value(Handle::default()).unwrap();
-        let (number, send) = (Qpn::new(entry.number()), SendSide::new(Consumer::new(ring)));
-        let pipelines = Pipelines::start(
+        let (number, send) = (Qpn::new(entry.number()), SendHalf::new(Consumer::new(ring)));
+        let engine = QpEngine::start(
             &device,
             number,
             Transport::Rc,
@@ -51,13 +51,11 @@ impl Qp {
             Some(receive),
         )
         .unwrap();
-        pipelines
-            .reconfigure(|_, _| Ok(State::ReadyToSend))
-            .unwrap();
+        engine.reconfigure(|_, _| Ok(State::ReadyToSend)).unwrap();
         run_softirqs();
         Self {
-            _entry: entry.publish(pipelines.lend()),
-            pipelines,
+            _entry: entry.publish(engine.lend()),
+            engine,
             _handle: handle,
             ring: provider::map(rings.take().remove(0)),
         }
@@ -67,7 +65,7 @@ impl Qp {
     fn post(&mut self, checks_polling: bool) {
         self.ring.produce(1);
         if !(checks_polling && self.ring.is_polled()) {
-            self.pipelines.ring_doorbell().unwrap();
+            self.engine.ring_doorbell().unwrap();
         }
     }
 
@@ -76,16 +74,16 @@ impl Qp {
         (0..=STREAM).for_each(|_| self.post(false));
     }
 
-    fn on_other_cpu(&self, work: impl FnOnce(&Pipelines) + 'static) {
-        let pipelines = self.pipelines.lend();
-        spawn(1, move || work(&pipelines));
+    fn on_other_cpu(&self, work: impl FnOnce(&QpEngine) + 'static) {
+        let engine = self.engine.lend();
+        spawn(1, move || work(&engine));
     }
 
     /// Lets everything run to its end, and returns the halves.
-    fn finish(&self) -> (SendSide, ReceiveSide) {
+    fn finish(&self) -> (SendHalf, ReceiveHalf) {
         settle();
-        self.pipelines.stop();
-        self.pipelines
+        self.engine.stop();
+        self.engine
             .inspect(|_, halves| halves.send.take().zip(halves.receive.take()))
             .unwrap()
     }
@@ -93,12 +91,12 @@ impl Qp {
 
 fn two_cpus_bring_packets(faults: bool, first: (usize, Dispatch), second: (usize, Dispatch)) {
     check(move || {
-        let qp = Qp::new(ReceiveSide {
+        let qp = Qp::new(ReceiveHalf {
             faults,
             ..Default::default()
         });
         qp.on_other_cpu(move |qp| qp.take_requests(Datagrams(second.0), second.1));
-        qp.pipelines.take_requests(Datagrams(first.0), first.1);
+        qp.engine.take_requests(Datagrams(first.0), first.1);
         assert_eq!(qp.finish().1.taken.len(), 2, "lost a wake-up");
     });
 }
@@ -113,9 +111,9 @@ fn a_packet_meets_a_run() {
 #[test]
 fn a_packet_for_another_cpu_meets_a_run() {
     check(|| {
-        let qp = Qp::new(ReceiveSide::default());
+        let qp = Qp::new(ReceiveHalf::default());
         for len in [LONG_MESSAGE as usize, 1, 2] {
-            qp.pipelines.take_requests(Datagrams(len), Direct);
+            qp.engine.take_requests(Datagrams(len), Direct);
         }
         assert_eq!(
             qp.finish().1.taken[1..],
@@ -134,10 +132,10 @@ fn a_packet_meets_a_page_fault() {
 fn packets_keep_their_order() {
     for first in [Direct, Deferred] {
         check(move || {
-            let qp = Qp::new(ReceiveSide::default());
-            qp.on_other_cpu(Pipelines::schedule_receive);
-            qp.pipelines.take_requests(Datagrams(1), first);
-            qp.pipelines.take_requests(Datagrams(2), Direct);
+            let qp = Qp::new(ReceiveHalf::default());
+            qp.on_other_cpu(QpEngine::schedule_receive);
+            qp.engine.take_requests(Datagrams(1), first);
+            qp.engine.take_requests(Datagrams(2), Direct);
             assert_eq!(qp.finish().1.taken, [1, 2], "lost a wake-up, or the order");
         });
     }
@@ -146,7 +144,7 @@ fn packets_keep_their_order() {
 #[test]
 fn an_error_reaches_the_other_pipeline() {
     check(|| {
-        let mut qp = Qp::new(ReceiveSide {
+        let mut qp = Qp::new(ReceiveHalf {
             fails: true,
             ..Default::default()
         });
@@ -159,8 +157,8 @@ fn an_error_reaches_the_other_pipeline() {
 #[test]
 fn a_doorbell_meets_a_run() {
     check(|| {
-        let mut qp = Qp::new(ReceiveSide::default());
-        qp.on_other_cpu(Pipelines::schedule_send);
+        let mut qp = Qp::new(ReceiveHalf::default());
+        qp.on_other_cpu(QpEngine::schedule_send);
         qp.post(false);
         assert_eq!(qp.finish().0.taken, 1, "lost a wake-up");
     });
@@ -168,7 +166,7 @@ fn a_doorbell_meets_a_run() {
 
 fn a_post_meets_the_polling(checks_polling: bool) {
     check(move || {
-        let mut qp = Qp::new(ReceiveSide::default());
+        let mut qp = Qp::new(ReceiveHalf::default());
         qp.start_stream();
         qp.post(checks_polling);
         assert_eq!(qp.finish().0.taken, STREAM + 2, "lost a wake-up");
@@ -188,9 +186,9 @@ fn a_doorbell_meets_the_polling() {
 #[test]
 fn a_stopped_pipeline_does_not_claim_to_poll() {
     check(|| {
-        let mut qp = Qp::new(ReceiveSide::default());
+        let mut qp = Qp::new(ReceiveHalf::default());
         qp.start_stream();
-        qp.pipelines.stop();
+        qp.engine.stop();
         settle();
         assert!(!qp.ring.is_polled(), "lost a wake-up");
     });

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's own pipelines, around models of the two halves of a queue pair.
+//! The module's own workers, around models of the two halves of a queue pair.
 
+#[path = "../../../../../rxe_rs/datapath/engine.rs"]
+mod engine;
 #[path = "../../../../../rxe_rs/datapath/inbox.rs"]
 mod inbox;
-#[path = "../../../../../rxe_rs/datapath/pipeline.rs"]
-mod pipeline;
-#[path = "../../../../../rxe_rs/datapath/pipelines.rs"]
-mod pipelines;
 #[path = "../../../../../rxe_rs/datapath/state.rs"]
 mod state;
+#[path = "../../../../../rxe_rs/datapath/worker.rs"]
+mod worker;
 
 mod checks;
-mod sides;
+mod halves;
 
 use std::marker::PhantomData;
 
@@ -20,14 +20,14 @@ use crate::roce::counter::Counter;
 use crate::roce::number::Qpn;
 use crate::roce::qp::State;
 use crate::verbs::device::Device;
-pub(crate) use pipelines::Pipelines;
-use sides::{ReceiveSide, SendSide};
+pub(crate) use engine::QpEngine;
+use halves::{ReceiveHalf, SendHalf};
 
 /// Counts and traces nothing.
 #[derive(Clone, Copy)]
-pub(crate) struct Tally<'a>(PhantomData<&'a Device>);
+pub(crate) struct Stats<'a>(PhantomData<&'a Device>);
 
-impl<'a> Tally<'a> {
+impl<'a> Stats<'a> {
     fn of_qp(_: &'a Device, _: Qpn, _: u32) -> Self {
         Self(PhantomData)
     }
@@ -74,11 +74,11 @@ mod demux {
 mod packets {
     use std::ops::ControlFlow;
 
-    use super::Tally;
+    use super::Stats;
     use crate::os::net::Datagrams;
     use crate::roce::counter::Counter;
-    use crate::roce::envelope::Gid;
     use crate::roce::header::Header;
+    use crate::roce::ip_udp::Gid;
     use crate::roce::opcode::Opcode;
 
     pub(super) type Payload<'a> = &'a Datagrams;
@@ -88,14 +88,14 @@ mod packets {
     }
 
     pub(super) fn refusing(
-        _: Tally<'_>,
+        _: Stats<'_>,
         _: Counter,
     ) -> impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()> {
         |_, _| ControlFlow::Continue(())
     }
 
     pub(super) fn for_each(
-        _: Tally<'_>,
+        _: Stats<'_>,
         mut batch: &Datagrams,
         _: Option<Gid>,
         handle: &mut impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()>,

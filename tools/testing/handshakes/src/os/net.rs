@@ -65,7 +65,7 @@ impl DatagramQueue {
         let batch = self.list.lock().pop_front();
         match batch {
             Some(_) => _ = self.len.fetch_sub(1, Relaxed),
-            // The pipeline will run again and again until the push has ended.
+            // The worker will run again and again until the push has ended.
             None => cpu_relax(),
         }
         batch

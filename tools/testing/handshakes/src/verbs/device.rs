@@ -6,12 +6,12 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::quota::Quota;
-use crate::datapath::Pipelines;
+use crate::datapath::QpEngine;
 use crate::os::net::Totals;
 use crate::os::table::Table;
 
 pub(crate) struct Device {
-    pub(crate) qps: Arc<Table<Pipelines>>,
+    pub(crate) qps: Arc<Table<QpEngine>>,
     pub(crate) backlog: Totals,
     pub(crate) net: (),
 }

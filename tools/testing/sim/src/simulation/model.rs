@@ -13,7 +13,7 @@ use crate::endpoint::Config;
 use crate::host::{Output, FIRST_SRQ, QUEUES};
 use crate::packet::Packet;
 use crate::roce::number::Key;
-use crate::roce::opcode::{Extra, Operation, Transport};
+use crate::roce::opcode::{Extension, Operation, Transport};
 use crate::roce::qp::Event;
 use crate::roce::work::{LocalVerb, Received, Request, Status, Verb};
 
@@ -26,7 +26,7 @@ struct Step {
 
 /// A request that has not ended.
 struct Pending {
-    id: u64,
+    wr_id: u64,
     /// How many effects the responder has had once this request is carried out.
     effects: usize,
     reads: Range<usize>,
@@ -102,11 +102,11 @@ impl Model {
     /// Predicts `request`, after adding what a correct application would: a fence if it changes
     /// what a READ may yet read again. Half of the compare-and-swaps are made to match.
     pub fn post(&mut self, request: &mut Request, buffer: u64) {
-        let start = request.target.address as usize;
-        let range = start..start + request.target.len as usize;
+        let start = request.reth.va as usize;
+        let range = start..start + request.reth.len as usize;
         let mut reads = 0..0;
         match request.verb {
-            Verb::Local(_) => self.local_verbs.push_back(request.id),
+            Verb::Local(_) => self.local_verbs.push_back(request.wr_id),
             Verb::Remote(Operation::Read) => {
                 let mtu = self.config.attributes.mtu.bytes() as usize;
                 let chunks = self.responder_memory[range.clone()].chunks(mtu);
@@ -117,7 +117,7 @@ impl Model {
                 reads = range;
             }
             Verb::Remote(Operation::Flush) => self.at_responder.push_back(Output::Flushed {
-                target: request.target,
+                reth: request.reth,
                 whole_region: request.flush & WHOLE_REGION != 0,
             }),
             Verb::Remote(operation) => {
@@ -131,16 +131,16 @@ impl Model {
                 }
             }
         }
-        let (id, signaled) = (request.id, request.signaled);
+        let (wr_id, signaled) = (request.wr_id, request.signaled);
         self.at_requester.push_back(Output::Retired {
-            id,
+            wr_id,
             status: Status::Success,
             signaled,
         });
         let effects = self.effects_seen + self.at_responder.len();
         let ends_key = matches!(request.verb, Verb::Local(verb) if verb != LocalVerb::Register);
         self.pending.push_back(Pending {
-            id,
+            wr_id,
             effects,
             reads,
             ends_key,
@@ -154,11 +154,13 @@ impl Model {
         let arrived =
             |p: &&Pending| lossless && self.is_reliable() && p.effects <= self.effects_seen;
         let last_arrived = self.pending.iter().take_while(arrived).last();
-        last_arrived.map_or(0, |p| p.id + 1).max(self.keys_ended_by)
+        last_arrived
+            .map_or(0, |p| p.wr_id + 1)
+            .max(self.keys_ended_by)
     }
 
     fn post_atomic(&mut self, request: &mut Request, operation: Operation, buffer: u64) {
-        let address = request.target.address;
+        let address = request.reth.va;
         let word: &mut [u8; 8] = self.responder_memory[address as usize..]
             .first_chunk_mut()
             .unwrap();
@@ -184,7 +186,7 @@ impl Model {
 
     fn post_message(&mut self, request: &Request, operation: Operation, buffer: u64) {
         let attributes = self.config.attributes;
-        let (mtu, len) = (attributes.mtu.bytes() as usize, request.target.len as usize);
+        let (mtu, len) = (attributes.mtu.bytes() as usize, request.reth.len as usize);
         let data = &self.requester_memory[buffer as usize..][..len];
         let is_send = operation == Operation::Send;
         let grh_len = if attributes.transport == Transport::Ud {
@@ -195,7 +197,7 @@ impl Model {
         let address = if is_send {
             INBOX + grh_len
         } else {
-            request.target.address
+            request.reth.va
         };
         self.responder_memory[address as usize..][..len].copy_from_slice(data);
 
@@ -211,21 +213,22 @@ impl Model {
                     chunk.to_vec(),
                 ));
             }
-            let delivers = index + 1 == packets && (is_send || request.extra_kind != Extra::None);
+            let delivers =
+                index + 1 == packets && (is_send || request.extension != Extension::None);
             if delivers {
-                if request.extra_kind == Extra::Invalidate {
-                    effects.push(Output::Invalidated(Key(request.extra)));
+                if request.extension == Extension::Invalidate {
+                    effects.push(Output::Invalidated(Key(request.imm_or_rkey)));
                 }
                 let queue = (request.srq.get() - FIRST_SRQ) as usize;
                 self.receives_wanted[queue] += 1;
                 let received = Received {
                     tagging: Default::default(),
-                    id: 0,
+                    wr_id: 0,
                     status: Status::Success,
                     operation,
-                    len: request.target.len + grh_len as u32,
-                    extra_kind: request.extra_kind,
-                    extra: request.extra,
+                    len: request.reth.len + grh_len as u32,
+                    extension: request.extension,
+                    imm_or_rkey: request.imm_or_rkey,
                     solicited: request.solicited,
                     source: attributes.number,
                 };
@@ -265,26 +268,26 @@ impl Model {
     pub fn check_requester(&mut self, output: Output) {
         match (self.requester, &output) {
             (Fate::Alive, _) => {}
-            (Fate::Failed(due), &Output::Retired { id, status, .. }) => {
-                let oldest = self.pending.pop_front().map(|oldest| oldest.id);
+            (Fate::Failed(due), &Output::Retired { wr_id, status, .. }) => {
+                let oldest = self.pending.pop_front().map(|oldest| oldest.wr_id);
                 self.requester = Fate::Failed(Status::Flushed);
-                return assert_eq!((Some(id), status), (oldest, due));
+                return assert_eq!((Some(wr_id), status), (oldest, due));
             }
             (fate, _) => panic!("{output:?} from a requester that is {fate:?}"),
         }
-        if let Output::Executed(id) = output {
-            if self.pending.iter().any(|p| p.id == id && p.ends_key) {
-                self.keys_ended_by = id;
+        if let Output::Executed(wr_id) = output {
+            if self.pending.iter().any(|p| p.wr_id == wr_id && p.ends_key) {
+                self.keys_ended_by = wr_id;
             }
-            return assert_eq!(Some(id), self.local_verbs.pop_front());
+            return assert_eq!(Some(wr_id), self.local_verbs.pop_front());
         }
         assert_eq!(Some(&output), self.at_requester.pop_front().as_ref());
         if matches!(output, Output::Retired { .. }) {
-            let Pending { id, effects, .. } = self.pending.pop_front().unwrap();
+            let Pending { wr_id, effects, .. } = self.pending.pop_front().unwrap();
             let early = self.is_reliable() && self.effects_seen < effects;
             assert!(
-                !early && self.local_verbs.front() != Some(&id),
-                "request {id} ended before it was carried out"
+                !early && self.local_verbs.front() != Some(&wr_id),
+                "request {wr_id} ended before it was carried out"
             );
         }
     }
@@ -292,7 +295,7 @@ impl Model {
     pub fn check_responder(&mut self, mut output: Output) {
         if let Output::Received(queue, received) = &mut output {
             assert_eq!(
-                std::mem::take(&mut received.id),
+                std::mem::take(&mut received.wr_id),
                 self.receives_ended[*queue]
             );
             self.receives_ended[*queue] += 1;

@@ -17,7 +17,7 @@ pub struct Message {
 
 #[derive(Clone, Copy, Debug)]
 struct Posted {
-    id: u64,
+    wr_id: u64,
     tag: u64,
     mask: u64,
     handle: Handle,
@@ -69,9 +69,9 @@ impl Library {
     /// Takes a waiting message, or lists the receive, or does nothing if the list is full.
     pub fn post(&mut self, posting: Posting<u64>, with_count: bool) {
         let Posting { tag, mask, .. } = posting;
-        let (id, handle) = (posting.receive.id, Handle::default());
+        let (wr_id, handle) = (posting.receive.wr_id, Handle::default());
         let mut receive = Posted {
-            id,
+            wr_id,
             tag,
             mask,
             handle,
@@ -105,16 +105,16 @@ impl Library {
         let Some(place) = choice.checked_rem(self.posted.len()) else {
             return false;
         };
-        let Posted { id, handle, .. } = self.posted[place];
+        let Posted { wr_id, handle, .. } = self.posted[place];
         let removed = self.list.borrow_mut().remove(handle);
         match removed {
             Some(posting) => {
-                assert_eq!(posting.receive.id, id);
-                assert!(!self.consumed.contains(&id));
+                assert_eq!(posting.receive.wr_id, wr_id);
+                assert!(!self.consumed.contains(&wr_id));
                 self.posted.remove(place);
                 self.free(handle);
             }
-            None => _ = self.consumed.insert(id),
+            None => _ = self.consumed.insert(wr_id),
         }
         removed.is_none()
     }
@@ -125,11 +125,14 @@ impl Library {
         }
     }
 
-    /// The device has matched message `number` to receive `id`.
-    pub fn matched(&mut self, number: usize, id: u64) {
-        let place = self.posted.iter().position(|receive| receive.id == id);
+    /// The device has matched message `number` to receive `wr_id`.
+    pub fn matched(&mut self, number: usize, wr_id: u64) {
+        let place = self
+            .posted
+            .iter()
+            .position(|receive| receive.wr_id == wr_id);
         let receive = self.posted.remove(place.expect("not a posted receive"));
-        self.consumed.remove(&id);
+        self.consumed.remove(&wr_id);
         self.free(receive.handle);
         self.deliver(number, &receive);
     }
@@ -174,7 +177,11 @@ impl Library {
                 "{number} overtook {earlier}"
             );
         }
-        for other in self.posted.iter().filter(|other| other.id < receive.id) {
+        for other in self
+            .posted
+            .iter()
+            .filter(|other| other.wr_id < receive.wr_id)
+        {
             assert!(!other.takes(&message), "{receive:?} overtook {other:?}");
         }
     }
@@ -190,7 +197,7 @@ impl Library {
         let mut list = self.list.borrow_mut();
         assert!(!list.wants_sync());
         let receive = Receive {
-            id: 0,
+            wr_id: 0,
             capacity: 0,
             defective: false,
         };

@@ -14,7 +14,7 @@ use crate::endpoint::{Config, Endpoint};
 use crate::host::{Memory, Output, KEY};
 use crate::packet::{flow, Packet};
 use crate::random::Random;
-use crate::roce::header::Target;
+use crate::roce::header::Reth;
 use crate::roce::opcode::Transport;
 use crate::roce::qp::State;
 use crate::roce::tags::{Posting, TagList, TagSlot, Tagging};
@@ -164,9 +164,9 @@ impl Race {
         bytes.extend(self.random.bytes(len as usize));
         let len = if rendezvous { DATA } else { bytes.len() as u64 } as u32;
         let request = Request {
-            target: Target {
+            reth: Reth {
                 len,
-                ..Target::default()
+                ..Reth::default()
             },
             ..Request::default()
         };
@@ -180,7 +180,7 @@ impl Race {
     fn receive(&mut self, capacity: u32) -> Receive {
         self.receives += 1;
         Receive {
-            id: self.receives,
+            wr_id: self.receives,
             capacity,
             defective: false,
         }
@@ -195,7 +195,7 @@ impl Race {
                 let all_rendezvous = self.contents.len() == MESSAGES
                     && self.library.only_awaits(|number| self.contents[number].1);
                 let receive = self.receive(if all_rendezvous { MAX_LEN / 4 } else { MAX_LEN });
-                let (tag, buffer) = (self.tag() & mask, receive.id * ROOM);
+                let (tag, buffer) = (self.tag() & mask, receive.wr_id * ROOM);
                 let with_count = self.random.percent(70);
                 self.library.post(
                     Posting {
@@ -230,7 +230,7 @@ impl Race {
                 // A sender's one buffer is for FINs.
                 queue.push_back((
                     receive,
-                    [ROOM - DATA, ORDINARY + receive.id * ROOM][end as usize],
+                    [ROOM - DATA, ORDINARY + receive.wr_id * ROOM][end as usize],
                 ));
             }
             _ => {
@@ -243,9 +243,13 @@ impl Race {
 
     fn poll(&mut self, received: Received) {
         let Received {
-            id, status, len, ..
+            wr_id, status, len, ..
         } = received;
-        let mut stored = |base| self.buffers.remove(&(base + id * ROOM)).unwrap_or_default();
+        let mut stored = |base| {
+            self.buffers
+                .remove(&(base + wr_id * ROOM))
+                .unwrap_or_default()
+        };
         let (number, data) = match received.tagging {
             Tagging::Unexpected { sync_wanted } => {
                 let message = stored(ORDINARY);
@@ -270,15 +274,15 @@ impl Race {
                 let number = label.context as usize;
                 let data = finished.then(|| stored(0));
                 assert_eq!(label.tag, self.library.messages[number].tag);
-                self.library.matched(number, id);
+                self.library.matched(number, wr_id);
                 let Some(data) = data else {
                     assert_eq!(status, Status::Success);
-                    return assert_eq!(self.filling.insert(id, number), None);
+                    return assert_eq!(self.filling.insert(wr_id, number), None);
                 };
                 (number, data)
             }
             Tagging::Finished => (
-                self.filling.remove(&id).expect("no match came before"),
+                self.filling.remove(&wr_id).expect("no match came before"),
                 stored(0),
             ),
             other => panic!("{other:?} for a tagged message"),
@@ -353,12 +357,12 @@ impl Race {
     /// The end of a rendezvous lets its FIN, a copy of its headers, go out.
     fn expect_fin(&mut self, received: &Received) {
         let matched = self.cq.iter().find_map(|earlier| match earlier.tagging {
-            Tagging::Matched { label, .. } if earlier.id == received.id => {
+            Tagging::Matched { label, .. } if earlier.wr_id == received.wr_id => {
                 Some(label.context as usize)
             }
             _ => None,
         });
-        let number = matched.or(self.filling.get(&received.id).copied());
+        let number = matched.or(self.filling.get(&received.wr_id).copied());
         if let Some((bytes, true)) = number.map(|number| &self.contents[number]) {
             self.fins_due
                 .push([&[2], &bytes[1..DATA as usize]].concat());

@@ -5,9 +5,9 @@
 use crate::endpoint::QKEY;
 use crate::host::{FIRST_SRQ, KEY, PRIVATE_KEY, QUEUES};
 use crate::random::Random;
-use crate::roce::header::Target;
+use crate::roce::header::Reth;
 use crate::roce::number::{Key, SrqNumber};
-use crate::roce::opcode::{Extra, Operation, Transport};
+use crate::roce::opcode::{Extension, Operation, Transport};
 use crate::roce::qp::Attributes;
 use crate::roce::work::{LocalVerb, Request, Verb};
 
@@ -26,7 +26,7 @@ pub const MEMORY_LEN: usize = 4 * AREA as usize;
 pub const WHOLE_REGION: u8 = 0x10;
 
 /// Returns a request and the address of its buffer.
-pub fn request(id: u64, attributes: &Attributes, random: &mut Random) -> (Request, u64) {
+pub fn request(wr_id: u64, attributes: &Attributes, random: &mut Random) -> (Request, u64) {
     use Operation::*;
 
     let operations: &[Operation] = match attributes.transport {
@@ -62,14 +62,14 @@ pub fn request(id: u64, attributes: &Attributes, random: &mut Random) -> (Reques
     };
     let spread = random.pick(&[4, 1024]);
     let mut request = Request {
-        id,
+        wr_id,
         verb: Verb::Remote(operation),
         signaled: random.percent(50),
         solicited: random.percent(20),
         fenced: random.percent(5),
-        target: Target {
-            address: ARENA + 8 * random.below(spread),
-            key: if queue == 0 { PRIVATE_KEY } else { KEY },
+        reth: Reth {
+            va: ARENA + 8 * random.below(spread),
+            rkey: if queue == 0 { PRIVATE_KEY } else { KEY },
             len: if datagram { len.min(mtu) } else { len } as u32,
         },
         operand: random.long(),
@@ -87,10 +87,10 @@ pub fn request(id: u64, attributes: &Attributes, random: &mut Random) -> (Reques
             LocalVerb::Bind,
         ]));
     } else if matches!(operation, Send | Write) && random.percent(40) {
-        (request.extra_kind, request.extra) = (Extra::Immediate, random.word());
+        (request.extension, request.imm_or_rkey) = (Extension::Immediate, random.word());
     } else if operation == Send && attributes.transport.is_reliable() && random.percent(20) {
-        let key = Key::new(1 + id as u32, 0);
-        (request.extra_kind, request.extra) = (Extra::Invalidate, key.0);
+        let key = Key::new(1 + wr_id as u32, 0);
+        (request.extension, request.imm_or_rkey) = (Extension::Invalidate, key.0);
     }
     let area = match operation {
         Send | Write | AtomicWrite => SOURCE,

@@ -12,10 +12,10 @@ use crate::host::{Memory, Output, QUEUES};
 use crate::packet::{flow, Packet};
 use crate::random::Random;
 use crate::roce::counter::Counter;
-use crate::roce::envelope::Flow;
 use crate::roce::header::Header;
+use crate::roce::ip_udp::FlowKey;
 use crate::roce::number::{Key, Mtu};
-use crate::roce::opcode::{Extra, Transport};
+use crate::roce::opcode::{Extension, Transport};
 use crate::roce::qp::{Event, Next, State};
 use crate::roce::time::{ack_timeout, Nanos};
 use crate::roce::work::{Receive, Status};
@@ -41,7 +41,7 @@ struct Node {
 #[derive(Debug)]
 struct Scenario {
     config: Config,
-    flow: Flow,
+    flow: FlowKey,
     faults: Faults,
     latency: Nanos,
     /// For each node.
@@ -330,8 +330,8 @@ impl World {
             let (mut request, buffer) =
                 workload::request(node.posted, &attributes, &mut self.random);
             node.model.post(&mut request, buffer);
-            if request.extra_kind == Extra::Invalidate {
-                peer.endpoint.machine.keys.push(Key(request.extra));
+            if request.extension == Extension::Invalidate {
+                peer.endpoint.machine.keys.push(Key(request.imm_or_rkey));
             }
             if self.trace {
                 println!("{:>12} {me} post {request:?}", self.now);
@@ -357,12 +357,12 @@ impl World {
     fn post_receives(&mut self, me: usize) {
         for queue in 0..QUEUES {
             let model = &self.nodes[1 - me].model;
-            for id in model.receives_posted[queue]..model.receives_wanted[queue] {
+            for wr_id in model.receives_posted[queue]..model.receives_wanted[queue] {
                 if !self.random.percent(self.scenario.punctuality) {
                     break;
                 }
                 let receive = Receive {
-                    id,
+                    wr_id,
                     capacity: MAX_LEN,
                     defective: false,
                 };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How long each half remembers a loss. The pipelines send short runs meanwhile.
+//! How long each half remembers a loss. The workers send short runs meanwhile.
 
 use super::*;
 

@@ -8,9 +8,9 @@ use crate::endpoint::{Config, QKEY};
 use crate::host::{Output, FIRST_SRQ, KEY};
 use crate::packet::{flow, Packet};
 use crate::random::Random;
-use crate::roce::header::{Header, Syndrome, Target};
+use crate::roce::header::{Header, Reth, Syndrome};
 use crate::roce::number::{Key, Qpn, SrqNumber};
-use crate::roce::opcode::{Extra, Opcode, Operation};
+use crate::roce::opcode::{Extension, Opcode, Operation};
 use crate::roce::work::{LocalVerb, Receive, Received, Request, Status, Verb};
 
 /// What memory holds at first. Any four bytes of it tell their address.
@@ -63,10 +63,10 @@ impl<'a> Line<'a> {
         self.field(name).map_or(default, |value| value as u32)
     }
 
-    fn target(&self) -> Target {
-        Target {
-            address: self.field("at").unwrap_or(0),
-            key: Key(self.or("key", KEY.0)),
+    fn reth(&self) -> Reth {
+        Reth {
+            va: self.field("at").unwrap_or(0),
+            rkey: Key(self.or("key", KEY.0)),
             len: self.or("len", 8),
         }
     }
@@ -90,9 +90,7 @@ impl<'a> Line<'a> {
             .iter()
             .find(|(name, _)| self.has(name))
             .map(|&(_, nak)| nak);
-        let rnr = self
-            .field("rnr")
-            .map(|timer| Syndrome::NotReady(timer as u8));
+        let rnr = self.field("rnr").map(|timer| Syndrome::RnrNak(timer as u8));
         let header = Header {
             solicited: self.has("solicited"),
             ack_request: self.has("ask"),
@@ -101,11 +99,11 @@ impl<'a> Line<'a> {
             source: Qpn::new(self.or("from", config.attributes.peer.get())),
             srq: SrqNumber::new(self.or("srq", FIRST_SRQ)),
             flush: self.or("flush", 1) as u8,
-            target: self.target(),
+            reth: self.reth(),
             operand: self.field("operand").unwrap_or(0),
             compare: self.field("compare").unwrap_or(0),
             syndrome: nak.or(rnr).unwrap_or_default(),
-            extra: self.or("imm", self.or("inv", 0)),
+            imm_or_rkey: self.or("imm", self.or("inv", 0)),
             ..Header::new(opcode, config.attributes.number, psn)
         };
         Packet { header, payload }
@@ -127,18 +125,18 @@ impl<'a> Line<'a> {
         };
         let request = Request {
             rendezvous: false,
-            id: self.number(1),
+            wr_id: self.number(1),
             verb,
             signaled: !self.has("unsignaled"),
             solicited: self.has("solicited"),
             fenced: self.has("fenced"),
-            target: self.target(),
-            extra_kind: match (self.field("imm"), self.field("inv")) {
-                (Some(_), _) => Extra::Immediate,
-                (_, Some(_)) => Extra::Invalidate,
-                _ => Extra::None,
+            reth: self.reth(),
+            extension: match (self.field("imm"), self.field("inv")) {
+                (Some(_), _) => Extension::Immediate,
+                (_, Some(_)) => Extension::Invalidate,
+                _ => Extension::None,
             },
-            extra: self.or("imm", self.or("inv", 0)),
+            imm_or_rkey: self.or("imm", self.or("inv", 0)),
             operand: self.field("operand").unwrap_or(0),
             compare: self.field("compare").unwrap_or(0),
             flush: self.or("flush", 1) as u8,
@@ -152,7 +150,7 @@ impl<'a> Line<'a> {
 
     pub fn receive(&self) -> (Receive, u64) {
         let receive = Receive {
-            id: self.number(1),
+            wr_id: self.number(1),
             capacity: self.or("len", 1000),
             defective: self.has("defective"),
         };
@@ -171,9 +169,9 @@ impl Words {
         self.add(value != default, format!("{name}={value}"));
     }
 
-    fn extra(&mut self, kind: Extra, value: u32) {
-        self.add(kind == Extra::Immediate, format!("imm={value}"));
-        self.add(kind == Extra::Invalidate, format!("inv={value}"));
+    fn imm_or_rkey(&mut self, kind: Extension, value: u32) {
+        self.add(kind == Extension::Immediate, format!("imm={value}"));
+        self.add(kind == Extension::Invalidate, format!("inv={value}"));
     }
 }
 
@@ -182,21 +180,21 @@ pub fn describe(output: &Output, config: &Config) -> String {
         Output::Packet(packet) => describe_packet(packet, config),
         Output::Stored(address, data) => format!("= store {address} {}", describe_data(data)),
         Output::Grh(address) => format!("= store {address} grh"),
-        Output::Executed(id) => format!("= execute {id}"),
+        Output::Executed(wr_id) => format!("= execute {wr_id}"),
         Output::Invalidated(key) => format!("= invalidate {}", key.0),
         Output::Flushed {
             whole_region: true,
-            target,
-        } => format!("= flush key={}", target.key.0),
-        Output::Flushed { target, .. } => {
-            format!("= flush at={} len={}", target.address, target.len)
+            reth,
+        } => format!("= flush key={}", reth.rkey.0),
+        Output::Flushed { reth, .. } => {
+            format!("= flush at={} len={}", reth.va, reth.len)
         }
         Output::Retired {
-            id,
+            wr_id,
             status: Status::Success,
             signaled: false,
-        } => format!("= free {id}"),
-        Output::Retired { id, status, .. } => format!("= send {id} {status:?}"),
+        } => format!("= free {wr_id}"),
+        Output::Retired { wr_id, status, .. } => format!("= send {wr_id} {status:?}"),
         Output::Received(queue, received) => describe_received(*queue, received, config),
         Output::Entered(state) => format!("= state {state:?}"),
         Output::Raised(event) => format!("= event {event:?}"),
@@ -216,12 +214,12 @@ fn describe_data(data: &[u8]) -> String {
 fn describe_received(queue: usize, received: &Received, config: &Config) -> String {
     let mut words = Words(vec![format!(
         "= recv {} {:?}",
-        received.id, received.status
+        received.wr_id, received.status
     )]);
     if received.status == Status::Success {
         words.add(received.operation == Operation::Write, "write");
         words.add(true, format!("len={}", received.len));
-        words.extra(received.extra_kind, received.extra);
+        words.imm_or_rkey(received.extension, received.imm_or_rkey);
         words.add(received.solicited, "solicited");
         words.unless("from", received.source.get(), config.attributes.peer.get());
     }
@@ -232,7 +230,7 @@ fn describe_received(queue: usize, received: &Received, config: &Config) -> Stri
 /// Shows what is on the wire, but for the ACK request: when to ask is the requester's choice.
 fn describe_packet(packet: &Packet, config: &Config) -> String {
     let Packet { header, payload } = Packet::decode(&packet.encode(&flow(false), 0)).unwrap();
-    let (opcode, layout, target) = (header.opcode, header.opcode.layout, header.target);
+    let (opcode, layout, reth) = (header.opcode, header.opcode.layout, header.reth);
     assert_eq!(opcode.transport, config.attributes.transport);
     let name = OPCODES
         .split(' ')
@@ -251,11 +249,11 @@ fn describe_packet(packet: &Packet, config: &Config) -> String {
     }
     words.add(layout.feth != 0, format!("flush={}", header.flush));
     if layout.reth != 0 || layout.atomic_eth != 0 {
-        words.add(true, format!("at={}", target.address));
-        words.unless("key", target.key.0, KEY.0);
-        words.add(layout.reth != 0, format!("len={}", target.len));
+        words.add(true, format!("at={}", reth.va));
+        words.unless("key", reth.rkey.0, KEY.0);
+        words.add(layout.reth != 0, format!("len={}", reth.len));
     }
-    if let Syndrome::NotReady(timer) = header.syndrome {
+    if let Syndrome::RnrNak(timer) = header.syndrome {
         words.add(true, format!("rnr={timer}"));
     }
     for (name, nak) in NAKS {
@@ -264,7 +262,7 @@ fn describe_packet(packet: &Packet, config: &Config) -> String {
     words.add(layout.aeth != 0, format!("msn={}", header.msn));
     words.add(header.operand != 0, format!("operand={}", header.operand));
     words.add(header.compare != 0, format!("compare={}", header.compare));
-    words.extra(opcode.extra, header.extra);
+    words.imm_or_rkey(opcode.extension, header.imm_or_rkey);
     if !payload.is_empty() {
         words.add(true, describe_data(&payload));
     }

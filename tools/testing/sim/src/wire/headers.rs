@@ -119,7 +119,7 @@ fn syndromes_follow_the_table() {
         .unwrap();
         let (syndrome, written) = match byte {
             0x00..=0x1f => (Syndrome::Ack, 0x1f),
-            0x20..=0x3f => (Syndrome::NotReady(byte - 0x20), byte),
+            0x20..=0x3f => (Syndrome::RnrNak(byte - 0x20), byte),
             0x60 => (Syndrome::SequenceError, byte),
             0x61 => (Syndrome::InvalidRequest, byte),
             0x62 => (Syndrome::AccessError, byte),

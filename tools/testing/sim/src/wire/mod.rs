@@ -2,10 +2,10 @@
 
 //! Numbers and formats. No expected value here comes from the code under test.
 
-mod envelope;
 mod frames;
 mod headers;
 mod icrc;
+mod ip_udp;
 mod numbers;
 mod vectors;
 

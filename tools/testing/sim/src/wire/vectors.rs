@@ -3,9 +3,9 @@
 //! The bytes of every opcode, written out from the layouts in chapter 9 of the specification.
 
 use super::hex;
-use crate::roce::header::{Header, Target};
+use crate::roce::header::{Header, Reth};
 use crate::roce::number::{Key, Psn, Qpn, SrqNumber};
-use crate::roce::opcode::Extra::{self, Immediate, Invalidate, None as Plain};
+use crate::roce::opcode::Extension::{self, Immediate, Invalidate, None as Plain};
 use crate::roce::opcode::Operation::{self, *};
 use crate::roce::opcode::Position::{self, *};
 use crate::roce::opcode::{Opcode, Transport};
@@ -29,7 +29,7 @@ const IETH: &str = "a1a2a3a4";
 const DATA: &str = "d0d1d2d3d4d5d6d7";
 
 /// An opcode, its meaning, and what lies between its BTH and its ICRC.
-type Vector = (u8, Operation, Position, Extra, &'static [&'static str]);
+type Vector = (u8, Operation, Position, Extension, &'static [&'static str]);
 
 const RC: [Vector; 25] = [
     (0x00, Send, First, Plain, &[DATA]),
@@ -109,9 +109,9 @@ const XRC: [Vector; 23] = [
 fn header(opcode: &'static Opcode, parts: &[&str]) -> Header {
     let mut header = Header::new(opcode, Qpn::new(0x01_0203), Psn::new(0x04_0506));
     (header.solicited, header.ack_request) = (true, true);
-    let target = |len| Target {
-        address: 0x3132_3334_3536_3738,
-        key: Key(0x4142_4344),
+    let reth = |len| Reth {
+        va: 0x3132_3334_3536_3738,
+        rkey: Key(0x4142_4344),
         len,
     };
     for &part in parts {
@@ -119,15 +119,15 @@ fn header(opcode: &'static Opcode, parts: &[&str]) -> Header {
             DETH => (header.qkey, header.source) = (0x1112_1314, Qpn::new(0x15_1617)),
             XRCETH => header.srq = SrqNumber::new(0x21_2223),
             FETH => header.flush = 0x12,
-            RETH => header.target = target(0x5152_5354),
+            RETH => header.reth = reth(0x5152_5354),
             ATOMIC_ETH => {
-                header.target = target(8);
+                header.reth = reth(8);
                 (header.operand, header.compare) = (0x6162_6364_6566_6768, 0x7172_7374_7576_7778);
             }
             AETH => header.msn = 0x81_8283,
             ATOMIC_ACK_ETH => header.operand = 0x6162_6364_6566_6768,
-            IMMDT => header.extra = 0x9192_9394,
-            IETH => header.extra = 0xa1a2_a3a4,
+            IMMDT => header.imm_or_rkey = 0x9192_9394,
+            IETH => header.imm_or_rkey = 0xa1a2_a3a4,
             DATA => header.payload_len = 8,
             _ => unreachable!(),
         }
@@ -136,19 +136,19 @@ fn header(opcode: &'static Opcode, parts: &[&str]) -> Header {
 }
 
 fn check(transport: Transport, vectors: &[Vector]) {
-    for &(code, operation, position, extra, parts) in vectors {
+    for &(code, operation, position, extension, parts) in vectors {
         let opcode = Opcode::decode(code).unwrap();
         assert_eq!(
             (
                 opcode.transport,
                 opcode.operation,
                 opcode.position,
-                opcode.extra
+                opcode.extension
             ),
-            (transport, operation, position, extra)
+            (transport, operation, position, extension)
         );
         assert_eq!(
-            Opcode::find(transport, operation, position, extra),
+            Opcode::find(transport, operation, position, extension),
             Some(opcode)
         );
 

@@ -53,7 +53,7 @@ impl Gid {
 
 /// The fields of an envelope that stay the same from packet to packet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Flow {
+pub(crate) struct FlowKey {
     pub(crate) source: Gid,
     pub(crate) destination: Gid,
     pub(crate) label: u32,
@@ -64,11 +64,11 @@ pub(crate) struct Flow {
 
 /// An IP header without options and a UDP header, as the values of their big-endian words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Envelope([u32; MAX_ENVELOPE_LEN / 4]);
+pub(crate) struct IpUdpHeader([u32; MAX_ENVELOPE_LEN / 4]);
 
-impl Envelope {
+impl IpUdpHeader {
     /// The envelope of a flow. Its lengths are unset until [`Self::set_packet`].
-    pub(crate) fn new(flow: &Flow) -> Self {
+    pub(crate) fn new(flow: &FlowKey) -> Self {
         let [s0, s1, s2, s3] = flow.source.words();
         let [d0, d1, d2, d3] = flow.destination.words();
         let ports = (u32::from(flow.source_port) << 16) | u32::from(UDP_PORT);
@@ -100,11 +100,11 @@ impl Envelope {
     /// Parses the headers of a datagram. RoCEv2 allows no IP options or extension headers.
     #[inline(always)]
     pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
-        let envelope = Self(match bytes.len() {
+        let ip_udp = Self(match bytes.len() {
             IPV4_LEN => read_words::<IPV4_LEN>(bytes.first_chunk()?),
             _ => read_words::<MAX_ENVELOPE_LEN>(bytes.first_chunk()?),
         });
-        (bytes.len() == envelope.len()).then_some(envelope)
+        (bytes.len() == ip_udp.len()).then_some(ip_udp)
     }
 
     pub(crate) fn is_ipv4(&self) -> bool {

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A queue pair as packets see it: its two pipelines, and the state that they share.
+//! A queue pair as packets see it: its two workers, and the state that they share.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
 
 use super::demux::Dispatch;
-use super::pipeline::{Driven, Pipeline};
 use super::state::SharedState;
-use super::{ReceiveSide, SendSide, Tally};
+use super::worker::{Worker, WorkerState};
+use super::{ReceiveHalf, SendHalf, Stats};
 use crate::os::bottom_half::{new_spinlock_bh, raise_promptly};
 use crate::os::c;
 use crate::os::ib::QpHandle;
@@ -25,28 +25,28 @@ use crate::verbs::counters::UNBOUND;
 use crate::verbs::cq::Origin;
 use crate::verbs::device::Device;
 
-/// Both halves of a queue pair, while neither pipeline runs.
+/// Both halves of a queue pair, while neither worker runs.
 pub(crate) struct Halves<'a> {
-    pub(crate) send: &'a mut Option<SendSide>,
-    pub(crate) receive: &'a mut Option<ReceiveSide>,
+    pub(crate) send: &'a mut Option<SendHalf>,
+    pub(crate) receive: &'a mut Option<ReceiveHalf>,
 }
 
 impl Halves<'_> {
     /// Whether a send request has started and not finished.
     pub(crate) fn is_sending(&self) -> bool {
-        self.send.as_ref().is_some_and(|side| side.sender.is_busy())
+        self.send.as_ref().is_some_and(|half| half.sender.is_busy())
     }
 
     /// Forgets all work and the peer.
     pub(crate) fn reset(&mut self) {
-        self.send.iter_mut().for_each(SendSide::reset);
-        self.receive.iter_mut().for_each(ReceiveSide::reset);
+        self.send.iter_mut().for_each(SendHalf::reset);
+        self.receive.iter_mut().for_each(ReceiveHalf::reset);
     }
 }
 
 /// The part of a queue pair that packets reach.
 #[pin_data]
-pub(crate) struct Pipelines {
+pub(crate) struct QpEngine {
     pub(crate) device: Arc<Device>,
     pub(crate) number: Qpn,
     pub(crate) transport: Transport,
@@ -54,25 +54,25 @@ pub(crate) struct Pipelines {
     pub(crate) counter_set: Atomic<u32>,
     /// Owns the packets of both halves.
     #[pin]
-    pub(super) socket: WatchedSocket<Pipelines>,
+    pub(super) socket: WatchedSocket<QpEngine>,
     /// The peer has sent a request since the sending half last looked.
     pub(super) peer_spoke: Atomic<bool>,
     /// The sending half may be at rest. Set only under its lock.
-    pub(super) may_lack_room: Atomic<bool>,
+    pub(super) may_lack_cache: Atomic<bool>,
     #[pin]
-    send: Pipeline<SendSide>,
+    send: Worker<SendHalf>,
     #[pin]
-    receive: Pipeline<ReceiveSide>,
+    receive: Worker<ReceiveHalf>,
     /// A bit for each [`Event`] that is due.
     #[pin]
     events: SpinLockIrq<u8>,
     /// Calls the event handler, with no lock held.
     #[pin]
-    notifier: Tasklet<Pipelines>,
+    notifier: Tasklet<QpEngine>,
     handle: Loan<QpHandle>,
 }
 
-impl Pipelines {
+impl QpEngine {
     /// The result must be stopped before it is dropped.
     pub(crate) fn start(
         device: &Arc<Device>,
@@ -80,13 +80,13 @@ impl Pipelines {
         transport: Transport,
         creator: Creator,
         handle: Loan<QpHandle>,
-        send: Option<SendSide>,
-        receive: Option<ReceiveSide>,
+        send: Option<SendHalf>,
+        receive: Option<ReceiveHalf>,
     ) -> Result<Owner<Self>> {
         let socket = SendSocket::new(&device.net, creator, number.get())?;
         let (send, receive) = (
-            Driven::new(send, transport),
-            Driven::new(receive, transport),
+            WorkerState::new(send, transport),
+            WorkerState::new(receive, transport),
         );
         let this = Owner::new(pin_init!(Self {
             device: device.clone(),
@@ -99,14 +99,14 @@ impl Pipelines {
                 qp.receive.wake();
             }),
             peer_spoke: Atomic::new(false),
-            may_lack_room: Atomic::new(true),
-            send <- Pipeline::new(
+            may_lack_cache: Atomic::new(true),
+            send <- Worker::new(
                 new_spinlock_bh!(send),
                 device,
 
                 |qp| qp.send.run_on_tasklet(qp),
             ),
-            receive <- Pipeline::new(
+            receive <- Worker::new(
                 new_spinlock_bh!(receive),
                 device,
 
@@ -130,7 +130,7 @@ impl Pipelines {
             halves
                 .send
                 .iter()
-                .for_each(|side| side.queue.announce_polling(false))
+                .for_each(|half| half.queue.announce_polling(false))
         });
     }
 
@@ -147,19 +147,19 @@ impl Pipelines {
         self.state.get()
     }
 
-    pub(super) fn tally(&self) -> Tally<'_> {
-        Tally::of_qp(&self.device, self.number, self.counter_set.load(Relaxed))
+    pub(super) fn stats(&self) -> Stats<'_> {
+        Stats::of_qp(&self.device, self.number, self.counter_set.load(Relaxed))
     }
 
-    /// Calls `look` while neither pipeline runs.
+    /// Calls `look` while neither worker runs.
     pub(crate) fn inspect<R>(&self, look: impl FnOnce(State, &mut Halves<'_>) -> R) -> R {
-        let mut send = self.send.driven.lock();
-        let mut receive = self.receive.driven.lock();
+        let mut send = self.send.inner.lock();
+        let mut receive = self.receive.inner.lock();
         look(
             self.state(),
             &mut Halves {
-                send: &mut send.side,
-                receive: &mut receive.side,
+                send: &mut send.half,
+                receive: &mut receive.half,
             },
         )
     }
@@ -169,16 +169,16 @@ impl Pipelines {
         &self,
         change: impl FnOnce(State, &mut Halves<'_>) -> Result<State>,
     ) -> Result {
-        let mut send = self.send.driven.lock();
-        let mut receive = self.receive.driven.lock();
+        let mut send = self.send.inner.lock();
+        let mut receive = self.receive.inner.lock();
         let to = change(
             self.state(),
             &mut Halves {
-                send: &mut send.side,
-                receive: &mut receive.side,
+                send: &mut send.half,
+                receive: &mut receive.half,
             },
         )?;
-        self.state.set(to, self.tally());
+        self.state.set(to, self.stats());
         if to == State::Reset {
             // With these gone, nothing from before the reset is left: deadlines are in the halves.
             self.send.clear(&mut send);
@@ -199,7 +199,7 @@ impl Pipelines {
             // The process is told that the post failed, so its requests must not run later.
             return self.inspect(|state, halves| {
                 if !state.accepts_sends() {
-                    halves.send.iter_mut().for_each(|side| side.queue.clear());
+                    halves.send.iter_mut().for_each(|half| half.queue.clear());
                     return Err(refuse(EINVAL, "the QP is not ready to send"));
                 }
                 self.send.tasklet.schedule();
@@ -228,7 +228,7 @@ impl Pipelines {
 
     pub(super) fn take_responses(&self, batch: Datagrams, dispatch: Dispatch) {
         if !self.send.take(self, batch, dispatch) {
-            self.tally().count(Counter::AckDeferred, 1);
+            self.stats().count(Counter::AckDeferred, 1);
         }
     }
 
@@ -245,11 +245,11 @@ impl Pipelines {
         }
     }
 
-    /// Moves from `seen` into an error state, has both pipelines take notice, and returns the state.
+    /// Moves from `seen` into an error state, has both workers take notice, and returns the state.
     pub(super) fn fail(&self, seen: State, error: State) -> State {
         match error {
-            State::Error => self.state.set(error, self.tally()),
-            _ => self.state.replace(seen, error, self.tally()),
+            State::Error => self.state.set(error, self.stats()),
+            _ => self.state.replace(seen, error, self.stats()),
         }
         self.send.tasklet.schedule();
         self.receive.tasklet.schedule();

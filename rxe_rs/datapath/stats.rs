@@ -6,8 +6,8 @@ use kernel::prelude::*;
 
 use crate::os::ib::TracedPacket;
 use crate::roce::counter::Counter;
-use crate::roce::envelope::Gid;
 use crate::roce::header::Header;
+use crate::roce::ip_udp::Gid;
 use crate::roce::number::{Psn, Qpn};
 use crate::roce::qp::State;
 use crate::roce::send::Cause;
@@ -16,13 +16,13 @@ use crate::verbs::device::Device;
 
 /// Whose packets these are: a queue pair's, or those of a device that have found none.
 #[derive(Clone, Copy)]
-pub(crate) struct Tally<'a> {
+pub(crate) struct Stats<'a> {
     pub(super) device: &'a Device,
     qp: Qpn,
     counter_set: u32,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Stats<'a> {
     pub(super) fn of_qp(device: &'a Device, qp: Qpn, counter_set: u32) -> Self {
         Self {
             device,
@@ -126,7 +126,7 @@ impl<'a> Tally<'a> {
             Cause::Loss => c"loss",
             Cause::Probe => c"probe",
             Cause::Timeout => c"timeout",
-            Cause::NotReady => c"receiver-not-ready",
+            Cause::RnrNak => c"receiver-not-ready",
         };
         self.device
             .tracer

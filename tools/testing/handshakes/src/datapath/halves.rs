@@ -5,8 +5,8 @@
 use std::mem::take;
 use std::ops::ControlFlow;
 
-use super::pipeline::{Side, Turn, Wish};
-use super::Pipelines;
+use super::worker::{Half, Reschedule, Turn};
+use super::QpEngine;
 use crate::machine::spawn;
 use crate::roce::number::Mtu;
 use crate::roce::qp::{Next, State};
@@ -15,7 +15,7 @@ use crate::sched::placement::{Demand, LONG_MESSAGE};
 use crate::sched::stream::Stream;
 use crate::verbs::ring::Consumer;
 
-pub(crate) struct SendSide {
+pub(crate) struct SendHalf {
     pub(super) sender: Sender<Vec<Slot>>,
     pub(super) queue: Consumer,
     pub(super) taken: u32,
@@ -24,7 +24,7 @@ pub(crate) struct SendSide {
     stream: Stream,
 }
 
-impl SendSide {
+impl SendHalf {
     pub(super) fn new(queue: Consumer) -> Self {
         Self {
             sender: Sender::new(Vec::new()),
@@ -40,12 +40,12 @@ impl SendSide {
     }
 }
 
-impl Side for SendSide {
+impl Half for SendHalf {
     fn mtu(&self) -> Mtu {
         Mtu::B256
     }
 
-    fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
+    fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         self.state = qp.state();
         let posted = self.queue.len();
         for _ in 0..posted {
@@ -59,7 +59,7 @@ impl Side for SendSide {
         let announce = |polling| self.queue.announce_polling(polling);
         let streams = self.stream.is_flowing(turn.now);
         let again = self.stream.poll(streams && turn.offloaded, announce);
-        Wish {
+        Reschedule {
             next: if again { Next::Soon } else { Next::Idle },
             demand: if streams {
                 Demand::Stream
@@ -71,7 +71,7 @@ impl Side for SendSide {
 }
 
 #[derive(Default)]
-pub(crate) struct ReceiveSide {
+pub(crate) struct ReceiveHalf {
     /// The lengths of the batches so far.
     pub(super) taken: Vec<usize>,
     /// What the next batch does: find its page absent, or end the queue pair.
@@ -79,18 +79,18 @@ pub(crate) struct ReceiveSide {
     pub(super) fails: bool,
 }
 
-impl ReceiveSide {
+impl ReceiveHalf {
     pub(super) fn reset(&mut self) {}
 }
 
-impl Side for ReceiveSide {
+impl Half for ReceiveHalf {
     fn mtu(&self) -> Mtu {
         Mtu::B256
     }
 
-    fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish {
+    fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         let mut demand = Demand::Light;
-        turn.inbox.for_each(qp.tally(), None, |_, batch| {
+        turn.inbox.for_each(qp.stats(), None, |_, batch| {
             if take(&mut self.faults) {
                 // The pager, whose page is there at once.
                 let qp = qp.device.qps.get(qp.number.get()).unwrap();
@@ -106,7 +106,7 @@ impl Side for ReceiveSide {
             self.taken.push(batch.0);
             ControlFlow::Continue(())
         });
-        Wish {
+        Reschedule {
             next: Next::Idle,
             demand,
         }

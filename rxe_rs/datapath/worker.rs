@@ -12,7 +12,7 @@ use kernel::sync::barrier::smp_mb;
 use super::cpus::Machine;
 use super::demux::Dispatch;
 use super::inbox::Inbox;
-use super::{packets, Pipelines};
+use super::{packets, QpEngine};
 use crate::os::bottom_half::{raise_promptly, SpinLockBh};
 use crate::os::net::{DatagramQueue, Datagrams};
 use crate::os::tasklet::Tasklet;
@@ -52,22 +52,22 @@ pub(super) struct Turn<'a> {
 }
 
 /// How a run has ended.
-pub(super) struct Wish {
+pub(super) struct Reschedule {
     pub(super) next: Next,
     pub(super) demand: Demand,
 }
 
-/// One half of a queue pair, as its pipeline drives it.
-pub(super) trait Side {
+/// One half of a queue pair, as its worker drives it.
+pub(super) trait Half {
     fn mtu(&self) -> Mtu;
 
-    fn run(&mut self, qp: &Pipelines, turn: Turn<'_>) -> Wish;
+    fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule;
 }
 
 /// A half, and what only its runs use.
-pub(super) struct Driven<S> {
+pub(super) struct WorkerState<S> {
     /// An XRC queue pair has only one half.
-    pub(super) side: Option<S>,
+    pub(super) half: Option<S>,
     /// See [`Inbox::first`].
     first: Option<Datagrams>,
     /// The time that the tasklet's timer is set to.
@@ -76,10 +76,10 @@ pub(super) struct Driven<S> {
     limit: SendLimit,
 }
 
-impl<S> Driven<S> {
-    pub(super) fn new(side: Option<S>, transport: Transport) -> Self {
+impl<S> WorkerState<S> {
+    pub(super) fn new(half: Option<S>, transport: Transport) -> Self {
         Self {
-            side,
+            half,
             first: None,
             timer: None,
             placement: Placement::default(),
@@ -88,21 +88,21 @@ impl<S> Driven<S> {
     }
 }
 
-impl<S> Drop for Driven<S> {
+impl<S> Drop for WorkerState<S> {
     fn drop(&mut self) {
         self.placement.release(&Machine);
     }
 }
 
 #[pin_data]
-pub(super) struct Pipeline<S> {
+pub(super) struct Worker<S> {
     #[pin]
-    pub(super) driven: SpinLockBh<Driven<S>>,
+    pub(super) inner: SpinLockBh<WorkerState<S>>,
     /// Packets that arrived while the half was running, or that are meant for another CPU.
     #[pin]
     pub(super) backlog: DatagramQueue,
     #[pin]
-    pub(super) tasklet: Tasklet<Pipelines>,
+    pub(super) tasklet: Tasklet<QpEngine>,
     /// The CPU that has last posted to the half, or received a request for it.
     trigger: Atomic<u32>,
     /// Copies of what the placement says, for callers without the lock. They are only hints.
@@ -115,16 +115,16 @@ pub(super) struct Pipeline<S> {
     woken: Atomic<bool>,
 }
 
-impl<S: Side + Unpin + 'static> Pipeline<S> {
+impl<S: Half + Unpin + 'static> Worker<S> {
     /// The caller makes the lock, so that each of the two has its own class for lockdep.
-    pub(super) fn new<L: PinInit<SpinLockBh<Driven<S>>>>(
+    pub(super) fn new<L: PinInit<SpinLockBh<WorkerState<S>>>>(
         lock: L,
         device: &Device,
-        run: fn(&Pipelines),
+        run: fn(&QpEngine),
     ) -> impl PinInit<Self> + use<S, L> {
         let totals = device.backlog.clone();
         pin_init!(Self {
-            driven <- lock,
+            inner <- lock,
             backlog <- DatagramQueue::new(totals),
             tasklet <- Tasklet::new(run),
             trigger: Atomic::new(cpu::current()),
@@ -146,9 +146,9 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
     }
 
     /// Fails unless the half may run on this CPU at once.
-    fn try_enter(&self) -> Option<impl DerefMut<Target = Driven<S>> + '_> {
+    fn try_enter(&self) -> Option<impl DerefMut<Target = WorkerState<S>> + '_> {
         (self.yielded.load(Relaxed) == 0 && !self.is_busy_elsewhere())
-            .then(|| self.driven.try_lock())?
+            .then(|| self.inner.try_lock())?
     }
 
     /// Has the half run soon. May be called in any context.
@@ -160,9 +160,9 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         }
     }
 
-    pub(super) fn run_or_schedule(&self, qp: &Pipelines) {
+    pub(super) fn run_or_schedule(&self, qp: &QpEngine) {
         match self.try_enter() {
-            Some(mut driven) => self.run(qp, &mut driven, false),
+            Some(mut inner) => self.run(qp, &mut inner, false),
             None => raise_promptly(|| self.schedule()),
         }
     }
@@ -174,15 +174,15 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
     }
 
     /// Takes a batch. Returns whether it was handled at once.
-    pub(super) fn take(&self, qp: &Pipelines, batch: Datagrams, dispatch: Dispatch) -> bool {
+    pub(super) fn take(&self, qp: &QpEngine, batch: Datagrams, dispatch: Dispatch) -> bool {
         if dispatch == Dispatch::Direct {
             // A batch must not overtake those that wait.
-            if let Some(mut driven) = self
+            if let Some(mut inner) = self
                 .try_enter()
-                .filter(|driven| driven.first.is_none() && self.backlog.is_empty())
+                .filter(|inner| inner.first.is_none() && self.backlog.is_empty())
             {
-                driven.first = Some(batch);
-                self.run(qp, &mut driven, false);
+                inner.first = Some(batch);
+                self.run(qp, &mut inner, false);
                 return true;
             }
         }
@@ -194,11 +194,11 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             1
         };
         if let Err(refused) = self.backlog.push(batch, limit) {
-            qp.tally()
+            qp.stats()
                 .count(Counter::DropBacklog, packets::count(&refused));
         }
         if dispatch == Dispatch::Direct && from_this_cpu.max(self.backlog.memory()) >= PUSH_BACK {
-            self.run(qp, &mut self.driven.lock(), true);
+            self.run(qp, &mut self.inner.lock(), true);
         }
         // Pairs with the end of `run`: either it sees the batch, or this sees that it has ended.
         smp_mb(Full);
@@ -208,32 +208,32 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
         false
     }
 
-    pub(super) fn run_on_tasklet(&self, qp: &Pipelines) {
+    pub(super) fn run_on_tasklet(&self, qp: &QpEngine) {
         let yielded = self.yielded.load(Relaxed);
         if yields(cpu::input_queue_len(), yielded) {
             self.yielded.store(yielded.saturating_add(1), Relaxed);
             return self.tasklet.schedule();
         }
         self.yielded.store(0, Relaxed);
-        self.run(qp, &mut self.driven.lock(), false);
+        self.run(qp, &mut self.inner.lock(), false);
     }
 
     /// Drops the packets that wait.
-    pub(super) fn clear(&self, driven: &mut Driven<S>) {
-        driven.first = None;
+    pub(super) fn clear(&self, inner: &mut WorkerState<S>) {
+        inner.first = None;
         self.backlog.clear();
     }
 
     /// Runs the half, or hands it to its home. With `push_back` it takes its packets anywhere.
-    fn run(&self, qp: &Pipelines, driven: &mut Driven<S>, push_back: bool) {
+    fn run(&self, qp: &QpEngine, inner: &mut WorkerState<S>, push_back: bool) {
         let facts = Facts {
             now: now(),
             here: cpu::current(),
             trigger: self.trigger.load(Relaxed),
             queued: qp.socket.queued(),
         };
-        let home = driven.placement.begin(facts, &Machine);
-        let (at_home, busy) = (home == facts.here, driven.placement.is_busy());
+        let home = inner.placement.begin(facts, &Machine);
+        let (at_home, busy) = (home == facts.here, inner.placement.is_busy());
         self.home.store(home, Relaxed);
         self.busy.store(busy, Relaxed);
         if busy && !at_home && !push_back {
@@ -247,58 +247,58 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
             } else {
                 facts.queued
             };
-            room = driven
+            room = inner
                 .limit
                 .room(facts.now, queued, self.woken.load(Relaxed));
             self.woken.store(false, Relaxed);
         }
 
         self.running.store(true, Relaxed);
-        let mtu = driven.side.as_ref().map(S::mtu).unwrap_or_default();
+        let mtu = inner.half.as_ref().map(S::mtu).unwrap_or_default();
         let turn = Turn {
             inbox: Inbox {
-                first: &mut driven.first,
+                first: &mut inner.first,
                 backlog: &self.backlog,
             },
             now: facts.now,
             budget: room.div_ceil(mtu.bytes()).min(PACKET_BUDGET),
             offloaded: at_home && busy && home != facts.trigger,
         };
-        let wish = match &mut driven.side {
-            Some(side) => side.run(qp, turn),
+        let reschedule = match &mut inner.half {
+            Some(half) => half.run(qp, turn),
             None => refuse_all(qp, turn.inbox),
         };
-        driven.placement.end(facts.now, wish.demand);
+        inner.placement.end(facts.now, reschedule.demand);
         self.running.store(false, Relaxed);
         smp_mb(Full);
 
-        let unfinished = wish.next == Next::Soon;
-        let mut deadline = match wish.next {
+        let unfinished = reschedule.next == Next::Soon;
+        let mut deadline = match reschedule.next {
             Next::At(time) => time,
             _ => Nanos::MAX,
         };
         if unfinished && at_home {
-            driven.limit.note_unfinished(facts.now, room);
+            inner.limit.note_unfinished(facts.now, room);
         }
         let blocked = unfinished && at_home && room == 0 && qp.state().receives();
         if blocked {
-            qp.socket.wait_for_room(driven.limit.low_mark());
+            qp.socket.wait_for_room(inner.limit.low_mark());
             deadline = facts.now.saturating_add(BLOCKED_PERIOD);
         }
         // A packet that the half has left waits for a page, and the backlog waits behind it.
-        let stalled = driven.first.is_some();
+        let stalled = inner.first.is_some();
         if (unfinished && !blocked) || (!self.backlog.is_empty() && !stalled) {
             self.tasklet.schedule_on(home);
         }
-        let review = driven.placement.deadline().unwrap_or(Nanos::MAX);
-        self.run_again_at(driven, facts.now, deadline.min(review));
+        let review = inner.placement.deadline().unwrap_or(Nanos::MAX);
+        self.run_again_at(inner, facts.now, deadline.min(review));
     }
 
-    fn run_again_at(&self, driven: &mut Driven<S>, now: Nanos, time: Nanos) {
+    fn run_again_at(&self, inner: &mut WorkerState<S>, now: Nanos, time: Nanos) {
         // Deadlines mostly move later. Then the timer is left to fire early, and is set again.
-        let pending = driven.timer.filter(|&timer| timer > now);
+        let pending = inner.timer.filter(|&timer| timer > now);
         if time < pending.unwrap_or(Nanos::MAX) {
-            driven.timer = Some(time);
+            inner.timer = Some(time);
             self.tasklet.schedule_at(time);
         }
     }
@@ -306,14 +306,14 @@ impl<S: Side + Unpin + 'static> Pipeline<S> {
 
 /// Stands in for the run of a half that the queue pair does not have.
 #[cold]
-fn refuse_all(qp: &Pipelines, inbox: Inbox<'_>) -> Wish {
-    let tally = qp.tally();
+fn refuse_all(qp: &QpEngine, inbox: Inbox<'_>) -> Reschedule {
+    let stats = qp.stats();
     inbox.for_each(
-        tally,
+        stats,
         None,
-        packets::refusing(tally, Counter::DropBadOpcode),
+        packets::refusing(stats, Counter::DropBadOpcode),
     );
-    Wish {
+    Reschedule {
         next: Next::Idle,
         demand: Demand::Light,
     }
