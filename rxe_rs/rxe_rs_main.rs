@@ -36,9 +36,9 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use os::exclusion::Exclusion;
-use os::ib::Registration;
 use os::net::{MulticastGroups, Tunnels};
-use os::workqueue::Workqueue;
+use os::rdma::Registration;
+use os::sync::workqueue::Workqueue;
 
 module! {
     type: RxeRs,

@@ -2,7 +2,7 @@
 
 //! Copies between packets and registered memory.
 
-use crate::os::ib::Sge;
+use crate::os::rdma::Sge;
 use crate::os::span::{Piece, Span, SpanMut};
 use crate::roce::header::Reth;
 use crate::roce::number::Key;

@@ -9,9 +9,9 @@ use kernel::sync::{rcu, Arc};
 
 use super::demux::{self, Dispatch};
 use super::packets::Mark;
-use crate::os::ib::GidEntry;
 use crate::os::net::{Datagrams, Receiver};
-use crate::os::rcu_list::{RcuList, Reading};
+use crate::os::rdma::GidEntry;
+use crate::os::sync::rcu_list::{RcuList, Reading};
 use crate::roce::ip_udp::{Gid, IpUdpHeader, UDP_PORT};
 use crate::verbs::device::Device;
 

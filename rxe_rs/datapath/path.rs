@@ -3,8 +3,8 @@
 //! Where a worker's packets go, and the cached way there.
 
 use super::packets::Mark;
-use crate::os::ib::udp_source_port;
 use crate::os::net::{Route, RouteKey, SendSocket};
+use crate::os::rdma::udp_source_port;
 use crate::roce::ip_udp::{FlowKey, Gid, IpUdpHeader, UDP_PORT};
 use crate::roce::opcode::Transport;
 use crate::roce::qp::Attributes;

@@ -16,7 +16,7 @@ use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
 use super::worker::{Half, Reschedule, Turn};
 use super::{QpEngine, TagLink};
-use crate::os::loan::Loan;
+use crate::os::sync::loan::Loan;
 use crate::roce::counter::Counter;
 use crate::roce::header::{Header, Reth};
 use crate::roce::number::{Key, Mtu, Psn, SrqNumber};

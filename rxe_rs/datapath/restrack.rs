@@ -5,7 +5,7 @@
 use kernel::prelude::*;
 
 use super::{QpEngine, ReceiveHalf, SendHalf};
-use crate::os::ib::DriverAttributes;
+use crate::os::rdma::DriverAttributes;
 use crate::roce::receive::Expectation;
 use crate::roce::send::Wait;
 

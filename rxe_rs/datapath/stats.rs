@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 
-use crate::os::ib::TracedPacket;
+use crate::os::rdma::TracedPacket;
 use crate::roce::counter::Counter;
 use crate::roce::header::Header;
 use crate::roce::ip_udp::Gid;

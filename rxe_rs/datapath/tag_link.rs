@@ -6,7 +6,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
 
-use crate::os::loan::Loan;
+use crate::os::sync::loan::Loan;
 use crate::roce::tags::{Handle, TagList, Transfer, Transfers, RENDEZVOUS_HEADER_LEN};
 use crate::verbs::srq::SharedQueue;
 use crate::verbs::tags::{TagSlots, TaggedBuffer, Tags};

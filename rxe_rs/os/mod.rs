@@ -5,29 +5,26 @@
 //! All of the module's `unsafe` code is here. It knows of the driver above it only what C must
 //! declare: the ABI headers, the additions to the ioctl interface, and the tracepoints.
 
-#[cfg(linux_7_2)]
-pub(crate) mod backports;
-mod bindings;
-pub(crate) mod bottom_half;
 pub(crate) mod counters;
 pub(crate) mod cpu;
 pub(crate) mod exclusion;
-pub(crate) mod ib;
-pub(crate) mod loan;
+mod glue;
 pub(crate) mod net;
 mod notifier;
-pub(crate) mod rcu_list;
+pub(crate) mod rdma;
 pub(crate) mod refusal;
 pub(crate) mod shared;
 pub(crate) mod span;
-pub(crate) mod table;
-pub(crate) mod tasklet;
-pub(crate) mod workqueue;
+pub(crate) mod sync;
 
 use core::mem::transmute;
 
 use kernel::alloc::Flags;
 use kernel::prelude::*;
+
+#[cfg(linux_7_2)]
+pub(crate) use glue::backports;
+use glue::bindings;
 
 /// The constants and plain structs of the C headers.
 pub(crate) mod c {

@@ -11,7 +11,7 @@ use kernel::sync::Arc;
 use kernel::task::might_sleep;
 
 use super::bindings;
-use super::ib::Umem;
+use super::rdma::Umem;
 use super::span::SpanMut;
 
 /// A process chooses the size, so too much must fail without waking the OOM killer.

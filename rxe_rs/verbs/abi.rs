@@ -12,7 +12,7 @@ use zerocopy_derive::Immutable;
 
 use super::limits::MAX_TAG_SGE;
 use crate::os::c;
-use crate::os::ib::{Mapping, Sge, Udata};
+use crate::os::rdma::{Mapping, Sge, Udata};
 use crate::os::refusal::OrRefuse;
 use crate::roce::number::Mtu;
 use crate::roce::qp::{Access, State};

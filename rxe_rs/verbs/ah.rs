@@ -8,9 +8,9 @@ use super::abi::{CreateAhResponse, GlobalRoute};
 use super::domain::{Domain, Pd};
 use super::Link;
 use crate::datapath::AddressVector;
-use crate::os::ib::{AddressAttr, AhOps, Udata};
-use crate::os::loan::Owner;
-use crate::os::table::Entry;
+use crate::os::rdma::{AddressAttr, AhOps, Udata};
+use crate::os::sync::loan::Owner;
+use crate::os::sync::table::Entry;
 use crate::roce::ip_udp::Gid;
 
 /// UCX sets the bits above these, and other drivers ignore them.

@@ -8,9 +8,9 @@ use kernel::sync::atomic::Relaxed;
 use super::qp_kind::Qp;
 use super::Link;
 use crate::os::counters::PerCpuCounters;
-use crate::os::ib::CounterSetOps;
-use crate::os::loan::Owner;
-use crate::os::table::Entry;
+use crate::os::rdma::CounterSetOps;
+use crate::os::sync::loan::Owner;
+use crate::os::sync::table::Entry;
 use crate::roce::counter::Counter;
 
 /// In place of a set's number: the queue pair counts in the port's own counters.

@@ -14,13 +14,13 @@ use super::paging::Pager;
 use super::region::Region;
 use super::srq::SharedQueue;
 use crate::datapath::{Namespace, QpEngine};
-use crate::os::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::cpu::PerCpu;
-use crate::os::ib::Tracer;
-use crate::os::loan::Loan;
 use crate::os::net::{Net, PagePool};
-use crate::os::table::Table;
-use crate::os::workqueue::Workqueue;
+use crate::os::rdma::Tracer;
+use crate::os::sync::bottom_half::{new_spinlock_bh, SpinLockBh};
+use crate::os::sync::loan::Loan;
+use crate::os::sync::table::Table;
+use crate::os::sync::workqueue::Workqueue;
 use crate::roce::counter::Counter;
 use crate::roce::number::Mtu;
 

@@ -9,7 +9,7 @@ use kernel::sync::Arc;
 use super::limits::MAX_DEVICE_MEMORY;
 use super::quota::Share;
 use super::Link;
-use crate::os::ib::{DmOps, Mapping, Udata};
+use crate::os::rdma::{DmOps, Mapping, Udata};
 use crate::os::refusal::refuse;
 use crate::os::shared::SharedMemory;
 

@@ -6,7 +6,7 @@ use kernel::prelude::*;
 
 use super::quota::Share;
 use super::Link;
-use crate::os::ib::DomainOps;
+use crate::os::rdma::DomainOps;
 
 /// The identity of a domain within its device. It is never reused.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -13,8 +13,8 @@ use super::quota::{Quota, Share};
 use super::Link;
 use crate::datapath::raw::{Port, Rank, Rule};
 use crate::os::c;
-use crate::os::ib::{FlowInit, FlowOps, FlowSpec};
 use crate::os::net::{NetDevice, Tap};
+use crate::os::rdma::{FlowInit, FlowOps, FlowSpec};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::roce::frame::{Field, Layer, Pattern};
 

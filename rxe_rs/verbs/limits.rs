@@ -14,7 +14,7 @@ pub(crate) const AH_NUMBERS: RangeInclusive<u32> = 1..=0xff_fffe;
 /// Zero means that a queue pair is bound to none.
 pub(crate) const COUNTER_SET_NUMBERS: RangeInclusive<u32> = 1..=0xff_fffe;
 /// Of each kind, whether or not it has numbers.
-pub(crate) const MAX_OBJECTS: u32 = crate::os::table::CAPACITY;
+pub(crate) const MAX_OBJECTS: u32 = crate::os::sync::table::CAPACITY;
 
 pub(crate) const MAX_WR: u32 = 1 << 20;
 pub(crate) const MAX_CQE: u32 = (1 << 19) - 1;

@@ -12,9 +12,9 @@ use super::limits::MAX_FAST_REG_PAGES;
 use super::region::{FastRegion, Grant, Kind, Published, Region};
 use super::Link;
 use crate::os::c;
-use crate::os::ib::{KernelMemory, MrOps, OnDemand, PageList, ScatterList, Sge, Umem, UserRange};
-use crate::os::loan::Owner;
+use crate::os::rdma::{KernelMemory, MrOps, OnDemand, PageList, ScatterList, Sge, Umem, UserRange};
 use crate::os::refusal::{refuse, OrRefuse};
+use crate::os::sync::loan::Owner;
 use crate::roce::number::Key;
 use crate::roce::qp::Access;
 

@@ -9,7 +9,7 @@ use super::limits::MAX_RD_ATOMIC;
 use super::qp::RoceQp;
 use crate::datapath::Halves;
 use crate::os::c;
-use crate::os::ib::{transition_is_ok, QpAttr, PORT};
+use crate::os::rdma::{transition_is_ok, QpAttr, PORT};
 use crate::os::refusal::{ensure, refuse, OrRefuse};
 use crate::roce::number::{Mtu, Psn, Qpn};
 use crate::roce::opcode::Transport;

@@ -9,7 +9,7 @@ use super::qp::RoceQp;
 use super::raw_qp::RawQp;
 use super::Link;
 use crate::os::c;
-use crate::os::ib::{DriverAttributes, QpAttr, QpInit, QpOps, RecvWr, SendWr, Udata};
+use crate::os::rdma::{DriverAttributes, QpAttr, QpInit, QpOps, RecvWr, SendWr, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
 
 pub(crate) enum Qp {

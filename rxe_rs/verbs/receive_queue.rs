@@ -9,7 +9,7 @@ use kernel::prelude::*;
 use super::abi::{BufferHead, RECEIVE_BUFFERS, RECEIVE_BUFFER_HEAD, RECEIVE_ID};
 use super::limits::{MAX_SGE, MAX_WR};
 use super::ring::{Consumer, Producer, Ring, RingOptions};
-use crate::os::ib::{RecvWr, Sge};
+use crate::os::rdma::{RecvWr, Sge};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::SpanMut;
 use crate::roce::qp::Next;

@@ -12,7 +12,7 @@ use kernel::sync::Arc;
 use super::abi::ring::{CONSUMER, INDEX_MASK, LOG2_SLOT_SIZE, POLLING, PRODUCER, SLOTS};
 use super::abi::{CreateQueueCommand, RingPlace};
 use crate::os::c;
-use crate::os::ib::{Mapping, Udata};
+use crate::os::rdma::{Mapping, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Span, SpanMut};

@@ -12,7 +12,7 @@ use super::abi::{
 };
 use super::receive_queue::capacity;
 use crate::os::c;
-use crate::os::ib::Sge;
+use crate::os::rdma::Sge;
 use crate::os::span::{Span, SpanMut};
 use crate::roce::number::Key;
 use crate::roce::opcode::{Extension, Operation};

@@ -15,11 +15,11 @@ use super::ring::{Migration, Producer, RingOptions};
 use super::tags::Tags;
 use super::Link;
 use crate::os::c;
-use crate::os::ib::{Mapping, RecvWr, SrqHandle, SrqInit, SrqKind, SrqOps, Udata};
-use crate::os::loan::{Loan, Owner};
+use crate::os::rdma::{Mapping, RecvWr, SrqHandle, SrqInit, SrqKind, SrqOps, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
-use crate::os::table::Entry;
-use crate::os::tasklet::Tasklet;
+use crate::os::sync::loan::{Loan, Owner};
+use crate::os::sync::table::Entry;
+use crate::os::sync::tasklet::Tasklet;
 use crate::roce::work::Receive;
 
 struct State {

@@ -13,9 +13,9 @@ use super::ring::RingOptions;
 use super::Link;
 use crate::datapath::raw::{Client, Endpoint, FrameReceiver, Intake};
 use crate::os::c;
-use crate::os::ib::{IndirectionTableOps, Mapping, Udata, WqInit, WqOps};
-use crate::os::loan::{Loan, Owner};
+use crate::os::rdma::{IndirectionTableOps, Mapping, Udata, WqInit, WqOps};
 use crate::os::refusal::{refuse, OrRefuse};
+use crate::os::sync::loan::{Loan, Owner};
 use crate::roce::qp::State;
 
 pub(crate) struct Wq {

@@ -4,12 +4,12 @@
 
 use kernel::prelude::*;
 
-use super::super::buffers::visit_list;
 use super::Endpoint;
-use crate::os::loan::Loan;
+use crate::datapath::buffers::visit_list;
 use crate::os::net::Frame;
 use crate::os::now;
 use crate::os::span::{Span, SpanMut};
+use crate::os::sync::loan::Loan;
 use crate::roce::counter::Counter;
 use crate::roce::qp::{Access, Next, FLUSH_BUDGET};
 use crate::roce::work::{Receive, Received, Status};

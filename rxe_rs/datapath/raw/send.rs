@@ -4,13 +4,13 @@
 
 use kernel::prelude::*;
 
-use super::super::buffers::visit_list;
-use super::super::transmit::{NOT_TAKEN, NO_MEMORY};
-use super::super::worker::{BACK_OFF, PACKET_BUDGET};
 use super::Endpoint;
-use crate::os::loan::Loan;
+use crate::datapath::buffers::visit_list;
+use crate::datapath::transmit::{NOT_TAKEN, NO_MEMORY};
+use crate::datapath::worker::{BACK_OFF, PACKET_BUDGET};
 use crate::os::net::{OutgoingFrame, SendSocket};
 use crate::os::now;
+use crate::os::sync::loan::Loan;
 use crate::roce::counter::Counter;
 use crate::roce::opcode::{Extension, Operation};
 use crate::roce::qp::{Access, Next, State};

@@ -4,10 +4,10 @@
 
 use kernel::prelude::*;
 
-use super::super::bindings;
 use super::pages::Chunk;
 use super::skb::Skb;
 use super::{Datagrams, HeadSource, PagePool, SendSocket};
+use crate::os::bindings;
 
 const IPV4_AND_UDP: usize = 28;
 const IPV6_AND_UDP: usize = 48;

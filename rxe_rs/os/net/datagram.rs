@@ -11,10 +11,10 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use kernel::types::Opaque;
 
-use super::super::bindings;
-use super::super::cpu::{self, PerCpu};
-use super::super::span::{Span, SpanMut};
 use super::skb::Skb;
+use crate::os::bindings;
+use crate::os::cpu::{self, PerCpu};
+use crate::os::span::{Span, SpanMut};
 
 /// What a [`Datagrams`] keeps in its skb's control buffer.
 #[derive(Clone, Copy)]

@@ -8,8 +8,8 @@ use kernel::prelude::*;
 use kernel::sync::aref::AlwaysRefCounted;
 use kernel::types::{NotThreadSafe, Opaque};
 
-use super::super::bindings;
-use super::super::notifier::Listener;
+use crate::os::bindings;
+use crate::os::notifier::Listener;
 
 /// A `struct net_device`. A counted reference must be dropped once the device unregisters.
 #[repr(transparent)]

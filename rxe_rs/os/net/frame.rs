@@ -9,10 +9,10 @@ use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
 use kernel::sync::rcu;
 
-use super::super::bindings;
-use super::super::span::{Span, SpanMut};
 use super::skb::Skb;
 use super::{NetDevice, SendSocket};
+use crate::os::bindings;
+use crate::os::span::{Span, SpanMut};
 
 /// Where a VLAN tag stands: after the two addresses.
 const TAG_OFFSET: usize = 12;

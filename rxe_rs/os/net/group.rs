@@ -13,9 +13,9 @@ use kernel::rbtree::{RBTree, RBTreeNode};
 use kernel::sync::aref::ARef;
 use kernel::sync::{new_mutex, Arc, Mutex};
 
-use super::super::bindings;
-use super::super::notifier::Notifier;
 use super::{rtnl_lock, NetDevice, NetdevListener, Netdevs};
+use crate::os::bindings;
+use crate::os::notifier::Notifier;
 
 /// An IPv6 address, or an IPv4 address mapped into one.
 type Address = [u8; 16];

@@ -9,7 +9,7 @@
 use kernel::error::to_result;
 use kernel::prelude::*;
 
-use super::super::bindings;
+use crate::os::bindings;
 
 /// Flags that a plain UDP batch may have. An IPv4 sender sets the last two to keep the ID fixed.
 const HARMLESS_GSO_FLAGS: i32 =

@@ -9,7 +9,7 @@ use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Release};
 
-use super::super::bindings;
+use crate::os::bindings;
 
 static REGISTERED: Atomic<bool> = Atomic::new(false);
 

@@ -9,9 +9,9 @@ use core::ptr::NonNull;
 
 use kernel::prelude::*;
 
-use super::super::bindings;
-use super::super::bottom_half::{new_spinlock_bh, SpinLockBh};
 use super::skb::Skb;
+use crate::os::bindings;
+use crate::os::sync::bottom_half::{new_spinlock_bh, SpinLockBh};
 
 /// The sizes to try: large for few fragments, then small for fragmented memory.
 const CHUNK_SIZES: [usize; 2] = [32 << 10, 8 << 10];

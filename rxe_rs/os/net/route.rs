@@ -8,8 +8,8 @@ use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 use kernel::sync::{rcu, Arc};
 
-use super::super::bindings;
 use super::{Net, Outgoing, SendSocket};
+use crate::os::bindings;
 
 /// What a route is looked up by. IPv4 addresses are in the last four bytes.
 pub(crate) type RouteKey = bindings::rdma_rs_flow;

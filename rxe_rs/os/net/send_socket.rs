@@ -15,9 +15,9 @@ use kernel::sync::barrier::smp_mb;
 use kernel::sync::Arc;
 use kernel::types::Opaque;
 
-use super::super::tasklet::Tasklet;
-use super::super::{bindings, cpu};
 use super::Net;
+use crate::os::sync::tasklet::Tasklet;
+use crate::os::{bindings, cpu};
 
 /// Whose cgroup and user a socket belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 
 use kernel::prelude::*;
 
-use super::super::{bindings, cpu};
+use crate::os::{bindings, cpu};
 
 /// An owned reference to a `struct sk_buff`.
 pub(super) struct Skb(NonNull<bindings::sk_buff>);

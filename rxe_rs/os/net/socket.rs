@@ -4,9 +4,9 @@
 
 use kernel::sync::rcu;
 
-use super::super::bindings;
 use super::lease::Lease;
 use super::NetDevice;
+use crate::os::bindings;
 
 /// A counted reference to a tunnel socket, which may have been closed.
 ///

@@ -10,9 +10,9 @@ use kernel::sync::aref::ARef;
 use kernel::sync::Arc;
 use kernel::types::Opaque;
 
-use super::super::bindings;
 use super::skb::Skb;
 use super::{rtnl_lock, Frame, NetDevice};
+use crate::os::bindings;
 
 /// Sees a device's frames.
 pub(crate) trait Tapper: Send + Sync + 'static {

@@ -8,13 +8,13 @@ use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 use kernel::sync::{new_mutex, Arc, Mutex};
 
-use super::super::bindings;
-use super::super::notifier::Notifier;
-use super::super::rcu_list::Reading;
 use super::gso_hook::GsoHook;
 use super::lease::Leases;
 use super::socket::Socket;
 use super::{rtnl_lock, Datagrams, Net, NetDevice, NetdevListener, Netdevs};
+use crate::os::bindings;
+use crate::os::notifier::Notifier;
+use crate::os::sync::rcu_list::Reading;
 
 /// Takes the datagrams that reach one namespace's port.
 pub(crate) trait Receiver: Sized + Send + Sync + 'static {

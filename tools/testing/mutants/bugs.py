@@ -13,7 +13,7 @@ class Edit(NamedTuple):
 ROCE = "rxe_rs/roce"
 WORKER = "rxe_rs/datapath/worker.rs"
 STREAM = "rxe_rs/sched/stream.rs"
-TASKLET = "rxe_rs/os/tasklet.rs"
+TASKLET = "rxe_rs/os/sync/tasklet.rs"
 CQ = "rxe_rs/verbs/cq.rs"
 
 PROTOCOL = {

@@ -5,7 +5,7 @@
 #[path = "../../../../rxe_rs/datapath/buffers.rs"]
 mod buffers;
 
-use crate::os::ib::Sge;
+use crate::os::rdma::Sge;
 use crate::os::span::Piece;
 use crate::roce::ip_udp::Gid;
 use crate::roce::qp::Access;

@@ -4,10 +4,10 @@
 
 #[path = "../../hosted/os/bottom_half.rs"]
 pub(crate) mod bottom_half;
-#[path = "../../hosted/os/ib.rs"]
-pub(crate) mod ib;
 #[path = "../../hosted/os/loan.rs"]
 pub(crate) mod loan;
+#[path = "../../hosted/os/rdma.rs"]
+pub(crate) mod rdma;
 #[path = "../../hosted/os/refusal.rs"]
 pub(crate) mod refusal;
 #[path = "../../hosted/os/shared.rs"]
@@ -59,6 +59,10 @@ pub(crate) mod tasklet {
 
 pub(crate) fn now() -> u64 {
     0
+}
+
+pub(crate) mod sync {
+    pub(crate) use super::{bottom_half, loan, table, tasklet};
 }
 
 pub(crate) fn real_time(monotonic: u64) -> u64 {

@@ -23,8 +23,8 @@ use super::receive_queue::ReceiveBuffers;
 use super::srq::Srq;
 use crate::input::Input;
 use crate::os::c;
-use crate::os::ib::{CqOps, DomainOps, Handle, Rings, SrqInit, SrqKind, SrqOps, Udata};
 use crate::os::loan::Owner;
+use crate::os::rdma::{CqOps, DomainOps, Handle, Rings, SrqInit, SrqKind, SrqOps, Udata};
 use crate::roce::work::{Request, Status};
 
 /// The most tag operations that the process has memory for.

@@ -12,7 +12,7 @@ use super::domain::{Pd, Xrcd};
 use super::quota::Quota;
 use super::region::Region;
 use super::srq::SharedQueue;
-use crate::os::ib::Driver;
+use crate::os::rdma::Driver;
 use crate::os::table::Table;
 
 pub(super) struct Device {

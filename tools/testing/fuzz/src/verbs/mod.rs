@@ -42,7 +42,7 @@ use device::Link;
 
 /// No region is paged on demand here.
 mod paging {
-    use crate::os::ib::OnDemand;
+    use crate::os::rdma::OnDemand;
     use crate::roce::number::Key;
 
     pub(crate) struct Fault;

@@ -6,7 +6,7 @@ use kernel::sync::Arc;
 
 use super::abi::ring::{CONSUMER, INDEX_MASK, LOG2_SLOT_SIZE, POLLING, PRODUCER, SLOTS};
 use crate::input::Input;
-use crate::os::ib::{Rings, Udata};
+use crate::os::rdma::{Rings, Udata};
 use crate::os::shared::SharedMemory;
 use crate::os::span::SpanMut;
 

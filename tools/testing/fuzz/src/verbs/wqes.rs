@@ -24,7 +24,7 @@ use super::window::Mw;
 use crate::datapath::visit_list;
 use crate::input::Input;
 use crate::os::c;
-use crate::os::ib::{AddressAttr, AhOps, DomainOps, MwOps, PageList, Rings, Sge};
+use crate::os::rdma::{AddressAttr, AhOps, DomainOps, MwOps, PageList, Rings, Sge};
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Piece, SpanMut};
 use crate::roce::header::Reth;

@@ -5,11 +5,11 @@
 mod bindings;
 #[path = "../../../hosted/os/bottom_half.rs"]
 pub(crate) mod bottom_half;
-#[path = "../../../hosted/os/ib.rs"]
-pub(crate) mod ib;
 #[path = "../../../hosted/os/loan.rs"]
 pub(crate) mod loan;
 pub(crate) mod net;
+#[path = "../../../hosted/os/rdma.rs"]
+pub(crate) mod rdma;
 #[path = "../../../hosted/os/refusal.rs"]
 pub(crate) mod refusal;
 #[path = "../../../hosted/os/shared.rs"]
@@ -17,7 +17,7 @@ pub(crate) mod shared;
 pub(crate) mod span;
 #[path = "../../../hosted/os/table.rs"]
 pub(crate) mod table;
-#[path = "../../../../../rxe_rs/os/tasklet.rs"]
+#[path = "../../../../../rxe_rs/os/sync/tasklet.rs"]
 pub(crate) mod tasklet;
 
 use std::cell::Cell;
@@ -45,6 +45,10 @@ thread_local! {
 /// Each look at the clock takes long enough for polling to end, but not for a stream to.
 pub(crate) fn now() -> u64 {
     CLOCK.replace(CLOCK.get() + 150_000)
+}
+
+pub(crate) mod sync {
+    pub(crate) use super::{bottom_half, loan, table, tasklet};
 }
 
 pub(crate) fn real_time(monotonic: u64) -> u64 {

@@ -7,8 +7,8 @@ use super::device::Link;
 use super::quota::Quota;
 use crate::machine::{check, settle, spawn};
 use crate::os::c;
-use crate::os::ib::{CqOps, Handle, Rings, Udata};
 use crate::os::loan::Owner;
+use crate::os::rdma::{CqOps, Handle, Rings, Udata};
 use crate::provider;
 use crate::roce::work::{Request, Status};
 

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Address vectors and address handles.
+
+use core::marker::PhantomData;
+
+use kernel::prelude::*;
+
+use super::device::driver;
+use super::domain::PdObject;
+use super::object::Object;
+use super::{Driver, Udata, PORT};
+use crate::os::bindings::{self, ib_ah, rdma_ah_attr};
+use crate::os::refusal::refuse;
+
+/// A RoCE address vector. The core has checked that it has a GRH and a valid source GID.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct AddressAttr {
+    pub(crate) dgid: [u8; 16],
+    pub(crate) flow_label: u32,
+    pub(crate) sgid_index: u8,
+    pub(crate) hop_limit: u8,
+    pub(crate) traffic_class: u8,
+    pub(crate) sl: u8,
+    pub(crate) static_rate: u8,
+    pub(crate) dmac: [u8; 6],
+}
+
+impl AddressAttr {
+    pub(super) fn from_c(attr: &rdma_ah_attr) -> Self {
+        // SAFETY: Both unions hold plain bytes, all of them initialised.
+        let (dgid, dmac) = unsafe { (attr.grh.dgid.raw, attr.__bindgen_anon_1.roce.dmac) };
+        Self {
+            dgid,
+            flow_label: attr.grh.flow_label,
+            sgid_index: attr.grh.sgid_index,
+            hop_limit: attr.grh.hop_limit,
+            traffic_class: attr.grh.traffic_class,
+            sl: attr.sl,
+            static_rate: attr.static_rate,
+            dmac,
+        }
+    }
+
+    pub(super) fn to_c(self) -> rdma_ah_attr {
+        let mut attr = rdma_ah_attr {
+            sl: self.sl,
+            static_rate: self.static_rate,
+            port_num: PORT,
+            ah_flags: bindings::IB_AH_GRH as u8,
+            type_: bindings::RDMA_AH_ATTR_TYPE_ROCE,
+            ..Default::default()
+        };
+        attr.grh.dgid.raw = self.dgid;
+        attr.grh.flow_label = self.flow_label;
+        attr.grh.sgid_index = self.sgid_index;
+        attr.grh.hop_limit = self.hop_limit;
+        attr.grh.traffic_class = self.traffic_class;
+        attr.__bindgen_anon_1.roce.dmac = self.dmac;
+        attr
+    }
+}
+
+/// An address handle. One without `udata` may be created and dropped in atomic context.
+pub(crate) trait AhOps<D: Driver>: Sized + Send + Sync {
+    fn create(device: &D, pd: &D::Pd, attr: &AddressAttr, udata: Option<Udata<'_>>)
+        -> Result<Self>;
+
+    fn query(&self) -> AddressAttr;
+}
+
+pub(super) type AhObject<D> = Object<ib_ah, <D as Driver>::Ah>;
+
+pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_ah = AhObject::<D>::SIZE;
+    ops.create_ah = Some(Adapter::<D>::create_ah);
+    ops.create_user_ah = Some(Adapter::<D>::create_ah);
+    ops.query_ah = Some(Adapter::<D>::query_ah);
+    ops.destroy_ah = Some(AhObject::<D>::destroy_op);
+}
+
+struct Adapter<D>(PhantomData<D>);
+
+#[allow(clippy::missing_safety_doc)]
+impl<D: Driver> Adapter<D> {
+    unsafe extern "C" fn create_ah(
+        ah: *mut ib_ah,
+        init: *mut bindings::rdma_ah_init_attr,
+        udata: *mut bindings::ib_udata,
+    ) -> c_int {
+        // SAFETY: The core passes a new object of our size, with its device and PD set.
+        unsafe {
+            let attr = &*(*init).ah_attr;
+            // The vector keeps only eight bits of the index that the core went by.
+            if attr
+                .grh
+                .sgid_attr
+                .as_ref()
+                .is_none_or(|sgid| sgid.index != attr.grh.sgid_index.into())
+            {
+                return refuse(EINVAL, "the source GID index is beyond 255").to_errno();
+            }
+            let (device, pd) = (driver((*ah).device), PdObject::<D>::get((*ah).pd));
+            AhObject::<D>::create("create_ah", ah, || {
+                D::Ah::create(
+                    device,
+                    pd,
+                    &AddressAttr::from_c(attr),
+                    Udata::from_raw(udata),
+                )
+            })
+        }
+    }
+
+    unsafe extern "C" fn query_ah(ah: *mut ib_ah, attr: *mut rdma_ah_attr) -> c_int {
+        // SAFETY: The core passes a live handle, and room for the result.
+        unsafe { attr.write(AhObject::<D>::get(ah).query().to_c()) };
+        0
+    }
+}

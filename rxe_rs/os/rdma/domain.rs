@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Protection domains and XRC domains.
+
+use kernel::prelude::*;
+
+use super::device::driver;
+use super::object::Object;
+use super::Driver;
+use crate::os::bindings::{self, ib_pd, ib_udata, ib_xrcd};
+
+/// A domain, which the core keeps until the last object in it has gone.
+pub(crate) trait DomainOps<D>: Sized + Send + Sync {
+    fn create(device: &D) -> Result<Self>;
+}
+
+pub(super) type PdObject<D> = Object<ib_pd, <D as Driver>::Pd>;
+pub(super) type XrcdObject<D> = Object<ib_xrcd, <D as Driver>::Xrcd>;
+
+pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_pd = PdObject::<D>::SIZE;
+    ops.alloc_pd = Some(alloc_pd::<D>);
+    ops.dealloc_pd = Some(PdObject::<D>::destroy_op);
+    ops.size_ib_xrcd = XrcdObject::<D>::SIZE;
+    ops.alloc_xrcd = Some(alloc_xrcd::<D>);
+    ops.dealloc_xrcd = Some(XrcdObject::<D>::destroy_op);
+}
+
+#[allow(clippy::missing_safety_doc)]
+unsafe extern "C" fn alloc_pd<D: Driver>(pd: *mut ib_pd, _: *mut ib_udata) -> c_int {
+    // SAFETY: The core passes a new object of our size, with its device set.
+    unsafe { PdObject::<D>::create("alloc_pd", pd, || D::Pd::create(driver((*pd).device))) }
+}
+
+#[allow(clippy::missing_safety_doc)]
+unsafe extern "C" fn alloc_xrcd<D: Driver>(xrcd: *mut ib_xrcd, _: *mut ib_udata) -> c_int {
+    // SAFETY: The core passes a new object of our size, with its device set.
+    unsafe {
+        XrcdObject::<D>::create("alloc_xrcd", xrcd, || {
+            D::Xrcd::create(driver((*xrcd).device))
+        })
+    }
+}

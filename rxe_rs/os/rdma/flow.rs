@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Flow rules, which steer Ethernet frames to queue pairs.
+
+use core::marker::PhantomData;
+
+use kernel::prelude::*;
+
+use super::device::driver;
+use super::object::{pointer, Object};
+use super::qp::QpObject;
+use super::Driver;
+use crate::os::bindings::{self, ib_flow, ib_flow_attr};
+
+/// What a rule asks of one header.
+pub(crate) enum FlowSpec {
+    Ethernet(bindings::ib_flow_spec_eth),
+    Ipv4(bindings::ib_flow_spec_ipv4),
+    Ipv6(bindings::ib_flow_spec_ipv6),
+    Tcp(bindings::ib_flow_spec_tcp_udp),
+    Udp(bindings::ib_flow_spec_tcp_udp),
+    /// Another header, an inner one, or an action.
+    Other,
+}
+
+/// What a rule is created from. It iterates over the specifications.
+///
+/// # Invariants
+///
+/// During `'a`, `left` specifications lie one after the other at `next`, each as long as it says.
+pub(crate) struct FlowInit<'a> {
+    pub(crate) kind: bindings::ib_flow_attr_type,
+    pub(crate) priority: u16,
+    pub(crate) flags: u32,
+    next: *const u8,
+    left: u8,
+    attr: PhantomData<&'a ib_flow_attr>,
+}
+
+impl Iterator for FlowInit<'_> {
+    type Item = FlowSpec;
+
+    fn next(&mut self) -> Option<FlowSpec> {
+        self.left = self.left.checked_sub(1)?;
+        let spec = self.next;
+        // SAFETY: By the invariant. All start with a type and a size, like the one for dropping,
+        // and the type tells which struct follows. The core packs them without alignment.
+        unsafe {
+            let head = spec
+                .cast::<bindings::ib_flow_spec_action_drop>()
+                .read_unaligned();
+            self.next = spec.add(head.size.into());
+            Some(match head.type_ {
+                bindings::IB_FLOW_SPEC_ETH => FlowSpec::Ethernet(read(spec)),
+                bindings::IB_FLOW_SPEC_IPV4 => FlowSpec::Ipv4(read(spec)),
+                bindings::IB_FLOW_SPEC_IPV6 => FlowSpec::Ipv6(read(spec)),
+                bindings::IB_FLOW_SPEC_TCP => FlowSpec::Tcp(read(spec)),
+                bindings::IB_FLOW_SPEC_UDP => FlowSpec::Udp(read(spec)),
+                _ => FlowSpec::Other,
+            })
+        }
+    }
+}
+
+/// # Safety
+///
+/// `spec` must point to a `T`.
+unsafe fn read<T>(spec: *const u8) -> T {
+    // SAFETY: By the requirement above.
+    unsafe { spec.cast::<T>().read_unaligned() }
+}
+
+/// A rule. The core has checked `CAP_NET_RAW`, and keeps the queue pair as long as the rule.
+pub(crate) trait FlowOps<D: Driver>: Sized + Send + Sync {
+    fn create(device: &D, qp: &D::Qp, init: FlowInit<'_>) -> Result<Self>;
+}
+
+/// These are allocated by the driver.
+type FlowObject<D> = Object<ib_flow, <D as Driver>::Flow>;
+
+pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    ops.create_flow = Some(create_flow::<D>);
+    ops.destroy_flow = Some(destroy_flow::<D>);
+}
+
+#[allow(clippy::missing_safety_doc)]
+unsafe extern "C" fn create_flow<D: Driver>(
+    qp: *mut bindings::ib_qp,
+    attr: *mut ib_flow_attr,
+    _: *mut bindings::ib_udata,
+) -> *mut ib_flow {
+    // SAFETY: The core passes a live UD or raw packet queue pair, and so no shared XRC target.
+    // INVARIANT: The specifications follow the attributes.
+    let (device, qp, init) = unsafe {
+        let init = FlowInit {
+            kind: (*attr).type_,
+            priority: (*attr).priority,
+            flags: (*attr).flags,
+            next: attr.add(1).cast(),
+            left: (*attr).num_of_specs,
+            attr: PhantomData,
+        };
+        (driver::<D>((*qp).device), &QpObject::<D>::get(qp).0, init)
+    };
+    let flow = D::Flow::create(device, qp, init);
+    pointer(
+        "create_flow",
+        flow.and_then(|flow| FlowObject::<D>::leak(Default::default(), flow)),
+    )
+}
+
+#[allow(clippy::missing_safety_doc)]
+unsafe extern "C" fn destroy_flow<D: Driver>(flow: *mut ib_flow) -> c_int {
+    // SAFETY: `create_flow` leaked it, and the core does not use it again.
+    unsafe { FlowObject::<D>::free(flow) };
+    0
+}

@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The memory behind regions. For a device without DMA, DMA addresses are kernel addresses.
+
+use core::marker::PhantomData;
+use core::ptr::NonNull;
+
+use kernel::device::Device;
+use kernel::error::from_err_ptr;
+use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
+use kernel::prelude::*;
+use kernel::sync::aref::ARef;
+
+use crate::os::bindings;
+use crate::os::span::Piece;
+
+/// Equally large pages that hold a range of bytes.
+///
+/// # Invariants
+///
+/// The `len` bytes from `start` on, counted through `pages` of `1 << shift` bytes, are memory that
+/// their owner has handed to the device, for writing too if `writable`.
+pub(crate) struct PageList {
+    pages: KVVec<usize>,
+    shift: u32,
+    start: usize,
+    len: usize,
+    writable: bool,
+}
+
+impl PageList {
+    /// An empty list, for [`Self::fill`].
+    pub(crate) fn with_capacity(pages: usize) -> Result<Self> {
+        let pages = KVVec::with_capacity(pages, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        Ok(Self {
+            pages,
+            shift: PAGE_SHIFT as u32,
+            start: 0,
+            len: 0,
+            writable: true,
+        })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(in super::super) fn addresses(&self) -> &[usize] {
+        &self.pages
+    }
+
+    /// The bytes from `offset` to the end of their page or of the range; never an empty span.
+    #[inline]
+    pub(crate) fn span_at(&self, offset: usize) -> Option<Piece<'_>> {
+        let rest = self.len.checked_sub(offset).filter(|&rest| rest > 0)?;
+        let position = self.start.checked_add(offset)?;
+        let page = *self.pages.get(position.wrapping_shr(self.shift))?;
+        let size = 1usize.wrapping_shl(self.shift);
+        let within = position & size.wrapping_sub(1);
+        // SAFETY: By the invariant; the span ends with its page or with the range.
+        Some(unsafe {
+            Piece::from_raw(
+                page.wrapping_add(within),
+                rest.min(size.wrapping_sub(within)),
+                self.writable,
+            )
+        })
+    }
+
+    /// Replaces the list by as much of `source` as fits, and returns how many entries that is.
+    pub(crate) fn fill(&mut self, source: ScatterList<'_>) -> Result<u32> {
+        /// # Safety
+        ///
+        /// Must be called by `ib_sg_to_pages`, on behalf of `fill`.
+        unsafe extern "C" fn set_page(mr: *mut bindings::ib_mr, address: u64) -> c_int {
+            // SAFETY: `fill` put the region into a `Filling`, which is used by nothing else now.
+            let pages = unsafe { &mut *(*mr.cast::<Filling>()).pages };
+            pages
+                .push_within_capacity(address as usize)
+                .map_or(ENOMEM.to_errno(), |()| 0)
+        }
+
+        /// `ib_sg_to_pages` has no argument for its callback, so it works on a stand-in region.
+        #[repr(C)]
+        struct Filling {
+            mr: bindings::ib_mr,
+            pages: *mut KVVec<usize>,
+        }
+
+        // INVARIANT: The range is empty until the pages are all in.
+        self.len = 0;
+        self.pages.clear();
+        // SAFETY: By the invariant of `source`.
+        let page_size = unsafe { (*source.mr).page_size };
+        if !page_size.is_power_of_two() {
+            return Err(EINVAL);
+        }
+        let mut filling = Filling {
+            mr: bindings::ib_mr {
+                page_size,
+                ..Default::default()
+            },
+            pages: &raw mut self.pages,
+        };
+        // SAFETY: By the invariant of `source`. Of the region, the function uses only `page_size`,
+        // `iova` and `length`.
+        let count = unsafe {
+            let count = bindings::ib_sg_to_pages(
+                (&raw mut filling).cast(),
+                source.list,
+                source.count,
+                source.offset,
+                Some(set_page),
+            );
+            ((*source.mr).iova, (*source.mr).length) = (filling.mr.iova, filling.mr.length);
+            count
+        };
+        let count = u32::try_from(count).map_err(|_| Error::from_errno(count))?;
+        // INVARIANT: The caller of `ib_map_mr_sg` hands this range to the device.
+        self.shift = page_size.trailing_zeros();
+        self.start = filling.mr.iova as usize & (page_size as usize).wrapping_sub(1);
+        // The length wraps around if the pages run out within an unaligned first entry.
+        let covered = self.pages.len().saturating_mul(page_size as usize);
+        self.len = (filling.mr.length as usize).min(covered.saturating_sub(self.start));
+        Ok(count)
+    }
+}
+
+/// The arguments of `ib_map_mr_sg`.
+///
+/// # Invariants
+///
+/// They are valid, and ours to use, during `'a`.
+pub(crate) struct ScatterList<'a> {
+    pub(super) mr: *mut bindings::ib_mr,
+    pub(super) list: *mut bindings::scatterlist,
+    pub(super) count: c_int,
+    pub(super) offset: *mut c_uint,
+    pub(super) call: PhantomData<&'a ()>,
+}
+
+/// Memory that the current process asks to register.
+///
+/// # Invariants
+///
+/// `device` is valid during `'a`, and has no DMA device.
+pub(crate) struct UserRange<'a> {
+    device: *mut bindings::ib_device,
+    pub(crate) start: usize,
+    pub(crate) len: usize,
+    pub(crate) access: c_int,
+    call: PhantomData<&'a ()>,
+}
+
+impl UserRange<'_> {
+    /// # Safety
+    ///
+    /// `device` must be one of ours, and must outlive the result.
+    pub(super) unsafe fn new(
+        device: *mut bindings::ib_device,
+        start: usize,
+        len: usize,
+        access: c_int,
+    ) -> Self {
+        // INVARIANT: By the requirement above; our devices are registered without a DMA device.
+        Self {
+            device,
+            start,
+            len,
+            access,
+            call: PhantomData,
+        }
+    }
+}
+
+/// Pinned user memory. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// `umem` is ours, and pins the pages of `pages`.
+pub(crate) struct Umem {
+    umem: NonNull<bindings::ib_umem>,
+    pages: PageList,
+    /// `ib_umem_release` looks at the device.
+    _device: ARef<Device>,
+}
+
+// SAFETY: A umem may be released by any task.
+unsafe impl Send for Umem {}
+// SAFETY: A shared reference gives only spans.
+unsafe impl Sync for Umem {}
+
+impl Umem {
+    /// Pins the range within `RLIMIT_MEMLOCK`. It may be written only if its access flags say so.
+    pub(crate) fn pin(range: UserRange<'_>) -> Result<Self> {
+        let empty = PageList::with_capacity(0)?;
+        // SAFETY: By the invariant of `range`. The function checks the addresses.
+        let umem = from_err_ptr(unsafe {
+            bindings::rdma_rs_ib_umem_get_va(range.device, range.start, range.len, range.access)
+        })?;
+        // INVARIANT: Just pinned.
+        let mut this = Self {
+            umem: NonNull::new(umem).ok_or(ENOMEM)?,
+            pages: empty,
+            // SAFETY: By the invariant of `range`, the device is alive.
+            _device: unsafe {
+                Device::get_device(bindings::rdma_rs_ib_device_dev(range.device).cast())
+            },
+        };
+        // SAFETY: The umem is valid.
+        let count = unsafe { bindings::rdma_rs_ib_umem_num_pages(umem) };
+        let mut list = PageList::with_capacity(count)?;
+        // SAFETY: The vector has room for `count` addresses, and the helper says how many it set.
+        unsafe {
+            let stored =
+                bindings::rdma_rs_ib_umem_page_addresses(umem, list.pages.as_mut_ptr(), count);
+            list.pages.inc_len(stored);
+        }
+        // INVARIANT: These are the pinned pages.
+        (list.start, list.len) = (range.start % PAGE_SIZE, range.len);
+        // SAFETY: The function only tests bits. `ib_umem_get_va` has gone by it too.
+        list.writable = unsafe { bindings::rdma_rs_ib_access_writable(range.access) };
+        this.pages = list;
+        Ok(this)
+    }
+
+    pub(crate) fn pages(&self) -> &PageList {
+        &self.pages
+    }
+}
+
+impl Drop for Umem {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::ib_umem_release(self.umem.as_ptr()) };
+    }
+}
+
+/// A kernel caller's permission to reach all of its DMA addresses.
+pub(crate) struct KernelMemory(pub(super) ());
+
+impl KernelMemory {
+    /// The bytes from `address` to the end of its page, if that is RAM.
+    pub(crate) fn span_at(&self, address: u64) -> Option<Piece<'_>> {
+        let address = address as usize;
+        // SAFETY: Any address may be checked. One that passes is in the linear map, and that the
+        // device may use it is the caller's word (see "Trust" in the parent module).
+        unsafe {
+            bindings::rdma_rs_virt_addr_valid(address).then(|| {
+                Piece::from_raw(address, PAGE_SIZE.wrapping_sub(address % PAGE_SIZE), true)
+            })
+        }
+    }
+}

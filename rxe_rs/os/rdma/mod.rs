@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Software RoCEv2 devices: `struct ib_device` and its objects, on top of a network device.
+//!
+//! A driver implements [`Driver`] and one trait for each kind of object. Each file here turns one
+//! of those traits into entries of `struct ib_device_ops`.
+//!
+//! # Trust
+//!
+//! An RDMA driver stands in for a DMA engine. Kernel callers give it addresses and cookies as plain
+//! integers, and rely on it, as they do on hardware, to touch only those addresses and to return
+//! only those cookies. These types cannot enforce that.
+
+mod address;
+mod cq;
+mod details;
+mod device;
+mod dm;
+mod domain;
+mod flow;
+mod link;
+mod memory;
+mod mr;
+mod object;
+mod on_demand;
+mod performance;
+mod post;
+mod qp;
+mod srq;
+mod statistics;
+mod trace;
+mod user;
+mod wq;
+
+pub(crate) use address::{AddressAttr, AhOps};
+pub(crate) use cq::{CqHandle, CqOps, WorkCompletion};
+pub(crate) use details::DriverAttributes;
+pub(crate) use device::GidEntry;
+pub(crate) use dm::DmOps;
+pub(crate) use domain::DomainOps;
+pub(crate) use flow::{FlowInit, FlowOps, FlowSpec};
+pub(crate) use link::Registration;
+pub(crate) use memory::{KernelMemory, PageList, ScatterList, Umem, UserRange};
+pub(crate) use mr::{MrOps, MwOps};
+pub(crate) use on_demand::{OnDemand, Paging};
+pub(crate) use performance::PortCounters;
+pub(crate) use post::{RecvWr, SendDetail, SendWr, Sge, WrList};
+pub(crate) use qp::{transition_is_ok, udp_source_port, QpAttr, QpHandle, QpInit, QpOps, QpToken};
+pub(crate) use srq::{SrqHandle, SrqInit, SrqKind, SrqOps};
+pub(crate) use statistics::CounterSetOps;
+pub(crate) use trace::{TracedPacket, Tracer};
+pub(crate) use user::{Mapping, Udata};
+pub(crate) use wq::{IndirectionTableOps, WqHandle, WqInit, WqOps};
+
+use kernel::prelude::*;
+
+use super::bindings;
+use super::net::NetDevice;
+use super::sync::loan::Loan;
+
+/// The number of a device's only port.
+pub(crate) const PORT: u32 = 1;
+
+/// A software RoCEv2 device with one port. All methods may sleep.
+pub(crate) trait Driver: Sized + Send + Sync + 'static {
+    /// The `type` in `rdma link add`, and the node description.
+    const LINK_TYPE: &'static CStr;
+    const ID: bindings::rdma_driver_id;
+    const ABI_VERSION: u32;
+    const GID_TABLE_LEN: i32;
+    /// The one entry of the P_Key table.
+    const PKEY: u16;
+    const COUNTERS: &'static [&'static CStr];
+
+    /// What all devices have in common.
+    type Shared: Send + Sync;
+    type Pd: DomainOps<Self>;
+    type Xrcd: DomainOps<Self>;
+    type Ah: AhOps<Self>;
+    type Dm: DmOps<Self>;
+    type Mr: MrOps<Self>;
+    type Mw: MwOps<Self>;
+    type Cq: CqOps<Self>;
+    type Srq: SrqOps<Self>;
+    type Qp: QpOps<Self>;
+    type Wq: WqOps<Self>;
+    type IndirectionTable: IndirectionTableOps<Self>;
+    type Flow: FlowOps<Self>;
+    type CounterSet: CounterSetOps<Self>;
+
+    fn new(shared: &Self::Shared, netdev: &NetDevice, tracer: Loan<Tracer>) -> Result<Self>;
+
+    /// The node GUID, in network byte order.
+    fn guid(&self) -> u64;
+
+    /// `extensions` are those of the context that asks, and none for the kernel.
+    fn query_device(&self, attr: &mut bindings::ib_device_attr, extensions: u64);
+
+    /// Fills in all but the state, the speed and the table sizes.
+    fn query_port(&self, attr: &mut bindings::ib_port_attr);
+
+    /// A process opens the device. Returns the extensions that it may use, as bits.
+    fn open(&self, udata: &mut Udata<'_>) -> Result<u64>;
+
+    fn add_gid(&self, entry: &GidEntry<'_>) -> Result;
+
+    fn del_gid(&self, index: u16);
+
+    /// The value of `COUNTERS[index]`, without what went to a set.
+    fn counter(&self, index: usize) -> u64;
+
+    fn port_counters(&self) -> PortCounters;
+
+    /// The network device's state or MTU may have changed. Called under the RTNL lock.
+    fn link_changed(&self);
+}

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An object with one owner and many short-lived borrowers.
+//!
+//! With `Arc`, whoever drops the last reference destroys the object, which may be a softirq, and
+//! some time after the destroy verb has returned. Here the [`Owner`] waits for all [`Loan`]s and
+//! then destroys the object itself, in a context that may sleep.
+
+use core::marker::PhantomData;
+use core::mem::offset_of;
+use core::ops::Deref;
+use core::ptr::NonNull;
+
+use kernel::prelude::*;
+use kernel::sync::{Completion, Refcount};
+use kernel::types::Opaque;
+
+use crate::os::bindings;
+
+#[pin_data]
+#[repr(C)]
+pub(super) struct Lent<T> {
+    /// One for the owner, until it starts to wait, and one for each loan.
+    users: Refcount,
+    #[pin]
+    returned: Completion,
+    #[pin]
+    rcu: Opaque<bindings::kvfree_rcu_head>,
+    #[pin]
+    value: T,
+}
+
+/// The owner of a pinned `T`. Dropping it sleeps until every [`Loan`] is back.
+///
+/// # Invariants
+///
+/// The pointer is a leaked `KBox`, and this is its only `Owner`. The memory, though not the
+/// value, lasts for an RCU grace period after the drop.
+pub(crate) struct Owner<T>(NonNull<Lent<T>>, PhantomData<T>);
+
+/// A reference that keeps an [`Owner`] waiting. It may be cloned and dropped in any context.
+///
+/// # Invariants
+///
+/// It holds one count in `users`.
+pub(crate) struct Loan<T>(NonNull<Lent<T>>);
+
+// SAFETY: The owner drops `T` on whichever thread it is on, and loans share `&T` among threads.
+unsafe impl<T: Send + Sync> Send for Owner<T> {}
+// SAFETY: `&Owner` gives only `&T` and loans.
+unsafe impl<T: Sync> Sync for Owner<T> {}
+// SAFETY: A loan gives only `&T`, and never drops `T`.
+unsafe impl<T: Sync> Send for Loan<T> {}
+// SAFETY: As above.
+unsafe impl<T: Sync> Sync for Loan<T> {}
+
+impl<T> Owner<T> {
+    /// Allocates the object, charged to the caller's memory cgroup.
+    pub(crate) fn new<E>(value: impl PinInit<T, E>) -> Result<Self>
+    where
+        Error: From<E>,
+    {
+        let lent = KBox::try_pin_init::<Error>(
+            try_pin_init!(Lent {
+                users: Refcount::new(1),
+                returned <- Completion::new(),
+                rcu <- Opaque::uninit(),
+                value <- value,
+            }),
+            GFP_KERNEL_ACCOUNT,
+        )?;
+        // SAFETY: The value is never moved; it is dropped in place.
+        let lent = KBox::leak(unsafe { Pin::into_inner_unchecked(lent) });
+        // INVARIANT: The box was just leaked.
+        Ok(Self(NonNull::from(lent), PhantomData))
+    }
+
+    /// Like [`Self::new`], for a value that needs no pinning.
+    pub(crate) fn from_value(value: T) -> Result<Self> {
+        Self::new::<core::convert::Infallible>(value)
+    }
+
+    fn lent(&self) -> &Lent<T> {
+        // SAFETY: By the invariant, the box lives as long as its owner.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub(crate) fn lend(&self) -> Loan<T> {
+        self.lent().users.inc();
+        // INVARIANT: The count was just taken.
+        Loan(self.0)
+    }
+}
+
+impl<T> Deref for Owner<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.lent().value
+    }
+}
+
+impl<T> Drop for Owner<T> {
+    fn drop(&mut self) {
+        if !self.lent().users.dec_and_test() {
+            self.lent().returned.wait_for_completion();
+        }
+        let lent = self.0.as_ptr();
+        const { assert!(offset_of!(Lent<T>, rcu) < 4096) };
+        // SAFETY: `users` is zero and cannot rise again, so nobody else refers to the value. RCU
+        // readers may still look at its start, which is why the box is freed after a grace period.
+        // The head is as near to the box's start as `kvfree_rcu()` requires.
+        unsafe {
+            core::ptr::drop_in_place(&raw mut (*lent).value);
+            bindings::kvfree_call_rcu((*lent).rcu.get(), lent.cast());
+        }
+    }
+}
+
+impl<T> Loan<T> {
+    fn lent(&self) -> &Lent<T> {
+        // SAFETY: The owner does not destroy the object while this count is held.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub(super) fn as_ptr(&self) -> NonNull<Lent<T>> {
+        self.0
+    }
+
+    /// Takes another loan, unless the owner is waiting and the last one is back.
+    ///
+    /// # Safety
+    ///
+    /// `lent` must be the [`Self::as_ptr`] of a loan that existed during this RCU read-side section.
+    pub(super) unsafe fn try_from_raw(lent: NonNull<Lent<T>>) -> Option<Self> {
+        // SAFETY: The memory lasts for a grace period. A `Refcount` is a transparent `refcount_t`.
+        unsafe { bindings::rdma_rs_refcount_inc_not_zero((&raw mut (*lent.as_ptr()).users).cast()) }
+            // INVARIANT: The count was just taken.
+            .then(|| Self(lent))
+    }
+}
+
+impl<T> Deref for Loan<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.lent().value
+    }
+}
+
+impl<T> Clone for Loan<T> {
+    fn clone(&self) -> Self {
+        self.lent().users.inc();
+        // INVARIANT: The count was just taken.
+        Self(self.0)
+    }
+}
+
+impl<T> Drop for Loan<T> {
+    fn drop(&mut self) {
+        let lent = self.0.as_ptr();
+        // SAFETY: The count keeps the box alive until it is given up. If it is the last, the owner
+        // is waiting and goes on only after `complete_all` has dropped the completion's lock.
+        unsafe {
+            if (*lent).users.dec_and_test() {
+                (*lent).returned.complete_all();
+            }
+        }
+    }
+}

@@ -1,0 +1,286 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Stands in for `os::rdma`: what the RDMA core hands to a driver.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use kernel::page::PAGE_SIZE;
+use kernel::prelude::*;
+use kernel::sync::Arc;
+use zerocopy_derive::Immutable;
+
+use super::c;
+use super::loan::Loan;
+use super::shared::SharedMemory;
+use super::span::{Piece, Span};
+
+pub(crate) const PORT: u32 = 1;
+
+pub(crate) trait Driver {
+    type Ah;
+    type Cq;
+    type Pd;
+    type Xrcd;
+}
+
+pub(crate) trait DomainOps<D>: Sized {
+    fn create(device: &D) -> Result<Self>;
+}
+
+pub(crate) trait AhOps<D: Driver>: Sized {
+    fn create(device: &D, pd: &D::Pd, attr: &AddressAttr, udata: Option<Udata<'_>>)
+        -> Result<Self>;
+    fn query(&self) -> AddressAttr;
+}
+
+pub(crate) trait MwOps<D: Driver>: Sized {
+    fn allocate(device: &D, pd: &D::Pd, kind: c::ib_mw_type) -> Result<Self>;
+    fn key(&self) -> u32;
+}
+
+pub(crate) trait CqOps<D>: Sized {
+    fn create(
+        device: &D,
+        entries: &mut u32,
+        flags: u32,
+        handle: Loan<CqHandle>,
+        udata: Option<Udata<'_>>,
+    ) -> Result<Self>;
+    fn resize(&self, entries: &mut u32, udata: Udata<'_>) -> Result;
+    fn poll(&self, max: usize, take: impl FnMut(&WorkCompletion));
+    fn arm(&self, solicited_only: bool) -> bool;
+    fn silence(&self);
+}
+
+pub(crate) trait SrqOps<D: Driver>: Sized {
+    fn create(device: &D, init: SrqInit<'_, D>, udata: Option<Udata<'_>>) -> Result<Self>;
+    fn number(&self) -> u32;
+    fn modify(&self, attr: &c::ib_srq_attr, mask: u32, udata: Option<Udata<'_>>) -> Result;
+    fn query(&self) -> c::ib_srq_attr;
+    fn post<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result;
+}
+
+pub(crate) enum SrqKind<'a, D: Driver> {
+    Basic,
+    Xrc(&'a D::Xrcd, &'a D::Cq),
+    TagMatching { max_tags: u32, cq: &'a D::Cq },
+}
+
+pub(crate) struct SrqInit<'a, D: Driver> {
+    pub(crate) pd: &'a D::Pd,
+    pub(crate) kind: SrqKind<'a, D>,
+    pub(crate) attr: &'a mut c::ib_srq_attr,
+    pub(crate) handle: Loan<SrqHandle>,
+}
+
+/// The handle of any object. It counts the calls of its handlers.
+#[derive(Default)]
+pub(crate) struct Handle(AtomicU32);
+
+pub(crate) use {Handle as CqHandle, Handle as QpHandle, Handle as SrqHandle};
+
+impl Handle {
+    pub(crate) fn calls(&self) -> u32 {
+        self.0.load(Relaxed)
+    }
+
+    pub(crate) fn completed(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn overflowed(&self) {
+        self.completed();
+    }
+
+    pub(crate) fn limit_reached(&self) {
+        self.completed();
+    }
+
+    pub(crate) fn raise(&self, _: c::ib_event_type) {
+        self.completed();
+    }
+
+    pub(crate) fn token(&self) -> QpToken {
+        QpToken(1)
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes)]
+#[repr(transparent)]
+pub(crate) struct QpToken(u64);
+
+pub(crate) struct WorkCompletion {
+    pub(crate) wr_id: u64,
+    pub(crate) status: u32,
+    pub(crate) opcode: u32,
+    pub(crate) flags: u32,
+    pub(crate) byte_len: u32,
+    pub(crate) imm_or_rkey: u32,
+    pub(crate) qp: QpToken,
+    pub(crate) source_qp: u32,
+    pub(crate) vlan: u16,
+    pub(crate) network_type: u8,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct AddressAttr {
+    pub(crate) dgid: [u8; 16],
+    pub(crate) flow_label: u32,
+    pub(crate) sgid_index: u8,
+    pub(crate) hop_limit: u8,
+    pub(crate) traffic_class: u8,
+    pub(crate) sl: u8,
+}
+
+#[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub(crate) struct Sge {
+    pub(crate) address: u64,
+    pub(crate) len: u32,
+    pub(crate) key: u32,
+}
+
+pub(crate) struct RecvWr<'a> {
+    pub(crate) wr_id: u64,
+    pub(crate) sges: &'a [Sge],
+}
+
+pub(crate) enum SendDetail<'a, D: Driver> {
+    None,
+    Rdma {
+        address: u64,
+        key: u32,
+    },
+    Atomic {
+        address: u64,
+        key: u32,
+        compare_add: u64,
+        swap: u64,
+    },
+    Datagram {
+        ah: &'a D::Ah,
+        qpn: u32,
+        qkey: u32,
+    },
+    Register {
+        region: u32,
+        key: u32,
+        access: u32,
+        iova: u64,
+        len: u64,
+    },
+}
+
+pub(crate) struct SendWr<'a, D: Driver> {
+    pub(crate) wr_id: u64,
+    pub(crate) opcode: u32,
+    pub(crate) flags: u32,
+    pub(crate) imm_or_rkey: u32,
+    pub(crate) remote_srq: u32,
+    pub(crate) detail: SendDetail<'a, D>,
+    pub(crate) sges: &'a [Sge],
+}
+
+impl<'a, D: Driver> SendWr<'a, D> {
+    pub(crate) fn sges(&self) -> &'a [Sge] {
+        self.sges
+    }
+
+    pub(crate) fn inline_data(&self) -> Option<std::iter::Empty<Span<'a>>> {
+        None
+    }
+}
+
+/// The memory of a region.
+pub(crate) struct PageList(pub(crate) Arc<SharedMemory>);
+
+pub(crate) use {PageList as KernelMemory, PageList as OnDemand, PageList as Umem};
+
+impl PageList {
+    /// Far less than a real page, so that most accesses cross one.
+    const PAGE: usize = 64;
+
+    pub(crate) fn pages(&self) -> &Self {
+        self
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.span().len()
+    }
+
+    // In the model checks, a piece is a span.
+    #[allow(clippy::useless_conversion)]
+    pub(crate) fn span_at(&self, offset: impl TryInto<usize>) -> Option<Piece<'_>> {
+        let offset = offset.try_into().ok().filter(|&at| at < self.len())?;
+        Some(
+            self.0
+                .span()
+                .skip(offset)
+                .take(Self::PAGE - offset % Self::PAGE)
+                .into(),
+        )
+    }
+}
+
+pub(crate) struct Mapping(usize);
+
+impl Mapping {
+    pub(crate) fn location(&self) -> (u64, usize) {
+        (0, self.0)
+    }
+}
+
+/// The rings that a process has mapped or offered, oldest first.
+pub(crate) type Rings = Rc<RefCell<Vec<Arc<SharedMemory>>>>;
+
+pub(crate) struct Udata<'a> {
+    pub(crate) request: &'a [u8],
+    pub(crate) response_len: usize,
+    pub(crate) rings: Rings,
+}
+
+impl Udata<'_> {
+    pub(crate) fn request<T: FromBytes + IntoBytes>(&self) -> Result<T> {
+        let mut request = T::new_zeroed();
+        let (known, rest) = self
+            .request
+            .split_at(self.request.len().min(size_of::<T>()));
+        request.as_mut_bytes()[..known.len()].copy_from_slice(known);
+        rest.iter()
+            .all(|&byte| byte == 0)
+            .then_some(request)
+            .ok_or(EOPNOTSUPP)
+    }
+
+    /// The context has agreed on every feature.
+    pub(crate) fn extensions(&self) -> u64 {
+        u64::MAX
+    }
+
+    pub(crate) fn expects<T>(&self) -> bool {
+        self.response_len >= size_of::<T>()
+    }
+
+    pub(crate) fn respond<T: IntoBytes>(&mut self, _: T) -> Result {
+        Ok(())
+    }
+
+    /// The memory is full of what the process has left there.
+    pub(crate) fn adopt(&self, start: usize, len: usize) -> Result<Arc<SharedMemory>> {
+        if (start | len) % PAGE_SIZE != 0 {
+            return Err(EINVAL);
+        }
+        let memory = SharedMemory::allocate(len, true)?;
+        memory.span().copy_from(vec![0xa5; len].as_slice().into());
+        self.rings.borrow_mut().push(memory.clone());
+        Ok(memory)
+    }
+
+    pub(crate) fn export(&self, memory: Arc<SharedMemory>) -> Result<Mapping> {
+        let mapping = Mapping(memory.span().len());
+        self.rings.borrow_mut().push(memory);
+        Ok(mapping)
+    }
+}
