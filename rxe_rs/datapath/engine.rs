@@ -268,7 +268,7 @@ impl QpEngine {
             (Event::InvalidRequest, c::IB_EVENT_QP_REQ_ERR),
             (Event::AccessViolation, c::IB_EVENT_QP_ACCESS_ERR),
             (Event::Fatal, c::IB_EVENT_QP_FATAL),
-            (Event::LastReceiveReached, c::IB_EVENT_QP_LAST_WQE_REACHED),
+            (Event::LastWqeReached, c::IB_EVENT_QP_LAST_WQE_REACHED),
         ];
         let due = core::mem::take(&mut *self.events.lock());
         for (event, code) in EVENTS {

@@ -327,7 +327,7 @@ impl ReceiveHost for ReceiveRun<'_> {
 
     fn announce_flushed(&mut self) {
         let Some(link) = self.tags else {
-            return self.run.qp.raise(Event::LastReceiveReached);
+            return self.run.qp.raise(Event::LastWqeReached);
         };
         link.responder_flushed.store(true, Relaxed);
         self.run.qp.schedule_send();

@@ -152,7 +152,7 @@ impl SendHalf {
             .filter(|_| responder_flushed && next == Next::Idle)
         {
             link.responder_flushed.store(false, Relaxed);
-            qp.raise(Event::LastReceiveReached);
+            qp.raise(Event::LastWqeReached);
         }
         if let Some(len) = host.fetched {
             self.shrink_at = now.saturating_add(SHRINK_AFTER);

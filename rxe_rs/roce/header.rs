@@ -215,8 +215,8 @@ impl Header {
         if layout.atomic_ack_eth != 0 {
             header.operand = long(layout.atomic_ack_eth, 0)?;
         }
-        if layout.extension != 0 {
-            header.imm_or_rkey = word(layout.extension, 0)?;
+        if layout.imm_or_inv != 0 {
+            header.imm_or_rkey = word(layout.imm_or_inv, 0)?;
         }
         Ok(header)
     }
@@ -282,8 +282,13 @@ impl Header {
                 self.operand.to_be_bytes(),
             )?;
         }
-        if layout.extension != 0 {
-            put(headers, layout.extension, 0, self.imm_or_rkey.to_be_bytes())?;
+        if layout.imm_or_inv != 0 {
+            put(
+                headers,
+                layout.imm_or_inv,
+                0,
+                self.imm_or_rkey.to_be_bytes(),
+            )?;
         }
         let (payload, trailer) = rest.split_at_mut_checked(self.payload_len as usize)?;
         // Covers the pad; the ICRC overwrites whatever it does not need.

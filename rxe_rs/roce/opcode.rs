@@ -85,7 +85,7 @@ impl Position {
 
 /// What the extra word in a message's last packet means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Extension {
+pub(crate) enum ImmOrInv {
     #[default]
     None,
     Immediate,
@@ -102,7 +102,7 @@ pub(crate) struct Layout {
     pub(crate) atomic_eth: u8,
     pub(crate) aeth: u8,
     pub(crate) atomic_ack_eth: u8,
-    pub(crate) extension: u8,
+    pub(crate) imm_or_inv: u8,
     /// The length of all transport headers.
     pub(crate) len: u8,
 }
@@ -114,7 +114,7 @@ pub(crate) struct Opcode {
     pub(crate) transport: Transport,
     pub(crate) operation: Operation,
     pub(crate) position: Position,
-    pub(crate) extension: Extension,
+    pub(crate) imm_or_inv: ImmOrInv,
     pub(crate) layout: Layout,
 }
 
@@ -134,12 +134,12 @@ impl Opcode {
         transport: Transport,
         operation: Operation,
         position: Position,
-        extension: Extension,
+        imm_or_inv: ImmOrInv,
     ) -> Option<&'static Self> {
         let low_bits = table::BY_MEANING
             .get(operation as usize)?
             .get(position as usize)?
-            .get(extension as usize)?;
+            .get(imm_or_inv as usize)?;
         Self::decode(((transport as u8) << 5) | (*low_bits)?)
     }
 }
@@ -148,12 +148,12 @@ impl Opcode {
 #[allow(clippy::indexing_slicing, clippy::arithmetic_side_effects)]
 mod table {
     use super::{
-        Extension, Layout, Opcode, Operation, Position, Transport, BTH_LEN, MAX_HEADER_LEN,
+        ImmOrInv, Layout, Opcode, Operation, Position, Transport, BTH_LEN, MAX_HEADER_LEN,
     };
 
     /// The meaning of an opcode's low five bits, which all transports share (9.2.1).
-    const fn meaning(low_bits: u8) -> Option<(Operation, Position, Extension)> {
-        use Extension::{Immediate, Invalidate, None as Plain};
+    const fn meaning(low_bits: u8) -> Option<(Operation, Position, ImmOrInv)> {
+        use ImmOrInv::{Immediate, Invalidate, None as Plain};
         use Operation::*;
         use Position::*;
         Some(match low_bits {
@@ -195,19 +195,19 @@ mod table {
             0xa0..=0xb7 => Transport::Xrc,
             _ => return None,
         };
-        let (operation, position, extension) = match (transport, meaning(code & 0x1f)) {
-            (Transport::Cnp, _) => (Operation::Congestion, Position::Only, Extension::None),
+        let (operation, position, imm_or_inv) = match (transport, meaning(code & 0x1f)) {
+            (Transport::Cnp, _) => (Operation::Congestion, Position::Only, ImmOrInv::None),
             (_, Some(meaning)) => meaning,
             (_, None) => return None,
         };
-        let layout = layout(transport, operation, position, extension);
+        let layout = layout(transport, operation, position, imm_or_inv);
         assert!(layout.len as usize <= MAX_HEADER_LEN);
         Some(Opcode {
             code,
             transport,
             operation,
             position,
-            extension,
+            imm_or_inv,
             layout,
         })
     }
@@ -216,7 +216,7 @@ mod table {
         transport: Transport,
         op: Operation,
         position: Position,
-        extension: Extension,
+        imm_or_inv: ImmOrInv,
     ) -> Layout {
         use Operation::*;
 
@@ -243,7 +243,7 @@ mod table {
             atomic_eth: place(end, 28, matches!(op, CompareSwap | FetchAdd)),
             aeth: place(end, 4, acknowledges),
             atomic_ack_eth: place(end, 8, matches!(op, AtomicAck)),
-            extension: place(end, 4, !matches!(extension, Extension::None)),
+            imm_or_inv: place(end, 4, !matches!(imm_or_inv, ImmOrInv::None)),
             len: *end,
         }
     }
@@ -263,8 +263,8 @@ mod table {
         let mut table = [[[None; 3]; 4]; Operation::Congestion as usize];
         let mut low_bits = 0;
         while low_bits < 0x20 {
-            if let Some((operation, position, extension)) = meaning(low_bits) {
-                table[operation as usize][position as usize][extension as usize] = Some(low_bits);
+            if let Some((operation, position, imm_or_inv)) = meaning(low_bits) {
+                table[operation as usize][position as usize][imm_or_inv as usize] = Some(low_bits);
             }
             low_bits += 1;
         }

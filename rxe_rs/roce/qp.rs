@@ -103,7 +103,7 @@ pub(crate) enum Event {
     InvalidRequest,
     AccessViolation,
     Fatal,
-    LastReceiveReached,
+    LastWqeReached,
 }
 
 /// What either half needs from its surroundings.

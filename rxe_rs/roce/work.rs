@@ -4,7 +4,7 @@
 
 use super::header::Reth;
 use super::number::{Qpn, SrqNumber};
-use super::opcode::{Extension, Operation};
+use super::opcode::{ImmOrInv, Operation};
 use super::tags::Tagging;
 
 /// How a work request ended (11.6.2). The values are those of the verbs.
@@ -65,7 +65,7 @@ pub(crate) struct Request {
     pub(crate) rendezvous: bool,
     /// `reth.len` is the length of the message, also for a SEND.
     pub(crate) reth: Reth,
-    pub(crate) extension: Extension,
+    pub(crate) imm_or_inv: ImmOrInv,
     pub(crate) imm_or_rkey: u32,
     pub(crate) operand: u64,
     pub(crate) compare: u64,
@@ -101,7 +101,7 @@ pub(crate) struct Received {
     /// [`Operation::Send`], or [`Operation::Write`] for a WRITE with immediate data.
     pub(crate) operation: Operation,
     pub(crate) len: u32,
-    pub(crate) extension: Extension,
+    pub(crate) imm_or_inv: ImmOrInv,
     pub(crate) imm_or_rkey: u32,
     pub(crate) solicited: bool,
     pub(crate) source: Qpn,
@@ -115,7 +115,7 @@ impl Received {
             status,
             operation: Operation::Send,
             len: 0,
-            extension: Extension::None,
+            imm_or_inv: ImmOrInv::None,
             imm_or_rkey: 0,
             solicited: false,
             source: Qpn::default(),

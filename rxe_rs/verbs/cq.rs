@@ -19,7 +19,7 @@ use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::tasklet::Tasklet;
 use crate::os::{c, now, real_time};
 use crate::roce::number::Qpn;
-use crate::roce::opcode::{Extension, Operation};
+use crate::roce::opcode::{ImmOrInv, Operation};
 use crate::roce::tags::{Label, Tagging};
 use crate::roce::work::{LocalVerb, Received, Request, Status, Verb};
 
@@ -136,10 +136,10 @@ impl CompletionQueue {
         received: &Received,
         arrival: Option<Arrival>,
     ) -> Result<(), Overflow> {
-        let (flags, imm_or_rkey) = match received.extension {
-            Extension::None => (0, 0),
-            Extension::Immediate => (c::IB_WC_WITH_IMM, received.imm_or_rkey.to_be()),
-            Extension::Invalidate => (c::IB_WC_WITH_INVALIDATE, received.imm_or_rkey),
+        let (flags, imm_or_rkey) = match received.imm_or_inv {
+            ImmOrInv::None => (0, 0),
+            ImmOrInv::Immediate => (c::IB_WC_WITH_IMM, received.imm_or_rkey.to_be()),
+            ImmOrInv::Invalidate => (c::IB_WC_WITH_INVALIDATE, received.imm_or_rkey),
         };
         let (opcode, tag_flags, label) = match received.tagging {
             Tagging::None if received.operation == Operation::Write => {

@@ -15,7 +15,7 @@ use crate::os::c;
 use crate::os::rdma::Sge;
 use crate::os::span::{Span, SpanMut};
 use crate::roce::number::Key;
-use crate::roce::opcode::{Extension, Operation};
+use crate::roce::opcode::{ImmOrInv, Operation};
 use crate::roce::work::{LocalVerb, Request, Status, Verb};
 
 const INLINE: u32 = c::IB_SEND_INLINE as u32;
@@ -145,23 +145,23 @@ impl<'a> Wqe<'a> {
 fn decode_verb(head: &SendHead, request: &mut Request) -> Result<(), Status> {
     use Operation::*;
 
-    (request.verb, request.extension) = match head.opcode {
-        c::IB_WR_SEND => (Verb::Remote(Send), Extension::None),
-        c::IB_WR_SEND_WITH_IMM => (Verb::Remote(Send), Extension::Immediate),
-        c::IB_WR_SEND_WITH_INV => (Verb::Remote(Send), Extension::Invalidate),
-        c::IB_WR_RDMA_WRITE => (Verb::Remote(Write), Extension::None),
-        c::IB_WR_RDMA_WRITE_WITH_IMM => (Verb::Remote(Write), Extension::Immediate),
-        c::IB_WR_RDMA_READ => (Verb::Remote(Read), Extension::None),
-        c::IB_WR_ATOMIC_CMP_AND_SWP => (Verb::Remote(CompareSwap), Extension::None),
-        c::IB_WR_ATOMIC_FETCH_AND_ADD => (Verb::Remote(FetchAdd), Extension::None),
-        c::IB_WR_FLUSH => (Verb::Remote(Flush), Extension::None),
-        c::IB_WR_ATOMIC_WRITE => (Verb::Remote(AtomicWrite), Extension::None),
-        c::IB_WR_LOCAL_INV => (Verb::Local(LocalVerb::Invalidate), Extension::None),
-        c::IB_WR_REG_MR => (Verb::Local(LocalVerb::Register), Extension::None),
-        c::IB_WR_BIND_MW => (Verb::Local(LocalVerb::Bind), Extension::None),
+    (request.verb, request.imm_or_inv) = match head.opcode {
+        c::IB_WR_SEND => (Verb::Remote(Send), ImmOrInv::None),
+        c::IB_WR_SEND_WITH_IMM => (Verb::Remote(Send), ImmOrInv::Immediate),
+        c::IB_WR_SEND_WITH_INV => (Verb::Remote(Send), ImmOrInv::Invalidate),
+        c::IB_WR_RDMA_WRITE => (Verb::Remote(Write), ImmOrInv::None),
+        c::IB_WR_RDMA_WRITE_WITH_IMM => (Verb::Remote(Write), ImmOrInv::Immediate),
+        c::IB_WR_RDMA_READ => (Verb::Remote(Read), ImmOrInv::None),
+        c::IB_WR_ATOMIC_CMP_AND_SWP => (Verb::Remote(CompareSwap), ImmOrInv::None),
+        c::IB_WR_ATOMIC_FETCH_AND_ADD => (Verb::Remote(FetchAdd), ImmOrInv::None),
+        c::IB_WR_FLUSH => (Verb::Remote(Flush), ImmOrInv::None),
+        c::IB_WR_ATOMIC_WRITE => (Verb::Remote(AtomicWrite), ImmOrInv::None),
+        c::IB_WR_LOCAL_INV => (Verb::Local(LocalVerb::Invalidate), ImmOrInv::None),
+        c::IB_WR_REG_MR => (Verb::Local(LocalVerb::Register), ImmOrInv::None),
+        c::IB_WR_BIND_MW => (Verb::Local(LocalVerb::Bind), ImmOrInv::None),
         _ => return Err(Status::LocalOperation),
     };
-    request.imm_or_rkey = if request.extension == Extension::Immediate {
+    request.imm_or_rkey = if request.imm_or_inv == ImmOrInv::Immediate {
         u32::from_be(head.imm_or_rkey)
     } else {
         head.imm_or_rkey

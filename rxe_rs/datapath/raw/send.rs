@@ -12,7 +12,7 @@ use crate::os::net::{OutgoingFrame, SendSocket};
 use crate::os::now;
 use crate::os::sync::loan::Loan;
 use crate::roce::counter::Counter;
-use crate::roce::opcode::{Extension, Operation};
+use crate::roce::opcode::{ImmOrInv, Operation};
 use crate::roce::qp::{Access, Next, State};
 use crate::roce::work::{Request, Status, Verb};
 use crate::sched::send_limit::SendLimit;
@@ -121,7 +121,7 @@ impl FrameSender {
     ) -> Result<(), Status> {
         let (port, stats) = (&endpoint.port, endpoint.stats());
         request.defect.map_or(Ok(()), Err)?;
-        if (request.verb, request.extension) != (Verb::Remote(Operation::Send), Extension::None) {
+        if (request.verb, request.imm_or_inv) != (Verb::Remote(Operation::Send), ImmOrInv::None) {
             return Err(Status::LocalOperation);
         }
         let len = Some(request.reth.len)

@@ -6,7 +6,7 @@ use core::ops::DerefMut;
 
 use super::super::header::{Header, Reth, Syndrome};
 use super::super::number::{Key, SrqNumber, MAX_MESSAGE};
-use super::super::opcode::{Extension, Operation, Transport};
+use super::super::opcode::{ImmOrInv, Operation, Transport};
 use super::super::qp::Access;
 use super::super::work::{Receive, Received, Status};
 use super::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
@@ -92,7 +92,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if position.ends() {
             self.msn = self.msn.wrapping_add(1);
             self.last_message_len = message.received;
-            if operation == Operation::Send || header.opcode.extension == Extension::Immediate {
+            if operation == Operation::Send || header.opcode.imm_or_inv == ImmOrInv::Immediate {
                 self.deliver(header, message.received, host);
             }
         }
@@ -123,7 +123,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         Received {
             operation: header.opcode.operation,
             len,
-            extension: header.opcode.extension,
+            imm_or_inv: header.opcode.imm_or_inv,
             imm_or_rkey: header.imm_or_rkey,
             solicited: header.solicited,
             source: match self.attributes.transport {
@@ -166,7 +166,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         header: &Header,
         host: &mut impl ReceiveHost,
     ) -> Result<(), Refusal> {
-        if header.opcode.extension == Extension::Invalidate {
+        if header.opcode.imm_or_inv == ImmOrInv::Invalidate {
             host.invalidate(Key(header.imm_or_rkey)).or(Err(BAD_KEY))?;
         }
         Ok(())
@@ -189,7 +189,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if position.starts() {
             self.authorize(message.reth, Access::REMOTE_WRITE, host)?;
         }
-        if header.opcode.extension == Extension::Immediate {
+        if header.opcode.imm_or_inv == ImmOrInv::Immediate {
             self.claim_receive(host).ok_or(Refusal::RnrNak)?;
         }
         if header.payload_len > 0 {

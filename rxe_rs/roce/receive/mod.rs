@@ -15,7 +15,7 @@ use super::counter::Counter;
 use super::header::{Header, Reth, Syndrome};
 use super::loss::Losses;
 use super::number::{Key, Psn, SrqNumber};
-use super::opcode::{Extension, Opcode, Operation, Position, Transport};
+use super::opcode::{ImmOrInv, Opcode, Operation, Position, Transport};
 use super::qp::{Access, Attributes, Event, Host, Next, State, FLUSH_BUDGET};
 use super::tags::{Handle, TagList, TagSlot, Tagging, RENDEZVOUS_HEADER_LEN};
 use super::time::{ack_timeout, rnr_code, rnr_delay, Nanos};
@@ -56,7 +56,7 @@ pub(crate) trait ReceiveHost: Host {
 
     /// Says that the queue pair will complete no more of a shared queue's receives.
     fn announce_flushed(&mut self) {
-        self.raise(Event::LastReceiveReached);
+        self.raise(Event::LastWqeReached);
     }
 
     /// Calls `action` with the queue's tag list, if it has one, which nobody else uses meanwhile.
@@ -338,7 +338,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 self.ack = Some(Syndrome::RnrNak(self.attributes.min_rnr_timer));
             }
             Err(Refusal::Fatal(syndrome, mut status)) => {
-                let wants_receive = header.opcode.extension == Extension::Immediate;
+                let wants_receive = header.opcode.imm_or_inv == ImmOrInv::Immediate;
                 if status == Status::RemoteAccess
                     && wants_receive
                     && self.claim_receive(host).is_some()
@@ -473,7 +473,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     fn acknowledge(&self, psn: Psn, syndrome: Syndrome, host: &mut impl ReceiveHost) {
         let transport = self.attributes.transport;
         if let Some(opcode) =
-            Opcode::find(transport, Operation::Ack, Position::Only, Extension::None)
+            Opcode::find(transport, Operation::Ack, Position::Only, ImmOrInv::None)
         {
             let mut header = Header::new(opcode, self.attributes.peer, psn);
             (header.syndrome, header.msn) = (syndrome, self.msn);

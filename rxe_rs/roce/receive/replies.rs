@@ -6,7 +6,7 @@ use core::ops::DerefMut;
 
 use super::super::header::{Header, Reth};
 use super::super::number::{Mtu, Psn, SrqNumber};
-use super::super::opcode::{Extension, Opcode, Operation, Position, Transport};
+use super::super::opcode::{ImmOrInv, Opcode, Operation, Position, Transport};
 use super::super::qp::Attributes;
 use super::{Denied, ReceiveHost};
 
@@ -62,7 +62,7 @@ impl Reply {
         };
         let len = self.rest.len.min(attributes.mtu.bytes());
         let position = Position::new(self.opening, len == self.rest.len);
-        let opcode = Opcode::find(attributes.transport, operation, position, Extension::None)
+        let opcode = Opcode::find(attributes.transport, operation, position, ImmOrInv::None)
             .ok_or(Denied)?;
         let mut header = Header::new(opcode, attributes.peer, self.next);
         (header.msn, header.operand) = (self.msn, self.original);

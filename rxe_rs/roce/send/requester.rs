@@ -7,7 +7,7 @@ use core::ops::DerefMut;
 use super::super::counter::Counter;
 use super::super::header::Header;
 use super::super::number::{Key, Qpn, MAX_MESSAGE};
-use super::super::opcode::{Extension, Opcode, Operation, Position, Transport};
+use super::super::opcode::{ImmOrInv, Opcode, Operation, Position, Transport};
 use super::super::qp::{Attributes, State};
 use super::super::time::Nanos;
 use super::super::work::{LocalVerb, Request, Status, Verb};
@@ -137,12 +137,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         };
         let ends = upto == slot.end;
         let position = Position::new(needs_reply || packet == slot.first, needs_reply || ends);
-        let extension = if ends {
-            request.extension
+        let imm_or_inv = if ends {
+            request.imm_or_inv
         } else {
-            Extension::None
+            ImmOrInv::None
         };
-        let opcode = Opcode::find(attributes.transport, operation, position, extension)
+        let opcode = Opcode::find(attributes.transport, operation, position, imm_or_inv)
             .ok_or(Status::LocalOperation)?;
 
         let mut header = Header::new(opcode, attributes.peer, self.window.psn(packet));
@@ -159,7 +159,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         if operation.has_payload() {
             header.payload_len = header.reth.len.min(attributes.mtu.bytes());
         }
-        let consumes_receive = operation == Operation::Send || extension == Extension::Immediate;
+        let consumes_receive = operation == Operation::Send || imm_or_inv == ImmOrInv::Immediate;
         header.solicited = request.solicited && ends && consumes_receive;
         header.srq = request.srq;
         header.imm_or_rkey = request.imm_or_rkey;
@@ -236,7 +236,7 @@ fn count_packets(attributes: &Attributes, request: &Request) -> Result<u32, Stat
         attributes.transport,
         operation,
         Position::Only,
-        request.extension,
+        request.imm_or_inv,
     )
     .ok_or(Status::LocalOperation)?;
     let len = request.reth.len;

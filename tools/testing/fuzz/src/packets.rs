@@ -18,7 +18,7 @@ use crate::roce::header::{Header, Reth, Syndrome};
 use crate::roce::icrc;
 use crate::roce::ip_udp::{FlowKey, IpUdpHeader};
 use crate::roce::number::{Key, Mtu, Psn, Qpn, SrqNumber};
-use crate::roce::opcode::{Extension, Opcode, Operation, Transport};
+use crate::roce::opcode::{ImmOrInv, Opcode, Operation, Transport};
 use crate::roce::qp::{Access, Next, State};
 use crate::roce::receive::Reply;
 use crate::roce::tags::{Handle, Posting, TagList, TagSlot, Tagging};
@@ -165,7 +165,7 @@ impl Rig {
                 Reserved,
             ]);
         }
-        if layout.extension != 0 {
+        if layout.imm_or_inv != 0 {
             header.imm_or_rkey = input.mostly_below(4);
         }
         let mut payload = Vec::new();
@@ -276,11 +276,11 @@ impl Rig {
             reth,
             signaled: input.flag(),
             fenced: input.rarely(),
-            extension: input.pick(&[
-                Extension::None,
-                Extension::None,
-                Extension::Immediate,
-                Extension::Invalidate,
+            imm_or_inv: input.pick(&[
+                ImmOrInv::None,
+                ImmOrInv::None,
+                ImmOrInv::Immediate,
+                ImmOrInv::Invalidate,
             ]),
             peer: self.config.attributes.peer,
             qkey: reth.va as u32,

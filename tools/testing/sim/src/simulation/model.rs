@@ -13,7 +13,7 @@ use crate::endpoint::Config;
 use crate::host::{Output, FIRST_SRQ, QUEUES};
 use crate::packet::Packet;
 use crate::roce::number::Key;
-use crate::roce::opcode::{Extension, Operation, Transport};
+use crate::roce::opcode::{ImmOrInv, Operation, Transport};
 use crate::roce::qp::Event;
 use crate::roce::work::{LocalVerb, Received, Request, Status, Verb};
 
@@ -214,9 +214,9 @@ impl Model {
                 ));
             }
             let delivers =
-                index + 1 == packets && (is_send || request.extension != Extension::None);
+                index + 1 == packets && (is_send || request.imm_or_inv != ImmOrInv::None);
             if delivers {
-                if request.extension == Extension::Invalidate {
+                if request.imm_or_inv == ImmOrInv::Invalidate {
                     effects.push(Output::Invalidated(Key(request.imm_or_rkey)));
                 }
                 let queue = (request.srq.get() - FIRST_SRQ) as usize;
@@ -227,7 +227,7 @@ impl Model {
                     status: Status::Success,
                     operation,
                     len: request.reth.len + grh_len as u32,
-                    extension: request.extension,
+                    imm_or_inv: request.imm_or_inv,
                     imm_or_rkey: request.imm_or_rkey,
                     solicited: request.solicited,
                     source: attributes.number,
@@ -308,7 +308,7 @@ impl Model {
             (Fate::Failed(_), Output::Received(_, received)) if !self.last_receive_reached => {
                 assert_eq!(received.status, Status::Flushed)
             }
-            (Fate::Failed(_), Output::Raised(Event::LastReceiveReached)) => {
+            (Fate::Failed(_), Output::Raised(Event::LastWqeReached)) => {
                 assert!(!std::mem::replace(&mut self.last_receive_reached, true))
             }
             (fate, output) => panic!("{output:?} from a responder that is {fate:?}"),

@@ -7,7 +7,7 @@ use crate::host::{FIRST_SRQ, KEY, PRIVATE_KEY, QUEUES};
 use crate::random::Random;
 use crate::roce::header::Reth;
 use crate::roce::number::{Key, SrqNumber};
-use crate::roce::opcode::{Extension, Operation, Transport};
+use crate::roce::opcode::{ImmOrInv, Operation, Transport};
 use crate::roce::qp::Attributes;
 use crate::roce::work::{LocalVerb, Request, Verb};
 
@@ -87,10 +87,10 @@ pub fn request(wr_id: u64, attributes: &Attributes, random: &mut Random) -> (Req
             LocalVerb::Bind,
         ]));
     } else if matches!(operation, Send | Write) && random.percent(40) {
-        (request.extension, request.imm_or_rkey) = (Extension::Immediate, random.word());
+        (request.imm_or_inv, request.imm_or_rkey) = (ImmOrInv::Immediate, random.word());
     } else if operation == Send && attributes.transport.is_reliable() && random.percent(20) {
         let key = Key::new(1 + wr_id as u32, 0);
-        (request.extension, request.imm_or_rkey) = (Extension::Invalidate, key.0);
+        (request.imm_or_inv, request.imm_or_rkey) = (ImmOrInv::Invalidate, key.0);
     }
     let area = match operation {
         Send | Write | AtomicWrite => SOURCE,

@@ -15,7 +15,7 @@ use crate::roce::counter::Counter;
 use crate::roce::header::Header;
 use crate::roce::ip_udp::FlowKey;
 use crate::roce::number::{Key, Mtu};
-use crate::roce::opcode::{Extension, Transport};
+use crate::roce::opcode::{ImmOrInv, Transport};
 use crate::roce::qp::{Event, Next, State};
 use crate::roce::time::{ack_timeout, Nanos};
 use crate::roce::work::{Receive, Status};
@@ -330,7 +330,7 @@ impl World {
             let (mut request, buffer) =
                 workload::request(node.posted, &attributes, &mut self.random);
             node.model.post(&mut request, buffer);
-            if request.extension == Extension::Invalidate {
+            if request.imm_or_inv == ImmOrInv::Invalidate {
                 peer.endpoint.machine.keys.push(Key(request.imm_or_rkey));
             }
             if self.trace {

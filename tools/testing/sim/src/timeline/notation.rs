@@ -10,7 +10,7 @@ use crate::packet::{flow, Packet};
 use crate::random::Random;
 use crate::roce::header::{Header, Reth, Syndrome};
 use crate::roce::number::{Key, Qpn, SrqNumber};
-use crate::roce::opcode::{Extension, Opcode, Operation};
+use crate::roce::opcode::{ImmOrInv, Opcode, Operation};
 use crate::roce::work::{LocalVerb, Receive, Received, Request, Status, Verb};
 
 /// What memory holds at first. Any four bytes of it tell their address.
@@ -131,10 +131,10 @@ impl<'a> Line<'a> {
             solicited: self.has("solicited"),
             fenced: self.has("fenced"),
             reth: self.reth(),
-            extension: match (self.field("imm"), self.field("inv")) {
-                (Some(_), _) => Extension::Immediate,
-                (_, Some(_)) => Extension::Invalidate,
-                _ => Extension::None,
+            imm_or_inv: match (self.field("imm"), self.field("inv")) {
+                (Some(_), _) => ImmOrInv::Immediate,
+                (_, Some(_)) => ImmOrInv::Invalidate,
+                _ => ImmOrInv::None,
             },
             imm_or_rkey: self.or("imm", self.or("inv", 0)),
             operand: self.field("operand").unwrap_or(0),
@@ -169,9 +169,9 @@ impl Words {
         self.add(value != default, format!("{name}={value}"));
     }
 
-    fn imm_or_rkey(&mut self, kind: Extension, value: u32) {
-        self.add(kind == Extension::Immediate, format!("imm={value}"));
-        self.add(kind == Extension::Invalidate, format!("inv={value}"));
+    fn imm_or_rkey(&mut self, kind: ImmOrInv, value: u32) {
+        self.add(kind == ImmOrInv::Immediate, format!("imm={value}"));
+        self.add(kind == ImmOrInv::Invalidate, format!("inv={value}"));
     }
 }
 
@@ -219,7 +219,7 @@ fn describe_received(queue: usize, received: &Received, config: &Config) -> Stri
     if received.status == Status::Success {
         words.add(received.operation == Operation::Write, "write");
         words.add(true, format!("len={}", received.len));
-        words.imm_or_rkey(received.extension, received.imm_or_rkey);
+        words.imm_or_rkey(received.imm_or_inv, received.imm_or_rkey);
         words.add(received.solicited, "solicited");
         words.unless("from", received.source.get(), config.attributes.peer.get());
     }
@@ -262,7 +262,7 @@ fn describe_packet(packet: &Packet, config: &Config) -> String {
     words.add(layout.aeth != 0, format!("msn={}", header.msn));
     words.add(header.operand != 0, format!("operand={}", header.operand));
     words.add(header.compare != 0, format!("compare={}", header.compare));
-    words.imm_or_rkey(opcode.extension, header.imm_or_rkey);
+    words.imm_or_rkey(opcode.imm_or_inv, header.imm_or_rkey);
     if !payload.is_empty() {
         words.add(true, describe_data(&payload));
     }

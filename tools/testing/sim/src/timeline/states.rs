@@ -142,7 +142,7 @@ fn a_shared_queue_loses_only_the_receive_in_use() {
          = store 0 data=300+256
          state Error
          = recv 1 Flushed
-         = event LastReceiveReached
+         = event LastWqeReached
          wait 1
          .",
     );

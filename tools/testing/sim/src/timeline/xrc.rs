@@ -75,7 +75,7 @@ fn an_srq_that_the_host_refuses_gets_nothing() {
              > ACK 0 nak=invalid msn=0
              = state Error
              = event InvalidRequest
-             = event LastReceiveReached"
+             = event LastWqeReached"
         );
         play_with(XRC, |config| config.shares_receives = true, &script);
     }
@@ -94,7 +94,7 @@ fn the_srq_must_not_change_within_a_send() {
          > ACK 1 nak=invalid msn=0
          = state Error
          = recv 1 RemoteInvalidRequest
-         = event LastReceiveReached",
+         = event LastWqeReached",
     );
 }
 
@@ -109,7 +109,7 @@ fn the_srq_must_not_change_within_a_write() {
          > ACK 1 nak=invalid msn=0
          = state Error
          = event InvalidRequest
-         = event LastReceiveReached",
+         = event LastWqeReached",
     );
 }
 
@@ -123,7 +123,7 @@ fn keys_are_checked_in_the_domain_of_the_srq() {
              > ACK 1 nak=access msn=1
              = state Error
              = event AccessViolation
-             = event LastReceiveReached"
+             = event LastWqeReached"
         );
         play_with(XRC, |config| config.shares_receives = true, &script);
     }

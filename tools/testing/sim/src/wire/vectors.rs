@@ -5,7 +5,7 @@
 use super::hex;
 use crate::roce::header::{Header, Reth};
 use crate::roce::number::{Key, Psn, Qpn, SrqNumber};
-use crate::roce::opcode::Extension::{self, Immediate, Invalidate, None as Plain};
+use crate::roce::opcode::ImmOrInv::{self, Immediate, Invalidate, None as Plain};
 use crate::roce::opcode::Operation::{self, *};
 use crate::roce::opcode::Position::{self, *};
 use crate::roce::opcode::{Opcode, Transport};
@@ -29,7 +29,7 @@ const IETH: &str = "a1a2a3a4";
 const DATA: &str = "d0d1d2d3d4d5d6d7";
 
 /// An opcode, its meaning, and what lies between its BTH and its ICRC.
-type Vector = (u8, Operation, Position, Extension, &'static [&'static str]);
+type Vector = (u8, Operation, Position, ImmOrInv, &'static [&'static str]);
 
 const RC: [Vector; 25] = [
     (0x00, Send, First, Plain, &[DATA]),
@@ -136,19 +136,19 @@ fn header(opcode: &'static Opcode, parts: &[&str]) -> Header {
 }
 
 fn check(transport: Transport, vectors: &[Vector]) {
-    for &(code, operation, position, extension, parts) in vectors {
+    for &(code, operation, position, imm_or_inv, parts) in vectors {
         let opcode = Opcode::decode(code).unwrap();
         assert_eq!(
             (
                 opcode.transport,
                 opcode.operation,
                 opcode.position,
-                opcode.extension
+                opcode.imm_or_inv
             ),
-            (transport, operation, position, extension)
+            (transport, operation, position, imm_or_inv)
         );
         assert_eq!(
-            Opcode::find(transport, operation, position, extension),
+            Opcode::find(transport, operation, position, imm_or_inv),
             Some(opcode)
         );
 
