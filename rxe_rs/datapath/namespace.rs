@@ -27,11 +27,19 @@ pub(super) struct LocalAddress {
 struct Binding {
     address: LocalAddress,
     device: Arc<Device>,
+    /// The interface is the one that the device was added on, not one above it.
+    own: bool,
+    /// The interface gets copies of the multicast frames of the one below, as a macvlan does.
+    copies: bool,
 }
 
 impl Binding {
     fn is_of(&self, device: &Device) -> bool {
         core::ptr::eq(&*self.device, device)
+    }
+
+    fn shares_link_with(&self, other: &Self) -> bool {
+        self.is_of(&other.device) && self.address.vlan == other.address.vlan
     }
 }
 
@@ -48,15 +56,19 @@ pub(crate) struct Namespace {
 }
 
 impl Namespace {
-    pub(crate) fn bind(&self, device: &Arc<Device>, entry: &GidEntry<'_>) -> Result {
+    pub(crate) fn bind(&self, device: &Arc<Device>, entry: &GidEntry<'_>, own: bool) -> Result {
         let address = LocalAddress {
             gid: Gid::new(entry.gid),
             ifindex: entry.netdev.ifindex(),
             vlan: entry.vlan,
             index: entry.index,
         };
-        let device = device.clone();
-        self.bindings.push(Binding { address, device })?;
+        self.bindings.push(Binding {
+            address,
+            device: device.clone(),
+            own,
+            copies: !own && !entry.netdev.is_vlan_or_master(),
+        })?;
         self.generation.fetch_add(1, Full);
         Ok(())
     }
@@ -96,6 +108,38 @@ impl Namespace {
             .min_by_key(|address| address.ifindex != source.ifindex);
         Some((source, local))
     }
+
+    /// The entry that takes a packet to `to` from the interface `ifindex`, or 0 for loopback.
+    fn find<'a>(&'a self, ifindex: i32, to: Gid, reading: Reading<'a>) -> Option<&'a Binding> {
+        let all = || self.bindings.iter(reading);
+        // Traffic between two devices of one namespace comes in on the loopback interface.
+        let here = || all().filter(|binding| ifindex == 0 || binding.address.ifindex == ifindex);
+        let matching = || here().filter(|binding| binding.address.gid == to || to.is_multicast());
+        // A device on the interface itself comes before one on an interface below.
+        let found = matching().find(|binding| binding.own);
+        found.or_else(|| matching().next()).or_else(|| {
+            // By default any interface answers ARP for the addresses of the others.
+            all().find(|binding| {
+                binding.address.gid == to && here().any(|other| other.shares_link_with(binding))
+            })
+        })
+    }
+
+    /// Whether the device takes a multicast frame from another interface than that of `binding`.
+    ///
+    /// An interface and its macvlans each get a copy. The one that counts has an address of the
+    /// group's IP version, since reverse path filtering drops the others.
+    fn is_spare_copy(&self, binding: &Binding, group: Gid, reading: Reading<'_>) -> bool {
+        self.bindings
+            .iter(reading)
+            .filter(|other| other.shares_link_with(binding))
+            .filter(|other| other.address.gid.is_ipv4() == group.is_ipv4())
+            .min_by_key(|other| other.copies)
+            .is_some_and(|chosen| {
+                chosen.address.ifindex != binding.address.ifindex
+                    && (chosen.copies || binding.copies)
+            })
+    }
 }
 
 impl Receiver for Namespace {
@@ -111,19 +155,20 @@ impl Receiver for Namespace {
     fn receive(&self, ifindex: i32, mut datagrams: Datagrams, reading: Reading<'_>) {
         let destination =
             IpUdpHeader::parse(datagrams.headers()).map(|ip_udp| ip_udp.destination());
-        // Traffic between two devices of one namespace comes in on the loopback interface.
-        let mut on_interface = self
-            .bindings
-            .iter(reading)
-            .filter(|binding| ifindex == 0 || binding.address.ifindex == ifindex);
-        let Some(binding) = on_interface.clone().find(|binding| {
-            destination.is_some_and(|to| to == binding.address.gid || to.is_multicast())
-        }) else {
-            if let Some(binding) = on_interface.next().filter(|_| ifindex != 0) {
+        let found = destination.and_then(|to| Some((to, self.find(ifindex, to, reading)?)));
+        let Some((to, binding)) = found else {
+            let mut all = self.bindings.iter(reading);
+            if let Some(binding) = all.find(|binding| binding.address.ifindex == ifindex) {
                 demux::drop_unaddressed(&binding.device, &datagrams, destination.is_some());
             }
             return;
         };
+        if to.is_multicast()
+            && !datagrams.is_looped_back()
+            && self.is_spare_copy(binding, to, reading)
+        {
+            return;
+        }
         datagrams.set_mark(
             Mark {
                 vlan: binding.address.vlan,

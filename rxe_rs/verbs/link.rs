@@ -232,7 +232,8 @@ impl Driver for Link {
         if !entry.netdev.shares_namespace_with(&self.netdev) {
             return Err(EOPNOTSUPP);
         }
-        self.device.namespace.bind(&self.device, entry)
+        let own = entry.netdev == &*self.netdev;
+        self.device.namespace.bind(&self.device, entry, own)
     }
 
     fn del_gid(&self, index: u16) {

@@ -31,6 +31,7 @@ struct Control {
     /// The CPU that has put it into a [`DatagramQueue`].
     queued_by: u32,
     headers_len: u16,
+    looped_back: bool,
 }
 
 const UDP_HEADER_LEN: i32 = 8;
@@ -83,6 +84,7 @@ impl Datagrams {
                 mark: 0,
                 queued_by: 0,
                 headers_len: payload_offset.wrapping_sub(info.network_offset) as u16,
+                looped_back: info.looped_back,
             });
             let on_loopback = info.ifindex == bindings::LOOPBACK_IFINDEX as i32;
             (this, if on_loopback { 0 } else { info.ifindex })
@@ -108,6 +110,11 @@ impl Datagrams {
         let len = self.control().headers_len.into();
         // SAFETY: By the invariant. A head that is shared with a clone is not written.
         unsafe { core::slice::from_raw_parts((*self.0.as_ptr()).data.sub(len), len) }
+    }
+
+    /// Whether this is the host's own copy of what it has sent to a multicast group.
+    pub(crate) fn is_looped_back(&self) -> bool {
+        self.control().looped_back
     }
 
     /// Where these payloads lie in the batch, as offsets for a [`Reader`].

@@ -133,9 +133,7 @@ impl Group {
     /// The kernel stacks devices at most eight deep, which bounds the recursion.
     fn join_upwards(&mut self, device: &NetDevice, leaving: Option<&NetDevice>) -> Result {
         let info = device.info();
-        // A macvlan or ipvlan would get a second copy of each packet.
-        if (device == &*self.lower || device.is_vlan_or_master())
-            && info.registered
+        if info.registered
             && info.net == self.net
             && Some(device) != leaving
             && !self.members.iter().any(|member| &*member.device == device)

@@ -173,6 +173,8 @@ upper() {
 	case $1 in
 	bridge) "${ip[@]}" link add upper type bridge && "${ip[@]}" link set "veth$2" master upper ;;
 	vlan) "${ip[@]}" link add upper link "veth$2" type vlan id 7 ;;
+	macvlan) "${ip[@]}" link add upper link "veth$2" type macvlan ;;
+	ipvlan) "${ip[@]}" link add upper link "veth$2" type ipvlan mode l2 ;;
 	esac
 	"${ip[@]}" -batch - <<-END
 	link set upper up
@@ -184,7 +186,7 @@ upper() {
 # Multicast and unicast between the GIDs of netdevs above those of the devices.
 traffic_over_upper_netdevs() {
 	local kind prefix
-	for kind in vlan bridge; do
+	for kind in vlan macvlan ipvlan bridge; do
 		upper $kind 0
 		upper $kind 1
 		for prefix in 10.7.0. fd07::; do
@@ -198,6 +200,23 @@ traffic_over_upper_netdevs() {
 		wait_until has_no_gid fd07::1
 		wait_until refused rxe-gid rxe1 fd07::2 0
 	done
+}
+
+# The lower netdev answers ARP for a macvlan's address too, and may be the first to do so. Then a
+# second device is added on the macvlan, and takes over what arrives there.
+upper_addresses_find_their_device() {
+	upper macvlan 0
+	upper macvlan 1
+	ip -n ns0 neighbour replace 10.7.0.2 dev upper lladdr \
+		"$(ip -n ns1 -brief link show veth1 | awk '{ print $3 }')"
+	client_gid=$(rxe-gid rxe0 10.7.0.1) server_gid=$(rxe-gid rxe1 10.7.0.2)
+	traffic send
+	client_gid=$(rxe-gid rxe0 fd07::1)
+	inside ns1 rdma link add own type rxe netdev upper
+	wait_until inside ns0 ping -n -c 1 -w 1 fd07::2
+	start_inside ns1 "$PROGRAMS/traffic" -d own -g "$(rxe-gid own fd07::2)" send
+	inside ns0 "$PROGRAMS/traffic" -d rxe0 -g "$client_gid" -c 10.0.0.2 send
+	wait $!
 }
 
 # has_joined NETDEV: of ns1.
@@ -241,7 +260,8 @@ for name in add_and_delete bad_adds_are_refused port_state_follows_netdev \
 	port_state_follows_carrier mtu_follows_netdev gids_follow_addresses link_local_traffic \
 	deleting_netdev_removes_device socket_lasts_until_last_device \
 	deleting_namespace_removes_its_devices counters_are_listed counters_count_traffic \
-	traffic_over_upper_netdevs groups_follow_upper_netdevs other_namespaces_get_no_gids; do
+	traffic_over_upper_netdevs groups_follow_upper_netdevs other_namespaces_get_no_gids \
+	upper_addresses_find_their_device; do
 	check $name on_new_network $name
 done
 finish

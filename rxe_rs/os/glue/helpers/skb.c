@@ -51,7 +51,7 @@ struct rdma_rs_skb_info {
 	int ifindex;
 	/* A VLAN tag that the stack has taken out of the frame. */
 	__be16 tag[2];
-	bool has_tag, checksum_partial, frags_readable;
+	bool has_tag, checksum_partial, frags_readable, looped_back;
 };
 
 struct rdma_rs_skb_info rdma_rs_skb_info(const struct sk_buff *skb)
@@ -67,6 +67,7 @@ struct rdma_rs_skb_info rdma_rs_skb_info(const struct sk_buff *skb)
 		.has_tag = skb_vlan_tag_present(skb),
 		.checksum_partial = skb->ip_summed == CHECKSUM_PARTIAL,
 		.frags_readable = skb_frags_readable(skb),
+		.looped_back = skb->pkt_type == PACKET_LOOPBACK,
 	};
 }
 
