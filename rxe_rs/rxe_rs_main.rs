@@ -27,7 +27,9 @@ use {
 };
 
 mod datapath;
+mod memory;
 mod os;
+mod queue;
 mod roce;
 mod sched;
 mod verbs;

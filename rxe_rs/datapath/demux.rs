@@ -2,6 +2,7 @@
 
 //! Hands each run of packets in a batch to its worker.
 
+use super::device::Device;
 use super::{packets, Stats};
 use crate::os::net::{Datagrams, Reader};
 use crate::roce::counter::Counter;
@@ -10,7 +11,6 @@ use crate::roce::icrc::ICRC_LEN;
 use crate::roce::ip_udp::IpUdpHeader;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::BTH_LEN;
-use crate::verbs::device::Device;
 
 /// Whether an idle worker may run in the caller's context.
 #[derive(Clone, Copy, PartialEq, Eq)]

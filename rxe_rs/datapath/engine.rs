@@ -6,7 +6,9 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
 
+use super::counters::UNBOUND;
 use super::demux::Dispatch;
+use super::device::Device;
 use super::state::SharedState;
 use super::worker::{Worker, WorkerState};
 use super::{ReceiveHalf, SendHalf, Stats};
@@ -17,13 +19,11 @@ use crate::os::refusal::refuse;
 use crate::os::sync::bottom_half::{new_spinlock_bh, raise_promptly};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::tasklet::Tasklet;
+use crate::queue::cqe::Origin;
 use crate::roce::counter::Counter;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
 use crate::roce::qp::{Event, State};
-use crate::verbs::counters::UNBOUND;
-use crate::verbs::cq::Origin;
-use crate::verbs::device::Device;
 
 /// Both halves of a queue pair, while neither worker runs.
 pub(crate) struct Halves<'a> {

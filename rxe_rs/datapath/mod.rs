@@ -7,11 +7,13 @@
 
 #![forbid(unsafe_code)]
 
-mod buffers;
+mod counters;
 mod cpus;
 mod demux;
+mod device;
 mod engine;
 mod inbox;
+mod multicast;
 mod namespace;
 mod packets;
 mod path;
@@ -27,9 +29,10 @@ mod transmit;
 mod worker;
 mod wqe_cache;
 
+pub(crate) use counters::{Counters, UNBOUND};
+pub(crate) use device::Device;
 pub(crate) use engine::{Halves, QpEngine};
 pub(crate) use namespace::Namespace;
-pub(crate) use path::AddressVector;
 pub(crate) use receive::{ReceiveHalf, ReceiveSource};
 pub(crate) use send::SendHalf;
 pub(crate) use stats::Stats;

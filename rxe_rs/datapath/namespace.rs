@@ -8,12 +8,12 @@ use kernel::sync::barrier::smp_mb;
 use kernel::sync::{rcu, Arc};
 
 use super::demux::{self, Dispatch};
+use super::device::Device;
 use super::packets::Mark;
 use crate::os::net::{Datagrams, Receiver};
 use crate::os::rdma::GidEntry;
 use crate::os::sync::rcu_list::{RcuList, Reading};
 use crate::roce::ip_udp::{Gid, IpUdpHeader, UDP_PORT};
-use crate::verbs::device::Device;
 
 /// An entry of a device's GID table.
 #[derive(Clone, Copy)]

@@ -2,27 +2,17 @@
 
 //! Where a worker's packets go, and the cached way there.
 
+use super::device::Device;
 use super::packets::Mark;
 use crate::os::net::{Route, RouteKey, SendSocket};
 use crate::os::rdma::udp_source_port;
+use crate::queue::address::AddressVector;
 use crate::roce::ip_udp::{FlowKey, Gid, IpUdpHeader, UDP_PORT};
 use crate::roce::opcode::Transport;
 use crate::roce::qp::Attributes;
-use crate::verbs::device::Device;
 
 /// Stands in for a hop limit of zero, with which no packet would get anywhere.
 const DEFAULT_HOP_LIMIT: u8 = 64;
-
-/// An address vector.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct AddressVector {
-    pub(crate) gid: Gid,
-    pub(crate) flow_label: u32,
-    pub(crate) source_index: u8,
-    pub(crate) hop_limit: u8,
-    pub(crate) traffic_class: u8,
-    pub(crate) sl: u8,
-}
 
 pub(super) enum Via {
     /// The destination is this same device.

@@ -9,14 +9,19 @@ use kernel::sync::atomic::{Full, Relaxed};
 use kernel::sync::barrier::smp_mb;
 use kernel::sync::Arc;
 
-use super::buffers::{gather_into, scatter_bytes, visit_list};
 use super::packets::Payload;
 use super::path::Path;
 use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
 use super::worker::{Half, Reschedule, Turn};
 use super::{QpEngine, TagLink};
+use crate::memory::{gather_into, scatter_bytes, visit_list, Domain, Faults, Keys};
 use crate::os::sync::loan::Loan;
+use crate::queue::cq::CompletionQueue;
+use crate::queue::cqe::Arrival;
+use crate::queue::receive_queue::{ReceiveBuffers, ReceiveQueue};
+use crate::queue::srq::SharedQueue;
+use crate::queue::tags::{TagSlots, TaggedBuffer};
 use crate::roce::counter::Counter;
 use crate::roce::header::{Header, Reth};
 use crate::roce::number::{Key, Mtu, Psn, SrqNumber};
@@ -26,13 +31,6 @@ use crate::roce::tags::{Handle, TagList, RENDEZVOUS_HEADER_LEN};
 use crate::roce::time::Nanos;
 use crate::roce::work::{Receive, Received, Status};
 use crate::sched::placement::{Demand, LONG_MESSAGE};
-use crate::verbs::cq::{Arrival, CompletionQueue};
-use crate::verbs::domain::Domain;
-use crate::verbs::paging::Faults;
-use crate::verbs::receive_queue::{ReceiveBuffers, ReceiveQueue};
-use crate::verbs::region::Keys;
-use crate::verbs::srq::SharedQueue;
-use crate::verbs::tags::{TagSlots, TaggedBuffer};
 
 /// One run matches at most this many tags, since each may have thousands of masks to try.
 const MATCH_BUDGET: u32 = 64;
@@ -143,7 +141,7 @@ impl Half for ReceiveHalf {
         let device = &*qp.device;
         let peer = self.path.peer(qp.transport);
         let resuming = self.faults.is_pending();
-        let failed_fault = self.faults.begin(device);
+        let failed_fault = self.faults.begin(&device.pager);
         let fault_age = self.faults.age();
         let mut host = ReceiveRun {
             run: Run::new(qp),
@@ -187,7 +185,7 @@ impl Half for ReceiveHalf {
         let busy = longest >= LONG_MESSAGE || (turn.offloaded && next == Next::Soon);
         if let Some(fault) = host.keys.fault {
             let wake = waker(qp, QpEngine::schedule_receive);
-            next = next.earlier(self.faults.wait(device, fault, wake));
+            next = next.earlier(self.faults.wait(&device.pager, fault, wake));
             // That is when RNR NAKs begin.
             let silence = self.responder.fault_silence();
             if let Some(left) = silence.checked_sub(fault_age.unwrap_or(0)) {
@@ -362,7 +360,7 @@ impl ReceiveHost for ReceiveRun<'_> {
     }
 
     fn check(&mut self, reth: Reth, access: Access) -> Result<(), Denied> {
-        self.keys.visit(reth, 0, access, |_| Some(()))
+        self.keys.visit(reth.into(), 0, access, |_| Some(()))
     }
 
     fn update(
@@ -372,7 +370,7 @@ impl ReceiveHost for ReceiveRun<'_> {
         update: impl Fn(u64) -> u64,
     ) -> Result<u64, Denied> {
         let mut original = None;
-        self.keys.visit(reth, reth.len, access, |word| {
+        self.keys.visit(reth.into(), reth.len, access, |word| {
             word.writable()?
                 .update(&update)
                 .map(|old| original = Some(old))
@@ -400,9 +398,12 @@ impl ReceiveHost for ReceiveRun<'_> {
         self.transmitter
             .send(header, |payload| match header.payload_len {
                 0 => Ok(()),
-                len => self
-                    .keys
-                    .visit(header.reth, len, Access::REMOTE_READ, gather_into(payload)),
+                len => self.keys.visit(
+                    header.reth.into(),
+                    len,
+                    Access::REMOTE_READ,
+                    gather_into(payload),
+                ),
             })
     }
 }
@@ -430,7 +431,7 @@ impl PayloadSink<Payload<'_>> for ReceiveRun<'_> {
 
     fn write(&mut self, reth: Reth, payload: &mut Payload<'_>) -> Result<(), Denied> {
         self.keys
-            .visit(reth, payload.len, Access::REMOTE_WRITE, |piece| {
+            .visit(reth.into(), payload.len, Access::REMOTE_WRITE, |piece| {
                 payload.read(piece.writable()?)
             })
     }

@@ -5,8 +5,8 @@
 use core::ops::ControlFlow;
 
 use super::QpEngine;
+use crate::queue::cq::Overflow;
 use crate::roce::qp::{Event, Host, State};
-use crate::verbs::cq::Overflow;
 
 /// A worker's view of its queue pair during one run.
 pub(super) struct Run<'a> {

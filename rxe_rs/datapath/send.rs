@@ -6,7 +6,6 @@ use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use kernel::sync::Arc;
 
-use super::buffers::{gather_into, scatter_bytes, visit_list};
 use super::packets::Payload;
 use super::path::Path;
 use super::run::{impl_host, unless_stalled, waker, Run};
@@ -14,8 +13,11 @@ use super::transmit::Transmitter;
 use super::worker::{Half, Reschedule, Turn};
 use super::wqe_cache::{WqeCache, SHRINK_AFTER};
 use super::{QpEngine, TagLink};
+use crate::memory::{gather_into, scatter_bytes, visit_list, Domain, Faults, Keys};
 use crate::os::span::Span;
 use crate::os::sync::loan::Loan;
+use crate::queue::cq::CompletionQueue;
+use crate::queue::send_queue::{Buffers, SendQueue};
 use crate::roce::counter::Counter;
 use crate::roce::header::Header;
 use crate::roce::number::{Mtu, Psn};
@@ -27,11 +29,6 @@ use crate::roce::time::Nanos;
 use crate::roce::work::{Request, Status, Verb};
 use crate::sched::placement::{Demand, LONG_MESSAGE};
 use crate::sched::stream::Stream;
-use crate::verbs::cq::CompletionQueue;
-use crate::verbs::domain::Domain;
-use crate::verbs::paging::Faults;
-use crate::verbs::region::Keys;
-use crate::verbs::send_queue::{Buffers, SendQueue};
 
 pub(crate) struct SendHalf {
     pub(crate) sender: Sender<KVVec<Slot>>,
@@ -134,7 +131,7 @@ impl SendHalf {
                 &device.regions,
                 qp.number,
                 Some(self.pd),
-                self.faults.begin(device),
+                self.faults.begin(&device.pager),
             ),
             transmitter: Transmitter::new(qp, &mut self.path),
         };
@@ -175,7 +172,7 @@ impl SendHalf {
         };
         if let Some(fault) = host.keys.fault {
             let wake = waker(qp, QpEngine::schedule_send);
-            next = next.earlier(self.faults.wait(device, fault, wake));
+            next = next.earlier(self.faults.wait(&device.pager, fault, wake));
         } else if next != Next::Soon {
             self.faults.forget_failure();
         }

@@ -4,6 +4,8 @@
 
 use kernel::prelude::*;
 
+use super::counters::UNBOUND;
+use super::device::Device;
 use crate::os::rdma::TracedPacket;
 use crate::roce::counter::Counter;
 use crate::roce::header::Header;
@@ -11,8 +13,6 @@ use crate::roce::ip_udp::Gid;
 use crate::roce::number::{Psn, Qpn};
 use crate::roce::qp::State;
 use crate::roce::send::Cause;
-use crate::verbs::counters::UNBOUND;
-use crate::verbs::device::Device;
 
 /// Whose packets these are: a queue pair's, or those of a device that have found none.
 #[derive(Clone, Copy)]

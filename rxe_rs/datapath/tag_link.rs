@@ -7,9 +7,9 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
 
 use crate::os::sync::loan::Loan;
+use crate::queue::srq::SharedQueue;
+use crate::queue::tags::{TagSlots, TaggedBuffer, Tags};
 use crate::roce::tags::{Handle, TagList, Transfer, Transfers, RENDEZVOUS_HEADER_LEN};
-use crate::verbs::srq::SharedQueue;
-use crate::verbs::tags::{TagSlots, TaggedBuffer, Tags};
 
 #[pin_data]
 pub(crate) struct TagLink {

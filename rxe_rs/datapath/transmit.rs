@@ -5,11 +5,12 @@
 use kernel::prelude::*;
 
 use super::demux::{self, Dispatch};
-use super::path::{AddressVector, Path, Via};
+use super::path::{Path, Via};
 use super::{QpEngine, Stats};
 use crate::os::net::{AppendError, Batch, HeadSource};
 use crate::os::span::SpanMut;
 use crate::os::{cpu, crc32};
+use crate::queue::address::AddressVector;
 use crate::roce::header::Header;
 use crate::roce::icrc;
 use crate::roce::qp::Attributes;

@@ -11,6 +11,7 @@ use kernel::sync::barrier::smp_mb;
 
 use super::cpus::Machine;
 use super::demux::Dispatch;
+use super::device::Device;
 use super::inbox::Inbox;
 use super::{packets, QpEngine};
 use crate::os::net::{DatagramQueue, Datagrams};
@@ -24,7 +25,6 @@ use crate::roce::qp::Next;
 use crate::roce::time::Nanos;
 use crate::sched::placement::{yields, Demand, Facts, Placement};
 use crate::sched::send_limit::SendLimit;
-use crate::verbs::device::Device;
 
 /// One run sends at most this many packets, and takes no further batch after as many.
 pub(super) const PACKET_BUDGET: u32 = 64;

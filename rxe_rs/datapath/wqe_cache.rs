@@ -11,10 +11,10 @@ use kernel::sync::barrier::smp_mb;
 
 use super::{QpEngine, SendHalf};
 use crate::os::GFP_OPTIONAL;
+use crate::queue::send_queue::{Copies, Dimensions};
 use crate::roce::qp::Next;
 use crate::roce::send::Slot;
 use crate::roce::time::Nanos;
-use crate::verbs::send_queue::{Copies, Dimensions};
 
 /// A queue pair comes to rest when it has nothing in progress, this long after its last request.
 pub(super) const SHRINK_AFTER: Nanos = 500_000_000;

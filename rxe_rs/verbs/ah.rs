@@ -1,26 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Address handles.
+//! The verbs on address handles.
 
 use kernel::prelude::*;
 
-use super::abi::{CreateAhResponse, GlobalRoute};
-use super::domain::{Domain, Pd};
+use super::domain::Pd;
 use super::Link;
-use crate::datapath::AddressVector;
 use crate::os::rdma::{AddressAttr, AhOps, Udata};
 use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Entry;
-use crate::roce::ip_udp::Gid;
-
-/// UCX sets the bits above these, and other drivers ignore them.
-const FLOW_LABEL_BITS: u32 = 0x000f_ffff;
-
-/// What a user's WQE finds under the number of an address handle.
-pub(crate) struct Address {
-    pub(super) pd: Domain,
-    pub(super) destination: AddressVector,
-}
+use crate::queue::abi::{CreateAhResponse, GlobalRoute};
+use crate::queue::address::Address;
 
 pub(crate) struct Ah {
     pub(super) attr: AddressAttr,
@@ -50,31 +40,5 @@ impl AhOps<Link> for Ah {
 
     fn query(&self) -> AddressAttr {
         self.attr
-    }
-}
-
-impl From<&AddressAttr> for GlobalRoute {
-    fn from(attr: &AddressAttr) -> Self {
-        Self {
-            dgid: attr.dgid,
-            flow_label: attr.flow_label & FLOW_LABEL_BITS,
-            sgid_index: attr.sgid_index,
-            hop_limit: attr.hop_limit,
-            traffic_class: attr.traffic_class,
-            sl: attr.sl,
-        }
-    }
-}
-
-impl From<GlobalRoute> for AddressVector {
-    fn from(route: GlobalRoute) -> Self {
-        Self {
-            gid: Gid::new(route.dgid),
-            flow_label: route.flow_label,
-            source_index: route.sgid_index,
-            hop_limit: route.hop_limit,
-            traffic_class: route.traffic_class,
-            sl: route.sl,
-        }
     }
 }

@@ -7,8 +7,8 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::limits::MAX_DEVICE_MEMORY;
-use super::quota::Share;
 use super::Link;
+use crate::memory::Share;
 use crate::os::rdma::{DmOps, Mapping, Udata};
 use crate::os::refusal::refuse;
 use crate::os::shared::SharedMemory;

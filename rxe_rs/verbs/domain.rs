@@ -4,16 +4,12 @@
 
 use kernel::prelude::*;
 
-use super::quota::Share;
 use super::Link;
+use crate::memory::{Domain, Share};
 use crate::os::rdma::DomainOps;
 
-/// The identity of a domain within its device. It is never reused.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Domain(u64);
-
 pub(crate) struct Pd {
-    pub(super) domain: Domain,
+    pub(crate) domain: Domain,
     _share: Share,
 }
 
@@ -28,7 +24,7 @@ impl DomainOps<Link> for Pd {
 
 /// The core shares an XRC domain among processes, and keeps the list of its target queue pairs.
 pub(crate) struct Xrcd {
-    pub(super) domain: Domain,
+    pub(crate) domain: Domain,
     _share: Share,
 }
 

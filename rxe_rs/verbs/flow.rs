@@ -6,12 +6,12 @@ use kernel::prelude::*;
 use kernel::rbtree::RBTreeNode;
 use kernel::sync::{new_mutex, Arc, Mutex};
 
-use super::device::Device;
 use super::limits::MAX_FLOWS;
 use super::qp_kind::Qp;
-use super::quota::{Quota, Share};
 use super::Link;
 use crate::datapath::raw::{Port, Rank, Rule};
+use crate::datapath::Device;
+use crate::memory::{Quota, Share};
 use crate::os::c;
 use crate::os::net::{NetDevice, Tap};
 use crate::os::rdma::{FlowInit, FlowOps, FlowSpec};

@@ -7,18 +7,17 @@ use kernel::sync::aref::ARef;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 
-use super::abi::{self, OpenCommand, OpenResponse};
-use super::device::Device;
 use super::limits::{self, MAX_OBJECTS};
-use super::quota::Quota;
-use super::{ah, counters, cq, device_memory, domain, flow, mr, qp_kind, srq, window, work_queue};
-use crate::datapath::Namespace;
+use super::{ah, counters, cq, device_memory, domain, flow, mr, mw, qp_kind, srq, work_queue};
+use crate::datapath::{Device, Namespace};
+use crate::memory::Quota;
 use crate::os::c;
 use crate::os::net::{Membership, MulticastGroups, NetDevice, Tunnels};
 use crate::os::rdma::{Driver, GidEntry, PortCounters, Tracer, Udata};
 use crate::os::refusal::ensure;
 use crate::os::sync::loan::Loan;
 use crate::os::sync::workqueue::Workqueue;
+use crate::queue::abi::{self, OpenCommand, OpenResponse};
 use crate::roce::counter::Counter;
 use crate::roce::header::DEFAULT_PKEY;
 use crate::roce::number::{Mtu, MAX_MESSAGE};
@@ -92,14 +91,14 @@ impl Driver for Link {
     const PKEY: u16 = DEFAULT_PKEY;
     const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
 
-    /// For the workqueue, see [`super::paging::Pager`].
+    /// For the workqueue, see [`crate::memory::Pager`].
     type Shared = (Tunnels<Namespace>, Arc<MulticastGroups>, Arc<Workqueue>);
     type Pd = domain::Pd;
     type Xrcd = domain::Xrcd;
     type Ah = ah::Ah;
     type Dm = device_memory::Dm;
     type Mr = mr::Mr;
-    type Mw = window::Mw;
+    type Mw = mw::Mw;
     type Cq = cq::Cq;
     type Srq = srq::Srq;
     type Qp = qp_kind::Qp;

@@ -1,35 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The objects of the verbs interface.
+//! The verb handlers, which the RDMA core calls: they check a command, build the object from the
+//! parts below, connect it to the data path, and destroy it. No packet passes through here.
+//!
+//! Start at [`Link`], the device, which names the type of each verb object.
 
 #![forbid(unsafe_code)]
 
-mod abi;
-pub(crate) mod ah;
-pub(crate) mod counters;
-pub(crate) mod cq;
-pub(crate) mod device;
+mod ah;
+mod counters;
+mod cq;
 mod device_memory;
-pub(crate) mod domain;
+mod domain;
 mod flow;
 mod limits;
 mod link;
 mod mr;
 mod multicast;
-pub(crate) mod paging;
+mod mw;
+mod post_send;
 mod qp;
 mod qp_attr;
 mod qp_kind;
-mod quota;
 mod raw_qp;
-pub(crate) mod receive_queue;
-pub(crate) mod region;
-mod ring;
-pub(crate) mod send_queue;
-mod send_wqe;
-pub(crate) mod srq;
-pub(crate) mod tags;
-pub(crate) mod window;
+mod srq;
 mod work_queue;
 
 pub(crate) use link::Link;

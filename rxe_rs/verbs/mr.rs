@@ -9,10 +9,12 @@ use kernel::sync::{new_spinlock_irq, Arc};
 use super::device_memory::Dm;
 use super::domain::Pd;
 use super::limits::MAX_FAST_REG_PAGES;
-use super::region::{FastRegion, Grant, Kind, Published, Region};
 use super::Link;
+use crate::memory::{FastRegion, Grant, Kind, Published, Region};
 use crate::os::c;
-use crate::os::rdma::{KernelMemory, MrOps, OnDemand, PageList, ScatterList, Sge, Umem, UserRange};
+use crate::os::rdma::{
+    KernelMemory, MrOps, OnDemand, PageList, Paging, ScatterList, Sge, Umem, UserRange,
+};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::loan::Owner;
 use crate::roce::number::Key;
@@ -48,21 +50,10 @@ impl Registration {
     }
 
     fn grant(&self, key: Key, len: usize) -> Result<Grant> {
-        let (access, len) = (self.access(), len as u64);
-        let start = if access.allows(Access::ZERO_BASED) {
-            0
-        } else {
-            self.iova
-        };
-        start
-            .checked_add(len.saturating_sub(1))
-            .or_refuse(EINVAL, "the range of the IOVA wraps")?;
-        Ok(Grant {
-            key,
-            access,
-            start,
-            len,
-        })
+        let grant = Grant::new(key, self.access(), self.iova, len as u64);
+        let last = grant.start.checked_add(grant.len.saturating_sub(1));
+        last.map(|_| grant)
+            .or_refuse(EINVAL, "the range of the IOVA wraps")
     }
 
     /// Makes the region, of memory that is `pinned` already or else of the caller's.
@@ -219,7 +210,13 @@ impl MrOps<Link> for Mr {
     }
 
     fn advise(link: &Link, pd: &Pd, advice: u32, wait: bool, sges: &[Sge]) -> Result {
-        super::paging::prefetch(link, pd, advice, wait, sges)
+        let paging = match advice {
+            c::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => Paging::Read,
+            c::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => Paging::Write,
+            c::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => Paging::ResidentOnly,
+            _ => return Err(refuse(EOPNOTSUPP, "the advice is unknown")),
+        };
+        link.device.pager.prefetch(pd.domain, paging, wait, sges)
     }
 
     fn key(&self) -> u32 {

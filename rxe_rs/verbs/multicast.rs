@@ -1,45 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which UD queue pairs are attached to which multicast groups.
+//! Attaches a UD QP to a multicast group, and joins the IP group that carries its packets.
 
 use kernel::prelude::*;
-use kernel::rbtree::{RBTree, RBTreeNode};
+use kernel::rbtree::RBTreeNode;
 use kernel::sync::Arc;
 
-use super::device::Device;
 use super::limits::{MAX_GROUP_ATTACHMENTS, MAX_QPS_PER_GROUP};
 use super::Link;
+use crate::datapath::Device;
 use crate::os::net::GroupMembership;
 use crate::os::refusal::refuse;
 use crate::roce::ip_udp::Gid;
 use crate::roce::number::Qpn;
-
-/// The attachments of one device, ordered by group.
-pub(crate) struct Groups {
-    attachments: RBTree<(Gid, u32), ()>,
-    count: u32,
-}
-
-impl Groups {
-    pub(super) fn new() -> Self {
-        Self {
-            attachments: RBTree::new(),
-            count: 0,
-        }
-    }
-
-    pub(crate) fn members(&self, group: Gid) -> impl Iterator<Item = Qpn> + use<'_> {
-        let mut from = 0;
-        core::iter::from_fn(move || {
-            let (&(found, qp), ()) = self
-                .attachments
-                .cursor_lower_bound(&(group, from))?
-                .current();
-            from = qp.saturating_add(1);
-            (found == group).then_some(Qpn::new(qp))
-        })
-    }
-}
 
 /// One queue pair's place in one group. Dropping it sleeps.
 pub(super) struct Attachment {

@@ -7,14 +7,9 @@ use kernel::sync::atomic::Full;
 use kernel::sync::barrier::smp_mb;
 use kernel::sync::{new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq};
 
-use super::abi::{CreateQpCommand, CreateQpResponse, MapInfo};
-use super::cq::CompletionQueue;
 use super::limits::{MAX_SGE, MAX_TAG_SGE};
 use super::multicast::Attachment;
-use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
-use super::ring::{Producer, Ring, RingOptions};
-use super::send_queue::{self, SendQueue};
-use super::Link;
+use super::{post_send, Link};
 use crate::datapath::{QpEngine, ReceiveHalf, ReceiveSource, SendHalf, TagLink};
 use crate::os::c;
 use crate::os::net::Creator;
@@ -22,6 +17,11 @@ use crate::os::rdma::{Mapping, QpAttr, QpInit, QpToken, RecvWr, SendWr, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::table::Entry;
+use crate::queue::abi::{CreateQpCommand, CreateQpResponse, MapInfo};
+use crate::queue::cq::CompletionQueue;
+use crate::queue::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
+use crate::queue::ring::{Producer, Ring, RingOptions};
+use crate::queue::send_queue::{self, SendQueue};
 use crate::roce::ip_udp::Gid;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
@@ -318,7 +318,7 @@ impl RoceQp {
             .as_mut()
             .or_refuse(EINVAL, "the QP has no send queue for a kernel caller")
             .and_then(|producer| {
-                requests.try_for_each(|request| send_queue::post(producer, &self.cap, &request))
+                requests.try_for_each(|request| post_send::post(producer, &self.cap, &request))
             });
         // The caller may have interrupts off, or hold what its completion handler needs.
         self.engine.schedule_send();

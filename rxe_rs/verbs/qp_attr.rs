@@ -4,13 +4,13 @@
 
 use kernel::prelude::*;
 
-use super::abi::GlobalRoute;
 use super::limits::MAX_RD_ATOMIC;
 use super::qp::RoceQp;
 use crate::datapath::Halves;
 use crate::os::c;
 use crate::os::rdma::{transition_is_ok, QpAttr, PORT};
 use crate::os::refusal::{ensure, refuse, OrRefuse};
+use crate::queue::abi::GlobalRoute;
 use crate::roce::number::{Mtu, Psn, Qpn};
 use crate::roce::opcode::Transport;
 use crate::roce::qp::{Access, Attributes, State};

@@ -4,13 +4,13 @@
 
 use kernel::prelude::*;
 
-use super::abi::{require_feature, CreateQpCommand, CreateQpResponse};
 use super::qp::RoceQp;
 use super::raw_qp::RawQp;
 use super::Link;
 use crate::os::c;
 use crate::os::rdma::{DriverAttributes, QpAttr, QpInit, QpOps, RecvWr, SendWr, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
+use crate::queue::abi::{require_feature, CreateQpCommand, CreateQpResponse};
 
 pub(crate) enum Qp {
     Roce(RoceQp),

@@ -4,12 +4,8 @@
 
 use kernel::prelude::*;
 
-use super::abi::{require_feature, CreateQpCommand, ReceiveHash};
 use super::qp::export_rings;
 use super::qp_attr::{check, next_state};
-use super::receive_queue::ReceiveQueue;
-use super::ring::RingOptions;
-use super::send_queue::{self, SendQueue};
 use super::Link;
 use crate::datapath::raw::{Client, Endpoint, FrameReceiver, FrameSender, Intake, Spread};
 use crate::datapath::QpEngine;
@@ -20,6 +16,10 @@ use crate::os::rdma::{Mapping, QpAttr, QpInit, Udata, PORT};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Entry;
+use crate::queue::abi::{require_feature, CreateQpCommand, ReceiveHash};
+use crate::queue::receive_queue::ReceiveQueue;
+use crate::queue::ring::RingOptions;
+use crate::queue::send_queue::{self, SendQueue};
 use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
 use crate::roce::rss::Toeplitz;

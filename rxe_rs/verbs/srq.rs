@@ -1,76 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shared receive queues, basic, XRC and tag-matching.
+//! The verbs on shared receive queues: basic, XRC and tag-matching.
 
 use kernel::prelude::*;
-use kernel::sync::{new_mutex, new_spinlock_irq, Mutex, SpinLockIrq};
+use kernel::sync::{new_mutex, Mutex};
 use kernel::uaccess::{UserPtr, UserSlice};
 
-use super::abi::{require_feature, CreateSrqResponse, MapInfo, ModifySrqCommand};
-use super::cq::CompletionQueue;
-use super::domain::Domain;
-use super::limits::MAX_WR;
-use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
-use super::ring::{Migration, Producer, RingOptions};
-use super::tags::Tags;
 use super::Link;
 use crate::os::c;
-use crate::os::rdma::{Mapping, RecvWr, SrqHandle, SrqInit, SrqKind, SrqOps, Udata};
+use crate::os::rdma::{Mapping, RecvWr, SrqInit, SrqKind, SrqOps, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
-use crate::os::sync::loan::{Loan, Owner};
+use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Entry;
-use crate::os::sync::tasklet::Tasklet;
-use crate::roce::work::Receive;
-
-struct State {
-    queue: ReceiveQueue,
-    /// Used only by kernel callers.
-    producer: Producer,
-    /// The event is raised, once, when fewer receives than this are left. Zero disarms it.
-    limit: u32,
-}
-
-/// What makes a shared receive queue an XRC one.
-pub(crate) struct XrcPart {
-    pub(crate) domain: Domain,
-    pub(crate) cq: Loan<CompletionQueue>,
-}
-
-/// The part of a shared receive queue that responders take from.
-#[pin_data]
-pub(crate) struct SharedQueue {
-    /// Tells this queue from a later one with the same number.
-    pub(crate) serial: u64,
-    pub(crate) pd: Domain,
-    pub(crate) xrc: Option<XrcPart>,
-    pub(crate) tags: Option<Pin<KBox<Tags>>>,
-    pub(super) max_sge: u32,
-    #[pin]
-    state: SpinLockIrq<State>,
-    #[pin]
-    notifier: Tasklet<SharedQueue>,
-    handle: Loan<SrqHandle>,
-}
-
-impl SharedQueue {
-    pub(crate) fn len(&self) -> u32 {
-        self.state.lock().queue.len()
-    }
-
-    pub(crate) fn take(&self, buffers: &mut ReceiveBuffers) -> Option<Receive> {
-        let mut state = self.state.lock();
-        let receive = state.queue.take(buffers)?;
-        if state.limit > 0 && state.queue.len() < state.limit {
-            state.limit = 0;
-            self.notifier.schedule();
-        }
-        Some(receive)
-    }
-}
+use crate::queue::abi::{require_feature, CreateSrqResponse, MapInfo, ModifySrqCommand};
+use crate::queue::receive_queue::{self, ReceiveQueue};
+use crate::queue::ring::RingOptions;
+use crate::queue::srq::{SharedQueue, XrcPart};
+use crate::queue::tags::Tags;
 
 pub(crate) struct Srq {
     entry: Entry<SharedQueue>,
-    pub(super) queue: Owner<SharedQueue>,
+    pub(crate) queue: Owner<SharedQueue>,
     mapping: Pin<KBox<Mutex<Option<Mapping>>>>,
     is_mapped: bool,
 }
@@ -125,23 +75,8 @@ impl SrqOps<Link> for Srq {
             })?;
         }
         let mapping = KBox::pin_init(new_mutex!(mapping), GFP_KERNEL_ACCOUNT)?;
-        let state = State {
-            queue,
-            producer: Producer::new(ring),
-            // The limit is armed only by a modification.
-            limit: 0,
-        };
-        let queue = Owner::new(pin_init!(SharedQueue {
-            serial: link.device.serial(),
-            pd: pd.domain,
-            xrc,
-            tags,
-            max_sge: attr.max_sge,
-            state <- new_spinlock_irq!(state),
-            notifier <- Tasklet::new(|queue: &SharedQueue| queue.handle.limit_reached()),
-            handle,
-        }))?;
-        queue.notifier.start(queue.lend());
+        let serial = link.device.serial();
+        let queue = SharedQueue::new(serial, pd.domain, xrc, tags, (queue, ring), handle)?;
         Ok(Self {
             entry: entry.publish(queue.lend()),
             queue,
@@ -200,42 +135,29 @@ impl SrqOps<Link> for Srq {
                     .writer()
                     .write_slice(info.as_bytes())?;
             }
-            Migration::run(ring, |migration| {
-                let State {
-                    queue, producer, ..
-                } = &mut *self.queue.state.lock();
-                queue.consumer.move_to(migration, producer)
-            })?;
+            self.queue.resize(ring)?;
             *mapping = new_mapping;
         }
         if let Some(limit) = limit {
-            self.queue.state.lock().limit = limit;
+            self.queue.set_limit(limit);
         }
         Ok(())
     }
 
     fn query(&self) -> c::ib_srq_attr {
-        let state = self.queue.state.lock();
-        c::ib_srq_attr {
-            max_wr: state.queue.consumer.capacity().min(MAX_WR),
-            max_sge: self.queue.max_sge,
-            srq_limit: state.limit,
-        }
+        self.queue.attributes()
     }
 
-    fn post<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
+    fn post<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
         if self.is_mapped {
             return Err(refuse(EINVAL, "a process posts through its ring"));
         }
-        let mut state = self.queue.state.lock();
-        requests.try_for_each(|request| {
-            receive_queue::post(&mut state.producer, self.queue.max_sge, &request)
-        })
+        self.queue.post(requests)
     }
 }
 
 impl Drop for Srq {
     fn drop(&mut self) {
-        self.queue.notifier.stop();
+        self.queue.silence();
     }
 }

@@ -4,18 +4,18 @@
 
 use kernel::prelude::*;
 
-use super::abi::{require_feature, MapInfo};
 use super::limits::MAX_TABLE_LEN;
-use super::quota::Share;
 use super::raw_qp::RawQueues;
-use super::receive_queue::ReceiveQueue;
-use super::ring::RingOptions;
 use super::Link;
 use crate::datapath::raw::{Client, Endpoint, FrameReceiver, Intake};
+use crate::memory::Share;
 use crate::os::c;
 use crate::os::rdma::{IndirectionTableOps, Mapping, Udata, WqInit, WqOps};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::loan::{Loan, Owner};
+use crate::queue::abi::{require_feature, MapInfo};
+use crate::queue::receive_queue::ReceiveQueue;
+use crate::queue::ring::RingOptions;
 use crate::roce::qp::State;
 
 pub(crate) struct Wq {

@@ -8,7 +8,7 @@ use kernel::sync::Arc;
 
 use super::{FrameReceiver, FrameSender, Port};
 use crate::datapath::state::SharedState;
-use crate::datapath::Stats;
+use crate::datapath::{Stats, UNBOUND};
 use crate::os::c;
 use crate::os::net::Frame;
 use crate::os::rdma::{DriverAttributes, QpHandle, WqHandle};
@@ -16,13 +16,13 @@ use crate::os::refusal::refuse;
 use crate::os::sync::bottom_half::{new_spinlock_bh, raise_promptly, SpinLockBh};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::tasklet::Tasklet;
+use crate::queue::cq::Overflow;
+use crate::queue::cqe::Origin;
 use crate::roce::counter::Counter;
 use crate::roce::frame::Fields;
 use crate::roce::number::Qpn;
 use crate::roce::qp::{Next, State};
 use crate::roce::rss::Toeplitz;
-use crate::verbs::counters::UNBOUND;
-use crate::verbs::cq::{Origin, Overflow};
 
 /// Who hears of an endpoint's events.
 pub(crate) enum Client {

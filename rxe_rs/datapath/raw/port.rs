@@ -9,12 +9,12 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 
 use super::Endpoint;
+use crate::datapath::Device;
 use crate::os::net::{Frame, NetDevice, OutgoingFrame, SendSocket, Tapper};
 use crate::os::sync::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::sync::loan::Loan;
 use crate::roce::counter::Counter;
 use crate::roce::frame::{Fields, Pattern, MAX_HEADERS_LEN};
-use crate::verbs::device::Device;
 
 /// A rule's place in the search, which starts with the least.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,19 +5,16 @@
 use kernel::prelude::*;
 
 use super::Endpoint;
-use crate::datapath::buffers::visit_list;
+use crate::memory::{visit_list, Domain, Faults, Keys};
 use crate::os::net::Frame;
 use crate::os::now;
 use crate::os::span::{Span, SpanMut};
 use crate::os::sync::loan::Loan;
+use crate::queue::cq::CompletionQueue;
+use crate::queue::receive_queue::{ReceiveBuffers, ReceiveQueue};
 use crate::roce::counter::Counter;
 use crate::roce::qp::{Access, Next, FLUSH_BUDGET};
 use crate::roce::work::{Receive, Received, Status};
-use crate::verbs::cq::CompletionQueue;
-use crate::verbs::domain::Domain;
-use crate::verbs::paging::Faults;
-use crate::verbs::receive_queue::{ReceiveBuffers, ReceiveQueue};
-use crate::verbs::region::Keys;
 
 /// At most this many frames wait for a page. Further ones are dropped.
 const MAX_HELD: usize = 256;
@@ -107,7 +104,7 @@ impl FrameReceiver {
             return Ok(Counter::DropNoReceive);
         };
         let device = &*endpoint.port.device;
-        let failed_fault = self.faults.begin(device);
+        let failed_fault = self.faults.begin(&device.pager);
         let mut keys = Keys::new(
             &device.regions,
             endpoint.number,
@@ -117,7 +114,7 @@ impl FrameReceiver {
         let stored = self.scatter(&mut keys, &receive, len, copy);
         if let Some(fault) = keys.fault {
             self.stalled = Some(receive);
-            return Err(self.faults.wait(device, fault, || ()));
+            return Err(self.faults.wait(&device.pager, fault, || ()));
         }
         self.faults.forget_failure();
         let mut received = Received::empty(receive.wr_id, Status::Success);

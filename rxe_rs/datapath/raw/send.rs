@@ -5,22 +5,19 @@
 use kernel::prelude::*;
 
 use super::Endpoint;
-use crate::datapath::buffers::visit_list;
 use crate::datapath::transmit::{NOT_TAKEN, NO_MEMORY};
 use crate::datapath::worker::{BACK_OFF, PACKET_BUDGET};
+use crate::memory::{visit_list, Domain, Faults, Keys};
 use crate::os::net::{OutgoingFrame, SendSocket};
 use crate::os::now;
 use crate::os::sync::loan::Loan;
+use crate::queue::cq::CompletionQueue;
+use crate::queue::send_queue::{Buffers, SendQueue};
 use crate::roce::counter::Counter;
 use crate::roce::opcode::{ImmOrInv, Operation};
 use crate::roce::qp::{Access, Next, State};
 use crate::roce::work::{Request, Status, Verb};
 use crate::sched::send_limit::SendLimit;
-use crate::verbs::cq::CompletionQueue;
-use crate::verbs::domain::Domain;
-use crate::verbs::paging::Faults;
-use crate::verbs::region::Keys;
-use crate::verbs::send_queue::{Buffers, SendQueue};
 
 /// The queue's only slot for a request in progress.
 const SLOT: usize = 0;
@@ -69,7 +66,7 @@ impl FrameSender {
             &device.regions,
             endpoint.number,
             Some(self.pd),
-            self.faults.begin(device),
+            self.faults.begin(&device.pager),
         );
         for _ in 0..PACKET_BUDGET {
             let flushing = match endpoint.state() {
@@ -95,7 +92,7 @@ impl FrameSender {
                 let result = self.send(endpoint, &request, &mut keys);
                 if let Some(fault) = keys.fault {
                     self.stalled = Some(request);
-                    return self.faults.wait(device, fault, || ());
+                    return self.faults.wait(&device.pager, fault, || ());
                 }
                 result
                     .inspect_err(|_| endpoint.fail_sends())

@@ -9,6 +9,7 @@ use kernel::prelude::*;
 use super::abi::{BufferHead, RECEIVE_BUFFERS, RECEIVE_BUFFER_HEAD, RECEIVE_ID};
 use super::limits::{MAX_SGE, MAX_WR};
 use super::ring::{Consumer, Producer, Ring, RingOptions};
+use crate::memory::total_len;
 use crate::os::rdma::{RecvWr, Sge};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::SpanMut;
@@ -21,7 +22,7 @@ const MIN_FLUSH_INTERVAL: Nanos = 1_000_000;
 const MAX_FLUSH_INTERVAL: Nanos = 500_000_000;
 
 /// Makes a ring for at least `max_wr` receives, and sets `max_wr` to its capacity.
-pub(super) fn new_ring(max_wr: &mut u32, max_sge: u32, options: RingOptions<'_>) -> Result<Ring> {
+pub(crate) fn new_ring(max_wr: &mut u32, max_sge: u32, options: RingOptions<'_>) -> Result<Ring> {
     if *max_wr > MAX_WR || max_sge > MAX_SGE {
         return Err(refuse(
             EINVAL,
@@ -34,7 +35,7 @@ pub(super) fn new_ring(max_wr: &mut u32, max_sge: u32, options: RingOptions<'_>)
     Ok(ring)
 }
 
-pub(super) fn post(producer: &mut Producer, max_sge: u32, request: &RecvWr<'_>) -> Result {
+pub(crate) fn post(producer: &mut Producer, max_sge: u32, request: &RecvWr<'_>) -> Result {
     let sges = u32::try_from(request.sges.len())
         .ok()
         .filter(|&sges| sges <= max_sge)
@@ -51,11 +52,6 @@ pub(super) fn post(producer: &mut Producer, max_sge: u32, request: &RecvWr<'_>) 
         )?;
         slot.store(RECEIVE_ID, request.wr_id)
     })
-}
-
-/// How many bytes a list holds, or `u32::MAX` if that is more.
-pub(super) fn capacity(sges: &[Sge]) -> u32 {
-    sges.iter().map(|sge| sge.len).fold(0, u32::saturating_add)
 }
 
 /// The private copy of the buffers of the receive in use.
@@ -96,7 +92,7 @@ pub(crate) struct ReceiveQueue {
 
 impl ReceiveQueue {
     /// Makes a queue in a [`new_ring`], and returns that too.
-    pub(super) fn new(
+    pub(crate) fn new(
         max_wr: &mut u32,
         max_sge: u32,
         options: RingOptions<'_>,
@@ -127,7 +123,7 @@ impl ReceiveQueue {
         let list = list.unwrap_or_default();
         SpanMut::from(list.as_mut_bytes()).copy_from(wqe.skip(RECEIVE_BUFFERS));
         self.consumer.release();
-        let capacity = capacity(list);
+        let capacity = total_len(list);
         buffers.count = list.len();
         Some(Receive {
             wr_id,

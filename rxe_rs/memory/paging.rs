@@ -6,22 +6,22 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Release};
 use kernel::sync::Arc;
 
-use super::device::Device;
-use super::domain::Pd;
-use super::limits::{MAX_FAULTS, MAX_PREFETCHES};
 use super::quota::Quota;
-use super::region::{Kind, Region};
-use super::Link;
+use super::region::{Domain, Kind, Region};
+use crate::os::now;
 use crate::os::rdma::{OnDemand, Paging, Sge};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::Piece;
 use crate::os::sync::table::Table;
 use crate::os::sync::workqueue::Workqueue;
-use crate::os::{c, now};
 use crate::roce::number::Key;
 use crate::roce::qp::{Access, Next};
 use crate::roce::time::Nanos;
 
+/// The most faults in progress, including those whose QP is destroyed. Further ones wait.
+const MAX_FAULTS: u32 = 1 << 16;
+/// The most background prefetches. They share a workqueue with the faults that traffic waits for.
+const MAX_PREFETCHES: u32 = 32;
 /// How far beyond the missing page a fault reaches, within its request.
 const READ_AHEAD: usize = 256 << 10;
 /// The bounds of the time between two attempts at an access that waits for its page.
@@ -35,6 +35,7 @@ const IN_PROGRESS: i32 = 1;
 /// A fault may never end, as on a file system that has stopped answering. So a worker holds no
 /// region, queue pair or device while it sleeps, and their destruction does not wait for it.
 pub(crate) struct Pager {
+    regions: Arc<Table<Region>>,
     queue: Option<Workqueue>,
     /// Belongs to the module, and destroys `queue`, which waits for the faults in progress.
     reaper: Arc<Workqueue>,
@@ -43,13 +44,60 @@ pub(crate) struct Pager {
 }
 
 impl Pager {
-    pub(super) fn new(reaper: &Arc<Workqueue>) -> Result<Self> {
+    pub(crate) fn new(regions: Arc<Table<Region>>, reaper: &Arc<Workqueue>) -> Result<Self> {
         Ok(Self {
+            regions,
             queue: Some(Workqueue::new(c"rxe_rs_pager")?),
             reaper: reaper.clone(),
             faults: Quota::new(MAX_FAULTS)?,
             prefetches: Quota::new(MAX_PREFETCHES)?,
         })
+    }
+
+    /// Pages in `sges` for `ibv_advise_mr`: now if `wait`, else in the background if that has room.
+    pub(crate) fn prefetch(&self, pd: Domain, paging: Paging, wait: bool, sges: &[Sge]) -> Result {
+        let access = match paging {
+            Paging::Write => Access::LOCAL_WRITE,
+            Paging::Read | Paging::ResidentOnly => Access::LOCAL_READ,
+        };
+        for sge in sges {
+            let key = Key(sge.key);
+            let region = self
+                .regions
+                .get(key.index())
+                .or_refuse(ENOENT, "no region has that key")?;
+            let Kind::OnDemand(grant, memory, _) = &region.kind else {
+                return Err(refuse(EINVAL, "the region is not paged on demand"));
+            };
+            if region.pd != pd || !grant.access.allows(access) {
+                return Err(refuse(
+                    EPERM,
+                    "the region is in another PD, or is not writable",
+                ));
+            }
+            let offset = grant
+                .locate(key, sge.address, sge.len.into(), access)
+                .ok()
+                .or_refuse(EFAULT, "the range or the key is not the region's")?;
+            let fault = Fault {
+                paging,
+                ..Fault::new(key, memory, offset, 0, false)
+            };
+            drop(region);
+            let (regions, len) = (self.regions.clone(), sge.len as usize);
+            // Advice to fault nothing in has not failed when it stops at an absent page.
+            let load = move || {
+                fault
+                    .page_in(&regions, len)
+                    .or_else(|error| (paging == Paging::ResidentOnly).then_some(()).ok_or(error))
+            };
+            if wait {
+                load()?;
+            } else {
+                let _ = self.spawn(&self.prefetches, move || _ = load());
+            }
+        }
+        Ok(())
     }
 
     /// Fails if `quota` is used up or memory is short. Does not sleep.
@@ -147,10 +195,10 @@ impl Faults {
 
     /// Begins a run. Returns the identity of the access to deny, or zero.
     #[inline]
-    pub(crate) fn begin(&mut self, device: &Device) -> u64 {
+    pub(crate) fn begin(&mut self, pager: &Pager) -> u64 {
         if let Some(Pending { fault, outcome, .. }) = &self.pending {
             match outcome.load(Acquire) {
-                IN_PROGRESS if fault.with_memory(&device.regions, |_| ()).is_some() => return 0,
+                IN_PROGRESS if fault.with_memory(&pager.regions, |_| ()).is_some() => return 0,
                 0 | IN_PROGRESS => {}
                 _ => self.failed = fault.identity(),
             }
@@ -167,26 +215,22 @@ impl Faults {
     /// Ends a run that has stalled, and returns when to try again unless `wake` is called before.
     pub(crate) fn wait(
         &mut self,
-        device: &Device,
+        pager: &Pager,
         fault: Fault,
         wake: impl FnOnce() + Send + 'static,
     ) -> Next {
         if self.pending.is_none() {
             // If this fails, the next attempt repeats it.
-            (self.pending, self.failed) = (Self::start(device, fault, wake).ok(), 0);
+            (self.pending, self.failed) = (Self::start(pager, fault, wake).ok(), 0);
         }
         let delay = self.age().unwrap_or(0).clamp(MIN_RETRY, MAX_RETRY);
         Next::At(now().saturating_add(delay))
     }
 
-    fn start(
-        device: &Device,
-        fault: Fault,
-        wake: impl FnOnce() + Send + 'static,
-    ) -> Result<Pending> {
+    fn start(pager: &Pager, fault: Fault, wake: impl FnOnce() + Send + 'static) -> Result<Pending> {
         let outcome = Arc::new(Atomic::new(IN_PROGRESS), GFP_ATOMIC | __GFP_NOWARN)?;
-        let (regions, report) = (device.regions.clone(), outcome.clone());
-        device.pager.spawn(&device.pager.faults, move || {
+        let (regions, report) = (pager.regions.clone(), outcome.clone());
+        pager.spawn(&pager.faults, move || {
             // Only the missing page itself has to be there.
             let result = fault
                 .page_in(&regions, fault.len)
@@ -217,58 +261,6 @@ pub(super) fn walk(
         });
         let done = touched.ok_or(Some(offset))?.ok_or(None)?;
         (offset, len) = (offset.wrapping_add(done), len.wrapping_sub(done));
-    }
-    Ok(())
-}
-
-/// Pages the buffers in, at once if `wait` and otherwise in the background, if that has room.
-pub(super) fn prefetch(link: &Link, pd: &Pd, advice: u32, wait: bool, sges: &[Sge]) -> Result {
-    let (paging, access) = match advice {
-        c::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => (Paging::Read, Access::LOCAL_READ),
-        c::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => (Paging::Write, Access::LOCAL_WRITE),
-        c::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => {
-            (Paging::ResidentOnly, Access::LOCAL_READ)
-        }
-        _ => return Err(refuse(EOPNOTSUPP, "the advice is unknown")),
-    };
-    for sge in sges {
-        let key = Key(sge.key);
-        let region = link
-            .device
-            .regions
-            .get(key.index())
-            .or_refuse(ENOENT, "no region has that key")?;
-        let Kind::OnDemand(grant, memory, _) = &region.kind else {
-            return Err(refuse(EINVAL, "the region is not paged on demand"));
-        };
-        if region.pd != pd.domain || !grant.access.allows(access) {
-            return Err(refuse(
-                EPERM,
-                "the region is in another PD, or is not writable",
-            ));
-        }
-        let offset = grant
-            .locate(key, sge.address, sge.len.into(), access)
-            .ok()
-            .or_refuse(EFAULT, "the range or the key is not the region's")?;
-        let fault = Fault {
-            paging,
-            ..Fault::new(key, memory, offset, 0, false)
-        };
-        drop(region);
-        let (regions, len) = (link.device.regions.clone(), sge.len as usize);
-        // Advice to fault nothing in has not failed when it stops at an absent page.
-        let load = move || {
-            fault
-                .page_in(&regions, len)
-                .or_else(|error| (paging == Paging::ResidentOnly).then_some(()).ok_or(error))
-        };
-        if wait {
-            load()?;
-        } else {
-            let pager = &link.device.pager;
-            let _ = pager.spawn(&pager.prefetches, move || _ = load());
-        }
     }
     Ok(())
 }

@@ -9,27 +9,27 @@ use kernel::sync::Arc;
 use crate::os::refusal::OrRefuse;
 
 /// Counts bytes, or objects that have no number and so no table to limit them.
-pub(super) struct Quota {
+pub(crate) struct Quota {
     taken: Arc<Atomic<u64>>,
     limit: u32,
 }
 
 /// One object's share of a [`Quota`].
-pub(super) struct Share(Arc<Atomic<u64>>, u32);
+pub(crate) struct Share(Arc<Atomic<u64>>, u32);
 
 impl Quota {
-    pub(super) fn new(limit: u32) -> Result<Self> {
+    pub(crate) fn new(limit: u32) -> Result<Self> {
         Ok(Self {
             taken: Arc::new(Atomic::new(0), GFP_KERNEL)?,
             limit,
         })
     }
 
-    pub(super) fn take(&self) -> Result<Share> {
+    pub(crate) fn take(&self) -> Result<Share> {
         self.take_many(1)
     }
 
-    pub(super) fn take_many(&self, amount: u32) -> Result<Share> {
+    pub(crate) fn take_many(&self, amount: u32) -> Result<Share> {
         let taken = self.taken.fetch_add(amount.into(), Relaxed);
         Some(Share(self.taken.clone(), amount))
             .filter(|_| taken.saturating_add(amount.into()) <= self.limit.into())

@@ -1,19 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the objects of one device share.
+//! The state of one device that the data path uses: its object tables, counters and page pools.
+
+use core::ops::RangeInclusive;
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 
-use super::ah::Address;
 use super::counters::Counters;
-use super::limits::{AH_NUMBERS, COUNTER_SET_NUMBERS, KEY_INDICES, QP_NUMBERS, SRQ_NUMBERS};
 use super::multicast::Groups;
-use super::paging::Pager;
-use super::region::Region;
-use super::srq::SharedQueue;
-use crate::datapath::{Namespace, QpEngine};
+use super::{Namespace, QpEngine};
+use crate::memory::{Pager, Region};
 use crate::os::cpu::PerCpu;
 use crate::os::net::{Net, PagePool};
 use crate::os::rdma::Tracer;
@@ -21,10 +19,17 @@ use crate::os::sync::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::sync::loan::Loan;
 use crate::os::sync::table::Table;
 use crate::os::sync::workqueue::Workqueue;
+use crate::queue::address::Address;
+use crate::queue::srq::SharedQueue;
 use crate::roce::counter::Counter;
 use crate::roce::number::Mtu;
 
-/// The part of a device that the data path uses.
+/// QPNs below 16 are left to special QPs, and 0xffffff means multicast.
+const QP_NUMBERS: RangeInclusive<u32> = 16..=0xff_fffe;
+/// The numbers of all other objects. Zero means "none": no AH in a UD WQE, no counter set on a QP.
+/// Programs also take a key of all zeros or all ones for an unset one.
+const NUMBERS: RangeInclusive<u32> = 1..=0xff_fffe;
+
 #[pin_data]
 pub(crate) struct Device {
     pub(crate) qps: Arc<Table<QpEngine>>,
@@ -36,7 +41,7 @@ pub(crate) struct Device {
     pub(crate) namespace: Arc<Namespace>,
     pub(crate) net: Net,
     pub(crate) pages: PerCpu<PagePool>,
-    pub(super) pager: Pager,
+    pub(crate) pager: Pager,
     /// The memory that each CPU has put into the backlogs of all queue pairs.
     pub(crate) backlog: Arc<PerCpu<Atomic<usize>>>,
     active_mtu: Atomic<u32>,
@@ -50,27 +55,29 @@ pub(crate) struct Device {
 }
 
 impl Device {
-    pub(super) fn new(
+    pub(crate) fn new(
         namespace: Arc<Namespace>,
         net: Net,
         reaper: &Arc<Workqueue>,
         tracer: Loan<Tracer>,
     ) -> Result<Arc<Self>> {
+        let regions = Table::new(NUMBERS)?;
+        let pager = Pager::new(regions.clone(), reaper)?;
         let device = try_pin_init!(Self {
             qps: Table::new(QP_NUMBERS)?,
-            regions: Table::new(KEY_INDICES)?,
-            srqs: Table::new(SRQ_NUMBERS)?,
-            addresses: Table::new(AH_NUMBERS)?,
+            regions,
+            srqs: Table::new(NUMBERS)?,
+            addresses: Table::new(NUMBERS)?,
             groups <- new_spinlock_bh!(Groups::new()),
             namespace,
             net,
             pages: PerCpu::new(PagePool::new)?,
-            pager: Pager::new(reaper)?,
+            pager,
             backlog: Arc::new(PerCpu::new(|| Ok(Atomic::new(0)))?, GFP_KERNEL)?,
             active_mtu: Atomic::new(Mtu::B256 as u32),
             serials: Atomic::new(0),
             counters: Counters::new()?,
-            counter_sets: Table::new(COUNTER_SET_NUMBERS)?,
+            counter_sets: Table::new(NUMBERS)?,
             counted_in_sets: Counters::new()?,
             tracer,
         });
@@ -78,7 +85,7 @@ impl Device {
     }
 
     /// A number that this device never gives out again.
-    pub(super) fn serial(&self) -> u64 {
+    pub(crate) fn serial(&self) -> u64 {
         self.serials.fetch_add(1, Relaxed)
     }
 
@@ -86,11 +93,11 @@ impl Device {
         Mtu::from_code(self.active_mtu.load(Relaxed)).unwrap_or_default()
     }
 
-    pub(super) fn set_active_mtu(&self, mtu: Mtu) {
+    pub(crate) fn set_active_mtu(&self, mtu: Mtu) {
         self.active_mtu.store(mtu as u32, Relaxed);
     }
 
-    pub(super) fn total(&self, counter: Counter) -> u64 {
+    pub(crate) fn total(&self, counter: Counter) -> u64 {
         let index = counter as usize;
         self.counters
             .get(index)

@@ -9,8 +9,9 @@ use kernel::uaccess::{UserPtr, UserSlice};
 
 use super::abi::TagOperation;
 use super::cq::{CompletionQueue, Overflow};
+use super::cqe::Completion;
 use super::limits::{MAX_TAGS, MAX_TAG_OPERATIONS, MAX_TAG_SGE};
-use super::receive_queue::capacity;
+use crate::memory::total_len;
 use crate::os::rdma::Sge;
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::bottom_half::{new_spinlock_bh, SpinLockBh};
@@ -43,7 +44,7 @@ pub(crate) struct Tags {
 }
 
 impl Tags {
-    pub(super) fn new(capacity: u32, cq: Loan<CompletionQueue>) -> Result<Pin<KBox<Self>>> {
+    pub(crate) fn new(capacity: u32, cq: Loan<CompletionQueue>) -> Result<Pin<KBox<Self>>> {
         let capacity = u16::try_from(capacity)
             .ok()
             .filter(|capacity| (1..=MAX_TAGS).contains(capacity))
@@ -55,7 +56,7 @@ impl Tags {
     }
 
     /// Carries out the current process's array of operations, up to the first that is refused.
-    pub(super) fn operate(&self, address: u64, count: u32) -> Result {
+    pub(crate) fn operate(&self, address: u64, count: u32) -> Result {
         if count > MAX_TAG_OPERATIONS {
             return Err(refuse(EINVAL, "the operations are more than max_ops"));
         }
@@ -102,9 +103,12 @@ impl Tags {
         }
         if signaled || status != Status::Success {
             // There is no queue pair to end, and the CQ raises its own event.
-            let _: Result<(), Overflow> =
-                self.cq
-                    .complete_list_operation(operation.wr_id, opcode, status, list.wants_sync());
+            let _: Result<(), Overflow> = self.cq.push(Completion::of_tag_operation(
+                operation.wr_id,
+                opcode,
+                status,
+                list.wants_sync(),
+            ));
         }
         Ok(())
     }
@@ -117,7 +121,7 @@ fn posting(operation: &TagOperation) -> Result<Posting<TaggedBuffer>> {
         mask: operation.mask,
         receive: Receive {
             wr_id: operation.receive_id,
-            capacity: capacity(
+            capacity: total_len(
                 sges.or_refuse(EINVAL, "the entry has more buffers than tm_caps.max_sge")?,
             ),
             defective: false,

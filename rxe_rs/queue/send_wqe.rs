@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Decodes a send WQE, in the format of rdma_rxe or in that of a direct ring.
+//! Decodes a send WQE, in rdma_rxe's format or in that of a direct ring, by one table of opcodes.
 
 use core::mem::size_of;
 
@@ -10,18 +10,67 @@ use super::abi::{
     self, recast, AtomicOperands, BufferHead, DirectHead, FlushOperands, GlobalRoute, RdmaOperands,
     SendHead, XrcOperands,
 };
-use super::receive_queue::capacity;
+use crate::memory::total_len;
 use crate::os::c;
 use crate::os::rdma::Sge;
 use crate::os::span::{Span, SpanMut};
 use crate::roce::number::Key;
-use crate::roce::opcode::{ImmOrInv, Operation};
-use crate::roce::work::{LocalVerb, Request, Status, Verb};
+use crate::roce::opcode::{ImmOrInv, Operation::*};
+use crate::roce::work::{LocalVerb::*, Request, Status, Verb};
 
 const INLINE: u32 = c::IB_SEND_INLINE as u32;
 const CHECKSUM: u32 = c::IB_SEND_IP_CSUM as u32;
 const DIRECT_FLAGS: u32 =
     (c::IB_SEND_FENCE | c::IB_SEND_SIGNALED | c::IB_SEND_SOLICITED) as u32 | INLINE;
+
+/// Which member of a WQE's union `wr` says where in the peer's memory the request goes.
+enum RemoteOperands {
+    None,
+    Rdma,
+    Atomic,
+    Flush,
+}
+
+/// Generates the look-ups in both directions from the table below.
+macro_rules! opcodes {
+    ($($wr:ident => $kind:ident($verb:path), $imm_or_inv:ident, $remote:ident, $wc:ident, $len:expr;)*) => {
+        #[inline]
+        fn look_up(opcode: u32) -> Option<(Verb, ImmOrInv, RemoteOperands)> {
+            match opcode {
+                $(c::$wr => Some((Verb::$kind($verb), ImmOrInv::$imm_or_inv, RemoteOperands::$remote)),)*
+                _ => None,
+            }
+        }
+
+        /// The `opcode` and the `byte_len` of a request's CQE.
+        #[inline]
+        pub(super) fn completion_of(request: &Request) -> (u32, u32) {
+            let (opcode, len) = match (request.verb, request.imm_or_inv) {
+                $((Verb::$kind($verb), ImmOrInv::$imm_or_inv) => (c::$wc, $len),)*
+                _ => (c::IB_WC_SEND, None),
+            };
+            (opcode, len.unwrap_or(request.reth.len))
+        }
+    };
+}
+
+// For each opcode of a WR: its verb, its ImmDt or IETH, its remote operands, the opcode of its CQE,
+// and the CQE's `byte_len` if that is not the length of the message.
+opcodes! {
+    IB_WR_SEND                 => Remote(Send),        None,       None,   IB_WC_SEND,         None;
+    IB_WR_SEND_WITH_IMM        => Remote(Send),        Immediate,  None,   IB_WC_SEND,         None;
+    IB_WR_SEND_WITH_INV        => Remote(Send),        Invalidate, None,   IB_WC_SEND,         None;
+    IB_WR_RDMA_WRITE           => Remote(Write),       None,       Rdma,   IB_WC_RDMA_WRITE,   None;
+    IB_WR_RDMA_WRITE_WITH_IMM  => Remote(Write),       Immediate,  Rdma,   IB_WC_RDMA_WRITE,   None;
+    IB_WR_RDMA_READ            => Remote(Read),        None,       Rdma,   IB_WC_RDMA_READ,    None;
+    IB_WR_ATOMIC_CMP_AND_SWP   => Remote(CompareSwap), None,       Atomic, IB_WC_COMP_SWAP,    Some(8);
+    IB_WR_ATOMIC_FETCH_AND_ADD => Remote(FetchAdd),    None,       Atomic, IB_WC_FETCH_ADD,    Some(8);
+    IB_WR_FLUSH                => Remote(Flush),       None,       Flush,  IB_WC_FLUSH,        None;
+    IB_WR_ATOMIC_WRITE         => Remote(AtomicWrite), None,       Rdma,   IB_WC_ATOMIC_WRITE, Some(8);
+    IB_WR_LOCAL_INV            => Local(Invalidate),   None,       None,   IB_WC_LOCAL_INV,    Some(0);
+    IB_WR_REG_MR               => Local(Register),     None,       None,   IB_WC_REG_MR,       Some(0);
+    IB_WR_BIND_MW              => Local(Bind),         None,       None,   IB_WC_BIND_MW,      Some(0);
+}
 
 /// What a WQE's buffers have become in private storage.
 #[derive(Clone, Copy)]
@@ -111,7 +160,7 @@ impl<'a> Wqe<'a> {
     fn copy_buffers(&self, request: &mut Request, storage: &mut [Sge]) -> Result<Shape, Status> {
         let Self { len, sges, .. } = *self;
         let operation = match request.verb {
-            Verb::Remote(Operation::Flush) => {
+            Verb::Remote(Flush) => {
                 request.reth.len = len;
                 return Ok(Shape::List { sges: 0 });
             }
@@ -136,50 +185,34 @@ impl<'a> Wqe<'a> {
             .ok_or(Status::LocalOperation)?;
         SpanMut::from(list.as_mut_bytes()).copy_from(self.buffers);
         // The stock provider's own sum is wrong when the entries differ in length.
-        request.reth.len = capacity(list);
+        request.reth.len = total_len(list);
         Ok(Shape::List { sges: sges as u16 })
     }
 }
 
 #[inline]
 fn decode_verb(head: &SendHead, request: &mut Request) -> Result<(), Status> {
-    use Operation::*;
-
-    (request.verb, request.imm_or_inv) = match head.opcode {
-        c::IB_WR_SEND => (Verb::Remote(Send), ImmOrInv::None),
-        c::IB_WR_SEND_WITH_IMM => (Verb::Remote(Send), ImmOrInv::Immediate),
-        c::IB_WR_SEND_WITH_INV => (Verb::Remote(Send), ImmOrInv::Invalidate),
-        c::IB_WR_RDMA_WRITE => (Verb::Remote(Write), ImmOrInv::None),
-        c::IB_WR_RDMA_WRITE_WITH_IMM => (Verb::Remote(Write), ImmOrInv::Immediate),
-        c::IB_WR_RDMA_READ => (Verb::Remote(Read), ImmOrInv::None),
-        c::IB_WR_ATOMIC_CMP_AND_SWP => (Verb::Remote(CompareSwap), ImmOrInv::None),
-        c::IB_WR_ATOMIC_FETCH_AND_ADD => (Verb::Remote(FetchAdd), ImmOrInv::None),
-        c::IB_WR_FLUSH => (Verb::Remote(Flush), ImmOrInv::None),
-        c::IB_WR_ATOMIC_WRITE => (Verb::Remote(AtomicWrite), ImmOrInv::None),
-        c::IB_WR_LOCAL_INV => (Verb::Local(LocalVerb::Invalidate), ImmOrInv::None),
-        c::IB_WR_REG_MR => (Verb::Local(LocalVerb::Register), ImmOrInv::None),
-        c::IB_WR_BIND_MW => (Verb::Local(LocalVerb::Bind), ImmOrInv::None),
-        _ => return Err(Status::LocalOperation),
-    };
+    let (verb, imm_or_inv, remote) = look_up(head.opcode).ok_or(Status::LocalOperation)?;
+    (request.verb, request.imm_or_inv) = (verb, imm_or_inv);
     request.imm_or_rkey = if request.imm_or_inv == ImmOrInv::Immediate {
         u32::from_be(head.imm_or_rkey)
     } else {
         head.imm_or_rkey
     };
-    let (address, key) = match request.verb {
-        Verb::Remote(Write | Read | AtomicWrite) => {
+    let (address, key) = match remote {
+        RemoteOperands::Rdma => {
             let operands: RdmaOperands = recast(head.operands);
             (operands.address, operands.key)
         }
-        Verb::Remote(operation @ (CompareSwap | FetchAdd)) => {
+        RemoteOperands::Atomic => {
             let operands: AtomicOperands = recast(head.operands);
-            (request.operand, request.compare) = match operation {
-                FetchAdd => (operands.compare_add, 0),
+            (request.operand, request.compare) = match verb {
+                Verb::Remote(FetchAdd) => (operands.compare_add, 0),
                 _ => (operands.swap, operands.compare_add),
             };
             (operands.address, operands.key)
         }
-        Verb::Remote(Flush) => {
+        RemoteOperands::Flush => {
             let operands: FlushOperands = recast(head.operands);
             if operands.level > 0x03 || operands.placement > 0x0f {
                 return Err(Status::LocalOperation);
@@ -187,7 +220,7 @@ fn decode_verb(head: &SendHead, request: &mut Request) -> Result<(), Status> {
             request.flush = (operands.level << 4) | operands.placement;
             (operands.address, operands.key)
         }
-        _ => (0, 0),
+        RemoteOperands::None => (0, 0),
     };
     (request.reth.va, request.reth.rkey) = (address, Key(key));
     Ok(())

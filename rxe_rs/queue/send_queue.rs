@@ -1,32 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Send WQEs: posting them for kernel callers, and fetching them for the requester.
+//! The driver's end of a send queue: fetches WQEs for the requester, and keeps a private copy of
+//! the SGEs or inline data of each until it completes.
 
 use core::mem::size_of;
 
 use kernel::alloc::Flags;
 use kernel::prelude::*;
 
-use super::abi::{
-    self, recast, AtomicOperands, BufferHead, DatagramOperands, DirectHead, GlobalRoute,
-    KeyOperands, RdmaOperands, SendHead,
-};
-use super::ah::Address;
-use super::domain::Domain;
+use super::abi::{self, recast, DatagramOperands, DirectHead, KeyOperands};
+use super::address::{Address, AddressVector};
 use super::limits::{MAX_INLINE, MAX_SGE, MAX_TAG_SGE, MAX_WR};
-use super::region::Keys;
-use super::ring::{Consumer, Producer, Ring, RingOptions};
+use super::ring::{Consumer, Ring, RingOptions};
 use super::send_wqe::{Shape, Wqe};
 use super::tags::TaggedBuffer;
-use super::Link;
-use crate::datapath::AddressVector;
+use crate::memory::{Domain, Grant, Keys};
 use crate::os::c;
-use crate::os::rdma::{SendDetail, SendWr, Sge};
-use crate::os::refusal::{refuse, OrRefuse};
+use crate::os::rdma::Sge;
+use crate::os::refusal::refuse;
 use crate::os::span::SpanMut;
 use crate::os::sync::table::Table;
 use crate::roce::number::{Key, Qpn, SrqNumber};
 use crate::roce::opcode::Transport;
+use crate::roce::qp::Access;
 use crate::roce::send::repeat_into;
 use crate::roce::tags::Step;
 use crate::roce::work::{LocalVerb, Request, Status, Verb};
@@ -36,7 +32,7 @@ const MAX_IN_PROGRESS: u32 = 128;
 const SGE_SIZE: u32 = size_of::<Sge>() as u32;
 
 /// Makes a ring of at least the sizes in `cap`, and sets them to the actual ones.
-pub(super) fn new_ring(cap: &mut c::ib_qp_cap, options: RingOptions<'_>) -> Result<Ring> {
+pub(crate) fn new_ring(cap: &mut c::ib_qp_cap, options: RingOptions<'_>) -> Result<Ring> {
     if cap.max_send_wr > MAX_WR || cap.max_send_sge > MAX_SGE || cap.max_inline_data > MAX_INLINE {
         return Err(refuse(
             EINVAL,
@@ -61,115 +57,6 @@ pub(super) fn new_ring(cap: &mut c::ib_qp_cap, options: RingOptions<'_>) -> Resu
     )?;
     cap.max_send_wr = ring.capacity().min(MAX_WR);
     Ok(ring)
-}
-
-/// Refuses what a kernel caller's request can name, and the driver cannot do.
-fn check_supported(request: &SendWr<'_, Link>) -> Result {
-    const REGION_FLAGS: u32 = c::IB_ACCESS_FLUSH_PERSISTENT | c::IB_ACCESS_ON_DEMAND;
-    let reason = match (request.opcode, &request.detail) {
-        (c::IB_WR_BIND_MW | c::IB_WR_FLUSH | c::IB_WR_ATOMIC_WRITE, _) => {
-            "the kernel's verbs have no struct for the operands of that opcode"
-        }
-        (c::IB_WR_RDMA_READ_WITH_INV, _) => "a READ with invalidation is for iWARP",
-        (_, SendDetail::Register { access, .. }) if access & REGION_FLAGS != 0 => {
-            "a fast region is neither persistent nor paged on demand"
-        }
-        _ if request.flags & c::IB_SEND_IP_CSUM as u32 != 0 => "there is no checksum offload",
-        _ => return Ok(()),
-    };
-    Err(refuse(EINVAL, reason))
-}
-
-/// Writes a kernel caller's request into the ring, as the provider would.
-pub(super) fn post(
-    producer: &mut Producer,
-    cap: &c::ib_qp_cap,
-    request: &SendWr<'_, Link>,
-) -> Result {
-    check_supported(request)?;
-    let sges = u32::try_from(request.sges().len())?;
-    let len = request
-        .sges()
-        .iter()
-        .try_fold(0, |len: u32, sge| len.checked_add(sge.len))
-        .or_refuse(EINVAL, "the message is longer than 4 GiB")?;
-    let inline = request.inline_data();
-    if sges > cap.max_send_sge || (inline.is_some() && len > cap.max_inline_data) {
-        return Err(refuse(
-            EINVAL,
-            "the request has more buffers or inline data than its queue allows",
-        ));
-    }
-    let mut route = GlobalRoute::default();
-    let operands = match request.detail {
-        SendDetail::None => abi::Operands::default(),
-        SendDetail::Rdma { address, key } => recast(RdmaOperands {
-            address,
-            key,
-            ..Default::default()
-        }),
-        SendDetail::Atomic {
-            address,
-            key,
-            compare_add,
-            swap,
-        } => recast(AtomicOperands {
-            address,
-            compare_add,
-            swap,
-            key,
-            unused: 0,
-        }),
-        SendDetail::Datagram { ah, qpn, qkey } => {
-            route = GlobalRoute::from(&ah.attr);
-            recast(DatagramOperands {
-                qpn,
-                qkey,
-                ..Default::default()
-            })
-        }
-        SendDetail::Register {
-            region,
-            key,
-            access,
-            iova,
-            len,
-        } => recast(KeyOperands {
-            address: iova,
-            len,
-            region,
-            window: 0,
-            key,
-            access,
-        }),
-    };
-    let head = SendHead {
-        wr_id: request.wr_id,
-        remote_srq: request.remote_srq,
-        opcode: request.opcode,
-        flags: request.flags,
-        imm_or_rkey: request.imm_or_rkey,
-        operands,
-    };
-    producer.push(|slot| {
-        let buffers = slot.skip(abi::SEND_BUFFERS);
-        match inline {
-            Some(pieces) => {
-                _ = pieces.fold(buffers, |rest, piece| rest.skip(rest.copy_from(piece)))
-            }
-            None => _ = buffers.copy_from(request.sges().as_bytes().into()),
-        }
-        slot.store(
-            abi::SEND_BUFFER_HEAD,
-            BufferHead {
-                len,
-                sges,
-                ..BufferHead::default()
-            },
-        )?;
-        slot.store(abi::SEND_ROUTE, route)?;
-        slot.store(0, head)
-    })
 }
 
 /// Where the bytes of a request are.
@@ -223,7 +110,7 @@ pub(crate) struct SendQueue {
 
 impl SendQueue {
     /// It starts with one slot.
-    pub(super) fn new(
+    pub(crate) fn new(
         ring: Ring,
         cap: &c::ib_qp_cap,
         transport: Transport,
@@ -368,10 +255,18 @@ impl SendQueue {
 
     /// Carries out the request fetched last, which is a local one.
     pub(crate) fn execute(&self, request: &Request, keys: &mut Keys<'_>) -> Result<(), Status> {
+        let operands = &self.key_operands;
+        let region = Key(operands.region);
+        let asked = Grant {
+            key: Key(operands.key),
+            access: Access(operands.access),
+            start: operands.address,
+            len: operands.len,
+        };
         match request.verb {
             Verb::Local(LocalVerb::Invalidate) => keys.invalidate(Key(request.imm_or_rkey)),
-            Verb::Local(LocalVerb::Register) => keys.register(&self.key_operands),
-            Verb::Local(LocalVerb::Bind) => keys.bind(&self.key_operands),
+            Verb::Local(LocalVerb::Register) => keys.register(region, asked),
+            Verb::Local(LocalVerb::Bind) => keys.bind(Key(operands.window), region, asked),
             Verb::Remote(_) => return Err(Status::LocalOperation),
         }
         .or(Err(Status::WindowBind))

@@ -1,134 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a key stands for, and the checks on every access by key.
+//! Access to memory by lkey or rkey, and the work requests that change what a key grants.
 
-use kernel::prelude::*;
-use kernel::sync::atomic::Atomic;
 use kernel::sync::barrier::{smp_mb, Read, Write};
-use kernel::sync::{Arc, SpinLockIrq};
 
-use super::abi::KeyOperands;
-use super::domain::Domain;
 use super::paging::{self, Fault};
-use super::window::Window;
-use crate::os::rdma::{KernelMemory, OnDemand, PageList, Umem};
-use crate::os::shared::SharedMemory;
+use super::region::{Domain, Grant, Kind, Region};
+use crate::os::rdma::Sge;
 use crate::os::span::Piece;
-use crate::os::sync::bottom_half::SpinLockBh;
-use crate::os::sync::loan::{Loan, Owner};
-use crate::os::sync::table::{Entry, Table};
+use crate::os::sync::loan::Loan;
+use crate::os::sync::table::Table;
 use crate::roce::header::Reth;
 use crate::roce::number::{Key, Qpn};
 use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
 
-/// A key's rights to a range of addresses.
-#[derive(Clone, Copy)]
-pub(super) struct Grant {
-    pub(super) key: Key,
-    pub(super) access: Access,
-    pub(super) start: u64,
-    pub(super) len: u64,
-}
-
-impl Grant {
-    /// The offset of the `len` bytes at `address`, if they are all within the grant.
-    pub(super) fn locate(
-        &self,
-        key: Key,
-        address: u64,
-        len: u64,
-        access: Access,
-    ) -> Result<usize, Denied> {
-        let offset = address.checked_sub(self.start).ok_or(Denied)?;
-        let within = offset <= self.len && len <= self.len.wrapping_sub(offset);
-        (within && key == self.key && self.access.allows(access))
-            .then_some(offset as usize)
-            .ok_or(Denied)
-    }
-}
-
-/// A region for fast registration.
-pub(super) struct FastRegion {
-    pub(super) pages: PageList,
-    /// Present from registration to invalidation.
-    pub(super) grant: Option<Grant>,
-}
-
-/// A region whose grant can change is locked during each access, so that none outlasts the grant.
-pub(super) enum Kind {
-    User {
-        grant: Grant,
-        /// A re-registration may pass it on to the next region.
-        umem: Arc<Umem>,
-        /// The windows bound to it, or -1 once it is being deregistered.
-        windows: Atomic<i32>,
-    },
-    /// A page fault in progress shares the memory, and may outlast the region. The count is of
-    /// windows, as above.
-    OnDemand(Grant, Arc<OnDemand>, Atomic<i32>),
-    /// Device memory, from an offset on.
-    Device(Grant, Arc<SharedMemory>, usize),
-    Dma(Grant, KernelMemory),
-    Fast(Pin<KBox<SpinLockIrq<FastRegion>>>),
-    Window(Pin<KBox<SpinLockBh<Window>>>),
-}
-
-impl Kind {
-    /// The grant and the count of windows, if this is a region that takes windows.
-    pub(super) fn bindable(&self) -> Option<(&Grant, &Atomic<i32>)> {
-        match self {
-            Self::User { grant, windows, .. } | Self::OnDemand(grant, _, windows) => {
-                Some((grant, windows))
-            }
-            _ => None,
+impl From<Reth> for Sge {
+    #[inline]
+    fn from(Reth { va, rkey, len }: Reth) -> Self {
+        Self {
+            address: va,
+            len,
+            key: rkey.0,
         }
-    }
-}
-
-/// A memory region or a memory window.
-pub(crate) struct Region {
-    pub(super) pd: Domain,
-    pub(super) kind: Kind,
-}
-
-/// A region and its key. Dropping it waits for the accesses in progress, and none follows.
-pub(super) struct Published {
-    entry: Entry<Region>,
-    pub(super) region: Owner<Region>,
-    pub(super) key: Key,
-}
-
-impl Published {
-    pub(super) fn new(
-        table: &Arc<Table<Region>>,
-        pd: Domain,
-        kind: impl FnOnce(Key) -> Result<Kind>,
-    ) -> Result<Self> {
-        let entry = Entry::reserve(table)?;
-        let key = Key::new(entry.number(), crate::os::random());
-        let region = Owner::from_value(Region {
-            pd,
-            kind: kind(key)?,
-        })?;
-        Ok(Self {
-            entry: entry.publish(region.lend()),
-            region,
-            key,
-        })
-    }
-
-    /// Puts `region` behind the key, and waits for the accesses to the old one.
-    pub(super) fn replace(&mut self, region: Owner<Region>) {
-        self.entry.replace(region.lend());
-        self.region = region;
     }
 }
 
 /// One queue pair's access to memory, for the length of a worker run.
 pub(crate) struct Keys<'a> {
     table: &'a Table<Region>,
-    pub(super) qp: Qpn,
+    qp: Qpn,
     /// For XRC this follows the shared receive queue in use. Without one, all is denied.
     pub(crate) pd: Option<Domain>,
     /// The region used last, which the next packet most likely uses too.
@@ -157,7 +58,7 @@ impl<'a> Keys<'a> {
     }
 
     #[inline]
-    pub(super) fn region(&mut self, key: Key) -> Result<&Loan<Region>, Denied> {
+    fn region(&mut self, key: Key) -> Result<&Loan<Region>, Denied> {
         if self
             .recent
             .as_ref()
@@ -174,19 +75,19 @@ impl<'a> Keys<'a> {
             .ok_or(Denied)
     }
 
-    /// Checks the access, and calls `touch` with the memory of the first `len` bytes of `reth`,
+    /// Checks the access, and calls `touch` with the memory of the first `len` bytes of `range`,
     /// piece by piece.
     #[inline]
     pub(crate) fn visit(
         &mut self,
-        reth: Reth,
+        range: Sge,
         len: u32,
         access: Access,
         mut touch: impl FnMut(Piece<'_>) -> Option<()>,
     ) -> Result<(), Denied> {
-        let (qp, failed_fault) = (self.qp, self.failed_fault);
-        let len = len.min(reth.len) as usize;
-        let locate = |grant: &Grant| grant.locate(reth.rkey, reth.va, reth.len.into(), access);
+        let (key, qp, failed_fault) = (Key(range.key), self.qp, self.failed_fault);
+        let len = len.min(range.len) as usize;
+        let locate = |grant: &Grant| grant.locate(key, range.address, range.len.into(), access);
         // Accesses take effect in the order of their packets, as a NIC's do: a program may poll a
         // flag that is written after its data, or read such a flag and then the data.
         if access.writes() {
@@ -194,7 +95,7 @@ impl<'a> Keys<'a> {
         } else if access == Access::REMOTE_READ {
             smp_mb(Read);
         }
-        let named = self.region(reth.rkey)?;
+        let named = self.region(key)?;
         let window = match &named.kind {
             Kind::Window(window) => Some(window.lock()),
             _ => None,
@@ -214,7 +115,7 @@ impl<'a> Keys<'a> {
                     return Ok(());
                 };
                 let absent = absent.ok_or(Denied)?;
-                let rest = (reth.len as usize).saturating_sub(absent.wrapping_sub(start));
+                let rest = (range.len as usize).saturating_sub(absent.wrapping_sub(start));
                 let fault = Fault::new(grant.key, memory, absent, rest, write);
                 drop(window);
                 if fault.identity() != failed_fault {
@@ -267,32 +168,32 @@ impl<'a> Keys<'a> {
         grant.locate(key, grant.start, 0, access).map(drop)
     }
 
-    /// Makes a region for fast registration valid, with the pages last mapped into it.
-    pub(super) fn register(&mut self, operands: &KeyOperands) -> Result<(), Denied> {
-        let key = Key(operands.key);
-        let Kind::Fast(fast) = &self.region(Key(operands.region))?.kind else {
+    /// Makes the fast-registration MR `region` valid, with the pages last mapped into it.
+    pub(crate) fn register(&mut self, region: Key, asked: Grant) -> Result<(), Denied> {
+        let Kind::Fast(fast) = &self.region(region)?.kind else {
             return Err(Denied);
         };
         let mut fast = fast.lock();
         if fast.grant.is_some()
-            || key.index() != Key(operands.region).index()
-            || operands.len > fast.pages.len() as u64
+            || asked.key.index() != region.index()
+            || asked.len > fast.pages.len() as u64
         {
             return Err(Denied);
         }
-        let access = Access(operands.access);
-        let start = if access.allows(Access::ZERO_BASED) {
-            0
-        } else {
-            operands.address
-        };
-        fast.grant = Some(Grant {
-            key,
-            access,
-            start,
-            len: operands.len,
-        });
+        fast.grant = Some(Grant::new(asked.key, asked.access, asked.start, asked.len));
         Ok(())
+    }
+
+    /// Binds `window` to a range of `region`. A length of zero unbinds a type 1 window.
+    pub(crate) fn bind(&mut self, window: Key, region: Key, asked: Grant) -> Result<(), Denied> {
+        let target = (asked.len > 0)
+            .then(|| self.region(region).map(|loan| (region, loan.clone())))
+            .transpose()?;
+        let qp = self.qp;
+        match &self.region(window)?.kind {
+            Kind::Window(found) => found.lock().bind(window, target, asked, qp),
+            _ => Err(Denied),
+        }
     }
 
     /// Takes back a fast registration or the binding of a type 2 window. Doing so twice is no error.

@@ -1,18 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Copies between packets and registered memory.
+//! Access to the memory of a scatter/gather list, as one sequence of bytes.
 
+use super::keys::Keys;
 use crate::os::rdma::Sge;
 use crate::os::span::{Piece, Span, SpanMut};
-use crate::roce::header::Reth;
-use crate::roce::number::Key;
 use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
-use crate::verbs::region::Keys;
+
+/// The length of a list in bytes, saturating at `u32::MAX`.
+pub(crate) fn total_len(sges: &[Sge]) -> u32 {
+    sges.iter().map(|sge| sge.len).fold(0, u32::saturating_add)
+}
 
 /// Calls `touch` with the memory of `len` bytes from `offset` on in a list, piece by piece.
 #[inline]
-pub(super) fn visit_list(
+pub(crate) fn visit_list(
     keys: &mut Keys<'_>,
     sges: &[Sge],
     (mut offset, mut len): (u32, u32),
@@ -27,13 +30,11 @@ pub(super) fn visit_list(
             offset = beyond;
             continue;
         }
-        sge.address.checked_add(offset.into()).ok_or(Denied)?;
-        let mut rest = Reth {
-            va: sge.address,
-            rkey: Key(sge.key),
-            len: sge.len,
-        }
-        .skip(offset);
+        let mut rest = Sge {
+            address: sge.address.checked_add(offset.into()).ok_or(Denied)?,
+            len: sge.len.saturating_sub(offset),
+            key: sge.key,
+        };
         // Only what is written has to be registered: perftest posts receives that overhang.
         if access.allows(Access::LOCAL_WRITE) {
             rest.len = rest.len.min(len);
@@ -45,7 +46,7 @@ pub(super) fn visit_list(
 }
 
 /// A `touch` that copies the pieces, one after the other, into `to`.
-pub(super) fn gather_into(mut to: SpanMut<'_>) -> impl FnMut(Piece<'_>) -> Option<()> + use<'_> {
+pub(crate) fn gather_into(mut to: SpanMut<'_>) -> impl FnMut(Piece<'_>) -> Option<()> + use<'_> {
     move |piece| {
         to = to.skip(to.copy_from(piece.read_only()));
         Some(())
@@ -53,7 +54,7 @@ pub(super) fn gather_into(mut to: SpanMut<'_>) -> impl FnMut(Piece<'_>) -> Optio
 }
 
 /// Stores `bytes` at `offset` in a list.
-pub(super) fn scatter_bytes(
+pub(crate) fn scatter_bytes(
     keys: &mut Keys<'_>,
     sges: &[Sge],
     offset: u32,

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The layout of a mapped ring: its header, and the WQEs or CQEs in its slots.
+
+use core::mem::{offset_of, size_of};
+
+use kernel::prelude::*;
+use zerocopy_derive::Immutable;
+
+use crate::os::c;
+
+/// Offsets in a ring's header.
+pub(crate) mod ring {
+    use super::{c, offset_of};
+
+    pub(crate) const LOG2_SLOT_SIZE: usize = offset_of!(c::rxe_queue_buf, log2_elem_size);
+    pub(crate) const INDEX_MASK: usize = offset_of!(c::rxe_queue_buf, index_mask);
+    pub(crate) const PRODUCER: usize = offset_of!(c::rxe_queue_buf, producer_index);
+    pub(crate) const CONSUMER: usize = offset_of!(c::rxe_queue_buf, consumer_index);
+    pub(crate) const POLLING: usize = c::RXE_RS_RING_POLLING as usize;
+    pub(crate) const SLOTS: usize = offset_of!(c::rxe_queue_buf, data);
+}
+
+static_assert!(ring::POLLING == offset_of!(c::rxe_queue_buf, pad_3));
+
+mirror! {
+    /// The start of a send WQE.
+    SendHead = c::rxe_send_wr {
+        wr_id: u64 = wr_id,
+        remote_srq: u32 = reserved,
+        opcode: u32 = opcode,
+        flags: u32 = send_flags,
+        imm_or_rkey: u32 = ex,
+        operands: Operands = wr,
+    }
+}
+
+mirror! {
+    /// A send WQE of a direct ring, up to its buffers.
+    DirectHead = c::rxe_rs_wqe {
+        wr_id: u64 = wr_id,
+        opcode: u8 = opcode,
+        flags: u8 = flags,
+        count: u16 = count,
+        imm_or_rkey: u32 = ex,
+        operands: Operands = wr,
+    }
+}
+
+static_assert!(size_of::<c::rxe_rs_wqe>() == 64 && ring::SLOTS % 64 == 0);
+static_assert!(size_of::<DirectHead>() == offset_of!(c::rxe_rs_wqe, data));
+
+/// One of the structs below, by opcode.
+pub(crate) type Operands = [u64; 4];
+
+/// Reads one form of operands as another.
+pub(crate) fn recast<T: FromBytes + Default>(from: impl IntoBytes + zerocopy::Immutable) -> T {
+    T::read_from_bytes(from.as_bytes()).unwrap_or_default()
+}
+
+/// Declares members of the union of operands, which both formats of WQE have.
+macro_rules! operands {
+    ($($(#[$doc:meta])* $name:ident = $member:ident { $($field:ident: $type:ty $(= $c_field:ident)?,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
+        #[repr(C)]
+        pub(crate) struct $name {
+            $(pub(crate) $field: $type,)*
+        }
+
+        static_assert!(size_of::<$name>() == size_of::<Operands>());
+        $($(static_assert!(
+            offset_of!(SendHead, operands).wrapping_add(offset_of!($name, $field))
+                == offset_of!(c::rxe_send_wr, wr.$member.$c_field)
+                && offset_of!(DirectHead, operands).wrapping_add(offset_of!($name, $field))
+                    == offset_of!(c::rxe_rs_wqe, wr.$member.$c_field)
+        );)?)*
+    )*};
+}
+
+operands! {
+    RdmaOperands = rdma {
+        address: u64 = remote_addr,
+        key: u32 = rkey,
+        unused: [u32; 5],
+    }
+    AtomicOperands = atomic {
+        address: u64 = remote_addr,
+        compare_add: u64 = compare_add,
+        swap: u64 = swap,
+        key: u32 = rkey,
+        unused: u32,
+    }
+    FlushOperands = flush {
+        address: u64 = remote_addr,
+        len: u32 = length,
+        key: u32 = rkey,
+        placement: u8 = type_,
+        level: u8 = level,
+        unused: [u8; 14],
+    }
+    DatagramOperands = ud {
+        qpn: u32 = remote_qpn,
+        qkey: u32 = remote_qkey,
+        pkey_index: u32,
+        ah: u32 = ah_num,
+        unused: [u32; 4],
+    }
+    /// Binds a window. A kernel caller's fast registration takes this form too, without `window`.
+    KeyOperands = mw {
+        address: u64 = addr,
+        len: u64 = length,
+        region: u32 = mr_lkey,
+        window: u32 = mw_rkey,
+        key: u32 = rkey,
+        access: u32 = access,
+    }
+}
+
+/// The operands of a direct WQE as words, of which the last names an XRC initiator's remote SRQ.
+pub(crate) type XrcOperands = [u32; 8];
+static_assert!(
+    offset_of!(c::rxe_rs_wqe, wr.xrc.remote_srqn) == size_of::<DirectHead>().wrapping_sub(4)
+);
+
+mirror_all! {
+    /// Where a datagram goes, if its WQE names no address handle. `sl` is padding in C.
+    GlobalRoute = c::rxe_global_route {
+        dgid: [u8; 16] = dgid,
+        flow_label: u32 = flow_label,
+        sgid_index: u8 = sgid_index,
+        hop_limit: u8 = hop_limit,
+        traffic_class: u8 = traffic_class,
+        sl: u8,
+    }
+}
+
+mirror! {
+    /// What precedes a WQE's list of buffers or its inline data.
+    BufferHead = c::rxe_dma_info {
+        len: u32 = length,
+        unused: [u32; 2],
+        sges: u32 = num_sge,
+    }
+}
+
+pub(crate) const SEND_ROUTE: usize = offset_of!(c::rxe_send_wqe, wr.wr.ud.av.grh);
+pub(crate) const SEND_BUFFER_HEAD: usize = offset_of!(c::rxe_send_wqe, dma);
+pub(crate) const SEND_BUFFERS: usize = size_of::<c::rxe_send_wqe>();
+pub(crate) const RECEIVE_ID: usize = offset_of!(c::rxe_recv_wqe, wr_id);
+pub(crate) const RECEIVE_BUFFER_HEAD: usize = offset_of!(c::rxe_recv_wqe, dma);
+pub(crate) const RECEIVE_BUFFERS: usize = size_of::<c::rxe_recv_wqe>();
+
+mirror_all! {
+    /// A completion.
+    Cqe = c::ib_uverbs_wc {
+        wr_id: u64 = wr_id,
+        status: u32 = status,
+        opcode: u32 = opcode,
+        vendor_error: u32 = vendor_err,
+        byte_len: u32 = byte_len,
+        imm_or_rkey: u32 = ex,
+        qp: u32 = qp_num,
+        source_qp: u32 = src_qp,
+        flags: u32 = wc_flags,
+        unused: [u16; 2],
+        sl: u8 = sl,
+        path_bits: u8,
+        port: u8 = port_num,
+        reserved: u8,
+    }
+}
+
+mirror_all! {
+    CqeTag = c::rxe_rs_cqe_tag {
+        tag: u64 = tag,
+        context: u32 = app_ctx,
+        reserved: u32,
+    }
+}
+
+mirror_all! {
+    CqeTime = c::rxe_rs_cqe_time {
+        monotonic: u64 = monotonic,
+        real: u64 = realtime,
+    }
+}
+
+pub(crate) const CQE_TIME: usize = c::RXE_RS_CQE_TIME as usize;
+
+/// `IBV_WC_WITH_INV`. The provider passes flags on unchanged, and the kernel's has another value.
+pub(crate) const USER_WC_WITH_INVALIDATE: u32 = 1 << 3;

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A completion queue: its ring, its arming, and the calls of the consumer's handlers.
+
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::{new_spinlock_irq, SpinLockIrq};
+
+use super::cqe::{self, Arrival, Completion, Origin, SLOT_SIZE, TIMED_SLOT_SIZE};
+use super::ring::{Consumer, Migration, Producer, Ring, RingOptions};
+use crate::os::rdma::{CqHandle, QpToken, WorkCompletion};
+use crate::os::sync::loan::{Loan, Owner};
+use crate::os::sync::tasklet::Tasklet;
+use crate::roce::work::{Received, Request, Status};
+
+/// A completion was lost for lack of room.
+pub(crate) struct Overflow;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Armed {
+    No,
+    ForSolicited,
+    ForAny,
+}
+
+impl Armed {
+    fn new(solicited: bool) -> Self {
+        if solicited {
+            Self::ForSolicited
+        } else {
+            Self::ForAny
+        }
+    }
+}
+
+struct State {
+    producer: Producer,
+    /// Present if the kernel polls the queue.
+    consumer: Option<Consumer>,
+    armed: Armed,
+    /// Calls of the completion handler that are due.
+    notifications: u32,
+    /// The latest completion was lost. A run of such losses raises one event.
+    overflowed: bool,
+    overflow_due: bool,
+}
+
+/// The part of a completion queue that queue pairs add to.
+#[pin_data]
+pub(crate) struct CompletionQueue {
+    #[pin]
+    state: SpinLockIrq<State>,
+    /// Calls the handlers, so that they run one at a time and with no lock held.
+    #[pin]
+    notifier: Tasklet<CompletionQueue>,
+    handle: Loan<CqHandle>,
+    polled_late: Atomic<bool>,
+    /// Each CQE has a timestamp.
+    pub(crate) timed: bool,
+}
+
+/// Makes a ring for at least `entries` CQEs.
+pub(crate) fn new_ring(entries: u32, timed: bool, options: RingOptions<'_>) -> Result<Ring> {
+    let slot_size = if timed { TIMED_SLOT_SIZE } else { SLOT_SIZE };
+    Ring::new(entries, slot_size, options)
+}
+
+impl CompletionQueue {
+    /// The owner must call [`Self::silence`] before it drops the queue.
+    pub(crate) fn new(
+        ring: Ring,
+        timed: bool,
+        is_kernel: bool,
+        handle: Loan<CqHandle>,
+    ) -> Result<Owner<Self>> {
+        let state = State {
+            consumer: is_kernel.then(|| Consumer::new(ring.clone())),
+            producer: Producer::new(ring),
+            armed: Armed::No,
+            notifications: 0,
+            overflowed: false,
+            overflow_due: false,
+        };
+        let queue = Owner::new(pin_init!(Self {
+            state <- new_spinlock_irq!(state),
+            notifier <- Tasklet::new(Self::notify),
+            handle,
+            polled_late: Atomic::new(false),
+            timed,
+        }))?;
+        queue.notifier.start(queue.lend());
+        Ok(queue)
+    }
+
+    pub(crate) fn complete_send(
+        &self,
+        origin: Origin,
+        request: &Request,
+        status: Status,
+    ) -> Result<(), Overflow> {
+        self.push(Completion::of_send(origin, request, status))
+    }
+
+    pub(crate) fn complete_receive(
+        &self,
+        origin: Origin,
+        received: &Received,
+        arrival: Option<Arrival>,
+    ) -> Result<(), Overflow> {
+        self.push(Completion::of_receive(origin, received, arrival))
+    }
+
+    #[inline]
+    pub(super) fn push(&self, completion: Completion) -> Result<(), Overflow> {
+        let mut state = self.state.lock();
+        self.polled_late.store(state.producer.len() > 0, Relaxed);
+        let for_kernel = state.consumer.is_some();
+        let pushed = state
+            .producer
+            .push(|slot| completion.store(slot, for_kernel, self.timed));
+        if pushed.is_err() {
+            if !core::mem::replace(&mut state.overflowed, true) {
+                state.overflow_due = true;
+                self.notifier.schedule();
+            }
+            return Err(Overflow);
+        }
+        state.overflowed = false;
+        if state.armed >= Armed::new(completion.is_solicited()) {
+            state.armed = Armed::No;
+            state.notifications = state.notifications.saturating_add(1);
+            self.notifier.schedule();
+        }
+        Ok(())
+    }
+
+    /// Whether the latest completion found others that had not been polled.
+    pub(crate) fn is_polled_late(&self) -> bool {
+        self.polled_late.load(Relaxed)
+    }
+
+    /// Removes a queue pair's completions, if the kernel polls the queue.
+    ///
+    /// A process may be reading its ring at this moment, so only its provider can do the same.
+    pub(crate) fn forget(&self, qp: QpToken) {
+        if let Some(consumer) = &mut self.state.lock().consumer {
+            consumer.retain(|slot| cqe::load(slot).is_some_and(|entry| entry.qp != qp));
+        }
+    }
+
+    /// Passes up to `max` completions to `take`, if the consumer is in the kernel.
+    pub(crate) fn poll(&self, max: usize, mut take: impl FnMut(&WorkCompletion)) {
+        let mut state = self.state.lock();
+        let Some(consumer) = &mut state.consumer else {
+            return;
+        };
+        let entries = core::iter::from_fn(|| {
+            let entry = cqe::load(consumer.read()?);
+            consumer.release();
+            entry
+        });
+        entries.take(max).for_each(|entry| take(&entry));
+    }
+
+    /// Requests a notification, and returns whether there are completions to poll already.
+    pub(crate) fn arm(&self, solicited_only: bool) -> bool {
+        let mut state = self.state.lock();
+        state.armed = state.armed.max(Armed::new(solicited_only));
+        state.producer.len() > 0
+    }
+
+    /// Moves the entries into `ring`, which replaces the old one. Sleeps.
+    pub(crate) fn resize(&self, ring: Ring) -> Result {
+        Migration::run(ring, |migration| {
+            self.state.lock().producer.move_to(migration)
+        })
+    }
+
+    /// Waits for a handler that is running, and calls none afterwards.
+    pub(crate) fn silence(&self) {
+        self.notifier.stop();
+    }
+
+    fn notify(&self) {
+        let mut state = self.state.lock();
+        let notifications = core::mem::take(&mut state.notifications);
+        let overflowed = core::mem::take(&mut state.overflow_due);
+        drop(state);
+        for _ in 0..notifications {
+            self.handle.completed();
+        }
+        if overflowed {
+            self.handle.overflowed();
+        }
+    }
+}

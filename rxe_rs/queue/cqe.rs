@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Builds the CQE of a completed work request, and writes it into a slot of a CQ's ring.
+
+use core::mem::size_of;
+
+use kernel::prelude::*;
+
+use super::abi::{Cqe, CqeTag, CqeTime, CQE_TIME, USER_WC_WITH_INVALIDATE};
+use super::send_wqe::completion_of;
+use crate::os::rdma::{QpToken, WorkCompletion, PORT};
+use crate::os::span::{Span, SpanMut};
+use crate::os::{c, now, real_time};
+use crate::roce::number::Qpn;
+use crate::roce::opcode::{ImmOrInv, Operation};
+use crate::roce::tags::{Label, Tagging};
+use crate::roce::work::{Received, Request, Status};
+
+/// What follows a [`Cqe`] in a ring that is not mapped.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
+#[repr(C)]
+struct KernelPart {
+    qp: QpToken,
+    vlan: u16,
+    network_type: u16,
+    unused: u32,
+}
+
+pub(super) const SLOT_SIZE: usize = size_of::<Cqe>() + size_of::<KernelPart>();
+pub(super) const TIMED_SLOT_SIZE: usize = CQE_TIME + size_of::<CqeTime>();
+static_assert!(size_of::<CqeTag>() == size_of::<KernelPart>() && SLOT_SIZE == CQE_TIME);
+
+/// RoCE has no service level on the wire. In its place NICs tell a process the IP version of a
+/// datagram, and UCX goes by that to find the addresses in the GRH.
+const SL_IPV6: u8 = 1;
+const SL_IPV4: u8 = 2;
+
+/// The queue pair that a completion belongs to.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Origin {
+    pub(crate) number: Qpn,
+    pub(crate) token: QpToken,
+}
+
+/// How a datagram came in.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    pub(crate) ipv4: bool,
+    pub(crate) vlan: Option<u16>,
+}
+
+/// A work completion that is not yet in a ring.
+#[derive(Default)]
+pub(super) struct Completion {
+    cqe: Cqe,
+    origin: Origin,
+    arrival: Option<Arrival>,
+    /// Present with the opcodes of tag matching.
+    label: Option<Label>,
+    solicited: bool,
+}
+
+impl Completion {
+    #[inline]
+    pub(super) fn of_send(origin: Origin, request: &Request, status: Status) -> Self {
+        let (opcode, byte_len) = completion_of(request);
+        let cqe = Cqe {
+            wr_id: request.wr_id,
+            status: status as u32,
+            opcode,
+            byte_len,
+            ..Cqe::default()
+        };
+        Self {
+            cqe,
+            origin,
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub(super) fn of_receive(
+        origin: Origin,
+        received: &Received,
+        arrival: Option<Arrival>,
+    ) -> Self {
+        let (flags, imm_or_rkey) = match received.imm_or_inv {
+            ImmOrInv::None => (0, 0),
+            ImmOrInv::Immediate => (c::IB_WC_WITH_IMM, received.imm_or_rkey.to_be()),
+            ImmOrInv::Invalidate => (c::IB_WC_WITH_INVALIDATE, received.imm_or_rkey),
+        };
+        let (opcode, tag_flags, label) = match received.tagging {
+            Tagging::None if received.operation == Operation::Write => {
+                (c::IB_WC_RECV_RDMA_WITH_IMM, 0, None)
+            }
+            Tagging::None => (c::IB_WC_RECV, 0, None),
+            Tagging::Untagged => (c::RXE_RS_WC_TM_NO_TAG, 0, Some(Label::default())),
+            Tagging::Unexpected { sync_wanted } => (
+                c::RXE_RS_WC_TM_RECV,
+                sync_flag(sync_wanted),
+                Some(Label::default()),
+            ),
+            Tagging::Matched {
+                label,
+                finished,
+                sync_wanted,
+            } => {
+                let flags = c::RXE_RS_WC_TM_MATCH | sync_flag(sync_wanted);
+                (
+                    c::RXE_RS_WC_TM_RECV,
+                    flags | data_flag(finished, received),
+                    Some(label),
+                )
+            }
+            Tagging::Finished => (
+                c::RXE_RS_WC_TM_RECV,
+                data_flag(true, received),
+                Some(Label::default()),
+            ),
+        };
+        let cqe = Cqe {
+            wr_id: received.wr_id,
+            status: received.status as u32,
+            opcode,
+            byte_len: received.len,
+            imm_or_rkey,
+            source_qp: received.source.get(),
+            flags: flags | tag_flags | arrival.map_or(0, |_| c::IB_WC_GRH),
+            // Not for kernel callers, whose `sl` the core copies into the address of a reply.
+            sl: arrival.map_or(0, |arrival| if arrival.ipv4 { SL_IPV4 } else { SL_IPV6 }),
+            ..Cqe::default()
+        };
+        Self {
+            cqe,
+            origin,
+            arrival,
+            label,
+            solicited: received.solicited,
+        }
+    }
+
+    pub(super) fn of_tag_operation(
+        wr_id: u64,
+        opcode: u32,
+        status: Status,
+        sync_wanted: bool,
+    ) -> Self {
+        let cqe = Cqe {
+            wr_id,
+            status: status as u32,
+            opcode,
+            flags: sync_flag(sync_wanted),
+            ..Cqe::default()
+        };
+        Self {
+            cqe,
+            label: Some(Label::default()),
+            ..Self::default()
+        }
+    }
+
+    /// Whether it notifies a CQ that is armed for solicited completions only. Errors do.
+    #[inline]
+    pub(super) fn is_solicited(&self) -> bool {
+        self.solicited || self.cqe.status != c::IB_WC_SUCCESS
+    }
+
+    /// Writes the entry in the format of a kernel consumer or of a process.
+    #[inline]
+    pub(super) fn store(&self, slot: SpanMut<'_>, for_kernel: bool, timed: bool) -> Option<()> {
+        let mut cqe = self.cqe;
+        (cqe.qp, cqe.port) = (self.origin.number.get(), PORT as u8);
+        if for_kernel {
+            let part = KernelPart::new(self.origin, self.arrival, &mut cqe.flags);
+            slot.store(size_of::<Cqe>(), part)?;
+        } else {
+            if cqe.flags & c::IB_WC_WITH_INVALIDATE != 0 {
+                cqe.flags ^= c::IB_WC_WITH_INVALIDATE | USER_WC_WITH_INVALIDATE;
+            }
+            if let Some(Label { tag, context }) = self.label {
+                slot.store(
+                    size_of::<Cqe>(),
+                    CqeTag {
+                        tag,
+                        context,
+                        reserved: 0,
+                    },
+                )?;
+            }
+        }
+        if timed {
+            let monotonic = now();
+            let real = real_time(monotonic);
+            slot.store(CQE_TIME, CqeTime { monotonic, real })?;
+        }
+        slot.store(0, cqe)
+    }
+}
+
+/// Reads an entry of a kernel consumer's ring.
+#[inline]
+pub(super) fn load(slot: Span<'_>) -> Option<WorkCompletion> {
+    let (cqe, part): (Cqe, KernelPart) = (slot.load(0)?, slot.load(size_of::<Cqe>())?);
+    Some(WorkCompletion {
+        wr_id: cqe.wr_id,
+        status: cqe.status,
+        opcode: cqe.opcode,
+        flags: cqe.flags,
+        byte_len: cqe.byte_len,
+        imm_or_rkey: cqe.imm_or_rkey,
+        qp: part.qp,
+        source_qp: cqe.source_qp,
+        vlan: part.vlan,
+        network_type: part.network_type as u8,
+    })
+}
+
+fn sync_flag(sync_wanted: bool) -> u32 {
+    if sync_wanted {
+        c::RXE_RS_WC_TM_SYNC_REQ
+    } else {
+        0
+    }
+}
+
+fn data_flag(finished: bool, received: &Received) -> u32 {
+    if finished && received.status == Status::Success {
+        c::RXE_RS_WC_TM_DATA_VALID
+    } else {
+        0
+    }
+}
+
+impl KernelPart {
+    fn new(origin: Origin, arrival: Option<Arrival>, flags: &mut u32) -> Self {
+        let mut part = Self {
+            qp: origin.token,
+            ..Self::default()
+        };
+        if let Some(Arrival { ipv4, vlan }) = arrival {
+            *flags |= c::IB_WC_WITH_NETWORK_HDR_TYPE | vlan.map_or(0, |_| c::IB_WC_WITH_VLAN);
+            part.vlan = vlan.unwrap_or(0);
+            part.network_type = if ipv4 {
+                c::RDMA_NETWORK_IPV4
+            } else {
+                c::RDMA_NETWORK_IPV6
+            } as u16;
+        }
+        part
+    }
+}

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A shared receive queue (basic, XRC or tag-matching), and its limit event.
+
+use kernel::prelude::*;
+use kernel::sync::{new_spinlock_irq, SpinLockIrq};
+
+use super::cq::CompletionQueue;
+use super::limits::MAX_WR;
+use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
+use super::ring::{Migration, Producer, Ring};
+use super::tags::Tags;
+use crate::memory::Domain;
+use crate::os::c;
+use crate::os::rdma::{RecvWr, SrqHandle};
+use crate::os::sync::loan::{Loan, Owner};
+use crate::os::sync::tasklet::Tasklet;
+use crate::roce::work::Receive;
+
+struct State {
+    queue: ReceiveQueue,
+    /// Used only by kernel callers.
+    producer: Producer,
+    /// The event is raised, once, when fewer receives than this are left. Zero disarms it.
+    limit: u32,
+}
+
+/// What makes a shared receive queue an XRC one.
+pub(crate) struct XrcPart {
+    pub(crate) domain: Domain,
+    pub(crate) cq: Loan<CompletionQueue>,
+}
+
+/// The part of a shared receive queue that responders take from.
+#[pin_data]
+pub(crate) struct SharedQueue {
+    /// Tells this queue from a later one with the same number.
+    pub(crate) serial: u64,
+    pub(crate) pd: Domain,
+    pub(crate) xrc: Option<XrcPart>,
+    pub(crate) tags: Option<Pin<KBox<Tags>>>,
+    pub(crate) max_sge: u32,
+    #[pin]
+    state: SpinLockIrq<State>,
+    #[pin]
+    notifier: Tasklet<SharedQueue>,
+    handle: Loan<SrqHandle>,
+}
+
+impl SharedQueue {
+    /// The owner must call [`Self::silence`] before it drops the queue.
+    pub(crate) fn new(
+        serial: u64,
+        pd: Domain,
+        xrc: Option<XrcPart>,
+        tags: Option<Pin<KBox<Tags>>>,
+        (queue, ring): (ReceiveQueue, Ring),
+        handle: Loan<SrqHandle>,
+    ) -> Result<Owner<Self>> {
+        let max_sge = queue.max_sge;
+        let state = State {
+            queue,
+            producer: Producer::new(ring),
+            // The limit is armed only by a modification.
+            limit: 0,
+        };
+        let queue = Owner::new(pin_init!(Self {
+            serial,
+            pd,
+            xrc,
+            tags,
+            max_sge,
+            state <- new_spinlock_irq!(state),
+            notifier <- Tasklet::new(|queue: &Self| queue.handle.limit_reached()),
+            handle,
+        }))?;
+        queue.notifier.start(queue.lend());
+        Ok(queue)
+    }
+
+    pub(crate) fn len(&self) -> u32 {
+        self.state.lock().queue.len()
+    }
+
+    pub(crate) fn take(&self, buffers: &mut ReceiveBuffers) -> Option<Receive> {
+        let mut state = self.state.lock();
+        let receive = state.queue.take(buffers)?;
+        if state.limit > 0 && state.queue.len() < state.limit {
+            state.limit = 0;
+            self.notifier.schedule();
+        }
+        Some(receive)
+    }
+
+    /// Posts a kernel consumer's receives, up to the first that is refused.
+    pub(crate) fn post<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
+        let producer = &mut self.state.lock().producer;
+        requests.try_for_each(|request| receive_queue::post(producer, self.max_sge, &request))
+    }
+
+    pub(crate) fn attributes(&self) -> c::ib_srq_attr {
+        let state = self.state.lock();
+        c::ib_srq_attr {
+            max_wr: state.queue.consumer.capacity().min(MAX_WR),
+            max_sge: self.max_sge,
+            srq_limit: state.limit,
+        }
+    }
+
+    pub(crate) fn set_limit(&self, limit: u32) {
+        self.state.lock().limit = limit;
+    }
+
+    /// Moves the receives into `ring`, which replaces the old one. Sleeps.
+    pub(crate) fn resize(&self, ring: Ring) -> Result {
+        Migration::run(ring, |migration| {
+            let state = &mut *self.state.lock();
+            state.queue.consumer.move_to(migration, &mut state.producer)
+        })
+    }
+
+    /// Waits for an event handler that is running, and calls none afterwards.
+    pub(crate) fn silence(&self) {
+        self.notifier.stop();
+    }
+}

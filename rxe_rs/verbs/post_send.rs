@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `ib_post_send` for kernel consumers: writes the WQE that a provider would write for a process.
+
+use kernel::prelude::*;
+
+use super::Link;
+use crate::os::c;
+use crate::os::rdma::{SendDetail, SendWr};
+use crate::os::refusal::{refuse, OrRefuse};
+use crate::queue::abi::{
+    self, recast, AtomicOperands, BufferHead, DatagramOperands, GlobalRoute, KeyOperands,
+    RdmaOperands, SendHead,
+};
+use crate::queue::ring::Producer;
+
+/// Refuses what a kernel caller's request can name, and the driver cannot do.
+fn check_supported(request: &SendWr<'_, Link>) -> Result {
+    const REGION_FLAGS: u32 = c::IB_ACCESS_FLUSH_PERSISTENT | c::IB_ACCESS_ON_DEMAND;
+    let reason = match (request.opcode, &request.detail) {
+        (c::IB_WR_BIND_MW | c::IB_WR_FLUSH | c::IB_WR_ATOMIC_WRITE, _) => {
+            "the kernel's verbs have no struct for the operands of that opcode"
+        }
+        (c::IB_WR_RDMA_READ_WITH_INV, _) => "a READ with invalidation is for iWARP",
+        (_, SendDetail::Register { access, .. }) if access & REGION_FLAGS != 0 => {
+            "a fast region is neither persistent nor paged on demand"
+        }
+        _ if request.flags & c::IB_SEND_IP_CSUM as u32 != 0 => "there is no checksum offload",
+        _ => return Ok(()),
+    };
+    Err(refuse(EINVAL, reason))
+}
+
+/// Writes a kernel caller's request into the ring, as the provider would.
+pub(super) fn post(
+    producer: &mut Producer,
+    cap: &c::ib_qp_cap,
+    request: &SendWr<'_, Link>,
+) -> Result {
+    check_supported(request)?;
+    let sges = u32::try_from(request.sges().len())?;
+    let len = request
+        .sges()
+        .iter()
+        .try_fold(0, |len: u32, sge| len.checked_add(sge.len))
+        .or_refuse(EINVAL, "the message is longer than 4 GiB")?;
+    let inline = request.inline_data();
+    if sges > cap.max_send_sge || (inline.is_some() && len > cap.max_inline_data) {
+        return Err(refuse(
+            EINVAL,
+            "the request has more buffers or inline data than its queue allows",
+        ));
+    }
+    let mut route = GlobalRoute::default();
+    let operands = match request.detail {
+        SendDetail::None => abi::Operands::default(),
+        SendDetail::Rdma { address, key } => recast(RdmaOperands {
+            address,
+            key,
+            ..Default::default()
+        }),
+        SendDetail::Atomic {
+            address,
+            key,
+            compare_add,
+            swap,
+        } => recast(AtomicOperands {
+            address,
+            compare_add,
+            swap,
+            key,
+            unused: 0,
+        }),
+        SendDetail::Datagram { ah, qpn, qkey } => {
+            route = GlobalRoute::from(&ah.attr);
+            recast(DatagramOperands {
+                qpn,
+                qkey,
+                ..Default::default()
+            })
+        }
+        SendDetail::Register {
+            region,
+            key,
+            access,
+            iova,
+            len,
+        } => recast(KeyOperands {
+            address: iova,
+            len,
+            region,
+            window: 0,
+            key,
+            access,
+        }),
+    };
+    let head = SendHead {
+        wr_id: request.wr_id,
+        remote_srq: request.remote_srq,
+        opcode: request.opcode,
+        flags: request.flags,
+        imm_or_rkey: request.imm_or_rkey,
+        operands,
+    };
+    producer.push(|slot| {
+        let buffers = slot.skip(abi::SEND_BUFFERS);
+        match inline {
+            Some(pieces) => {
+                _ = pieces.fold(buffers, |rest, piece| rest.skip(rest.copy_from(piece)))
+            }
+            None => _ = buffers.copy_from(request.sges().as_bytes().into()),
+        }
+        slot.store(
+            abi::SEND_BUFFER_HEAD,
+            BufferHead {
+                len,
+                sges,
+                ..BufferHead::default()
+            },
+        )?;
+        slot.store(abi::SEND_ROUTE, route)?;
+        slot.store(0, head)
+    })
+}
