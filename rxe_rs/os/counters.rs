@@ -50,9 +50,15 @@ impl<const N: usize> PerCpuCounters<N> {
     }
 
     pub(crate) fn sum(&self, index: usize) -> u64 {
-        // SAFETY: By the invariant, it is a per-CPU counter.
-        let sum = |counter| unsafe { bindings::rdma_rs_counter_sum(counter) };
-        self.place(index).map_or(0, sum)
+        let Some(counter) = self.place(index) else {
+            return 0;
+        };
+        (0..kernel::cpu::nr_cpu_ids())
+            // SAFETY: The number is within the mask.
+            .filter(|&cpu| unsafe { bindings::rdma_rs_cpu_possible(cpu) })
+            // SAFETY: By the invariant, each possible CPU has a copy of the counter.
+            .map(|cpu| unsafe { bindings::rdma_rs_counter_read(counter, cpu) })
+            .fold(0, u64::wrapping_add)
     }
 }
 

@@ -7,6 +7,7 @@ use core::ptr::NonNull;
 
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
+use kernel::sync::barrier::{smp_mb, Read};
 use kernel::sync::rcu;
 
 use super::skb::Skb;
@@ -149,7 +150,7 @@ pub(crate) struct OutgoingFrame<'a> {
 }
 
 impl<'a> OutgoingFrame<'a> {
-    /// The shortest frame is its header.
+    /// The shortest frame is just an Ethernet header.
     pub(crate) const MIN_LEN: u32 = bindings::ETH_HLEN;
 
     /// An empty frame with room for `len` bytes, unless memory is short.
@@ -192,7 +193,7 @@ impl<'a> OutgoingFrame<'a> {
         unsafe { core::slice::from_raw_parts((*skb).data, (*skb).len as usize) }
     }
 
-    /// The frame, if it is for a group or for its own device.
+    /// The frame, if it is multicast or addressed to the sending device itself.
     pub(crate) fn echo(&self) -> Option<Frame<'_>> {
         let header = self.bytes().get(..Self::MIN_LEN as usize)?;
         let comes_back =
@@ -226,9 +227,9 @@ impl<'a> OutgoingFrame<'a> {
         };
         let _rcu = rcu::read_lock();
         let up = self.device.info().up;
-        // A device is down for a grace period before it moves, so this order cannot miss a move.
-        // SAFETY: A barrier has no requirements.
-        unsafe { bindings::rdma_rs_smp_rmb() };
+        // A device is down for a grace period before it changes namespace. So if it is seen up first,
+        // and in this namespace afterwards, it stays there until the RCU section ends.
+        smp_mb(Read);
         if !up || !socket.net.contains(self.device) {
             return false;
         }

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Address vectors and address handles.
-
-use core::marker::PhantomData;
+//! Address vectors and address handles: `struct rdma_ah_attr` and `struct ib_ah`.
 
 use kernel::prelude::*;
 
@@ -73,48 +71,43 @@ pub(super) type AhObject<D> = Object<ib_ah, <D as Driver>::Ah>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_ah = AhObject::<D>::SIZE;
-    ops.create_ah = Some(Adapter::<D>::create_ah);
-    ops.create_user_ah = Some(Adapter::<D>::create_ah);
-    ops.query_ah = Some(Adapter::<D>::query_ah);
-    ops.destroy_ah = Some(AhObject::<D>::destroy_op);
+    ops.create_ah = Some(create_ah::<D>);
+    ops.create_user_ah = Some(create_ah::<D>);
+    ops.query_ah = Some(query_ah::<D>);
+    ops.destroy_ah = Some(AhObject::<D>::destroy_op_with);
 }
 
-struct Adapter<D>(PhantomData<D>);
-
-#[allow(clippy::missing_safety_doc)]
-impl<D: Driver> Adapter<D> {
-    unsafe extern "C" fn create_ah(
-        ah: *mut ib_ah,
-        init: *mut bindings::rdma_ah_init_attr,
-        udata: *mut bindings::ib_udata,
-    ) -> c_int {
-        // SAFETY: The core passes a new object of our size, with its device and PD set.
-        unsafe {
-            let attr = &*(*init).ah_attr;
-            // The vector keeps only eight bits of the index that the core went by.
-            if attr
-                .grh
-                .sgid_attr
-                .as_ref()
-                .is_none_or(|sgid| sgid.index != attr.grh.sgid_index.into())
-            {
-                return refuse(EINVAL, "the source GID index is beyond 255").to_errno();
-            }
-            let (device, pd) = (driver((*ah).device), PdObject::<D>::get((*ah).pd));
-            AhObject::<D>::create("create_ah", ah, || {
-                D::Ah::create(
-                    device,
-                    pd,
-                    &AddressAttr::from_c(attr),
-                    Udata::from_raw(udata),
-                )
-            })
+unsafe extern "C" fn create_ah<D: Driver>(
+    ah: *mut ib_ah,
+    init: *mut bindings::rdma_ah_init_attr,
+    udata: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: The core passes a new object of our size, with its device and PD set.
+    unsafe {
+        let attr = &*(*init).ah_attr;
+        // `grh.sgid_index` has eight bits, but the core may have resolved a higher index.
+        if attr
+            .grh
+            .sgid_attr
+            .as_ref()
+            .is_none_or(|sgid| sgid.index != attr.grh.sgid_index.into())
+        {
+            return refuse(EINVAL, "the source GID index is beyond 255").to_errno();
         }
+        let (device, pd) = (driver((*ah).device), PdObject::<D>::get((*ah).pd));
+        AhObject::<D>::create("create_ah", ah, || {
+            D::Ah::create(
+                device,
+                pd,
+                &AddressAttr::from_c(attr),
+                Udata::from_raw(udata),
+            )
+        })
     }
+}
 
-    unsafe extern "C" fn query_ah(ah: *mut ib_ah, attr: *mut rdma_ah_attr) -> c_int {
-        // SAFETY: The core passes a live handle, and room for the result.
-        unsafe { attr.write(AhObject::<D>::get(ah).query().to_c()) };
-        0
-    }
+unsafe extern "C" fn query_ah<D: Driver>(ah: *mut ib_ah, attr: *mut rdma_ah_attr) -> c_int {
+    // SAFETY: The core passes a live handle, and room for the result.
+    unsafe { attr.write(AhObject::<D>::get(ah).query().to_c()) };
+    0
 }

@@ -7,7 +7,8 @@ use kernel::prelude::*;
 
 use crate::os::bindings::{self, sk_buff};
 
-/// Takes named values. Adding one fails with `EMSGSIZE` when the message is full.
+/// The `RDMA_NLDEV_ATTR_DRIVER` table of a netlink message. Adding a value fails with `EMSGSIZE`
+/// when the message is full.
 ///
 /// # Invariants
 ///

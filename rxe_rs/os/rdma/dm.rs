@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Device memory.
+//! Device memory: `struct ib_dm`, for `ibv_alloc_dm`.
 
 use kernel::prelude::*;
 
@@ -13,7 +13,7 @@ use crate::os::bindings::{self, ib_dm, rdma_rs_dm, uverbs_attr_bundle};
 pub(crate) trait DmOps<D>: Sized + Send + Sync {
     fn allocate(device: &D, len: u64, log2_alignment: u32, udata: Udata<'_>) -> Result<Self>;
 
-    /// How the context that allocated it maps it.
+    /// The mmap entry through which the allocating context reaches the memory.
     fn mapping(&self) -> &Mapping;
 }
 
@@ -25,7 +25,6 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.dealloc_dm = Some(dealloc_dm::<D>);
 }
 
-#[allow(clippy::missing_safety_doc)]
 unsafe extern "C" fn alloc_dm<D: Driver>(
     device: *mut bindings::ib_device,
     _: *mut bindings::ib_ucontext,
@@ -48,7 +47,6 @@ unsafe extern "C" fn alloc_dm<D: Driver>(
     pointer("alloc_dm", allocate()).cast()
 }
 
-#[allow(clippy::missing_safety_doc)]
 unsafe extern "C" fn dealloc_dm<D: Driver>(dm: *mut ib_dm, _: *mut uverbs_attr_bundle) -> c_int {
     // SAFETY: `alloc_dm` leaked it, and the core does not use it again.
     unsafe { DmObject::<D>::free(dm.cast()) };

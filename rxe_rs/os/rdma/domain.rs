@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Protection domains and XRC domains.
+//! Protection domains and XRC domains: `struct ib_pd` and `struct ib_xrcd`.
 
 use kernel::prelude::*;
 
@@ -20,19 +20,17 @@ pub(super) type XrcdObject<D> = Object<ib_xrcd, <D as Driver>::Xrcd>;
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_pd = PdObject::<D>::SIZE;
     ops.alloc_pd = Some(alloc_pd::<D>);
-    ops.dealloc_pd = Some(PdObject::<D>::destroy_op);
+    ops.dealloc_pd = Some(PdObject::<D>::destroy_op_with);
     ops.size_ib_xrcd = XrcdObject::<D>::SIZE;
     ops.alloc_xrcd = Some(alloc_xrcd::<D>);
-    ops.dealloc_xrcd = Some(XrcdObject::<D>::destroy_op);
+    ops.dealloc_xrcd = Some(XrcdObject::<D>::destroy_op_with);
 }
 
-#[allow(clippy::missing_safety_doc)]
 unsafe extern "C" fn alloc_pd<D: Driver>(pd: *mut ib_pd, _: *mut ib_udata) -> c_int {
     // SAFETY: The core passes a new object of our size, with its device set.
     unsafe { PdObject::<D>::create("alloc_pd", pd, || D::Pd::create(driver((*pd).device))) }
 }
 
-#[allow(clippy::missing_safety_doc)]
 unsafe extern "C" fn alloc_xrcd<D: Driver>(xrcd: *mut ib_xrcd, _: *mut ib_udata) -> c_int {
     // SAFETY: The core passes a new object of our size, with its device set.
     unsafe {

@@ -12,7 +12,7 @@ use super::qp::QpObject;
 use super::Driver;
 use crate::os::bindings::{self, ib_flow, ib_flow_attr};
 
-/// What a rule asks of one header.
+/// A `union ib_flow_spec`: the values and masks that a rule requires of one header.
 pub(crate) enum FlowSpec {
     Ethernet(bindings::ib_flow_spec_eth),
     Ipv4(bindings::ib_flow_spec_ipv4),
@@ -23,7 +23,7 @@ pub(crate) enum FlowSpec {
     Other,
 }
 
-/// What a rule is created from. It iterates over the specifications.
+/// A `struct ib_flow_attr`. It iterates over the specifications.
 ///
 /// # Invariants
 ///
@@ -75,7 +75,7 @@ pub(crate) trait FlowOps<D: Driver>: Sized + Send + Sync {
     fn create(device: &D, qp: &D::Qp, init: FlowInit<'_>) -> Result<Self>;
 }
 
-/// These are allocated by the driver.
+/// The driver allocates rules.
 type FlowObject<D> = Object<ib_flow, <D as Driver>::Flow>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -83,7 +83,6 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.destroy_flow = Some(destroy_flow::<D>);
 }
 
-#[allow(clippy::missing_safety_doc)]
 unsafe extern "C" fn create_flow<D: Driver>(
     qp: *mut bindings::ib_qp,
     attr: *mut ib_flow_attr,
@@ -109,7 +108,6 @@ unsafe extern "C" fn create_flow<D: Driver>(
     )
 }
 
-#[allow(clippy::missing_safety_doc)]
 unsafe extern "C" fn destroy_flow<D: Driver>(flow: *mut ib_flow) -> c_int {
     // SAFETY: `create_flow` leaked it, and the core does not use it again.
     unsafe { FlowObject::<D>::free(flow) };

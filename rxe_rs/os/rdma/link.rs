@@ -29,7 +29,7 @@ struct Link<D: Driver> {
     shared: D::Shared,
 }
 
-/// Offers a link type. Dropping it removes all devices of the driver.
+/// A registered `struct rdma_link_ops`. Dropping it removes all devices of the driver.
 ///
 /// # Invariants
 ///
@@ -181,7 +181,7 @@ impl<D: Driver> Link<D> {
     }
 }
 
-/// Makes devices follow their network devices.
+/// Passes a network device's changes of state, and its removal, on to the RDMA device above it.
 struct Watcher<D>(PhantomData<fn() -> D>);
 
 impl<D: Driver> NetdevListener for Watcher<D> {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The memory behind regions. For a device without DMA, DMA addresses are kernel addresses.
+//! The memory behind regions: pinned user pages, a fast registration's pages, and kernel memory.
+//!
+//! The device has no DMA device, so the DMA addresses that the core gives it are kernel addresses.
 
 use core::marker::PhantomData;
 use core::ptr::NonNull;
@@ -13,8 +15,9 @@ use kernel::sync::aref::ARef;
 
 use crate::os::bindings;
 use crate::os::span::Piece;
+use crate::os::sync::loan::Loan;
 
-/// Equally large pages that hold a range of bytes.
+/// A region's page table: the kernel addresses of equally large pages that hold a range of bytes.
 ///
 /// # Invariants
 ///
@@ -173,7 +176,7 @@ impl UserRange<'_> {
     }
 }
 
-/// Pinned user memory. Dropping it sleeps.
+/// A `struct ib_umem`: pinned user memory. Dropping it sleeps.
 ///
 /// # Invariants
 ///
@@ -210,15 +213,18 @@ impl Umem {
         // SAFETY: The umem is valid.
         let count = unsafe { bindings::rdma_rs_ib_umem_num_pages(umem) };
         let mut list = PageList::with_capacity(count)?;
-        // SAFETY: The vector has room for `count` addresses, and the helper says how many it set.
+        let mut blocks = bindings::ib_block_iter::default();
+        // SAFETY: The umem is valid, and the iterator is started before it is used.
         unsafe {
-            let stored =
-                bindings::rdma_rs_ib_umem_page_addresses(umem, list.pages.as_mut_ptr(), count);
-            list.pages.inc_len(stored);
+            bindings::rdma_rs_umem_block_iter_start(&mut blocks, umem, PAGE_SIZE);
+            while list.pages.len() < count && bindings::rdma_rs_umem_block_iter_next(&mut blocks) {
+                let address = bindings::rdma_rs_block_iter_dma_address(&mut blocks);
+                list.pages.push_within_capacity(address as usize)?;
+            }
         }
         // INVARIANT: These are the pinned pages.
         (list.start, list.len) = (range.start % PAGE_SIZE, range.len);
-        // SAFETY: The function only tests bits. `ib_umem_get_va` has gone by it too.
+        // SAFETY: The function only tests bits. `ib_umem_get_va` pins for writing by the same test.
         list.writable = unsafe { bindings::rdma_rs_ib_access_writable(range.access) };
         this.pages = list;
         Ok(this)
@@ -236,19 +242,37 @@ impl Drop for Umem {
     }
 }
 
-/// A kernel caller's permission to reach all of its DMA addresses.
-pub(crate) struct KernelMemory(pub(super) ());
+/// The memory of a DMA region: all of the kernel's linear map.
+///
+/// Only `get_dma_mr` makes one. It is writable only if that region is, and it cannot outlast the
+/// region. Which addresses may be asked for is told under "Trust" in the parent module.
+pub(crate) struct KernelMemory {
+    writable: bool,
+    _region: Loan<()>,
+}
 
 impl KernelMemory {
+    /// # Safety
+    ///
+    /// A kernel caller must be registering a DMA region with `access`, and its deregistration must
+    /// wait for `region`.
+    pub(super) unsafe fn new(region: Loan<()>, access: c_int) -> Self {
+        Self {
+            // SAFETY: The function only tests bits.
+            writable: unsafe { bindings::rdma_rs_ib_access_writable(access) },
+            _region: region,
+        }
+    }
+
     /// The bytes from `address` to the end of its page, if that is RAM.
     pub(crate) fn span_at(&self, address: u64) -> Option<Piece<'_>> {
         let address = address as usize;
-        // SAFETY: Any address may be checked. One that passes is in the linear map, and that the
-        // device may use it is the caller's word (see "Trust" in the parent module).
+        let len = PAGE_SIZE.wrapping_sub(address % PAGE_SIZE);
+        // SAFETY: Any address may be checked, and one that passes is in the linear map. That the
+        // device may use it rests on "Trust" in the parent module.
         unsafe {
-            bindings::rdma_rs_virt_addr_valid(address).then(|| {
-                Piece::from_raw(address, PAGE_SIZE.wrapping_sub(address % PAGE_SIZE), true)
-            })
+            bindings::rdma_rs_virt_addr_valid(address)
+                .then(|| Piece::from_raw(address, len, self.writable))
         }
     }
 }

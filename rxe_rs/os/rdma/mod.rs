@@ -1,15 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Software RoCEv2 devices: `struct ib_device` and its objects, on top of a network device.
+//! Software RoCEv2 devices: `struct ib_device` and its verb objects, on top of a network device.
 //!
-//! A driver implements [`Driver`] and one trait for each kind of object. Each file here turns one
-//! of those traits into entries of `struct ib_device_ops`.
+//! A driver implements [`Driver`], and one trait for each kind of object. An object's file declares
+//! that trait, and its `install` puts the matching callbacks into `struct ib_device_ops`. Only this
+//! file lists the objects.
+//!
+//! # Safety
+//!
+//! Each `unsafe extern` function here must be called by the RDMA core, as the operation that it is
+//! installed as, on a device of its `D`. The core then passes valid arguments, and objects that
+//! were created and are not being destroyed.
 //!
 //! # Trust
 //!
-//! An RDMA driver stands in for a DMA engine. Kernel callers give it addresses and cookies as plain
-//! integers, and rely on it, as they do on hardware, to touch only those addresses and to return
-//! only those cookies. These types cannot enforce that.
+//! A software device does by CPU what a NIC does by DMA, and kernel callers (ULPs) trust it as they
+//! trust a NIC without an IOMMU. A process's memory and cookies need no such trust. The types leave
+//! three duties to the driver, because the values travel as integers through WQEs or packets:
+//!
+//! - Ask [`KernelMemory`] only for addresses that a kernel caller's outstanding SGE names, or that a
+//!   peer names under that caller's global rkey (`IB_PD_UNSAFE_GLOBAL_RKEY`).
+//! - Use a [`PageList`] filled by `ib_map_mr_sg` only while its registration is valid.
+//! - Complete a kernel caller's work request at most once, with the `wr_id` that it was posted with.
+//!   The core follows that as a pointer to a `struct ib_cqe`.
+
+#![allow(clippy::missing_safety_doc)]
 
 mod address;
 mod cq;
@@ -58,6 +73,22 @@ use super::bindings;
 use super::net::NetDevice;
 use super::sync::loan::Loan;
 
+/// Puts the operations of every kind of object into `ops`.
+fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    address::install::<D>(ops);
+    cq::install::<D>(ops);
+    dm::install::<D>(ops);
+    domain::install::<D>(ops);
+    flow::install::<D>(ops);
+    mr::install::<D>(ops);
+    performance::install::<D>(ops);
+    qp::install::<D>(ops);
+    srq::install::<D>(ops);
+    statistics::install::<D>(ops);
+    user::install::<D>(ops);
+    wq::install::<D>(ops);
+}
+
 /// The number of a device's only port.
 pub(crate) const PORT: u32 = 1;
 
@@ -72,7 +103,7 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
     const PKEY: u16;
     const COUNTERS: &'static [&'static CStr];
 
-    /// What all devices have in common.
+    /// State that all devices of the driver share.
     type Shared: Send + Sync;
     type Pd: DomainOps<Self>;
     type Xrcd: DomainOps<Self>;
@@ -93,7 +124,7 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
     /// The node GUID, in network byte order.
     fn guid(&self) -> u64;
 
-    /// `extensions` are those of the context that asks, and none for the kernel.
+    /// `extensions` is what [`Self::open`] returned for the asking context, or 0 for the kernel.
     fn query_device(&self, attr: &mut bindings::ib_device_attr, extensions: u64);
 
     /// Fills in all but the state, the speed and the table sizes.
@@ -106,7 +137,7 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
 
     fn del_gid(&self, index: u16);
 
-    /// The value of `COUNTERS[index]`, without what went to a set.
+    /// The value of `COUNTERS[index]`, without what QPs counted in a [`Self::CounterSet`].
     fn counter(&self, index: usize) -> u64;
 
     fn port_counters(&self) -> PortCounters;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory regions and memory windows.
+//! Memory regions and memory windows: `struct ib_mr` and `struct ib_mw`.
 
 use core::marker::PhantomData;
 
@@ -14,17 +14,18 @@ use super::object::{errno, pointer, Object};
 use super::{Driver, KernelMemory, ScatterList, Sge, UserRange};
 use crate::os::bindings::{self, ib_mr, ib_mw, ib_pd, ib_udata};
 use crate::os::refusal::refuse;
+use crate::os::sync::loan::Owner;
 
 /// A memory region. For a process, the core has checked that access flags are consistent.
 pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
-    /// Registers user memory, which keys then name by addresses from `iova` on.
+    /// `ibv_reg_mr_iova`: the first byte of `range` gets the address `iova`.
     fn register_user(device: &D, pd: &D::Pd, range: UserRange<'_>, iova: u64) -> Result<Self>;
 
     /// Changes a user region, keeping its key. `changes` has the `IB_MR_REREG_` bits of the
     /// arguments that count; `pd` always does. A failure changes nothing.
     fn reregister(&mut self, changes: u32, pd: &D::Pd, range: UserRange<'_>, iova: u64) -> Result;
 
-    /// Registers a part of `dm`, which the core has checked, for addresses from zero on.
+    /// `ibv_reg_dm_mr`: the region is zero-based. The core has checked that it lies within `dm`.
     fn register_device_memory(
         device: &D,
         pd: &D::Pd,
@@ -32,12 +33,15 @@ pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
         attr: &bindings::ib_dm_mr_attr,
     ) -> Result<Self>;
 
+    /// `get_dma_mr`: the region behind a kernel PD's `local_dma_lkey` or global rkey.
     fn register_dma(device: &D, pd: &D::Pd, memory: KernelMemory, access: u32) -> Result<Self>;
 
     /// Makes a region for fast registration of up to `pages` pages.
     fn allocate(device: &D, pd: &D::Pd, pages: u32) -> Result<Self>;
 
-    /// Loads a region for fast registration. May be called in any context.
+    /// `ib_map_mr_sg`: sets the pages of a region for fast registration.
+    ///
+    /// May be called in any context.
     fn map(&self, source: ScatterList<'_>) -> Result<u32>;
 
     /// `ibv_advise_mr`. Unless `wait`, the work may go on after the return.
@@ -46,7 +50,7 @@ pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
     /// Both the L_Key and the R_Key.
     fn key(&self) -> u32;
 
-    /// Agrees to be dropped, or says why not.
+    /// Prepares for deregistration. If it succeeds, the region is dropped.
     fn retire(&self) -> Result;
 }
 
@@ -57,197 +61,194 @@ pub(crate) trait MwOps<D: Driver>: Sized + Send + Sync {
     fn key(&self) -> u32;
 }
 
-/// Unlike other objects, regions are allocated by the driver.
-type MrObject<D> = Object<ib_mr, <D as Driver>::Mr>;
+/// The driver allocates regions. The owner is that of a DMA region's [`KernelMemory`].
+type MrObject<D> = Object<ib_mr, (<D as Driver>::Mr, Option<Owner<()>>)>;
 type MwObject<D> = Object<ib_mw, <D as Driver>::Mw>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
-    ops.reg_user_mr = Some(Adapter::<D>::reg_user_mr);
-    ops.rereg_user_mr = Some(Adapter::<D>::rereg_user_mr);
-    ops.reg_dm_mr = Some(Adapter::<D>::reg_dm_mr);
-    ops.get_dma_mr = Some(Adapter::<D>::get_dma_mr);
-    ops.alloc_mr = Some(Adapter::<D>::alloc_mr);
-    ops.map_mr_sg = Some(Adapter::<D>::map_mr_sg);
-    ops.advise_mr = Some(Adapter::<D>::advise_mr);
-    ops.dereg_mr = Some(Adapter::<D>::dereg_mr);
+    ops.reg_user_mr = Some(reg_user_mr::<D>);
+    ops.rereg_user_mr = Some(rereg_user_mr::<D>);
+    ops.reg_dm_mr = Some(reg_dm_mr::<D>);
+    ops.get_dma_mr = Some(get_dma_mr::<D>);
+    ops.alloc_mr = Some(alloc_mr::<D>);
+    ops.map_mr_sg = Some(map_mr_sg::<D>);
+    ops.advise_mr = Some(advise_mr::<D>);
+    ops.dereg_mr = Some(dereg_mr::<D>);
     ops.size_ib_mw = MwObject::<D>::SIZE;
-    ops.alloc_mw = Some(Adapter::<D>::alloc_mw);
-    ops.dealloc_mw = Some(Adapter::<D>::dealloc_mw);
+    ops.alloc_mw = Some(alloc_mw::<D>);
+    ops.dealloc_mw = Some(MwObject::<D>::destroy_op);
 }
 
-struct Adapter<D>(PhantomData<D>);
-
-#[allow(clippy::missing_safety_doc)]
-impl<D: Driver> Adapter<D> {
-    /// # Safety
-    ///
-    /// `pd` must be a live PD of `D`.
-    unsafe fn new_mr(
-        pd: *mut ib_pd,
-        length: u64,
-        create: impl FnOnce(&D, &D::Pd) -> Result<D::Mr>,
-    ) -> *mut ib_mr {
-        // SAFETY: By the requirement above.
-        let (device, domain) = unsafe { (driver((*pd).device), PdObject::<D>::get(pd)) };
-        let make = || -> Result<*mut ib_mr> {
-            let data = create(device, domain)?;
-            let core = ib_mr {
-                lkey: data.key(),
-                rkey: data.key(),
-                length,
-                ..Default::default()
-            };
-            MrObject::<D>::leak(core, data)
+/// # Safety
+///
+/// `pd` must be a live PD of `D`.
+unsafe fn new_mr<D: Driver>(
+    pd: *mut ib_pd,
+    length: u64,
+    create: impl FnOnce(&D, &D::Pd) -> Result<(D::Mr, Option<Owner<()>>)>,
+) -> *mut ib_mr {
+    // SAFETY: By the requirement above.
+    let (device, domain) = unsafe { (driver((*pd).device), PdObject::<D>::get(pd)) };
+    let make = || -> Result<*mut ib_mr> {
+        let (data, owner) = create(device, domain)?;
+        let core = ib_mr {
+            lkey: data.key(),
+            rkey: data.key(),
+            length,
+            ..Default::default()
         };
-        pointer("reg_mr", make())
-    }
+        MrObject::<D>::leak(core, (data, owner))
+    };
+    pointer("reg_mr", make())
+}
 
-    unsafe extern "C" fn reg_user_mr(
-        pd: *mut ib_pd,
-        start: u64,
-        len: u64,
-        iova: u64,
-        access: c_int,
-        dmah: *mut bindings::ib_dmah,
-        _: *mut ib_udata,
-    ) -> *mut ib_mr {
-        if !dmah.is_null() {
-            return refuse(EOPNOTSUPP, "a region has no DMA handle").to_ptr();
-        }
-        // SAFETY: The core passes a live PD.
-        unsafe {
-            let range = UserRange::new((*pd).device, start as usize, len as usize, access);
-            Self::new_mr(pd, len, |device, pd| {
-                D::Mr::register_user(device, pd, range, iova)
-            })
-        }
+unsafe extern "C" fn reg_user_mr<D: Driver>(
+    pd: *mut ib_pd,
+    start: u64,
+    len: u64,
+    iova: u64,
+    access: c_int,
+    dmah: *mut bindings::ib_dmah,
+    _: *mut ib_udata,
+) -> *mut ib_mr {
+    if !dmah.is_null() {
+        return refuse(EOPNOTSUPP, "a region has no DMA handle").to_ptr();
     }
-
-    unsafe extern "C" fn rereg_user_mr(
-        mr: *mut ib_mr,
-        changes: c_int,
-        start: u64,
-        len: u64,
-        iova: u64,
-        access: c_int,
-        pd: *mut ib_pd,
-        _: *mut ib_udata,
-    ) -> *mut ib_mr {
-        // SAFETY: The core passes a live PD, and a live region whose user object it has locked for
-        // writing, which keeps all other operations on it out.
-        let result = unsafe {
-            let range = UserRange::new((*pd).device, start as usize, len as usize, access);
-            MrObject::<D>::get_mut(mr).reregister(
-                changes as u32,
-                PdObject::<D>::get(pd),
-                range,
-                iova,
-            )
-        };
-        // Null says that the region was changed in place.
-        pointer("rereg_mr", result.map(|()| core::ptr::null_mut()))
-    }
-
-    unsafe extern "C" fn reg_dm_mr(
-        pd: *mut ib_pd,
-        dm: *mut bindings::ib_dm,
-        attr: *mut bindings::ib_dm_mr_attr,
-        _: *mut bindings::uverbs_attr_bundle,
-    ) -> *mut ib_mr {
-        // SAFETY: The core passes a live PD, live device memory and valid attributes.
-        unsafe {
-            Self::new_mr(pd, (*attr).length, |device, pd| {
-                D::Mr::register_device_memory(device, pd, DmObject::<D>::get(dm.cast()), &*attr)
-            })
-        }
-    }
-
-    unsafe extern "C" fn get_dma_mr(pd: *mut ib_pd, access: c_int) -> *mut ib_mr {
-        // SAFETY: The core passes a live PD.
-        unsafe {
-            Self::new_mr(pd, 0, |device, pd| {
-                D::Mr::register_dma(device, pd, KernelMemory(()), access as u32)
-            })
-        }
-    }
-
-    unsafe extern "C" fn alloc_mr(
-        pd: *mut ib_pd,
-        kind: bindings::ib_mr_type,
-        pages: u32,
-    ) -> *mut ib_mr {
-        if kind != bindings::IB_MR_TYPE_MEM_REG {
-            return refuse(EINVAL, "a fast region must be of type MEM_REG").to_ptr();
-        }
-        // SAFETY: The core passes a live PD.
-        unsafe { Self::new_mr(pd, 0, |device, pd| D::Mr::allocate(device, pd, pages)) }
-    }
-
-    unsafe extern "C" fn map_mr_sg(
-        mr: *mut ib_mr,
-        list: *mut bindings::scatterlist,
-        count: c_int,
-        offset: *mut c_uint,
-    ) -> c_int {
-        // INVARIANT: These are the arguments of the call.
-        let source = ScatterList {
-            mr,
-            list,
-            count,
-            offset,
-            call: PhantomData,
-        };
-        // SAFETY: The core passes a live region.
-        from_result(|| Ok(unsafe { MrObject::<D>::get(mr) }.map(source)? as c_int))
-    }
-
-    unsafe extern "C" fn advise_mr(
-        pd: *mut ib_pd,
-        advice: bindings::ib_uverbs_advise_mr_advice,
-        flags: u32,
-        list: *mut bindings::ib_sge,
-        count: u32,
-        _: *mut bindings::uverbs_attr_bundle,
-    ) -> c_int {
-        let wait = flags & bindings::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0;
-        // SAFETY: The core passes a live PD, and a list of that length in kernel memory.
-        errno("advise_mr", unsafe {
-            D::Mr::advise(
-                driver((*pd).device),
-                PdObject::<D>::get(pd),
-                advice,
-                wait,
-                super::post::sges(list, count as c_int),
-            )
+    // SAFETY: The core passes a live PD.
+    unsafe {
+        let range = UserRange::new((*pd).device, start as usize, len as usize, access);
+        new_mr::<D>(pd, len, |device, pd| {
+            Ok((D::Mr::register_user(device, pd, range, iova)?, None))
         })
     }
+}
 
-    unsafe extern "C" fn dereg_mr(mr: *mut ib_mr, _: *mut ib_udata) -> c_int {
-        // SAFETY: `new_mr` leaked this box, and on success the core does not use it again.
-        errno("dereg_mr", unsafe {
-            MrObject::<D>::get(mr)
-                .retire()
-                .map(|()| MrObject::<D>::free(mr))
+unsafe extern "C" fn rereg_user_mr<D: Driver>(
+    mr: *mut ib_mr,
+    changes: c_int,
+    start: u64,
+    len: u64,
+    iova: u64,
+    access: c_int,
+    pd: *mut ib_pd,
+    _: *mut ib_udata,
+) -> *mut ib_mr {
+    // SAFETY: The core passes a live PD, and a live region whose user object it has locked for
+    // writing, which keeps all other operations on it out.
+    let result = unsafe {
+        let range = UserRange::new((*pd).device, start as usize, len as usize, access);
+        MrObject::<D>::get_mut(mr)
+            .0
+            .reregister(changes as u32, PdObject::<D>::get(pd), range, iova)
+    };
+    // Null says that the region was changed in place.
+    pointer("rereg_mr", result.map(|()| core::ptr::null_mut()))
+}
+
+unsafe extern "C" fn reg_dm_mr<D: Driver>(
+    pd: *mut ib_pd,
+    dm: *mut bindings::ib_dm,
+    attr: *mut bindings::ib_dm_mr_attr,
+    _: *mut bindings::uverbs_attr_bundle,
+) -> *mut ib_mr {
+    // SAFETY: The core passes a live PD, live device memory and valid attributes.
+    unsafe {
+        new_mr::<D>(pd, (*attr).length, |device, pd| {
+            let dm = DmObject::<D>::get(dm.cast());
+            Ok((D::Mr::register_device_memory(device, pd, dm, &*attr)?, None))
         })
     }
+}
 
-    unsafe extern "C" fn alloc_mw(mw: *mut ib_mw, _: *mut ib_udata) -> c_int {
-        // SAFETY: The core passes a new object of our size, with its device, PD and type set.
-        unsafe {
-            MwObject::<D>::create("alloc_mw", mw, || {
-                let data = D::Mw::allocate(
-                    driver((*mw).device),
-                    PdObject::<D>::get((*mw).pd),
-                    (*mw).type_,
-                )?;
-                (*mw).rkey = data.key();
-                Ok(data)
-            })
-        }
+unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut ib_pd, access: c_int) -> *mut ib_mr {
+    // SAFETY: The core passes a live PD. Only kernel callers reach this operation, and the
+    // owner is dropped with the region.
+    unsafe {
+        new_mr::<D>(pd, 0, |device, pd| {
+            let owner = Owner::from_value(())?;
+            let memory = KernelMemory::new(owner.lend(), access);
+            let data = D::Mr::register_dma(device, pd, memory, access as u32)?;
+            Ok((data, Some(owner)))
+        })
     }
+}
 
-    unsafe extern "C" fn dealloc_mw(mw: *mut ib_mw) -> c_int {
-        // SAFETY: This is the last operation on the window.
-        unsafe { MwObject::<D>::destroy_op(mw, ()) }
+unsafe extern "C" fn alloc_mr<D: Driver>(
+    pd: *mut ib_pd,
+    kind: bindings::ib_mr_type,
+    pages: u32,
+) -> *mut ib_mr {
+    if kind != bindings::IB_MR_TYPE_MEM_REG {
+        return refuse(EINVAL, "a fast region must be of type MEM_REG").to_ptr();
+    }
+    // SAFETY: The core passes a live PD.
+    unsafe {
+        new_mr::<D>(pd, 0, |device, pd| {
+            Ok((D::Mr::allocate(device, pd, pages)?, None))
+        })
+    }
+}
+
+unsafe extern "C" fn map_mr_sg<D: Driver>(
+    mr: *mut ib_mr,
+    list: *mut bindings::scatterlist,
+    count: c_int,
+    offset: *mut c_uint,
+) -> c_int {
+    // INVARIANT: These are the arguments of the call.
+    let source = ScatterList {
+        mr,
+        list,
+        count,
+        offset,
+        call: PhantomData,
+    };
+    // SAFETY: The core passes a live region.
+    from_result(|| Ok(unsafe { MrObject::<D>::get(mr) }.0.map(source)? as c_int))
+}
+
+unsafe extern "C" fn advise_mr<D: Driver>(
+    pd: *mut ib_pd,
+    advice: bindings::ib_uverbs_advise_mr_advice,
+    flags: u32,
+    list: *mut bindings::ib_sge,
+    count: u32,
+    _: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
+    let wait = flags & bindings::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0;
+    // SAFETY: The core passes a live PD, and a list of that length in kernel memory.
+    errno("advise_mr", unsafe {
+        D::Mr::advise(
+            driver((*pd).device),
+            PdObject::<D>::get(pd),
+            advice,
+            wait,
+            super::post::sges(list, count as c_int),
+        )
+    })
+}
+
+unsafe extern "C" fn dereg_mr<D: Driver>(mr: *mut ib_mr, _: *mut ib_udata) -> c_int {
+    // SAFETY: `new_mr` leaked this box, and on success the core does not use it again.
+    errno("dereg_mr", unsafe {
+        MrObject::<D>::get(mr)
+            .0
+            .retire()
+            .map(|()| MrObject::<D>::free(mr))
+    })
+}
+
+unsafe extern "C" fn alloc_mw<D: Driver>(mw: *mut ib_mw, _: *mut ib_udata) -> c_int {
+    // SAFETY: The core passes a new object of our size, with its device, PD and type set.
+    unsafe {
+        MwObject::<D>::create("alloc_mw", mw, || {
+            let data = D::Mw::allocate(
+                driver((*mw).device),
+                PdObject::<D>::get((*mw).pd),
+                (*mw).type_,
+            )?;
+            (*mw).rkey = data.key();
+            Ok(data)
+        })
     }
 }

@@ -1,14 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Driver data behind the structs that the RDMA core allocates.
+//! What all verb objects share: the driver's data behind the core's struct, the callbacks that
+//! destroy it, and the handle through which the driver raises the object's events.
 
 use core::mem::{align_of, size_of, MaybeUninit};
 
 use kernel::prelude::*;
 
 use crate::os::refusal::refused;
+use crate::os::sync::loan::{Loan, Owner};
 
-/// The core allocates `SIZE` zeroed bytes for a `C`, and leaves what follows it to the driver.
+/// A struct `C` of the core, such as `ib_cq`, followed by the driver's `T`.
+///
+/// For most kinds the core allocates `SIZE` zeroed bytes, and [`Self::create`] fills in the data.
+/// The others are allocated by [`Self::leak`].
 #[repr(C)]
 pub(super) struct Object<C, T> {
     core: C,
@@ -119,19 +124,70 @@ impl<C, T> Object<C, T> {
         unsafe { Self::data(core).drop_in_place() };
     }
 
-    /// The `destroy` operation of most objects.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Self::destroy`].
-    pub(super) unsafe extern "C" fn destroy_op<A>(core: *mut C, _: A) -> c_int {
-        // SAFETY: By the requirements above.
+    /// The `destroy` operation of an object that the core allocates.
+    pub(super) unsafe extern "C" fn destroy_op(core: *mut C) -> c_int {
+        // SAFETY: This is the last operation on an object that was created.
         unsafe { Self::destroy(core) };
         0
     }
+
+    /// Like [`Self::destroy_op`], for an operation that has a second argument.
+    pub(super) unsafe extern "C" fn destroy_op_with<A>(core: *mut C, _: A) -> c_int {
+        // SAFETY: The requirements are the same.
+        unsafe { Self::destroy_op(core) }
+    }
 }
 
-/// How `verb` ends, for the core.
+/// Lets the driver call the handlers of the core's `C`. They do not sleep.
+///
+/// # Invariants
+///
+/// The pointer is valid as long as this exists.
+pub(crate) struct Handle<C, X = ()>(pub(super) *mut C, pub(super) X);
+
+// SAFETY: The handlers may be called on any CPU.
+unsafe impl<C, X: Send> Send for Handle<C, X> {}
+// SAFETY: As above.
+unsafe impl<C, X: Sync> Sync for Handle<C, X> {}
+
+/// The data of an object that has handlers. `T` is dropped first; the owner then waits for any loan
+/// of the handle that has outlived it.
+pub(super) type WithHandle<C, T> = (T, Owner<Handle<C>>);
+
+/// Lends `create` a handle of `core`.
+///
+/// # Safety
+///
+/// `core` must be valid until the result is dropped.
+pub(super) unsafe fn with_handle<C, T>(
+    core: *mut C,
+    create: impl FnOnce(Loan<Handle<C>>) -> Result<T>,
+) -> Result<WithHandle<C, T>> {
+    // INVARIANT: By the requirement above.
+    let handle = Owner::from_value(Handle(core, ()))?;
+    Ok((create(handle.lend())?, handle))
+}
+
+/// Calls the event handler of a [`Handle`]. `$member` is the object's name in `struct ib_event`.
+macro_rules! raise {
+    ($handle:ident, $member:ident, $context:ident, $event:expr) => {{
+        let mut event = bindings::ib_event {
+            event: $event,
+            ..Default::default()
+        };
+        event.element.$member = $handle.0;
+        // SAFETY: By the invariant of `Handle`.
+        unsafe {
+            event.device = (*$handle.0).device;
+            if let Some(handler) = (*$handle.0).event_handler {
+                handler(&mut event, (*$handle.0).$context);
+            }
+        }
+    }};
+}
+pub(super) use raise;
+
+/// Turns the result of `verb` into an errno for the core, and logs a failure.
 #[inline]
 pub(super) fn errno(verb: &str, result: Result) -> c_int {
     result.map_or_else(|error| refused(verb, error).to_errno(), |()| 0)

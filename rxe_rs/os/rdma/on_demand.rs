@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! User memory that is not pinned.
+//! On-demand paging (ODP): user memory that is registered without being pinned.
 //!
 //! The core's `ib_umem_odp` guards its pages by a mutex, which a softirq cannot take. This mirrors
 //! a process's page table under a spinlock instead.
@@ -256,7 +256,7 @@ impl OnDemand {
             }
             return Ok(loaded);
         }
-        // As good as mirrored and taken away again.
+        // The caller must allow for pages that are invalidated at once, so this counts as progress.
         Ok(count)
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The work requests of kernel callers.
+//! Reads the work request lists that kernel callers post. Processes post through mapped rings.
 
 use core::marker::PhantomData;
 
@@ -42,7 +42,7 @@ pub(crate) struct RecvWr<'a> {
     pub(crate) sges: &'a [Sge],
 }
 
-/// What the struct around a `struct ib_send_wr` adds.
+/// The fields that `ib_rdma_wr`, `ib_atomic_wr`, `ib_ud_wr` or `ib_reg_wr` add to `ib_send_wr`.
 pub(crate) enum SendDetail<'a, D: Driver> {
     None,
     Rdma {
@@ -60,7 +60,7 @@ pub(crate) enum SendDetail<'a, D: Driver> {
         qpn: u32,
         qkey: u32,
     },
-    /// `region` is a key of the region, and `key` the one that it is to have.
+    /// Fast registration. `region` is the region's lkey, and `key` its new key.
     Register {
         region: u32,
         key: u32,

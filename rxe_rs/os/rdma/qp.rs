@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Queue pairs.
-
-use core::marker::PhantomData;
+//! Queue pairs: `struct ib_qp`, its attributes, and the entry points of the post verbs.
 
 use kernel::prelude::*;
 
 use super::cq::CqObject;
 use super::device::{driver, DeviceObject};
 use super::domain::{PdObject, XrcdObject};
-use super::object::{errno, Object};
+use super::object::{errno, raise, Handle, Object};
 use super::srq::SrqObject;
 use super::wq::TableObject;
 use super::{AddressAttr, Driver, DriverAttributes, RecvWr, SendWr, Udata, WrList};
@@ -20,12 +18,12 @@ use crate::os::refusal::refuse;
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::table::Entry;
 
-/// What a queue pair is created from. Which objects are present depends on its type.
+/// A `struct ib_qp_init_attr`. Which objects are present depends on its type.
 pub(crate) struct QpInit<'a, D: Driver> {
     pub(crate) kind: bindings::ib_qp_type,
     pub(crate) flags: u32,
     pub(crate) signal_all: bool,
-    /// The least sizes, which become the actual ones.
+    /// The requested sizes, which the driver sets to the actual ones.
     pub(crate) cap: &'a mut ib_qp_cap,
     pub(crate) pd: Option<&'a D::Pd>,
     pub(crate) xrcd: Option<&'a D::Xrcd>,
@@ -131,10 +129,10 @@ pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
     /// sleep.
     fn ring_doorbell(&self) -> Result;
 
-    /// An error refers to the request taken last. May be called in any context.
+    /// On an error, `bad_wr` is the request taken last. May be called in any context.
     fn post_send<'a>(&self, requests: impl Iterator<Item = SendWr<'a, D>>) -> Result;
 
-    /// An error refers to the request taken last. May be called in any context.
+    /// On an error, `bad_wr` is the request taken last. May be called in any context.
     fn post_recv<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result;
 }
 
@@ -159,17 +157,8 @@ pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) 
 #[repr(transparent)]
 pub(crate) struct QpToken(pub(super) u64);
 
-/// The way to a queue pair's event handler, which runs without sleeping.
-///
-/// # Invariants
-///
-/// The pointer is valid as long as this exists.
-pub(crate) struct QpHandle(pub(super) *mut ib_qp, QpToken);
-
-// SAFETY: The handler may be called on any CPU.
-unsafe impl Send for QpHandle {}
-// SAFETY: As above.
-unsafe impl Sync for QpHandle {}
+/// Calls a QP's event handler.
+pub(crate) type QpHandle = Handle<ib_qp, QpToken>;
 
 impl QpHandle {
     pub(crate) fn token(&self) -> QpToken {
@@ -177,222 +166,207 @@ impl QpHandle {
     }
 
     pub(crate) fn raise(&self, event: bindings::ib_event_type) {
-        // SAFETY: By the invariant.
-        unsafe {
-            let mut event = bindings::ib_event {
-                device: (*self.0).device,
-                event,
-                ..Default::default()
-            };
-            event.element.qp = self.0;
-            if let Some(handler) = (*self.0).event_handler {
-                handler(&mut event, (*self.0).qp_context);
-            }
-        }
+        raise!(self, qp, qp_context, event);
     }
 }
 
-/// The data is dropped first; the handle then waits for any loan that has outlived it.
+/// Dropped in order: the driver's QP, its entry in `kernel_qps`, and the owner of the handle, which
+/// waits for any loan that is left.
 pub(super) type QpObject<D> =
     Object<ib_qp, (<D as Driver>::Qp, Option<Entry<QpHandle>>, Owner<QpHandle>)>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_qp = QpObject::<D>::SIZE;
-    ops.create_qp = Some(Adapter::<D>::create_qp);
-    ops.modify_qp = Some(Adapter::<D>::modify_qp);
-    ops.query_qp = Some(Adapter::<D>::query_qp);
-    ops.fill_res_qp_entry = Some(Adapter::<D>::fill_res_qp_entry);
-    ops.post_send = Some(Adapter::<D>::post_send);
-    ops.post_recv = Some(Adapter::<D>::post_recv);
-    ops.attach_mcast = Some(Adapter::<D>::attach_mcast);
-    ops.detach_mcast = Some(Adapter::<D>::detach_mcast);
-    ops.destroy_qp = Some(QpObject::<D>::destroy_op);
+    ops.create_qp = Some(create_qp::<D>);
+    ops.modify_qp = Some(modify_qp::<D>);
+    ops.query_qp = Some(query_qp::<D>);
+    ops.fill_res_qp_entry = Some(fill_res_qp_entry::<D>);
+    ops.post_send = Some(post_send::<D>);
+    ops.post_recv = Some(post_recv::<D>);
+    ops.attach_mcast = Some(attach_mcast::<D>);
+    ops.detach_mcast = Some(detach_mcast::<D>);
+    ops.destroy_qp = Some(QpObject::<D>::destroy_op_with);
 }
 
-struct Adapter<D>(PhantomData<D>);
-
-#[allow(clippy::missing_safety_doc)]
-impl<D: Driver> Adapter<D> {
-    unsafe extern "C" fn create_qp(
-        qp: *mut ib_qp,
-        attr: *mut ib_qp_init_attr,
-        udata: *mut ib_udata,
-    ) -> c_int {
-        // SAFETY: The core passes a new object of our size, and attributes whose objects are live
-        // or null. It counts as in use, and so keeps, only those that the type calls for.
-        unsafe {
-            QpObject::<D>::create("create_qp", qp, || {
-                let attr = &mut *attr;
-                let kernel_qps = &DeviceObject::<D>::get((*qp).device).kernel_qps;
-                let entry = udata
-                    .is_null()
-                    .then(|| Entry::reserve(kernel_qps))
-                    .transpose()?;
-                let token = QpToken(entry.as_ref().map_or(0, Entry::number).into());
-                // INVARIANT: The handle is destroyed before the queue pair is freed.
-                let handle = Owner::from_value(QpHandle(qp, token))?;
-                let is_target = attr.qp_type == bindings::IB_QPT_XRC_TGT;
-                if is_target {
-                    // `rdma resource` would follow its pointer to a PD, which is null.
-                    bindings::rdma_rs_qp_no_track(qp);
-                }
-                let init = QpInit {
-                    kind: attr.qp_type,
-                    flags: attr.create_flags,
-                    signal_all: attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
-                    pd: PdObject::<D>::get_optional((*qp).pd),
-                    xrcd: if is_target {
-                        XrcdObject::<D>::get_optional(attr.xrcd)
-                    } else {
-                        None
-                    },
-                    send_cq: CqObject::<D>::get_optional(attr.send_cq).map(|(cq, _)| cq),
-                    recv_cq: CqObject::<D>::get_optional(attr.recv_cq).map(|(cq, _)| cq),
-                    srq: SrqObject::<D>::get_optional(attr.srq)
-                        .filter(|_| !is_target)
-                        .map(|(srq, _)| srq),
-                    table: TableObject::<D>::get_optional(attr.rwq_ind_tbl),
-                    cap: &mut attr.cap,
-                    handle: handle.lend(),
-                };
-                let data = D::Qp::create(driver((*qp).device), init, Udata::from_raw(udata))?;
-                (*qp).qp_num = data.number();
-                Ok((
-                    data,
-                    entry.map(|entry| entry.publish(handle.lend())),
-                    handle,
-                ))
-            })
-        }
-    }
-
-    unsafe extern "C" fn modify_qp(
-        qp: *mut ib_qp,
-        attr: *mut ib_qp_attr,
-        mask: c_int,
-        _: *mut ib_udata,
-    ) -> c_int {
-        let mask = mask as u32;
-        if mask & !bindings::IB_QP_ATTR_STANDARD_BITS != 0 {
-            return refuse(EOPNOTSUPP, "a QP has no rate limit").to_errno();
-        }
-        // SAFETY: The core passes a live queue pair, and the attributes that `mask` names.
-        errno("modify_qp", unsafe {
-            QpObject::<D>::get(qp)
-                .0
-                .modify(&QpAttr::from_c(attr, mask), mask)
+unsafe extern "C" fn create_qp<D: Driver>(
+    qp: *mut ib_qp,
+    attr: *mut ib_qp_init_attr,
+    udata: *mut ib_udata,
+) -> c_int {
+    // SAFETY: The core passes a new object of our size, and attributes whose objects are live or
+    // null. It keeps alive only the objects that the QP's type calls for.
+    unsafe {
+        QpObject::<D>::create("create_qp", qp, || {
+            let attr = &mut *attr;
+            let kernel_qps = &DeviceObject::<D>::get((*qp).device).kernel_qps;
+            let entry = udata
+                .is_null()
+                .then(|| Entry::reserve(kernel_qps))
+                .transpose()?;
+            let token = QpToken(entry.as_ref().map_or(0, Entry::number).into());
+            // INVARIANT: The handle is destroyed before the queue pair is freed.
+            let handle = Owner::from_value(Handle(qp, token))?;
+            let is_target = attr.qp_type == bindings::IB_QPT_XRC_TGT;
+            if is_target {
+                // An XRC target has no PD, and `rdma resource` would follow the null pointer.
+                bindings::rdma_rs_qp_no_track(qp);
+            }
+            let init = QpInit {
+                kind: attr.qp_type,
+                flags: attr.create_flags,
+                signal_all: attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
+                pd: PdObject::<D>::get_optional((*qp).pd),
+                xrcd: if is_target {
+                    XrcdObject::<D>::get_optional(attr.xrcd)
+                } else {
+                    None
+                },
+                send_cq: CqObject::<D>::get_optional(attr.send_cq).map(|(cq, _)| cq),
+                recv_cq: CqObject::<D>::get_optional(attr.recv_cq).map(|(cq, _)| cq),
+                srq: SrqObject::<D>::get_optional(attr.srq)
+                    .filter(|_| !is_target)
+                    .map(|(srq, _)| srq),
+                table: TableObject::<D>::get_optional(attr.rwq_ind_tbl),
+                cap: &mut attr.cap,
+                handle: handle.lend(),
+            };
+            let data = D::Qp::create(driver((*qp).device), init, Udata::from_raw(udata))?;
+            (*qp).qp_num = data.number();
+            Ok((
+                data,
+                entry.map(|entry| entry.publish(handle.lend())),
+                handle,
+            ))
         })
     }
+}
 
-    unsafe extern "C" fn query_qp(
-        qp: *mut ib_qp,
-        attr: *mut ib_qp_attr,
-        _: c_int,
-        init: *mut ib_qp_init_attr,
-    ) -> c_int {
-        // SAFETY: The core passes a live queue pair, and uninitialised room for the results.
-        unsafe {
-            let (current, cap, signal_all) = QpObject::<D>::get(qp).0.query();
-            attr.write(current.to_c(cap));
-            init.write(ib_qp_init_attr {
-                event_handler: (*qp).registered_event_handler,
-                qp_context: (*qp).qp_context,
-                send_cq: (*qp).send_cq,
-                recv_cq: (*qp).recv_cq,
-                srq: (*qp).srq,
-                xrcd: (*qp).xrcd,
-                cap,
-                sq_sig_type: if signal_all {
-                    bindings::IB_SIGNAL_ALL_WR
-                } else {
-                    bindings::IB_SIGNAL_REQ_WR
-                },
-                qp_type: (*qp).qp_type,
-                port_num: current.port_num,
-                ..Default::default()
+unsafe extern "C" fn modify_qp<D: Driver>(
+    qp: *mut ib_qp,
+    attr: *mut ib_qp_attr,
+    mask: c_int,
+    _: *mut ib_udata,
+) -> c_int {
+    let mask = mask as u32;
+    if mask & !bindings::IB_QP_ATTR_STANDARD_BITS != 0 {
+        return refuse(EOPNOTSUPP, "a QP has no rate limit").to_errno();
+    }
+    // SAFETY: The core passes a live queue pair, and the attributes that `mask` names.
+    errno("modify_qp", unsafe {
+        QpObject::<D>::get(qp)
+            .0
+            .modify(&QpAttr::from_c(attr, mask), mask)
+    })
+}
+
+unsafe extern "C" fn query_qp<D: Driver>(
+    qp: *mut ib_qp,
+    attr: *mut ib_qp_attr,
+    _: c_int,
+    init: *mut ib_qp_init_attr,
+) -> c_int {
+    // SAFETY: The core passes a live queue pair, and uninitialised room for the results.
+    unsafe {
+        let (current, cap, signal_all) = QpObject::<D>::get(qp).0.query();
+        attr.write(current.to_c(cap));
+        init.write(ib_qp_init_attr {
+            event_handler: (*qp).registered_event_handler,
+            qp_context: (*qp).qp_context,
+            send_cq: (*qp).send_cq,
+            recv_cq: (*qp).recv_cq,
+            srq: (*qp).srq,
+            xrcd: (*qp).xrcd,
+            cap,
+            sq_sig_type: if signal_all {
+                bindings::IB_SIGNAL_ALL_WR
+            } else {
+                bindings::IB_SIGNAL_REQ_WR
+            },
+            qp_type: (*qp).qp_type,
+            port_num: current.port_num,
+            ..Default::default()
+        });
+    }
+    0
+}
+
+unsafe extern "C" fn fill_res_qp_entry<D: Driver>(
+    message: *mut bindings::sk_buff,
+    qp: *mut ib_qp,
+) -> c_int {
+    // SAFETY: The core passes the message that it is building, and holds off the destruction of
+    // a queue pair that it tracks.
+    let result = unsafe {
+        DriverAttributes::add_to(message, |details| {
+            QpObject::<D>::get(qp).0.describe(details)
+        })
+    };
+    result.map_or_else(Error::to_errno, |()| 0)
+}
+
+unsafe extern "C" fn attach_mcast<D: Driver>(
+    qp: *mut ib_qp,
+    group: *mut bindings::ib_gid,
+    _: u16,
+) -> c_int {
+    // SAFETY: The core passes a live queue pair and a GID.
+    errno("attach_mcast", unsafe {
+        QpObject::<D>::get(qp)
+            .0
+            .attach(driver((*qp).device), group.cast::<[u8; 16]>().read())
+    })
+}
+
+unsafe extern "C" fn detach_mcast<D: Driver>(
+    qp: *mut ib_qp,
+    group: *mut bindings::ib_gid,
+    _: u16,
+) -> c_int {
+    // SAFETY: The core passes a live queue pair and a GID.
+    errno("detach_mcast", unsafe {
+        QpObject::<D>::get(qp)
+            .0
+            .detach(group.cast::<[u8; 16]>().read())
+    })
+}
+
+unsafe extern "C" fn post_send<D: Driver>(
+    qp: *mut ib_qp,
+    first: *const ib_send_wr,
+    bad: *mut *const ib_send_wr,
+) -> c_int {
+    // SAFETY: The caller passes a live queue pair. A list reaches the driver only if it is a
+    // kernel caller's: uverbs posts to queue pairs that have a user object, and to XRC targets.
+    unsafe {
+        let data = &QpObject::<D>::get(qp).0;
+        let kind = (*qp).qp_type;
+        if (*qp).uobject.is_null() && kind != bindings::IB_QPT_XRC_TGT {
+            let datagrams = matches!(kind, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
+            return WrList::<_, D>::post(first, bad, datagrams, |requests| {
+                data.post_send(requests)
             });
         }
-        0
+        bad.write(first);
+        errno(
+            "post_send",
+            if first.is_null() {
+                data.ring_doorbell()
+            } else {
+                Err(refuse(EOPNOTSUPP, "a process posts through its ring"))
+            },
+        )
     }
+}
 
-    unsafe extern "C" fn fill_res_qp_entry(
-        message: *mut bindings::sk_buff,
-        qp: *mut ib_qp,
-    ) -> c_int {
-        // SAFETY: The core passes the message that it is building, and holds off the destruction of
-        // a queue pair that it tracks.
-        let result = unsafe {
-            DriverAttributes::add_to(message, |details| {
-                QpObject::<D>::get(qp).0.describe(details)
-            })
-        };
-        result.map_or_else(Error::to_errno, |()| 0)
-    }
-
-    unsafe extern "C" fn attach_mcast(
-        qp: *mut ib_qp,
-        group: *mut bindings::ib_gid,
-        _: u16,
-    ) -> c_int {
-        // SAFETY: The core passes a live queue pair and a GID.
-        errno("attach_mcast", unsafe {
-            QpObject::<D>::get(qp)
-                .0
-                .attach(driver((*qp).device), group.cast::<[u8; 16]>().read())
+unsafe extern "C" fn post_recv<D: Driver>(
+    qp: *mut ib_qp,
+    first: *const ib_recv_wr,
+    bad: *mut *const ib_recv_wr,
+) -> c_int {
+    // SAFETY: The caller passes a live queue pair and a valid list.
+    unsafe {
+        WrList::post_receives(first, bad, |requests| {
+            QpObject::<D>::get(qp).0.post_recv(requests)
         })
-    }
-
-    unsafe extern "C" fn detach_mcast(
-        qp: *mut ib_qp,
-        group: *mut bindings::ib_gid,
-        _: u16,
-    ) -> c_int {
-        // SAFETY: The core passes a live queue pair and a GID.
-        errno("detach_mcast", unsafe {
-            QpObject::<D>::get(qp)
-                .0
-                .detach(group.cast::<[u8; 16]>().read())
-        })
-    }
-
-    unsafe extern "C" fn post_send(
-        qp: *mut ib_qp,
-        first: *const ib_send_wr,
-        bad: *mut *const ib_send_wr,
-    ) -> c_int {
-        // SAFETY: The caller passes a live queue pair. A list reaches the driver only if it is a
-        // kernel caller's: uverbs posts to queue pairs that have a user object, and to XRC targets.
-        unsafe {
-            let data = &QpObject::<D>::get(qp).0;
-            let kind = (*qp).qp_type;
-            if (*qp).uobject.is_null() && kind != bindings::IB_QPT_XRC_TGT {
-                let datagrams = matches!(kind, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
-                return WrList::<_, D>::post(first, bad, datagrams, |requests| {
-                    data.post_send(requests)
-                });
-            }
-            bad.write(first);
-            errno(
-                "post_send",
-                if first.is_null() {
-                    data.ring_doorbell()
-                } else {
-                    Err(refuse(EOPNOTSUPP, "a process posts through its ring"))
-                },
-            )
-        }
-    }
-
-    unsafe extern "C" fn post_recv(
-        qp: *mut ib_qp,
-        first: *const ib_recv_wr,
-        bad: *mut *const ib_recv_wr,
-    ) -> c_int {
-        // SAFETY: The caller passes a live queue pair and a valid list.
-        unsafe {
-            WrList::post_receives(first, bad, |requests| {
-                QpObject::<D>::get(qp).0.post_recv(requests)
-            })
-        }
     }
 }

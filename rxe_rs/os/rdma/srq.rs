@@ -1,31 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shared receive queues.
-
-use core::marker::PhantomData;
+//! Shared receive queues: `struct ib_srq`, in its basic, XRC and tag-matching types.
 
 use kernel::prelude::*;
 
 use super::cq::CqObject;
 use super::device::driver;
 use super::domain::{PdObject, XrcdObject};
-use super::object::{errno, Object};
+use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
 use super::{Driver, RecvWr, Udata, WrList};
 use crate::os::bindings::{self, ib_recv_wr, ib_srq, ib_srq_attr, ib_udata};
-use crate::os::sync::loan::{Loan, Owner};
+use crate::os::sync::loan::Loan;
 
-/// The type of a shared receive queue, and what that needs.
+/// An `enum ib_srq_type`, with its part of `struct ib_srq_ext`.
 pub(crate) enum SrqKind<'a, D: Driver> {
     Basic,
     Xrc(&'a D::Xrcd, &'a D::Cq),
     TagMatching { max_tags: u32, cq: &'a D::Cq },
 }
 
-/// What a shared receive queue is created from.
+/// A `struct ib_srq_init_attr`.
 pub(crate) struct SrqInit<'a, D: Driver> {
     pub(crate) pd: &'a D::Pd,
     pub(crate) kind: SrqKind<'a, D>,
-    /// The least sizes, which become the actual ones.
+    /// The requested sizes, which the driver sets to the actual ones.
     pub(crate) attr: &'a mut ib_srq_attr,
     pub(crate) handle: Loan<SrqHandle>,
 }
@@ -41,130 +39,102 @@ pub(crate) trait SrqOps<D: Driver>: Sized + Send + Sync {
 
     fn query(&self) -> ib_srq_attr;
 
-    /// An error refers to the request taken last. May be called in any context.
+    /// On an error, `bad_wr` is the request taken last. May be called in any context.
     fn post<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result;
 }
 
-/// The way to a shared receive queue's event handler, which runs without sleeping.
-///
-/// # Invariants
-///
-/// The pointer is valid as long as this exists.
-pub(crate) struct SrqHandle(*mut ib_srq);
-
-// SAFETY: The handler may be called on any CPU.
-unsafe impl Send for SrqHandle {}
-// SAFETY: As above.
-unsafe impl Sync for SrqHandle {}
+/// Calls an SRQ's event handler.
+pub(crate) type SrqHandle = Handle<ib_srq>;
 
 impl SrqHandle {
     pub(crate) fn limit_reached(&self) {
-        // SAFETY: By the invariant.
-        unsafe {
-            let mut event = bindings::ib_event {
-                device: (*self.0).device,
-                event: bindings::IB_EVENT_SRQ_LIMIT_REACHED,
-                ..Default::default()
-            };
-            event.element.srq = self.0;
-            if let Some(handler) = (*self.0).event_handler {
-                handler(&mut event, (*self.0).srq_context);
-            }
-        }
+        raise!(self, srq, srq_context, bindings::IB_EVENT_SRQ_LIMIT_REACHED);
     }
 }
 
-/// The data is dropped first; the handle then waits for any loan that has outlived it.
-pub(super) type SrqObject<D> = Object<ib_srq, (<D as Driver>::Srq, Owner<SrqHandle>)>;
+pub(super) type SrqObject<D> = Object<ib_srq, WithHandle<ib_srq, <D as Driver>::Srq>>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_srq = SrqObject::<D>::SIZE;
-    ops.create_srq = Some(Adapter::<D>::create_srq);
-    ops.modify_srq = Some(Adapter::<D>::modify_srq);
-    ops.query_srq = Some(Adapter::<D>::query_srq);
-    ops.post_srq_recv = Some(Adapter::<D>::post_srq_recv);
-    ops.destroy_srq = Some(SrqObject::<D>::destroy_op);
+    ops.create_srq = Some(create_srq::<D>);
+    ops.modify_srq = Some(modify_srq::<D>);
+    ops.query_srq = Some(query_srq::<D>);
+    ops.post_srq_recv = Some(post_srq_recv::<D>);
+    ops.destroy_srq = Some(SrqObject::<D>::destroy_op_with);
 }
 
-struct Adapter<D>(PhantomData<D>);
-
-#[allow(clippy::missing_safety_doc)]
-impl<D: Driver> Adapter<D> {
-    unsafe extern "C" fn create_srq(
-        srq: *mut ib_srq,
-        init: *mut bindings::ib_srq_init_attr,
-        udata: *mut ib_udata,
-    ) -> c_int {
-        // SAFETY: The core passes a new object of our size, with its device, PD and type set, and
-        // the completion queue if the type has one. For XRC it sets the domain, or null.
-        unsafe {
-            SrqObject::<D>::create("create_srq", srq, || {
-                let kind = match (*srq).srq_type {
-                    bindings::IB_SRQT_BASIC => SrqKind::Basic,
-                    bindings::IB_SRQT_XRC => SrqKind::Xrc(
-                        XrcdObject::<D>::get_optional((*srq).ext.__bindgen_anon_1.xrc.xrcd)
-                            .ok_or(EINVAL)?,
-                        &CqObject::<D>::get((*srq).ext.cq).0,
-                    ),
-                    bindings::IB_SRQT_TM => SrqKind::TagMatching {
-                        max_tags: (*init).ext.__bindgen_anon_1.tag_matching.max_num_tags,
-                        cq: &CqObject::<D>::get((*srq).ext.cq).0,
-                    },
-                    _ => return Err(EOPNOTSUPP),
-                };
-                // INVARIANT: The handle is destroyed before the queue is freed.
-                let handle = Owner::from_value(SrqHandle(srq))?;
-                let init = SrqInit {
-                    pd: PdObject::<D>::get((*srq).pd),
-                    kind,
-                    attr: &mut (*init).attr,
-                    handle: handle.lend(),
-                };
-                let data = D::Srq::create(driver((*srq).device), init, Udata::from_raw(udata))?;
-                if (*srq).srq_type == bindings::IB_SRQT_XRC {
-                    (*srq).ext.__bindgen_anon_1.xrc.srq_num = data.number();
-                }
-                Ok((data, handle))
-            })
+unsafe extern "C" fn create_srq<D: Driver>(
+    srq: *mut ib_srq,
+    init: *mut bindings::ib_srq_init_attr,
+    udata: *mut ib_udata,
+) -> c_int {
+    // SAFETY: The core passes a new object of our size, with its device, PD and type set, and
+    // the completion queue if the type has one. For XRC it sets the domain, or null.
+    let create = |handle| unsafe {
+        let kind = match (*srq).srq_type {
+            bindings::IB_SRQT_BASIC => SrqKind::Basic,
+            bindings::IB_SRQT_XRC => SrqKind::Xrc(
+                XrcdObject::<D>::get_optional((*srq).ext.__bindgen_anon_1.xrc.xrcd)
+                    .ok_or(EINVAL)?,
+                &CqObject::<D>::get((*srq).ext.cq).0,
+            ),
+            bindings::IB_SRQT_TM => SrqKind::TagMatching {
+                max_tags: (*init).ext.__bindgen_anon_1.tag_matching.max_num_tags,
+                cq: &CqObject::<D>::get((*srq).ext.cq).0,
+            },
+            _ => return Err(EOPNOTSUPP),
+        };
+        let init = SrqInit {
+            pd: PdObject::<D>::get((*srq).pd),
+            kind,
+            attr: &mut (*init).attr,
+            handle,
+        };
+        let data = D::Srq::create(driver((*srq).device), init, Udata::from_raw(udata))?;
+        if (*srq).srq_type == bindings::IB_SRQT_XRC {
+            (*srq).ext.__bindgen_anon_1.xrc.srq_num = data.number();
         }
-    }
+        Ok(data)
+    };
+    // SAFETY: As above. The data is destroyed before the SRQ is freed.
+    unsafe { SrqObject::<D>::create("create_srq", srq, || with_handle(srq, create)) }
+}
 
-    unsafe extern "C" fn modify_srq(
-        srq: *mut ib_srq,
-        attr: *mut ib_srq_attr,
-        mask: bindings::ib_srq_attr_mask,
-        udata: *mut ib_udata,
-    ) -> c_int {
-        // SAFETY: The core passes a live queue, and has set the attributes that the mask names.
-        errno("modify_srq", unsafe {
-            let given = |bit, field: *const u32| if mask & bit != 0 { *field } else { 0 };
-            let attr = ib_srq_attr {
-                max_wr: given(bindings::IB_SRQ_MAX_WR, &raw const (*attr).max_wr),
-                srq_limit: given(bindings::IB_SRQ_LIMIT, &raw const (*attr).srq_limit),
-                max_sge: 0,
-            };
-            SrqObject::<D>::get(srq)
-                .0
-                .modify(&attr, mask, Udata::from_raw(udata))
+unsafe extern "C" fn modify_srq<D: Driver>(
+    srq: *mut ib_srq,
+    attr: *mut ib_srq_attr,
+    mask: bindings::ib_srq_attr_mask,
+    udata: *mut ib_udata,
+) -> c_int {
+    // SAFETY: The core passes a live queue, and has set the attributes that the mask names.
+    errno("modify_srq", unsafe {
+        let given = |bit, field: *const u32| if mask & bit != 0 { *field } else { 0 };
+        let attr = ib_srq_attr {
+            max_wr: given(bindings::IB_SRQ_MAX_WR, &raw const (*attr).max_wr),
+            srq_limit: given(bindings::IB_SRQ_LIMIT, &raw const (*attr).srq_limit),
+            max_sge: 0,
+        };
+        SrqObject::<D>::get(srq)
+            .0
+            .modify(&attr, mask, Udata::from_raw(udata))
+    })
+}
+
+unsafe extern "C" fn query_srq<D: Driver>(srq: *mut ib_srq, attr: *mut ib_srq_attr) -> c_int {
+    // SAFETY: The core passes a live queue, and room for the result.
+    unsafe { attr.write(SrqObject::<D>::get(srq).0.query()) };
+    0
+}
+
+unsafe extern "C" fn post_srq_recv<D: Driver>(
+    srq: *mut ib_srq,
+    first: *const ib_recv_wr,
+    bad: *mut *const ib_recv_wr,
+) -> c_int {
+    // SAFETY: The caller passes a live queue and a valid list.
+    unsafe {
+        WrList::post_receives(first, bad, |requests| {
+            SrqObject::<D>::get(srq).0.post(requests)
         })
-    }
-
-    unsafe extern "C" fn query_srq(srq: *mut ib_srq, attr: *mut ib_srq_attr) -> c_int {
-        // SAFETY: The core passes a live queue, and room for the result.
-        unsafe { attr.write(SrqObject::<D>::get(srq).0.query()) };
-        0
-    }
-
-    unsafe extern "C" fn post_srq_recv(
-        srq: *mut ib_srq,
-        first: *const ib_recv_wr,
-        bad: *mut *const ib_recv_wr,
-    ) -> c_int {
-        // SAFETY: The caller passes a live queue and a valid list.
-        unsafe {
-            WrList::post_receives(first, bad, |requests| {
-                SrqObject::<D>::get(srq).0.post(requests)
-            })
-        }
     }
 }

@@ -15,6 +15,8 @@ pub(crate) struct TracedPacket {
     pub(crate) syndrome: u8,
 }
 
+type PacketEvent = unsafe extern "C" fn(*const ib_device, u32, u8, u32, u32, u8);
+
 /// Whether a tracepoint is on. While it is off, this is one instruction that does nothing.
 macro_rules! is_on {
     ($tracepoint:ident) => {{
@@ -45,29 +47,22 @@ impl Tracer {
     #[inline]
     pub(crate) fn sent(&self, qpn: u32, packet: impl FnOnce() -> TracedPacket) {
         if is_on!(__tracepoint_rxe_rs_send) {
-            self.packet(qpn, true, packet());
+            self.packet(bindings::rdma_rs_trace_send, qpn, packet());
         }
     }
 
     #[inline]
     pub(crate) fn received(&self, qpn: u32, packet: impl FnOnce() -> TracedPacket) {
         if is_on!(__tracepoint_rxe_rs_receive) {
-            self.packet(qpn, false, packet());
+            self.packet(bindings::rdma_rs_trace_receive, qpn, packet());
         }
     }
 
     #[cold]
-    fn packet(&self, qpn: u32, sent: bool, packet: TracedPacket) {
-        let TracedPacket {
-            opcode,
-            psn,
-            payload_len,
-            syndrome,
-        } = packet;
-        // SAFETY: By the invariant.
-        unsafe {
-            bindings::rdma_rs_trace_packet(self.0, qpn, sent, opcode, psn, payload_len, syndrome)
-        };
+    fn packet(&self, trace: PacketEvent, qpn: u32, packet: TracedPacket) {
+        let (opcode, psn, len) = (packet.opcode, packet.psn, packet.payload_len);
+        // SAFETY: By the invariant, and `trace` is one of the two helpers above.
+        unsafe { trace(self.0, qpn, opcode, psn, len, packet.syndrome) };
     }
 
     #[inline]

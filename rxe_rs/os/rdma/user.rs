@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! User contexts: driver data of commands, and mapped memory.
+//! User contexts (`struct ib_ucontext`), the driver's data in their commands, and their mmap entries.
 
 use core::marker::PhantomData;
 use core::mem::size_of;
@@ -22,10 +22,11 @@ use crate::os::refusal::refuse;
 use crate::os::shared::SharedMemory;
 use crate::os::sync::loan::{Loan, Owner};
 
-/// The data is the context's extensions. Its loans keep the context from being freed.
+/// Holds the extensions that [`Driver::open`] returned. Each [`Mapping`] has a loan of them, which
+/// keeps the context from being freed.
 type ContextObject = Object<ib_ucontext, Owner<u64>>;
 
-/// The driver's part of a command from user space.
+/// A `struct ib_udata`: the driver's part of a command from user space, and of the response.
 ///
 /// # Invariants
 ///
@@ -175,7 +176,8 @@ struct Export {
     memory: Arc<SharedMemory>,
 }
 
-/// An offer to map memory. Dropping it sleeps; mappings that were made stay, but are orphaned.
+/// A `struct rdma_user_mmap_entry`: an offset at which a process may map memory. Dropping it sleeps.
+/// Mappings that exist by then keep their pages.
 ///
 /// # Invariants
 ///
@@ -213,101 +215,93 @@ impl Drop for Mapping {
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_ucontext = ContextObject::SIZE;
-    ops.alloc_ucontext = Some(Adapter::<D>::alloc_ucontext);
-    ops.query_ucontext = Some(Adapter::<D>::query_ucontext);
-    ops.dealloc_ucontext = Some(Adapter::<D>::dealloc_ucontext);
-    ops.disassociate_ucontext = Some(Adapter::<D>::disassociate_ucontext);
-    ops.mmap = Some(Adapter::<D>::mmap);
-    ops.mmap_free = Some(Adapter::<D>::mmap_free);
+    ops.alloc_ucontext = Some(alloc_ucontext::<D>);
+    ops.query_ucontext = Some(query_ucontext::<D>);
+    ops.dealloc_ucontext = Some(dealloc_ucontext);
+    ops.disassociate_ucontext = Some(disassociate_ucontext);
+    ops.mmap = Some(mmap);
+    ops.mmap_free = Some(mmap_free);
 }
 
-struct Adapter<D>(PhantomData<D>);
-
-#[allow(clippy::missing_safety_doc)]
-impl<D: Driver> Adapter<D> {
-    unsafe extern "C" fn alloc_ucontext(
-        context: *mut ib_ucontext,
-        udata: *mut bindings::ib_udata,
-    ) -> c_int {
-        // SAFETY: The core passes a new context of our size, and its command's `udata`.
-        unsafe {
-            ContextObject::create("alloc_ucontext", context, || {
-                let mut udata = Udata {
-                    has_context: false,
-                    ..Udata::from_raw(udata).ok_or(EINVAL)?
-                };
-                Owner::from_value(driver::<D>((*context).device).open(&mut udata)?)
-            })
-        }
-    }
-
-    /// Its presence lets another process import the context.
-    unsafe extern "C" fn query_ucontext(
-        context: *mut ib_ucontext,
-        attrs: *mut bindings::uverbs_attr_bundle,
-    ) -> c_int {
-        let reply = |id: u32, value: &[u8]| {
-            // SAFETY: The core passes the attributes of this command.
-            let result = to_result(unsafe {
-                bindings::uverbs_copy_to(attrs, id as usize, value.as_ptr().cast(), value.len())
-            });
-            // The caller need not ask for it.
-            result.or_else(|error| (error == ENOENT).then_some(()).ok_or(error))
-        };
-        // SAFETY: The core passes a live context.
-        let (features, device) = unsafe {
-            (
-                **ContextObject::get(context),
-                DeviceObject::<D>::get((*context).device),
-            )
-        };
-        let max_frame = device.netdev.max_frame();
-        let result = reply(
-            bindings::RXE_RS_ATTR_QUERY_CONTEXT_FEATURES,
-            features.as_bytes(),
-        )
-        .and_then(|()| {
-            reply(
-                bindings::RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME,
-                max_frame.as_bytes(),
-            )
-        });
-        errno("query_ucontext", result)
-    }
-
-    unsafe extern "C" fn dealloc_ucontext(context: *mut ib_ucontext) {
-        // SAFETY: This is the last operation on the context.
-        unsafe { ContextObject::destroy(context) };
-    }
-
-    /// Its presence lets a device go while processes hold it. Their rings are plain pages, which
-    /// they may keep.
-    extern "C" fn disassociate_ucontext(_: *mut ib_ucontext) {}
-
-    unsafe extern "C" fn mmap(
-        context: *mut ib_ucontext,
-        vma: *mut bindings::vm_area_struct,
-    ) -> c_int {
-        // SAFETY: The core passes a new mapping. An entry is found only if it is exactly as long,
-        // and each entry of the context is an `Export`.
-        errno("mmap", unsafe {
-            let entry = bindings::rdma_rs_user_mmap_entry_get(context, vma);
-            if entry.is_null() {
-                return refuse(
-                    EINVAL,
-                    "nothing is offered for mapping at that offset and length",
-                )
-                .to_errno();
-            }
-            let memory = &(*entry.cast::<Export>()).memory;
-            let result = memory.insert_into(VmaNew::from_raw(vma.cast()));
-            bindings::rdma_user_mmap_entry_put(entry);
-            result
+unsafe extern "C" fn alloc_ucontext<D: Driver>(
+    context: *mut ib_ucontext,
+    udata: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: The core passes a new context of our size, and its command's `udata`.
+    unsafe {
+        ContextObject::create("alloc_ucontext", context, || {
+            let mut udata = Udata {
+                has_context: false,
+                ..Udata::from_raw(udata).ok_or(EINVAL)?
+            };
+            Owner::from_value(driver::<D>((*context).device).open(&mut udata)?)
         })
     }
+}
 
-    unsafe extern "C" fn mmap_free(entry: *mut rdma_user_mmap_entry) {
-        // SAFETY: `export` leaked this box, and the core is done with it.
-        drop(unsafe { KBox::from_raw(entry.cast::<Export>()) });
-    }
+/// `ibv_import_device` needs this operation.
+unsafe extern "C" fn query_ucontext<D: Driver>(
+    context: *mut ib_ucontext,
+    attrs: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
+    let reply = |id: u32, value: &[u8]| {
+        // SAFETY: The core passes the attributes of this command.
+        let result = to_result(unsafe {
+            bindings::uverbs_copy_to(attrs, id as usize, value.as_ptr().cast(), value.len())
+        });
+        // The caller need not ask for it.
+        result.or_else(|error| (error == ENOENT).then_some(()).ok_or(error))
+    };
+    // SAFETY: The core passes a live context.
+    let (features, device) = unsafe {
+        (
+            **ContextObject::get(context),
+            DeviceObject::<D>::get((*context).device),
+        )
+    };
+    let max_frame = device.netdev.max_frame();
+    let result = reply(
+        bindings::RXE_RS_ATTR_QUERY_CONTEXT_FEATURES,
+        features.as_bytes(),
+    )
+    .and_then(|()| {
+        reply(
+            bindings::RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME,
+            max_frame.as_bytes(),
+        )
+    });
+    errno("query_ucontext", result)
+}
+
+unsafe extern "C" fn dealloc_ucontext(context: *mut ib_ucontext) {
+    // SAFETY: This is the last operation on the context.
+    unsafe { ContextObject::destroy(context) };
+}
+
+/// With this operation the core can remove a device that processes have open. It has nothing to
+/// do: their rings are plain pages, which they may keep.
+extern "C" fn disassociate_ucontext(_: *mut ib_ucontext) {}
+
+unsafe extern "C" fn mmap(context: *mut ib_ucontext, vma: *mut bindings::vm_area_struct) -> c_int {
+    // SAFETY: The core passes a new mapping. An entry is found only if it is exactly as long,
+    // and each entry of the context is an `Export`.
+    errno("mmap", unsafe {
+        let entry = bindings::rdma_rs_user_mmap_entry_get(context, vma);
+        if entry.is_null() {
+            return refuse(
+                EINVAL,
+                "nothing is offered for mapping at that offset and length",
+            )
+            .to_errno();
+        }
+        let memory = &(*entry.cast::<Export>()).memory;
+        let result = memory.insert_into(VmaNew::from_raw(vma.cast()));
+        bindings::rdma_user_mmap_entry_put(entry);
+        result
+    })
+}
+
+unsafe extern "C" fn mmap_free(entry: *mut rdma_user_mmap_entry) {
+    // SAFETY: `export` leaked this box, and the core is done with it.
+    drop(unsafe { KBox::from_raw(entry.cast::<Export>()) });
 }

@@ -18,12 +18,12 @@ void rdma_rs_counters_add_two(u64 __percpu *one, u64 amount, u64 __percpu *other
 	this_cpu_add(*other, other_amount);
 }
 
-u64 rdma_rs_counter_sum(u64 __percpu *counter)
+bool rdma_rs_cpu_possible(unsigned int cpu)
 {
-	u64 sum = 0;
-	int cpu;
+	return cpu_possible(cpu);
+}
 
-	for_each_possible_cpu(cpu)
-		sum += READ_ONCE(*per_cpu_ptr(counter, cpu));
-	return sum;
+u64 rdma_rs_counter_read(u64 __percpu *counter, unsigned int cpu)
+{
+	return READ_ONCE(*per_cpu_ptr(counter, cpu));
 }

@@ -17,11 +17,6 @@ void rdma_rs_skb_reserve_to_mac_header(struct sk_buff *skb, int headroom)
 	skb_reset_mac_header(skb);
 }
 
-void rdma_rs_smp_rmb(void)
-{
-	smp_rmb();
-}
-
 /* Consumes @skb. Returns 0 unless it was dropped. */
 int rdma_rs_dev_queue_xmit(struct sk_buff *skb, struct net_device *dev, u16 protocol,
 			   int network_offset)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* RDMA */
+/* The RDMA core's inline functions, and the sysfs file that names a device's parent */
 
 struct ib_umem *rdma_rs_ib_umem_get_va(struct ib_device *device, unsigned long address,
 				       size_t size, int access)
@@ -22,18 +22,19 @@ size_t rdma_rs_ib_umem_num_pages(struct ib_umem *umem)
 	return ib_umem_num_pages(umem);
 }
 
-/* For a device without DMA, DMA addresses are kernel addresses. Returns how many were stored. */
-size_t rdma_rs_ib_umem_page_addresses(struct ib_umem *umem, unsigned long *pages, size_t capacity)
+void rdma_rs_umem_block_iter_start(struct ib_block_iter *iter, struct ib_umem *umem, size_t size)
 {
-	struct ib_block_iter iter;
-	size_t count = 0;
+	__rdma_umem_block_iter_start(iter, umem, size);
+}
 
-	rdma_umem_for_each_dma_block(umem, &iter, PAGE_SIZE) {
-		if (count == capacity)
-			break;
-		pages[count++] = rdma_block_iter_dma_address(&iter);
-	}
-	return count;
+bool rdma_rs_umem_block_iter_next(struct ib_block_iter *iter)
+{
+	return __rdma_umem_block_iter_next(iter);
+}
+
+u64 rdma_rs_block_iter_dma_address(struct ib_block_iter *iter)
+{
+	return rdma_block_iter_dma_address(iter);
 }
 
 struct ib_ucontext *rdma_rs_udata_context(struct ib_udata *udata)
@@ -67,13 +68,17 @@ struct net_device *rdma_rs_gid_attr_hold_netdev(const struct ib_gid_attr *attr)
 	return dev;
 }
 
-static ssize_t parent_show(struct device *device, struct device_attribute *attr, char *buf)
+int rdma_rs_sysfs_emit_netdev_name(char *page, const struct net_device *dev)
 {
-	struct net_device *dev = ib_device_get_netdev(rdma_device_to_ibdev(device), 1);
-	ssize_t len = dev ? sysfs_emit(buf, "%s\n", dev->name) : -ENODEV;
+	return sysfs_emit(page, "%s\n", dev->name);
+}
 
-	dev_put(dev);
-	return len;
+/* In os/rdma/device.rs */
+ssize_t rxe_rs_parent_show(struct ib_device *device, char *page);
+
+static ssize_t parent_show(struct device *device, struct device_attribute *attr, char *page)
+{
+	return rxe_rs_parent_show(rdma_device_to_ibdev(device), page);
 }
 static DEVICE_ATTR_RO(parent);
 

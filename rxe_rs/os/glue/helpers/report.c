@@ -3,13 +3,16 @@
 
 #include "../trace.h"
 
-void rdma_rs_trace_packet(const struct ib_device *device, u32 qpn, bool sent, u8 opcode, u32 psn,
-			  u32 len, u8 syndrome)
+void rdma_rs_trace_send(const struct ib_device *device, u32 qpn, u8 opcode, u32 psn, u32 len,
+			u8 syndrome)
 {
-	if (sent)
-		trace_rxe_rs_send(device, qpn, opcode, psn, len, syndrome);
-	else
-		trace_rxe_rs_receive(device, qpn, opcode, psn, len, syndrome);
+	trace_rxe_rs_send(device, qpn, opcode, psn, len, syndrome);
+}
+
+void rdma_rs_trace_receive(const struct ib_device *device, u32 qpn, u8 opcode, u32 psn, u32 len,
+			   u8 syndrome)
+{
+	trace_rxe_rs_receive(device, qpn, opcode, psn, len, syndrome);
 }
 
 void rdma_rs_trace_retransmit(const struct ib_device *device, u32 qpn, u32 psn, const char *cause)
