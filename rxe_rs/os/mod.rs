@@ -34,7 +34,8 @@ pub(crate) mod c {
 /// Like [`GFP_KERNEL_ACCOUNT`], but it fails quietly, and never wakes the OOM killer.
 pub(crate) const GFP_OPTIONAL: Flags = gfp(bindings::RDMA_RS_GFP_OPTIONAL);
 
-/// Flags that the `kernel` crate neither has nor lets a module make.
+/// Makes GFP flags that the `kernel` crate lacks. `Flags` has no public constructor, and no other
+/// type selects how `KVec` and `Page` allocate. If its layout changes, the build fails.
 const fn gfp(bits: u32) -> Flags {
     const {
         // SAFETY: The sizes are checked, and a constant with padding or a pointer does not compile.

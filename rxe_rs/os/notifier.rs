@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Membership of a blocking notifier chain.
+//! Registers a callback on a blocking notifier chain, for network devices or for modules.
 
 use kernel::error::to_result;
 use kernel::prelude::*;

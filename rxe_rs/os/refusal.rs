@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Tells dynamic debug why a request is refused. The `kernel` crate's `pr_debug!` does not reach it.
+//! Logs why a verb is refused, through dynamic debug. The `kernel` crate's `pr_debug!` cannot be
+//! switched on at run time, so this goes through C.
 
 use kernel::prelude::*;
 
 use super::bindings;
 
-/// Returns `error`. May be called in any context.
+/// Logs `reason`, and returns `error`. May be called in any context.
 #[cold]
 pub(crate) fn refuse(error: Error, reason: &str) -> Error {
     // SAFETY: The helper reads that many bytes at most.
@@ -31,7 +32,7 @@ impl<T> OrRefuse<T> for Option<T> {
     }
 }
 
-/// Returns `error`, with which `verb` ends. This line follows that of the reason, if there is one.
+/// Logs that `verb` has failed with `error`, and returns that.
 #[cold]
 pub(super) fn refused(verb: &str, error: Error) -> Error {
     // SAFETY: The helper reads that many bytes at most.

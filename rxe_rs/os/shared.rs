@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory that the kernel and a process both reach.
+//! Memory that the kernel and a process both map: rings and device memory.
 
 use core::ptr::NonNull;
 

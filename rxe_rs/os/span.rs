@@ -10,7 +10,15 @@ use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
 
 use super::bindings;
 
-/// Bytes that may be read, but never through a reference.
+/// A pointer and a length, for bytes that may change while they are read. A `&[u8]` would promise
+/// the compiler that they do not, so values are copied out, and only the copy is checked and used.
+///
+/// # Examples
+///
+/// ```ignore
+/// let sge: Sge = slot.load(offset)?; // `None` if it is out of bounds or misaligned
+/// let copied = buffer.copy_from(slot.skip(header_len).take(sge.len as usize));
+/// ```
 ///
 /// # Invariants
 ///
@@ -22,7 +30,7 @@ pub(crate) struct Span<'a> {
     memory: PhantomData<&'a [u8]>,
 }
 
-/// Bytes that may be read and written, but never through a reference.
+/// A [`Span`] that may also be written.
 ///
 /// # Invariants
 ///
@@ -206,12 +214,12 @@ impl<'a> SpanMut<'a> {
         Some(())
     }
 
-    /// Reads an index, ordered before the reads of what it covers.
+    /// Reads a ring's index, ordered before later accesses to its slots.
     pub(crate) fn load_acquire(self, offset: usize) -> Option<u32> {
         self.index(offset).map(|index| index.load(Acquire))
     }
 
-    /// Writes an index, ordered after the accesses to what it covers.
+    /// Writes a ring's index, ordered after earlier accesses to its slots.
     pub(crate) fn store_release(self, offset: usize, value: u32) -> Option<()> {
         self.index(offset).map(|index| index.store(value, Release))
     }

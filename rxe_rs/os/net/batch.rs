@@ -15,7 +15,8 @@ const IPV6_AND_UDP: usize = 48;
 const HEADROOM: usize = 32 + IPV6_AND_UDP;
 /// Payload up to this much stays in the skb's head.
 const LINEAR_LEN: usize = 256;
-/// The most that IP's length field and `gso_max_size` allow, and the fewest segments any NIC takes.
+/// A batch's limits: in bytes by IP's length field and `gso_max_size`, and in segments by the lowest
+/// `gso_max_segs` of any NIC.
 const MAX_PAYLOAD: usize = 0xffff - 32 - IPV6_AND_UDP;
 const MAX_SEGMENTS: usize = 64;
 
@@ -44,7 +45,7 @@ pub(crate) struct Batch<'a> {
     len: usize,
     segment_len: usize,
     segments: usize,
-    /// A shorter payload has ended the batch, or one that fills a long head.
+    /// No payload can follow: the last was shorter than the others, or filled a linear skb.
     closed: bool,
 }
 
@@ -54,8 +55,8 @@ impl<'a> Batch<'a> {
         Some(Self::empty(skb, LINEAR_LEN, heads.pool))
     }
 
-    /// A batch that ends after a first payload of `len` bytes, unless that is short. It is in one
-    /// piece, which suits a device that takes no fragments.
+    /// A linear skb for one payload of `len` bytes, for a device without scatter-gather. More
+    /// payloads can follow only if that one is short.
     pub(crate) fn single(heads: &mut HeadSource<'a>, len: usize) -> Option<Self> {
         if len <= LINEAR_LEN {
             return Self::new(heads);
@@ -98,7 +99,7 @@ impl<'a> Batch<'a> {
             && self.frags.saturating_add(2) <= bindings::RDMA_RS_MAX_SKB_FRAGS
     }
 
-    /// Appends a payload of `len` bytes, all of which `fill` must write: they may hold old packets.
+    /// Appends a payload of `len` bytes, all of which `fill` must write: pages are not cleared.
     #[inline]
     pub(crate) fn append<E>(
         &mut self,

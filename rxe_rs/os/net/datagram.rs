@@ -23,12 +23,12 @@ struct Control {
     /// The first contiguous part of the skb's data, which is all of most single datagrams.
     block: *const u8,
     block_len: u32,
-    /// The part of the skb's data that this value stands for.
+    /// The range of the skb's data that belongs to this `Datagrams`; clones share the rest.
     start: u32,
     end: u32,
     segment_len: u32,
     mark: u32,
-    /// The CPU that has put it into a [`DatagramQueue`].
+    /// The CPU that put the skb into a [`DatagramQueue`].
     queued_by: u32,
     headers_len: u16,
     looped_back: bool,
@@ -105,7 +105,7 @@ impl Datagrams {
         };
     }
 
-    /// The IP and UDP headers, as they were for the batch's first payload but for their lengths.
+    /// The IP and UDP headers of the batch's first packet. Their length fields cover the whole batch.
     pub(crate) fn headers(&self) -> &[u8] {
         let len = self.control().headers_len.into();
         // SAFETY: By the invariant. A head that is shared with a clone is not written.
@@ -188,9 +188,9 @@ impl Datagrams {
     }
 }
 
-/// Reads a batch where it lies, in head or fragments. Reading forwards is cheapest.
+/// Reads a batch in place, from the skb's head or fragments. Reading forwards is cheapest.
 ///
-/// A walk holds an atomic mapping, so nothing may sleep while a reader exists.
+/// `skb_seq_read` holds an atomic mapping, so nothing may sleep while a reader exists.
 ///
 /// # Invariants
 ///

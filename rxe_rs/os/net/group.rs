@@ -108,7 +108,7 @@ impl Drop for Member {
 struct Group {
     address: Address,
     lower: ARef<NetDevice>,
-    /// Where `lower` was at first. It is only compared.
+    /// The namespace that `lower` was in at the first join. The pointer is only compared.
     net: *mut bindings::net,
     users: usize,
     members: KVec<Member>,

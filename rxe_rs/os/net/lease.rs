@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Delays the last stage of a network namespace's end.
+//! Delays the exit of a network namespace's protocols, through a `pernet_operations`.
 //!
-//! A counted reference would keep the namespace from ending at all. A lease lets it give up its
-//! devices, and so whatever is built on them, before its routing state goes.
+//! `get_net()` would keep the namespace from being dismantled at all. With a lease its devices still
+//! unregister, which removes whatever is built on them, but its routing state stays.
 
 use kernel::error::to_result;
 use kernel::prelude::*;

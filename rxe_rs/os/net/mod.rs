@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! UDP tunnels that send and receive batches of datagrams, and whole Ethernet frames.
+//! The network stack: devices, routes, sockets and skbs.
+//!
+//! RoCE packets leave as GSO batches (`batch`, `route`) and arrive on UDP tunnel sockets (`tunnel`,
+//! `datagram`). Raw packet QPs send and receive whole Ethernet frames (`frame`, `tap`).
 
 mod batch;
 mod datagram;

@@ -2,7 +2,7 @@
 
 //! Recycled pages for outgoing packets.
 //!
-//! Fresh pages are cleared, which costs as much as the copy that fills them. So a pool keeps its
+//! New pages must be zeroed, which costs as much as the copy that fills them. So a pool keeps its
 //! reference to pages that it has put into skbs, and writes them again once it is the only holder.
 
 use core::ptr::NonNull;

@@ -2,8 +2,8 @@
 
 //! A UDP socket that only owns outgoing skbs.
 //!
-//! The network stack goes by an skb's socket for cgroup filters, marks, priorities and owner
-//! rules, and counts there the memory that has yet to be transmitted.
+//! The network stack takes cgroup filters, marks, priorities and netfilter's owner matches from
+//! `skb->sk`, and counts the memory that has yet to be transmitted in its `sk_wmem_alloc`.
 
 use core::ops::Deref;
 use core::ptr::null_mut;
@@ -38,9 +38,9 @@ pub(crate) enum Creator {
 pub(crate) struct SendSocket {
     file: *mut bindings::file,
     pub(super) sock: *mut bindings::sock,
-    /// A copy of its own, so that its routes share no reference count with other sockets.
+    /// The socket's own `Net`, so that its routes share no reference count with other sockets.
     pub(super) net: Arc<Net>,
-    /// XPS takes all its packets to come from this CPU, so they keep to one transmit queue.
+    /// The `sender_cpu` of all the socket's skbs, so that XPS keeps them on one transmit queue.
     pub(super) xps_cpu: u32,
     creator: Creator,
 }
@@ -87,7 +87,7 @@ impl SendSocket {
         Ok(this)
     }
 
-    /// Returns the file of a new socket, or an error pointer. Owner rules need the file.
+    /// Returns the file of a new socket, or an error pointer. Netfilter's owner match needs it.
     ///
     /// # Safety
     ///

@@ -91,8 +91,8 @@ impl Skb {
 }
 
 impl Drop for Skb {
-    /// Refills the NAPI cache. Another CPU's skb would be sent back there instead, and keep its
-    /// pages until then.
+    /// Frees the skb into the NAPI cache, if this CPU allocated it. `napi_consume_skb` would defer
+    /// another CPU's skb to that CPU, and its pages would stay in use until then.
     fn drop(&mut self) {
         let skb = self.as_ptr();
         // SAFETY: We own a reference.

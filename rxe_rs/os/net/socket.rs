@@ -63,7 +63,7 @@ impl Net {
         unsafe { bindings::rdma_rs_sock_net(self.tunnel.0) }
     }
 
-    /// Whether the tunnel is open. If so, the namespace is whole until the RCU section ends.
+    /// Whether the tunnel is open. If so, the namespace lives until the RCU section ends.
     pub(super) fn is_open(&self, _: &rcu::Guard) -> bool {
         // SAFETY: The socket is counted.
         !unsafe { bindings::rdma_rs_sk_user_data(self.tunnel.0) }.is_null()

@@ -108,7 +108,7 @@ impl<R: Receiver> Listening<R> {
 
 impl<R> Drop for Listening<R> {
     fn drop(&mut self) {
-        // First, since the port may then go to a socket that wants no batches.
+        // Remove the hook first: the next socket to bind the port may not accept GSO batches.
         drop(self.gso_hook.take());
         // SAFETY: By the invariant. Releasing the socket clears its user data, and the grace period
         // ends all callbacks and senders that saw it set.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Locking against, and holding back, softirqs.
+//! Bottom halves: `spin_lock_bh` as a lock backend, and `local_bh_disable` around a closure.
 
 use kernel::prelude::*;
 use kernel::sync::lock::spinlock::SpinLockBackend;

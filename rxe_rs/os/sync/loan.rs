@@ -5,6 +5,15 @@
 //! With `Arc`, whoever drops the last reference destroys the object, which may be a softirq, and
 //! some time after the destroy verb has returned. Here the [`Owner`] waits for all [`Loan`]s and
 //! then destroys the object itself, in a context that may sleep.
+//!
+//! # Examples
+//!
+//! ```ignore
+//! let cq = Owner::from_value(queue)?; // in the create verb
+//! let loan = cq.lend(); // for a QP, which may clone and drop it in any context
+//! drop(loan);
+//! drop(cq); // in the destroy verb: sleeps until all loans are back, then drops `queue`
+//! ```
 
 use core::marker::PhantomData;
 use core::mem::offset_of;

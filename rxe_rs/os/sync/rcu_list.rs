@@ -137,7 +137,7 @@ impl<T> RcuList<T> {
                 free(removed, |node| &node.next_removed);
             }
         }
-        // Only now, so that a value is gone when any call that refuses it returns.
+        // Unlock last, so that a concurrent call that rejects the same value waits for its drop.
         drop(changing);
     }
 }

@@ -19,9 +19,9 @@ use super::loan::Loan;
 use crate::os::bindings;
 use crate::os::refusal::refuse;
 
-/// How many numbers a table gives out at a time.
+/// The most numbers that a table has in use at once.
 pub(crate) const CAPACITY: u32 = 1 << 20;
-/// A draw from 2^24 numbers finds one that is taken at most once in 16 times.
+/// With 2^24 numbers to draw from, at most one draw in 16 hits a number that is in use.
 const MAX_DRAWS: usize = 16;
 
 #[repr(C)]
@@ -78,9 +78,9 @@ impl<T> Table<T> {
             // SAFETY: The pointer was that of an entry's loan at some time in this RCU section.
             unsafe { Loan::try_from_raw(object.cast()) }
         };
-        // An object that has just gone may have been replaced, and not removed.
+        // If the object is being destroyed, another may have replaced it under the same number.
         lend().or_else(|| {
-            // A refused loan orders nothing, and the second look must see the replacement.
+            // A failed `refcount_inc_not_zero` is no barrier, and the retry must see the new one.
             smp_mb(Full);
             lend()
         })

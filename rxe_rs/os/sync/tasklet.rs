@@ -21,7 +21,17 @@ enum Phase {
     Stopped,
 }
 
-/// A function of a `T` that never runs on two CPUs at once. It is usually a field of that `T`.
+/// A `struct tasklet_struct` with an `hrtimer`. It calls a function on a `T`, never on two CPUs at
+/// once, and is usually a field of that `T`.
+///
+/// # Examples
+///
+/// ```ignore
+/// let cq = Owner::new(pin_init!(Cq { notifier <- Tasklet::new(Cq::notify) }))?;
+/// cq.notifier.start(cq.lend());
+/// cq.notifier.schedule(); // `Cq::notify(&cq)` runs soon, in softirq context
+/// cq.notifier.stop(); // returns the loan, without which dropping `cq` would wait forever
+/// ```
 ///
 /// # Invariants
 ///
@@ -36,7 +46,7 @@ pub(crate) struct Tasklet<T> {
     timer: Opaque<bindings::hrtimer>,
     #[pin]
     call: Opaque<bindings::call_single_data_t>,
-    /// `call` is on its way to another CPU.
+    /// `call`, an IPI, is on its way to another CPU.
     calling: Atomic<bool>,
     /// The calls that have not ended. They run in hard interrupts, which may not take the lock.
     calls: Atomic<u32>,
@@ -120,7 +130,7 @@ impl<T> Tasklet<T> {
         }
     }
 
-    /// Has the function run at `time` on the clock of [`crate::os::now`], in place of an earlier wish.
+    /// Has the function run at `time` on the clock of [`crate::os::now`]. Replaces any time set before.
     pub(crate) fn schedule_at(&self, time: u64) {
         let phase = self.phase.lock();
         if *phase == Phase::Started {

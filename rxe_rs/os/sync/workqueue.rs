@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A workqueue of one's own.
+//! A `struct workqueue_struct` that the module owns.
 //!
 //! Work on a system queue may still be returning from module code when the module is unloaded.
 
