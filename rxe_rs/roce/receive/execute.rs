@@ -8,7 +8,7 @@ use super::super::header::{Header, Reth, Syndrome};
 use super::super::number::{Key, SrqNumber, MAX_MESSAGE};
 use super::super::opcode::{ImmOrInv, Operation, Transport};
 use super::super::qp::Access;
-use super::super::work::{Receive, Received, Status};
+use super::super::work::Status;
 use super::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
 
 const FLUSH_PLACEMENT: u8 = 0x0f;
@@ -97,41 +97,6 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             }
         }
         Ok(())
-    }
-
-    /// The receive in use, or else the next one posted.
-    pub(super) fn claim_receive(&mut self, host: &mut impl ReceiveHost) -> Option<Receive> {
-        if self.receive.is_none() {
-            self.receive = host.take_receive();
-        }
-        self.receive
-    }
-
-    /// Completes the receive in use with the message that `header` ends.
-    pub(super) fn deliver(&mut self, header: &Header, len: u32, host: &mut impl ReceiveHost) {
-        if let Some(receive) = self.receive.take() {
-            host.complete(&Received {
-                status: core::mem::replace(&mut self.success, Status::Success),
-                tagging: core::mem::take(&mut self.tagging),
-                ..self.completion(header, receive.wr_id, len)
-            });
-        }
-    }
-
-    /// What the last packet of a message has to say to the receive `wr_id`.
-    pub(super) fn completion(&self, header: &Header, wr_id: u64, len: u32) -> Received {
-        Received {
-            operation: header.opcode.operation,
-            len,
-            imm_or_inv: header.opcode.imm_or_inv,
-            imm_or_rkey: header.imm_or_rkey,
-            solicited: header.solicited,
-            source: match self.attributes.transport {
-                Transport::Ud => header.source,
-                _ => self.attributes.peer,
-            },
-            ..Received::empty(wr_id, Status::Success)
-        }
     }
 
     fn execute_send<P>(

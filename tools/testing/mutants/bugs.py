@@ -18,7 +18,7 @@ CQ = "rxe_rs/verbs/cq.rs"
 
 PROTOCOL = {
     "a duplicate request is carried out again": Edit(
-        f"{ROCE}/receive/mod.rs",
+        f"{ROCE}/receive/sequence.rs",
         "self.repeating = header",
         "if header.psn == self.expected.previous() { self.expected = header.psn; }\n"
         "self.repeating = header",
@@ -55,7 +55,7 @@ PROTOCOL = {
         "if len.saturating_sub(1) > receive.capacity",
     ),
     "UC goes on with a message after a gap": Edit(
-        f"{ROCE}/receive/mod.rs",
+        f"{ROCE}/receive/sequence.rs",
         "(Counter::OutOfSequenceRequest);\n            self.message = None;",
         "(Counter::OutOfSequenceRequest);",
     ),
