@@ -2,6 +2,8 @@
 
 //! The opcode table. Parsing, building and sequence checks all derive from it.
 
+use super::number::{Mtu, MAX_MESSAGE};
+
 /// The service that an opcode belongs to, valued as the opcode's top three bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Transport {
@@ -39,12 +41,30 @@ impl Operation {
         matches!(self, Self::ReadResponse | Self::Ack | Self::AtomicAck)
     }
 
-    /// Whether this request is completed by a response of its own, and never by an ACK.
+    /// The *reply* to this request: the explicit response that alone completes it (C9-63).
+    ///
+    /// SEND and WRITE have none. An ACK completes them.
+    pub(crate) const fn reply(self) -> Option<Self> {
+        match self {
+            Self::Read | Self::Flush | Self::AtomicWrite => Some(Self::ReadResponse),
+            Self::CompareSwap | Self::FetchAdd => Some(Self::AtomicAck),
+            _ => None,
+        }
+    }
+
     pub(crate) const fn needs_reply(self) -> bool {
-        matches!(
-            self,
-            Self::Read | Self::CompareSwap | Self::FetchAdd | Self::Flush | Self::AtomicWrite
-        )
+        self.reply().is_some()
+    }
+
+    /// How many PSNs a request of `len` bytes takes (C9-66), or `None` if that length is invalid.
+    pub(crate) const fn psn_count(self, len: u32, mtu: Mtu) -> Option<u32> {
+        match self {
+            Self::Send | Self::Write | Self::Read if len <= MAX_MESSAGE => Some(mtu.packets(len)),
+            Self::CompareSwap | Self::FetchAdd if len >= 8 => Some(1),
+            Self::AtomicWrite if len == 8 => Some(1),
+            Self::Flush => Some(1),
+            _ => None,
+        }
     }
 
     pub(crate) const fn has_payload(self) -> bool {

@@ -56,10 +56,7 @@ impl Reply {
         attributes: &Attributes,
         host: &mut impl ReceiveHost,
     ) -> Result<(), Denied> {
-        let operation = match self.request {
-            Some(Operation::CompareSwap | Operation::FetchAdd) => Operation::AtomicAck,
-            _ => Operation::ReadResponse,
-        };
+        let operation = self.request.and_then(Operation::reply).ok_or(Denied)?;
         let len = self.rest.len.min(attributes.mtu.bytes());
         let position = Position::new(self.opening, len == self.rest.len);
         let opcode = Opcode::find(attributes.transport, operation, position, ImmOrInv::None)

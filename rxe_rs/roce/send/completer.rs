@@ -118,8 +118,6 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         payload: &mut P,
         host: &mut impl ReadSink<P>,
     ) -> Result<(), Status> {
-        use Operation::*;
-
         let slot = self.window.oldest().ok_or(Status::BadResponse)?;
         let index = self.window.oldest_index();
         // A READ may be answered in several attempts, so only its end is in a known place.
@@ -127,8 +125,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         if header.opcode.position.ends() != ends && (ends || !slot.is_long_read()) {
             return Err(Status::BadResponse);
         }
-        match (slot.request.verb, header.opcode.operation) {
-            (Verb::Remote(Read), ReadResponse) => {
+        let response = header.opcode.operation;
+        match slot.request.verb {
+            Verb::Remote(request) if request.reply() != Some(response) => Err(Status::BadResponse),
+            Verb::Remote(Operation::Read) => {
                 let mtu = self.attributes.mtu.bytes();
                 let offset = (self.window.acked.wrapping_sub(slot.first) as u32).wrapping_mul(mtu);
                 if header.payload_len != slot.request.reth.skip(offset).len.min(mtu) {
@@ -136,8 +136,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 }
                 host.scatter(index, offset, payload)
             }
-            (Verb::Remote(CompareSwap | FetchAdd), AtomicAck) => host.store(index, header.operand),
-            (Verb::Remote(Flush | AtomicWrite), ReadResponse) if header.payload_len == 0 => Ok(()),
+            Verb::Remote(_) if response == Operation::AtomicAck => {
+                host.store(index, header.operand)
+            }
+            Verb::Remote(_) if header.payload_len == 0 => Ok(()),
             _ => Err(Status::BadResponse),
         }
     }

@@ -6,7 +6,7 @@ use core::ops::DerefMut;
 
 use super::super::counter::Counter;
 use super::super::header::Header;
-use super::super::number::{Key, Qpn, MAX_MESSAGE};
+use super::super::number::{Key, Qpn};
 use super::super::opcode::{ImmOrInv, Opcode, Operation, Position, Transport};
 use super::super::qp::{Attributes, State};
 use super::super::time::Nanos;
@@ -239,15 +239,9 @@ fn count_packets(attributes: &Attributes, request: &Request) -> Result<u32, Stat
         request.imm_or_inv,
     )
     .ok_or(Status::LocalOperation)?;
-    let len = request.reth.len;
-    match operation {
-        Operation::Send if datagram => Ok(1),
-        Operation::Send | Operation::Write | Operation::Read if len <= MAX_MESSAGE => {
-            Ok(attributes.mtu.packets(len))
-        }
-        Operation::CompareSwap | Operation::FetchAdd if len >= 8 => Ok(1),
-        Operation::AtomicWrite if len == 8 => Ok(1),
-        Operation::Flush => Ok(1),
-        _ => Err(Status::LocalLength),
+    if datagram {
+        return Ok(1);
     }
+    let psns = operation.psn_count(request.reth.len, attributes.mtu);
+    psns.ok_or(Status::LocalLength)
 }
