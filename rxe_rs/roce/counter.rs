@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a port counts.
+//! The counters of a port, as `rdma statistic` shows them.
+//!
+//! The list below is their only definition. To add one, append `Variant = c"name"`, and describe it
+//! in `Documentation/counters.rst`. A drop counter also gives its reason, after a colon.
 
 macro_rules! counters {
     ($($variant:ident = $name:literal $(: $reason:literal)?,)*) => {
@@ -14,7 +17,7 @@ macro_rules! counters {
             /// The names that users see, in the order of the variants.
             pub(crate) const NAMES: &[&core::ffi::CStr] = &[$($name,)*];
 
-            /// Why the packets that this counts were dropped, if they were.
+            /// Why the counted packets were dropped. `None` if this is not a drop counter.
             #[inline]
             pub(crate) const fn drop_reason(self) -> Option<&'static core::ffi::CStr> {
                 match self {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The header fields of an Ethernet frame, and the patterns that flow rules compare them with.
+//! Flow steering for raw packet QPs: parses an Ethernet frame into [`Fields`], which the
+//! [`Pattern`] of a flow rule matches and RSS hashes.
 
 use core::ops::Range;
 
@@ -12,7 +13,7 @@ const ETHER_TYPE_IPV6: [u8; 2] = [0x86, 0xdd];
 const VLAN_TYPES: [[u8; 2]; 2] = [[0x81, 0x00], [0x88, 0xa8]];
 const PROTOCOL_TCP: u8 = 6;
 const PROTOCOL_UDP: u8 = 17;
-/// In [`Field::IpFlags`], as the verbs have them.
+/// The bits of [`Field::IpFlags`], as in an IPv4 flow specification.
 const DONT_FRAGMENT: u8 = 1 << 1;
 const MORE_FRAGMENTS: u8 = 1 << 2;
 
@@ -28,7 +29,7 @@ pub(crate) enum Layer {
 }
 
 impl Layer {
-    /// The layers of which a frame has one at most.
+    /// This layer and those that exclude it: IPv4 and IPv6, or TCP and UDP.
     fn with_rivals(self) -> u8 {
         match self {
             Self::Ipv4 | Self::Ipv6 => Self::Ipv4 as u8 | Self::Ipv6 as u8,
@@ -43,9 +44,9 @@ impl Layer {
 pub(crate) enum Field {
     DestinationMac,
     SourceMac,
-    /// The one after any VLAN tags.
+    /// The EtherType after any VLAN tags.
     EtherType,
-    /// Of the outer tag.
+    /// The TCI of the outer VLAN tag.
     VlanTci,
     SourceIp,
     DestinationIp,
@@ -78,7 +79,7 @@ impl Field {
     }
 }
 
-/// The layers of a frame and their fields. Those of other layers are zero.
+/// The layers that a frame has, and their fields. The fields of absent layers are zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Fields {
     layers: u8,
@@ -91,7 +92,7 @@ impl Fields {
         bytes: [0; Field::DestinationPort.place().end],
     };
 
-    /// Takes the start of a frame. A header that is cut short counts as absent.
+    /// Parses the start of a frame. A truncated header counts as absent.
     pub(crate) fn parse(frame: &[u8]) -> Self {
         let mut fields = Self::NONE;
         fields.parse_ethernet(frame);
@@ -163,7 +164,7 @@ impl Fields {
             Field::IpFlags,
             &[flag(0x40, DONT_FRAGMENT) | flag(0x20, MORE_FRAGMENTS)],
         );
-        // Not even the first fragment has ports, so that all go the same way.
+        // Ignore the ports of a first fragment too, so that all fragments are steered alike.
         if (fragment & 0x3f, offset) != (0, 0) {
             return None;
         }
@@ -201,7 +202,7 @@ impl Fields {
     }
 }
 
-/// The layers that a frame must have, and the bits that it must have in their fields.
+/// What a flow rule matches: the layers that a frame must have, and masked values of their fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Pattern {
     value: Fields,

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The transport headers of a packet, parsed and built.
+//! Parses and builds the transport headers of a packet: the BTH and the extended headers.
+//!
+//! The opcode table says which headers a packet has, and where.
 
 use super::counter::Counter;
 use super::icrc::ICRC_LEN;
@@ -12,12 +14,12 @@ pub(crate) const DEFAULT_PKEY: u16 = 0xffff;
 const PKEY_FULL_MEMBER: u16 = 0x8000;
 
 const SOLICITED: u8 = 0x80;
-/// Set by an adapter that has no alternate path armed.
+/// The MigReq bit. It is set, because no alternate path is ever armed.
 const MIGRATED: u8 = 0x40;
 const VERSION: u8 = 0x0f;
 const ACK_REQUEST: u32 = 1 << 31;
 
-/// Memory at the responder.
+/// A range of the responder's memory, as an RDMA extended transport header (RETH) names it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Reth {
     pub(crate) va: u64,
@@ -36,7 +38,7 @@ impl Reth {
     }
 }
 
-/// The verdict in an AETH (9.7.5.2).
+/// The syndrome of an AETH: an ACK, or the kind of NAK (9.7.5.2).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Syndrome {
     #[default]
@@ -86,20 +88,22 @@ pub(crate) struct Header {
     pub(crate) ack_request: bool,
     pub(crate) destination: Qpn,
     pub(crate) psn: Psn,
-    /// Without the pad.
+    /// The payload's length without the pad.
     pub(crate) payload_len: u32,
     pub(crate) qkey: u32,
+    /// The source QP of the DETH.
     pub(crate) source: Qpn,
     pub(crate) srq: SrqNumber,
     /// The FETH: selectivity level and placement type.
     pub(crate) flush: u8,
+    /// The RETH, or the address and rkey of an AtomicETH with a length of 8.
     pub(crate) reth: Reth,
     /// The swap or add operand of an atomic request, or the original value in its response.
     pub(crate) operand: u64,
     pub(crate) compare: u64,
     pub(crate) syndrome: Syndrome,
     pub(crate) msn: u32,
-    /// Immediate data, or the key to invalidate.
+    /// The ImmDt, or the rkey of the IETH.
     pub(crate) imm_or_rkey: u32,
 }
 
@@ -142,7 +146,7 @@ impl Header {
             .saturating_add(ICRC_LEN)
     }
 
-    /// Reads just enough of a BTH to route it: its QP, and whether it is a response.
+    /// Reads from the start of a BTH its destination QP, and whether the packet is a response.
     pub(crate) fn route(bth: [u8; 8]) -> (Qpn, bool) {
         let [code, _, _, _, _, high, middle, low] = bth;
         let is_response = Opcode::decode(code).is_some_and(|op| op.operation.is_response());
@@ -154,7 +158,8 @@ impl Header {
 
     /// Parses a packet of `packet_len` bytes, of which `bytes` holds at least the headers.
     ///
-    /// The error is the counter under which to drop the packet.
+    /// A bad header version (C9-36) or P_Key (C9-43) means a silent drop, as does any other error.
+    /// The error is the counter for that drop.
     #[inline(always)]
     pub(crate) fn parse(bytes: &[u8], packet_len: usize) -> Result<Self, Counter> {
         let [code, flags, pkey @ ..] = take::<4>(bytes, 0)?;
@@ -291,7 +296,7 @@ impl Header {
             )?;
         }
         let (payload, trailer) = rest.split_at_mut_checked(self.payload_len as usize)?;
-        // Covers the pad; the ICRC overwrites whatever it does not need.
+        // Zero the pad. Any of these four bytes that lie beyond it belong to the ICRC.
         put(trailer, 0, 0, [0; 4])?;
         Some(payload)
     }

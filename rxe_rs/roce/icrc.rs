@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The invariant CRC (7.8.1, A17.3.3).
+//! The invariant CRC that ends every packet (7.8.1, A17.3.3, CA17-22).
 //!
-//! It is CRC-32 over the packet with the fields that may change in transit set to ones. Headers
-//! and short packets go through a table here, because a vectorised CRC costs more to enter than
-//! they take; the host passes its own CRC-32 for long payloads.
+//! It is CRC-32 over the IP datagram, with the fields that may change in transit set to ones.
+//! Headers and short packets use the tables here, because a vectorised CRC takes longer to set up
+//! than they take to process. For long payloads the caller supplies its own CRC-32.
 
 use super::ip_udp::IpUdpHeader;
 use super::opcode::BTH_LEN;
 
 pub(crate) const ICRC_LEN: usize = 4;
-/// Packets up to this length are not worth the host's CRC-32.
+/// Packets up to this length use the tables here throughout.
 pub(crate) const SHORT_PACKET: usize = 256;
 
 /// The running, uninverted CRC of one packet.
@@ -18,7 +18,7 @@ pub(crate) const SHORT_PACKET: usize = 256;
 pub(crate) struct Icrc(u32);
 
 impl Icrc {
-    /// Starts with the envelope and `prefix`: whole words of the packet, from its BTH on.
+    /// Starts with the IP and UDP headers and `prefix`: whole words of the packet, from its BTH on.
     #[inline]
     pub(crate) fn new(ip_udp: &IpUdpHeader, prefix: &[u8]) -> Self {
         // The state after the eight bytes of ones that stand in for a local route header.
@@ -27,7 +27,7 @@ impl Icrc {
         let mut words = prefix
             .chunks_exact(4)
             .map(|chunk| chunk.try_into().map_or(0, u32::from_le_bytes));
-        // The BTH's fifth byte holds the congestion bits.
+        // The BTH's fifth byte holds FECN and BECN, which may change in transit.
         for mask in [0, 0xff] {
             crc = words.next().map_or(crc, |word| step(crc, word | mask));
         }
@@ -40,7 +40,7 @@ impl Icrc {
         self.0 = words.map(u32::from_le_bytes).fold(self.0, step);
     }
 
-    /// Continues with a CRC-32 that neither inverts its seed nor its result.
+    /// Continues with the caller's CRC-32, which must invert neither its seed nor its result.
     pub(crate) fn extend(&mut self, crc32: impl FnOnce(u32) -> u32) {
         self.0 = crc32(self.0);
     }
@@ -51,7 +51,7 @@ impl Icrc {
     }
 }
 
-/// Fills in the last four bytes of `packet`.
+/// Computes the ICRC of `packet`, which starts at its BTH, and stores it in the last four bytes.
 #[inline]
 pub(crate) fn seal(ip_udp: &IpUdpHeader, packet: &mut [u8], crc32: impl FnOnce(u32, &[u8]) -> u32) {
     let short = packet.len() <= SHORT_PACKET;

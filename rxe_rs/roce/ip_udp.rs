@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The IP and UDP headers around a RoCEv2 packet (annex A17).
+//!
+//! The protocol needs them because the ICRC covers them, and because a UD receive gets the IP
+//! header in place of a GRH.
 
 /// The UDP destination port of RoCEv2.
 pub(crate) const UDP_PORT: u16 = 4791;
-/// The longest envelope: IPv6 and UDP.
-pub(crate) const MAX_ENVELOPE_LEN: usize = 48;
-/// The room that a UD receive buffer leaves for the network header.
+/// The bytes at the start of a UD receive buffer that are reserved for the GRH.
 pub(crate) const GRH_LEN: usize = 40;
 
+/// These three lengths include the UDP header.
 const IPV4_WORDS: usize = 7;
 const IPV4_LEN: usize = IPV4_WORDS * 4;
+const IPV6_LEN: usize = 48;
 const PROTOCOL_UDP: u32 = 17;
 const UDP_LEN: u16 = 8;
 const DONT_FRAGMENT: u32 = 0x4000;
@@ -51,7 +54,7 @@ impl Gid {
     }
 }
 
-/// The fields of an envelope that stay the same from packet to packet.
+/// The IP and UDP header fields that stay the same from packet to packet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct FlowKey {
     pub(crate) source: Gid,
@@ -64,10 +67,10 @@ pub(crate) struct FlowKey {
 
 /// An IP header without options and a UDP header, as the values of their big-endian words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct IpUdpHeader([u32; MAX_ENVELOPE_LEN / 4]);
+pub(crate) struct IpUdpHeader([u32; IPV6_LEN / 4]);
 
 impl IpUdpHeader {
-    /// The envelope of a flow. Its lengths are unset until [`Self::set_packet`].
+    /// The headers for `flow`. Their lengths are unset until [`Self::set_packet`].
     pub(crate) fn new(flow: &FlowKey) -> Self {
         let [s0, s1, s2, s3] = flow.source.words();
         let [d0, d1, d2, d3] = flow.destination.words();
@@ -102,7 +105,7 @@ impl IpUdpHeader {
     pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
         let ip_udp = Self(match bytes.len() {
             IPV4_LEN => read_words::<IPV4_LEN>(bytes.first_chunk()?),
-            _ => read_words::<MAX_ENVELOPE_LEN>(bytes.first_chunk()?),
+            _ => read_words::<IPV6_LEN>(bytes.first_chunk()?),
         });
         (bytes.len() == ip_udp.len()).then_some(ip_udp)
     }
@@ -115,7 +118,7 @@ impl IpUdpHeader {
         if self.is_ipv4() {
             IPV4_LEN
         } else {
-            MAX_ENVELOPE_LEN
+            IPV6_LEN
         }
     }
 
@@ -142,7 +145,7 @@ impl IpUdpHeader {
         (self.0[1] >> 16) as u16
     }
 
-    /// Makes this the envelope of a datagram with `payload_len` bytes after its UDP header.
+    /// Sets the IPv4 identification, and the lengths for a UDP payload of `payload_len` bytes.
     pub(crate) fn set_packet(&mut self, id: u16, payload_len: usize) {
         let udp_len = (payload_len as u16).wrapping_add(UDP_LEN);
         let ipv4 = self.is_ipv4();
@@ -167,8 +170,7 @@ impl IpUdpHeader {
     pub(crate) fn visit_invariant(&self, mut visit: impl FnMut(u32)) {
         // IPv4: TOS, TTL and both checksums. IPv6: class, label, hop limit and the checksum.
         const IPV4: [u32; IPV4_WORDS] = [0x00ff_0000, 0, 0xff00_ffff, 0, 0, 0, LOW];
-        const IPV6: [u32; MAX_ENVELOPE_LEN / 4] =
-            [0x0fff_ffff, 0xff, 0, 0, 0, 0, 0, 0, 0, 0, 0, LOW];
+        const IPV6: [u32; IPV6_LEN / 4] = [0x0fff_ffff, 0xff, 0, 0, 0, 0, 0, 0, 0, 0, 0, LOW];
         let masked = |(word, mask): (&u32, &u32)| visit(word | mask);
         // A loop for each length, so that both are unrolled.
         if self.is_ipv4() {
@@ -182,7 +184,7 @@ impl IpUdpHeader {
     pub(crate) fn grh(&self) -> [u8; GRH_LEN] {
         let mut grh = [0; GRH_LEN];
         if self.is_ipv4() {
-            // Consumers tell the two forms apart by this checksum, so it must fit this packet.
+            // Consumers tell IPv4 from IPv6 by verifying this checksum, so compute it afresh.
             let [a, b, c, d, e, ..] = self.0;
             let fold = |sum: u32| (sum >> 16).wrapping_add(sum & LOW);
             let sum = [a, b, c & HIGH, d, e]
@@ -200,8 +202,8 @@ impl IpUdpHeader {
 
 /// The length is a constant, so that the loop is unrolled and unused words are never read.
 #[inline(always)]
-fn read_words<const LEN: usize>(bytes: &[u8; LEN]) -> [u32; MAX_ENVELOPE_LEN / 4] {
-    let mut words = [0; MAX_ENVELOPE_LEN / 4];
+fn read_words<const LEN: usize>(bytes: &[u8; LEN]) -> [u32; IPV6_LEN / 4] {
+    let mut words = [0; IPV6_LEN / 4];
     for (word, chunk) in words.iter_mut().zip(bytes.chunks_exact(4)) {
         *word = chunk.try_into().map_or(0, u32::from_be_bytes);
     }

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How often packets are lost, and how many are worth sending at once meanwhile.
+//! An estimate of the packet loss rate, kept by each half of a QP.
+//!
+//! The data path uses it to shorten a worker's runs under loss, because go-back-N wastes every
+//! packet that is sent after a lost one.
 
 /// Losses are forgotten after this many packets without one.
 const MEMORY: u32 = 1024;
-/// The spacing that a first loss suggests.
+/// The spacing that is assumed after a first loss.
 const FIRST_SPACING: u32 = 128;
+/// The least budget of a run, in packets.
 const MIN_RUN: u32 = 4;
 
 #[derive(Clone, Copy, Default)]
@@ -20,7 +24,7 @@ impl Losses {
         self.spacing != 0
     }
 
-    /// Signs with no progress between them count as one loss.
+    /// Notes a sign of loss. Several with no progress between them count as one.
     pub(super) fn note_loss(&mut self) {
         self.spacing = match (self.spacing, core::mem::take(&mut self.since_last)) {
             (0, _) => FIRST_SPACING,
@@ -36,10 +40,11 @@ impl Losses {
         }
     }
 
-    /// Cuts a run's `budget` to the length that costs least.
+    /// Cuts a run's `budget` of packets to the length that wastes least.
     ///
-    /// A loss is seen only between runs, and wastes about two when the peer has a CPU of its own.
-    /// Starting a run costs about as much as a packet, so the sum is least at `sqrt(spacing / 2)`.
+    /// NAKs are read only between runs, so a loss wastes about two runs when the peer has a CPU of
+    /// its own. Starting a run costs about as much as a packet. The sum of both costs is least at
+    /// `sqrt(spacing / 2)`.
     #[inline]
     pub(crate) fn limit(self, budget: u32) -> u32 {
         if self.are_recent() {

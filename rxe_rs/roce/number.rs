@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The kinds of number that the protocol carries.
+//! PSNs, QP and SRQ numbers, memory keys and MTUs, each as a type of its own.
 
 const MASK_24: u32 = 0x00ff_ffff;
 
@@ -31,7 +31,7 @@ impl Psn {
         self.0.wrapping_sub(earlier.0) & MASK_24
     }
 
-    /// Whether `self` is among the 2^23 numbers before `expected`, which mark duplicates (9.7.1).
+    /// Whether `self` is in the duplicate region: the 2^23 PSNs before `expected` (9.7.1).
     pub(crate) const fn is_behind(self, expected: Self) -> bool {
         self.since(expected) >= 1 << 23
     }
@@ -78,7 +78,7 @@ impl Qpn {
     pub(crate) const MULTICAST: Self = Self(MASK_24);
 }
 
-/// An L_Key or R_Key: a 24-bit index and a byte that tells its uses apart.
+/// An lkey or rkey: a 24-bit index, and a low byte that changes when the index is reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Key(pub(crate) u32);
 
@@ -95,7 +95,7 @@ impl Key {
 /// The largest message, in bytes.
 pub(crate) const MAX_MESSAGE: u32 = 1 << 31;
 
-/// A path MTU: the most payload that one packet carries. The values are those of the verbs.
+/// A path MTU: the most payload that one packet carries. The values are those of `enum ib_mtu`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Mtu {
     #[default]

@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The opcode table. Parsing, building and sequence checks all derive from it.
+//! The opcode table: what each BTH opcode means, and which headers follow the BTH.
+//!
+//! Parsing, building and the checks of requester and completer all derive from this file. A new
+//! request needs an [`Operation`], its properties and its row here, and its effect in
+//! `receive/execute.rs`.
 
 use super::number::{Mtu, MAX_MESSAGE};
 
-/// The service that an opcode belongs to, valued as the opcode's top three bits.
+/// A transport service. The value is the top three bits of its opcodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Transport {
     #[default]
@@ -21,6 +25,7 @@ impl Transport {
     }
 }
 
+/// What a packet asks for or answers, whatever its transport and its place in the message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operation {
     Send,
@@ -33,6 +38,7 @@ pub(crate) enum Operation {
     ReadResponse,
     Ack,
     AtomicAck,
+    /// A congestion notification packet (CNP). It must stay last: it sizes `BY_MEANING`.
     Congestion,
 }
 
@@ -103,7 +109,7 @@ impl Position {
     }
 }
 
-/// What the extra word in a message's last packet means.
+/// Whether a message's last packet has immediate data (ImmDt) or an rkey to invalidate (IETH).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum ImmOrInv {
     #[default]
@@ -112,7 +118,7 @@ pub(crate) enum ImmOrInv {
     Invalidate,
 }
 
-/// Where each extension header starts, counted from the BTH. Zero marks an absent one.
+/// The offset of each extended transport header from the start of the BTH. Zero means absent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
     pub(crate) deth: u8,
@@ -140,7 +146,7 @@ pub(crate) struct Opcode {
 
 /// The length of the base transport header.
 pub(crate) const BTH_LEN: usize = 12;
-/// The longest run of transport headers: an atomic request over XRC.
+/// The most that the transport headers can take: those of an atomic request over XRC.
 pub(crate) const MAX_HEADER_LEN: usize = 44;
 
 impl Opcode {
@@ -278,7 +284,7 @@ mod table {
         table
     };
 
-    /// The inverse of [`meaning`], indexed by operation, position and extra.
+    /// The inverse of [`meaning`], indexed by [`Operation`], [`Position`] and [`ImmOrInv`].
     pub(super) static BY_MEANING: [[[Option<u8>; 3]; 4]; Operation::Congestion as usize] = {
         let mut table = [[[None; 3]; 4]; Operation::Congestion as usize];
         let mut low_bits = 0;

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the two halves of a queue pair share: its state, its attributes and its host.
+//! What the two halves of a QP share: its state, its attributes, and the [`Host`] trait.
+//!
+//! The *host* is whatever runs the protocol: the data path in the module, the simulator in tests.
 
 use super::counter::Counter;
 use super::number::{Mtu, Qpn};
 use super::opcode::Transport;
 use super::time::Nanos;
 
-/// The state of a queue pair (10.3.1). The values are those of the verbs.
+/// The state of a QP (10.3.1). The values are those of `enum ib_qp_state`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum State {
     #[default]
@@ -34,7 +36,7 @@ impl State {
         })
     }
 
-    /// Whether send work may be posted, be it only to wait or to be flushed.
+    /// Whether send WQEs may be posted. In SQD they wait, and in SQE and ERR they are flushed.
     pub(crate) fn accepts_sends(self) -> bool {
         !matches!(self, Self::Reset | Self::Init | Self::ReadyToReceive)
     }
@@ -48,7 +50,7 @@ impl State {
     }
 }
 
-/// Access rights of a region or a queue pair. The bits are those of the verbs.
+/// Access rights of an MR, an MW or a QP. The bits are those of `enum ib_access_flags`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Access(pub(crate) u32);
 
@@ -76,7 +78,7 @@ impl Access {
     }
 }
 
-/// The `rnr_retry` that never runs out.
+/// The `rnr_retry` that means no limit (C9-132).
 pub(crate) const RETRY_FOREVER: u8 = 7;
 
 /// The attributes of a queue pair that the protocol obeys.
@@ -95,7 +97,7 @@ pub(crate) struct Attributes {
     pub(crate) max_rd_atomic: u8,
 }
 
-/// An asynchronous event of a queue pair.
+/// An affiliated asynchronous event of a QP (11.6.3).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Event {
     Established,
@@ -110,17 +112,17 @@ pub(crate) enum Event {
 pub(crate) trait Host {
     fn state(&self) -> State;
 
-    /// Moves the queue pair into an error state, and has the other half take notice.
+    /// Moves the QP to SQE or ERR, and makes sure that its other half is polled.
     fn enter(&mut self, state: State);
 
     fn raise(&mut self, event: Event);
 
     fn count(&mut self, counter: Counter);
 
-    /// Whether an access failed only because its memory is not paged in yet.
+    /// Whether the last memory access failed only because a page is not present: a *stall*.
     ///
-    /// The protocol then leaves its state as it was. Once the memory is there, the host hands it
-    /// the same packet again, or polls again.
+    /// The protocol then leaves its state unchanged. Once the page fault is resolved, the host
+    /// passes in the same packet again, or polls again.
     fn is_stalled(&self) -> bool {
         false
     }

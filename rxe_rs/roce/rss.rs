@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Receive-side scaling: the Toeplitz hash of a frame's addresses and ports.
+//! Receive-side scaling (RSS): the Toeplitz hash of a frame's addresses and ports.
+//!
+//! A raw packet QP with an indirection table uses it to choose the work queue for a frame.
 
 use super::frame::{Field, Fields, Layer};
 
-/// Enough for the longest input, two IPv6 addresses and two ports, and for the hash's own width.
+/// The longest input (two IPv6 addresses and two ports) plus the four bytes of the hash.
 pub(crate) const KEY_LEN: usize = 36 + 4;
 
-/// What can be hashed, in the order of the input and of the bits that select it in the verbs.
+/// The fields that can be hashed and their lengths, in the order of `enum ibv_rx_hash_fields`.
 const INPUTS: [(Layer, Field, usize); 8] = [
     (Layer::Ipv4, Field::SourceIp, 4),
     (Layer::Ipv4, Field::DestinationIp, 4),
@@ -26,7 +28,7 @@ pub(crate) struct Toeplitz {
 }
 
 impl Toeplitz {
-    /// Covers those of the selected fields that the frame has. With none, the hash is zero.
+    /// Hashes the selected fields that the frame has. If it has none, the hash is zero.
     pub(crate) fn hash(&self, fields: &Fields) -> u32 {
         let input = (0..)
             .zip(INPUTS)
@@ -34,7 +36,7 @@ impl Toeplitz {
                 self.selected.wrapping_shr(bit) & 1 != 0 && fields.has(layer)
             })
             .flat_map(|(_, (_, field, len))| fields.get(field).iter().take(len));
-        // Each bit of the input that is set adds the 32 bits of the key that start at its position.
+        // For each set bit of the input, XOR in the 32 key bits that start at its position.
         input.zip(self.key.windows(5)).fold(0, |hash, (byte, key)| {
             let key = key
                 .iter()

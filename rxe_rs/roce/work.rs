@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Work requests and their outcomes.
+//! Work requests and completions as the protocol sees them.
+//!
+//! The host decodes WQEs into these types and encodes CQEs from them. It keeps the SGEs to itself.
 
 use super::header::Reth;
 use super::number::{Qpn, SrqNumber};
 use super::opcode::{ImmOrInv, Operation};
 use super::tags::Tagging;
 
-/// How a work request ended (11.6.2). The values are those of the verbs.
+/// The status of a completion (11.6.2). The values are those of `enum ibv_wc_status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
     Success = 0,
@@ -18,16 +20,16 @@ pub(crate) enum Status {
     /// A bind, a fast registration or a local invalidation has failed.
     WindowBind = 6,
     BadResponse = 7,
-    /// The receive was for a WRITE with immediate data that its key does not allow.
+    /// A WRITE with immediate data consumed this receive, but its rkey check failed.
     LocalAccess = 8,
     RemoteInvalidRequest = 9,
     RemoteAccess = 10,
     RemoteOperation = 11,
     RetryExceeded = 12,
     RnrRetryExceeded = 13,
-    /// The entry to delete is not in the list.
+    /// Tag matching: the entry to delete is not in the list.
     TagError = 22,
-    /// The data does not fit the buffer that it matched. The queue pair goes on.
+    /// Tag matching: the rendezvous data does not fit the matched buffer. The QP does not fail.
     RendezvousIncomplete = 23,
 }
 
@@ -36,7 +38,7 @@ pub(crate) enum Status {
 pub(crate) enum Verb {
     /// A message to the peer.
     Remote(Operation),
-    /// Work on a key, which the host carries out and which sends nothing.
+    /// An operation on an MR or MW. The host carries it out, and no packet is sent.
     Local(LocalVerb),
 }
 
@@ -61,20 +63,22 @@ pub(crate) struct Request {
     pub(crate) signaled: bool,
     pub(crate) solicited: bool,
     pub(crate) fenced: bool,
-    /// It is a step of a rendezvous, which the program did not post.
+    /// It is the READ or FIN of a tag-matching rendezvous, which the device itself issues.
     pub(crate) rendezvous: bool,
     /// `reth.len` is the length of the message, also for a SEND.
     pub(crate) reth: Reth,
     pub(crate) imm_or_inv: ImmOrInv,
     pub(crate) imm_or_rkey: u32,
+    /// The swap or add operand of an atomic.
     pub(crate) operand: u64,
     pub(crate) compare: u64,
+    /// The FETH: selectivity level and placement type.
     pub(crate) flush: u8,
     pub(crate) srq: SrqNumber,
     /// The destination of a datagram.
     pub(crate) peer: Qpn,
     pub(crate) qkey: u32,
-    /// Why the host could not make sense of the request, which then fails in its turn.
+    /// Set if the WQE is malformed. It completes with this status after the WQEs before it.
     pub(crate) defect: Option<Status>,
 }
 
@@ -88,8 +92,9 @@ impl Request {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Receive {
     pub(crate) wr_id: u64,
+    /// The total length of its SGEs.
     pub(crate) capacity: u32,
-    /// The host could not make sense of the request, which fails when a message needs it.
+    /// The WQE is malformed. It completes in error when a message needs it.
     pub(crate) defective: bool,
 }
 

@@ -14,7 +14,7 @@ use super::super::work::{Receive, Received, Status};
 use super::{ReceiveHost, Reply, Responder};
 
 impl<S: DerefMut<Target = [Reply]>> Responder<S> {
-    /// The receive in use, or else the next one posted.
+    /// Returns the current receive. If there is none, takes the next WQE from the queue.
     pub(super) fn claim_receive(&mut self, host: &mut impl ReceiveHost) -> Option<Receive> {
         if self.receive.is_none() {
             self.receive = host.take_receive();
@@ -22,18 +22,18 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         self.receive
     }
 
-    /// Completes the receive in use with the message that `header` ends.
+    /// Completes the current receive with the message that `header` ends.
     pub(super) fn deliver(&mut self, header: &Header, len: u32, host: &mut impl ReceiveHost) {
         if let Some(receive) = self.receive.take() {
             host.complete(&Received {
-                status: core::mem::replace(&mut self.success, Status::Success),
+                status: core::mem::replace(&mut self.receive_status, Status::Success),
                 tagging: core::mem::take(&mut self.tagging),
                 ..self.completion(header, receive.wr_id, len)
             });
         }
     }
 
-    /// What the last packet of a message has to say to the receive `wr_id`.
+    /// The successful completion of `wr_id` for the message that `header` ends.
     pub(super) fn completion(&self, header: &Header, wr_id: u64, len: u32) -> Received {
         Received {
             operation: header.opcode.operation,
@@ -49,7 +49,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
     }
 
-    /// Ends the queue pair, and tells its owner by the receive in use or else by an event.
+    /// Moves the QP to ERR. The current receive reports why, or else an asynchronous event does.
     pub(super) fn fail(&mut self, status: Status, host: &mut impl ReceiveHost) {
         host.enter(State::Error);
         match self.receive {
@@ -59,7 +59,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
     }
 
-    /// Completes the receive in use, if there is one, with an error.
+    /// Completes the current receive, if there is one, with an error.
     pub(super) fn abandon_receive(&mut self, status: Status, host: &mut impl ReceiveHost) {
         if matches!(self.tagging, Tagging::Unexpected { .. }) {
             host.with_tags(|_, list| self.forget_unexpected(list));
@@ -72,6 +72,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
     }
 
+    /// Completes the receive WQEs as flushed. Those still in an SRQ are left for its other QPs.
     pub(super) fn flush(&mut self, host: &mut impl ReceiveHost) -> Next {
         self.abandon_receive(Status::Flushed, host);
         if self.shares_receives {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The responder of a UD queue pair (9.8.3).
+//! The responder of a UD QP (9.8.3). Each packet is a whole SEND, and gets no response.
 
 use core::ops::DerefMut;
 
@@ -24,7 +24,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if header.qkey != self.attributes.qkey {
             return host.count(Counter::DropBadQkey);
         }
-        // The MAD layer never replaces a buffer that failed, so nobody may make one fail.
+        // The MAD layer does not repost a receive that failed, so drop what cannot be a MAD.
         let management = self.attributes.number == Qpn::GSI;
         if header.payload_len
             > if management {
@@ -42,7 +42,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if receive.defective {
             self.fail(Status::LocalOperation, host);
         } else if len > receive.capacity {
-            // Anyone may send a long datagram, so it is dropped and the receive waits for the next.
+            // Any sender could cause this, so drop the datagram and keep the WQE for the next.
             host.count(Counter::DropRefused);
         } else if host
             .scatter_grh(payload)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Carries out a connected request packet that is in turn (9.7.4.1).
+//! Validates and executes an RC, UC or XRC request packet that has passed the PSN check (9.7.4.1).
 
 use core::ops::DerefMut;
 
@@ -11,11 +11,12 @@ use super::super::qp::Access;
 use super::super::work::Status;
 use super::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
 
+/// The fields of the FETH.
 const FLUSH_PLACEMENT: u8 = 0x0f;
 const FLUSH_LEVEL: u8 = 0x30;
 const FLUSH_WHOLE_REGION: u8 = 0x10;
 
-/// A SEND or WRITE whose last packet has not come.
+/// A SEND or WRITE whose last packet has not arrived yet.
 #[derive(Clone, Copy)]
 pub(super) struct Message {
     operation: Operation,
@@ -25,41 +26,45 @@ pub(super) struct Message {
     received: u32,
 }
 
-/// Why a packet was not carried out.
+/// Why a request packet was not executed.
 #[derive(Clone, Copy)]
-pub(super) enum Refusal {
+pub(super) enum RequestError {
+    /// It needs a receive WQE, and none is posted.
     RnrNak,
-    /// The NAK for the peer, and the status for the receive in use.
+    /// The NAK for the peer, and the status for the current receive.
     Fatal(Syndrome, Status),
 }
 
-pub(super) const INVALID: Refusal =
-    Refusal::Fatal(Syndrome::InvalidRequest, Status::RemoteInvalidRequest);
-const TOO_LONG: Refusal = Refusal::Fatal(Syndrome::InvalidRequest, Status::LocalLength);
-const BAD_KEY: Refusal = Refusal::Fatal(Syndrome::AccessError, Status::RemoteInvalidRequest);
-const BAD_RECEIVE: Refusal = Refusal::Fatal(Syndrome::OperationError, Status::LocalOperation);
-pub(super) const BAD_BUFFER: Refusal =
-    Refusal::Fatal(Syndrome::OperationError, Status::LocalProtection);
+pub(super) const INVALID: RequestError =
+    RequestError::Fatal(Syndrome::InvalidRequest, Status::RemoteInvalidRequest);
+const TOO_LONG: RequestError = RequestError::Fatal(Syndrome::InvalidRequest, Status::LocalLength);
+const BAD_KEY: RequestError =
+    RequestError::Fatal(Syndrome::AccessError, Status::RemoteInvalidRequest);
+const BAD_RECEIVE: RequestError =
+    RequestError::Fatal(Syndrome::OperationError, Status::LocalOperation);
+pub(super) const BAD_BUFFER: RequestError =
+    RequestError::Fatal(Syndrome::OperationError, Status::LocalProtection);
 
-impl From<Denied> for Refusal {
+impl From<Denied> for RequestError {
     fn from(Denied: Denied) -> Self {
         Self::Fatal(Syndrome::AccessError, Status::RemoteAccess)
     }
 }
 
-fn require(condition: bool) -> Result<(), Refusal> {
+fn require(condition: bool) -> Result<(), RequestError> {
     condition.then_some(()).ok_or(INVALID)
 }
 
 impl<S: DerefMut<Target = [Reply]>> Responder<S> {
-    /// On success `expected` has moved past the packet. [`Refusal::RnrNak`] changes nothing.
+    /// On success `epsn` has moved past the packet. [`RequestError::RnrNak`] changes nothing.
     pub(super) fn execute<P>(
         &mut self,
         header: &Header,
         payload: &mut P,
         host: &mut impl PayloadSink<P>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RequestError> {
         let (operation, position) = (header.opcode.operation, header.opcode.position);
+        // A message is FIRST, MIDDLE..., LAST of one operation, or ONLY (C9-81).
         let mut message = match (self.message, position.starts()) {
             (None, true) => Message {
                 operation,
@@ -71,6 +76,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             _ => return Err(INVALID),
         };
         require(message.operation == operation && message.srq == header.srq)?;
+        // FIRST and MIDDLE packets carry exactly the path MTU, and no packet more (C9-92).
         let mtu = self.attributes.mtu.bytes();
         require(header.payload_len == mtu || (position.ends() && header.payload_len < mtu))?;
         if self.attributes.transport == Transport::Xrc {
@@ -80,16 +86,17 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         let (mut packets, mut stored) = (1, header.payload_len);
         match operation {
             Operation::Send if self.matches_tags && position.starts() => {
-                stored = self.open_tagged(header, payload, host)?
+                stored = self.start_tagged(header, payload, host)?
             }
             Operation::Send => self.execute_send(header, &message, payload, host)?,
             Operation::Write => self.execute_write(header, &message, payload, host)?,
             _ => packets = self.execute_with_reply(header, payload, host)?,
         }
-        self.expected = header.psn.plus(packets);
+        self.epsn = header.psn.plus(packets);
         message.received = message.received.wrapping_add(stored);
         self.message = (!position.ends()).then_some(message);
         if position.ends() {
+            // A READ counts as soon as it is validated, before its data is sent (C9-148).
             self.msn = self.msn.wrapping_add(1);
             self.last_message_len = message.received;
             if operation == Operation::Send || header.opcode.imm_or_inv == ImmOrInv::Immediate {
@@ -105,21 +112,21 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         message: &Message,
         payload: &mut P,
         host: &mut impl PayloadSink<P>,
-    ) -> Result<(), Refusal> {
-        self.check_room(message.received.saturating_add(header.payload_len), host)?;
+    ) -> Result<(), RequestError> {
+        self.check_length(message.received.saturating_add(header.payload_len), host)?;
         host.scatter(message.received, payload)
             .map_err(|Denied| BAD_BUFFER)?;
         self.invalidate_if_asked(header, host)
     }
 
-    /// Checks that the receive in use, or else the next one posted, takes `len` bytes.
-    pub(super) fn check_room(
+    /// Claims a receive, and checks that it holds `len` bytes (C9-91).
+    pub(super) fn check_length(
         &mut self,
         len: u32,
         host: &mut impl ReceiveHost,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RequestError> {
         match self.claim_receive(host) {
-            None => Err(Refusal::RnrNak),
+            None => Err(RequestError::RnrNak),
             Some(receive) if receive.defective => Err(BAD_RECEIVE),
             Some(receive) if len > receive.capacity.min(MAX_MESSAGE) => Err(TOO_LONG),
             Some(_) => Ok(()),
@@ -130,7 +137,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         &self,
         header: &Header,
         host: &mut impl ReceiveHost,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RequestError> {
         if header.opcode.imm_or_inv == ImmOrInv::Invalidate {
             host.invalidate(Key(header.imm_or_rkey)).or(Err(BAD_KEY))?;
         }
@@ -143,7 +150,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         message: &Message,
         payload: &mut P,
         host: &mut impl PayloadSink<P>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RequestError> {
         let position = header.opcode.position;
         let rest = message.reth.skip(message.received);
         if position.ends() {
@@ -155,7 +162,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             self.authorize(message.reth, Access::REMOTE_WRITE, host)?;
         }
         if header.opcode.imm_or_inv == ImmOrInv::Immediate {
-            self.claim_receive(host).ok_or(Refusal::RnrNak)?;
+            self.claim_receive(host).ok_or(RequestError::RnrNak)?;
         }
         if header.payload_len > 0 {
             host.write(rest, payload)?;
@@ -163,30 +170,33 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         Ok(())
     }
 
+    /// Checks a READ or WRITE: the QP's access flags, the DMA length (C9-94) and the rkey (C9-89).
     fn authorize(
         &self,
         reth: Reth,
         access: Access,
         host: &mut impl ReceiveHost,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RequestError> {
         require(self.attributes.access.allows(access) && reth.len <= MAX_MESSAGE)?;
-        // An empty transfer names no memory, so its key is not looked at (9.3.3.3).
+        // The rkey of a zero-length READ or WRITE is not checked (9.3.3.3, C9-88).
         if reth.len > 0 {
             host.check(reth, access)?;
         }
         Ok(())
     }
 
-    /// Executes a request that gets a reply of its own, and returns how many PSNs it takes.
+    /// Executes a request that needs a reply, queues the reply, and returns how many PSNs it takes.
     fn execute_with_reply<P>(
         &mut self,
         header: &Header,
         payload: &mut P,
         host: &mut impl PayloadSink<P>,
-    ) -> Result<u32, Refusal> {
+    ) -> Result<u32, RequestError> {
+        // The requester must stay within `max_dest_rd_atomic` (C9-86).
         require(self.replies.has_room())?;
         let reth = header.reth;
         let permitted = |access| self.attributes.access.allows(access);
+        // An atomic acts on eight naturally aligned bytes (9.4.5).
         let is_word = reth.va & 7 == 0 && reth.len == 8;
         let mut reply = Reply::new(header, self.msn.wrapping_add(1));
         match header.opcode.operation {
@@ -204,6 +214,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                     })?;
             }
             Operation::AtomicWrite => {
+                // Its payload is exactly eight bytes (oA19-28).
                 require(is_word && header.payload_len == 8 && permitted(Access::REMOTE_WRITE))?;
                 let mut word = [0; 8];
                 host.read(payload, &mut word).ok_or(INVALID)?;

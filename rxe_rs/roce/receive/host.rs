@@ -13,43 +13,45 @@ use super::super::tags::{Handle, TagList, TagSlot, RENDEZVOUS_HEADER_LEN};
 use super::super::time::Nanos;
 use super::super::work::{Receive, Received};
 
-/// A key, a range or a right did not hold.
+/// A memory access failed: its key, its range or its access rights were wrong, or it stalled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Denied;
 
 /// The receive queue, local memory and the wire, as the responder sees them.
 pub(crate) trait ReceiveHost: Host {
-    /// Where the data for an entry of a tag list goes.
+    /// The SGEs of an entry in a tag list.
     type TaggedBuffer: Copy;
     type TagSlots: DerefMut<Target = [TagSlot<Self::TaggedBuffer>]>;
 
-    /// XRC only: makes `srq` the source of receives and the protection domain for what follows.
+    /// XRC only: selects the SRQ that supplies the receive WQE and the PD for the calls that
+    /// follow.
     fn select_srq(&mut self, srq: SrqNumber) -> Result<(), Denied>;
 
-    /// Ends a stall whose page fault has taken `limit` or longer, and returns how long that is.
+    /// Stops waiting for a page fault that has lasted `limit` or longer, and returns its age.
     ///
-    /// The host then drops the packet that it would have kept. The fault goes on.
+    /// The host then drops the stalled packet instead of passing it in again. The page is still
+    /// faulted in.
     fn abandon_stall(&mut self, _limit: Nanos) -> Option<Nanos> {
         None
     }
 
-    /// Takes the next posted receive. Its buffers stay with the host until it is completed.
+    /// Takes the next receive WQE. The host keeps its SGEs, as those of the current receive.
     fn take_receive(&mut self) -> Option<Receive>;
 
     fn complete(&mut self, received: &Received);
 
-    /// Says that the queue pair will complete no more of a shared queue's receives.
+    /// Reports that the QP will complete no more WQEs of its SRQ.
     fn announce_flushed(&mut self) {
         self.raise(Event::LastWqeReached);
     }
 
-    /// Calls `action` with the queue's tag list, if it has one, which nobody else uses meanwhile.
+    /// Calls `action` with the SRQ's tag list locked. Returns `None` if there is no such list.
     fn with_tags<R>(
         &mut self,
         action: impl FnOnce(&mut Self, &mut TagList<Self::TagSlots>) -> R,
     ) -> Option<R>;
 
-    /// Makes `buffer` that of the receive taken last.
+    /// Makes `buffer` the SGEs of the current receive.
     fn use_buffer(&mut self, buffer: &Self::TaggedBuffer);
 
     /// Hands a matched rendezvous to the sending half; see [`TagList::start_transfer`].
@@ -60,13 +62,13 @@ pub(crate) trait ReceiveHost: Host {
         headers: [u8; RENDEZVOUS_HEADER_LEN],
     );
 
-    /// Stores `bytes` at the start of the buffers of the receive taken last.
+    /// Stores `bytes` at the start of the current receive.
     fn scatter_bytes(&mut self, bytes: &[u8]) -> Result<(), Denied>;
 
-    /// Checks that the peer may use all of `reth` in this way.
+    /// Checks that the rkey grants `access` to the whole range of `reth` (9.7.4.1.5).
     fn check(&mut self, reth: Reth, access: Access) -> Result<(), Denied>;
 
-    /// Atomically replaces the eight bytes at `reth` by `update` of them, and returns them.
+    /// Atomically replaces the eight bytes at `reth` by `update(old)`, and returns `old`.
     fn update(
         &mut self,
         reth: Reth,
@@ -74,7 +76,7 @@ pub(crate) trait ReceiveHost: Host {
         update: impl Fn(u64) -> u64,
     ) -> Result<u64, Denied>;
 
-    /// Makes earlier writes to `reth`, or to all of its region, reach the placement in `access`.
+    /// Executes a FLUSH of `reth`, or of its whole MR. `access` gives the placement types.
     fn flush(&mut self, reth: Reth, whole_region: bool, access: Access) -> Result<(), Denied>;
 
     fn invalidate(&mut self, key: Key) -> Result<(), Denied>;
@@ -85,15 +87,15 @@ pub(crate) trait ReceiveHost: Host {
 
 /// A [`ReceiveHost`] that can store payloads of type `P`.
 pub(crate) trait PayloadSink<P>: ReceiveHost {
-    /// Stores `payload` at `offset` in the buffers of the receive taken last.
+    /// Stores `payload` at `offset` in the current receive.
     fn scatter(&mut self, offset: u32, payload: &mut P) -> Result<(), Denied>;
 
-    /// Stores the network header of `payload` at the start of those buffers.
+    /// Stores the packet's IP header, as a GRH, at the start of the current receive.
     fn scatter_grh(&mut self, payload: &mut P) -> Result<(), Denied>;
 
     /// Stores `payload` at the start of `reth`.
     fn write(&mut self, reth: Reth, payload: &mut P) -> Result<(), Denied>;
 
-    /// Fills `to` from the front of `payload`, which then starts after those bytes.
+    /// Moves bytes from the front of `payload` until `to` is full.
     fn read(&mut self, payload: &mut P, to: &mut [u8]) -> Option<()>;
 }

@@ -32,56 +32,60 @@ pub(crate) use host::{Denied, PayloadSink, ReceiveHost};
 use replies::Replies;
 pub(crate) use replies::Reply;
 
-/// The error that ends the queue pair as soon as its NAK is out.
+/// A NAK that is yet to be sent, after which the QP enters the error state.
 #[derive(Clone, Copy)]
 struct FatalNak {
     psn: Psn,
     syndrome: Syndrome,
-    /// The status of the receive in use. Without one, an event reports the error.
+    /// The status for the current receive. If there is none, an event reports the error.
     status: Status,
 }
 
-/// What the next packet in turn would be.
+/// What the responder waits for, as `rdma resource` shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Expectation {
     Message,
     RestOfMessage,
-    /// The one that a NAK has named.
+    /// The packet whose PSN was in the last NAK.
     Retransmission,
 }
 
-/// The receiving half. `S` stores the replies to READ and atomic requests.
+/// The state of the responder. `S` stores its responder resources, one [`Reply`] each.
 pub(crate) struct Responder<S> {
     pub(crate) attributes: Attributes,
-    /// Receives come from a shared queue, which this queue pair must not flush.
+    /// Receive WQEs come from an SRQ, which this QP must not flush.
     shares_receives: bool,
-    /// That queue matches tags.
+    /// That SRQ matches tags.
     pub(crate) matches_tags: bool,
-    expected: Psn,
-    /// Counts the messages that were carried out.
+    /// The expected PSN (ePSN): that of the next new request.
+    epsn: Psn,
+    /// The message sequence number (MSN): how many request messages have been executed.
     msn: u32,
     message: Option<Message>,
     last_message_len: u32,
+    /// The current receive: a WQE that has been taken from its queue and not yet completed.
     receive: Option<Receive>,
-    /// What the completion of the receive in use will say, if its message arrives whole.
+    /// The tag information and status for the current receive's CQE, if its message arrives whole.
     tagging: Tagging,
-    success: Status,
+    receive_status: Status,
     replies: Replies<S>,
-    /// The acknowledgement that follows the replies. One covers a whole burst.
+    /// The ACK or NAK to send after the pending replies. One covers a whole burst (9.7.5.1.2).
     ack: Option<Syndrome>,
-    /// A NAK has named `expected`; later packets are dropped in silence until it comes (9.7.5.2.4).
+    /// A sequence or RNR NAK for `epsn` is pending or sent. Later PSNs get no NAK (C9-114).
     nak_sent: bool,
     /// The latest request was a duplicate.
-    repeating: bool,
-    /// A packet has been carried out since the last acknowledgement.
+    duplicate: bool,
+    /// A packet has been executed since the last ACK or NAK.
     unacknowledged: bool,
-    /// The RNR NAK for the oldest reply that is due, while that waits for a slow page fault.
+    /// The RNR NAK for the oldest pending reply, while that waits for a slow page fault.
     reply_nak: Option<Syndrome>,
-    /// It has been sent since the last duplicate request.
+    /// `reply_nak` has been sent since the last duplicate request.
     reply_nak_sent: bool,
     losses: Losses,
     fatal_nak: Option<FatalNak>,
+    /// A request has arrived, so Communication Established will not be raised again.
     established: bool,
+    /// The host has been told that this QP takes no more WQEs from its SRQ.
     flushed: bool,
 }
 
@@ -92,17 +96,17 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             attributes: Attributes::default(),
             shares_receives,
             matches_tags: false,
-            expected: Psn::default(),
+            epsn: Psn::default(),
             msn: 0,
             message: None,
             last_message_len: 0,
             receive: None,
             tagging: Tagging::None,
-            success: Status::Success,
+            receive_status: Status::Success,
             replies: Replies::new(replies),
             ack: None,
             nak_sent: false,
-            repeating: false,
+            duplicate: false,
             unacknowledged: false,
             reply_nak: None,
             reply_nak_sent: false,
@@ -115,10 +119,10 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
 
     /// Forgets everything in progress. The next request has `psn`.
     pub(crate) fn restart(&mut self, psn: Psn) {
-        (self.expected, self.msn, self.last_message_len) = (psn, 0, 0);
+        (self.epsn, self.msn, self.last_message_len) = (psn, 0, 0);
         (self.message, self.receive, self.ack, self.fatal_nak) = (None, None, None, None);
         (self.nak_sent, self.established, self.flushed) = (false, false, false);
-        (self.tagging, self.success) = (Tagging::None, Status::Success);
+        (self.tagging, self.receive_status) = (Tagging::None, Status::Success);
         (self.unacknowledged, self.reply_nak, self.reply_nak_sent) = (false, None, false);
         self.losses = Losses::default();
         self.replies.clear();
@@ -138,15 +142,15 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     }
 
     pub(crate) fn expected_psn(&self) -> Psn {
-        self.expected
+        self.epsn
     }
 
-    /// The payload of the last message that was carried out, in bytes.
+    /// The payload length of the last message that was executed.
     pub(crate) fn last_message_len(&self) -> u32 {
         self.last_message_len
     }
 
-    /// Of requests and of replies alike.
+    /// The loss estimate, from both out-of-sequence requests and duplicate READs and atomics.
     pub(crate) fn losses(&self) -> Losses {
         self.losses
     }
@@ -159,6 +163,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         host: &mut impl PayloadSink<P>,
     ) {
         let transport = self.attributes.transport;
+        // A packet that does not fit the QP's transport or state is dropped silently (9.6).
         if header.opcode.transport != transport || header.opcode.operation.is_response() {
             return host.count(Counter::DropBadOpcode);
         }

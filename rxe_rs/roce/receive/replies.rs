@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The replies to READ and atomic requests: those that are due, and those kept for duplicates.
+//! The responder resources: the state of the latest READ, atomic and FLUSH requests.
+//!
+//! Each such request has a [`Reply`]. It is *due* while it has response packets to send, and is
+//! then kept to answer duplicates (9.7.5.1.4).
 
 use core::ops::DerefMut;
 
@@ -19,14 +22,14 @@ pub(crate) struct Reply {
     /// It takes `packets` PSNs from `first` on.
     first: Psn,
     pub(super) packets: u32,
-    /// What an atomic request found.
+    /// The value that an atomic request found in memory.
     pub(super) original: u64,
     /// The packet to send next, and what is left to read from there.
     next: Psn,
     rest: Reth,
     due: bool,
-    /// The next packet opens a response.
-    opening: bool,
+    /// The next packet is a FIRST or ONLY one.
+    starts_response: bool,
     /// Its last packet has been sent at least once.
     answered: bool,
 }
@@ -41,7 +44,7 @@ impl Reply {
             packets: 1,
             next: request.psn,
             due: true,
-            opening: true,
+            starts_response: true,
             ..Self::default()
         }
     }
@@ -58,7 +61,7 @@ impl Reply {
     ) -> Result<(), Denied> {
         let operation = self.request.and_then(Operation::reply).ok_or(Denied)?;
         let len = self.rest.len.min(attributes.mtu.bytes());
-        let position = Position::new(self.opening, len == self.rest.len);
+        let position = Position::new(self.starts_response, len == self.rest.len);
         let opcode = Opcode::find(attributes.transport, operation, position, ImmOrInv::None)
             .ok_or(Denied)?;
         let mut header = Header::new(opcode, attributes.peer, self.next);
@@ -71,7 +74,7 @@ impl Reply {
 
         self.next = self.next.plus(1);
         self.rest = self.rest.skip(len);
-        self.opening = false;
+        self.starts_response = false;
         self.due = !position.ends();
         // A duplicate may have asked for a part only.
         self.answered |= self.next == self.first.plus(self.packets);
@@ -79,17 +82,18 @@ impl Reply {
     }
 }
 
-/// The memory behind a READ has gone.
+/// A response packet could not be built, because the MR or the XRC SRQ of its READ has gone.
 pub(super) struct Failure {
     pub(super) psn: Psn,
     pub(super) answered_before: bool,
 }
 
-/// A ring of the latest replies. Replies are named by their age rank, with 0 the oldest.
+/// A ring of the latest replies. A *rank* is a position in it, with 0 the oldest.
 ///
 /// # Invariants
 ///
-/// `due_from <= len`, and `due_from` is the oldest reply that is due, or `len` if none is.
+/// `due_from <= len`, and `due_from` is the rank of the oldest reply that is due, or `len` if none
+/// is.
 pub(super) struct Replies<S> {
     storage: S,
     oldest: usize,
@@ -131,7 +135,7 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
         self.storage.get_mut(index).filter(|_| live)
     }
 
-    /// False if the requester has more requests outstanding than it was granted.
+    /// Whether another request fits. If not, the requester has exceeded `max_dest_rd_atomic`.
     pub(super) fn has_room(&mut self) -> bool {
         self.len < self.storage.len() || self.get(0).is_some_and(|oldest| oldest.answered)
     }
@@ -165,9 +169,11 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
         self.skip_to_due();
     }
 
-    /// Answers a duplicate: a READ is executed again, any other request from its saved result.
+    /// Makes the reply to a duplicate request due again.
     ///
-    /// A duplicate that matches no saved reply is older than anything the requester waits for.
+    /// A READ is executed again (C9-107). An atomic is answered from its saved result (o9-66). A
+    /// duplicate that matches no saved reply is dropped (o9-67): the requester no longer waits for
+    /// it.
     pub(super) fn repeat(&mut self, request: &Header, mtu: Mtu) {
         let operation = request.opcode.operation;
         let rest = if operation == Operation::Read {
@@ -186,9 +192,10 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
             let fits = skipped.saturating_add(mtu.packets(rest.len)) <= reply.packets;
             if reply.request == Some(operation) && reply.srq == request.srq && fits {
                 (reply.next, reply.rest) = (request.psn, rest);
-                (reply.due, reply.opening) = (true, true);
-                // The requester has gone back, so it will ask for the later ones again too. But
-                // nothing need have been lost, and then a reply that never left would look so.
+                (reply.due, reply.starts_response) = (true, true);
+                // A requester that retransmits this request also retransmits the later ones, so
+                // stop repeating their replies. Replies that were never sent in full stay due: the
+                // network may have made this duplicate, and then nothing else would ask for them.
                 self.cancel_from(rank.wrapping_add(1), |reply| reply.answered);
                 self.due_from = self.due_from.min(rank);
             }
@@ -223,7 +230,8 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
             return Ok(());
         }
         if let Err(failure) = &result {
-            // The queue pair outlives a failed duplicate, and still owes its other replies.
+            // A failed duplicate does not fail the QP, so replies that were never sent in full stay
+            // due. Any other failure cancels them all.
             self.cancel_from(self.due_from, |reply| {
                 reply.answered || !failure.answered_before
             });

@@ -15,18 +15,20 @@ use super::super::time::{ack_timeout, rnr_code, rnr_delay, Nanos};
 use super::super::work::Status;
 use super::{FatalNak, ReceiveHost, Reply, Responder};
 
-/// The longest time for which a page fault leaves the requester without an answer.
+/// The longest that a page fault may leave the requester without a response.
 const MAX_FAULT_SILENCE: Nanos = 250_000_000;
-/// The same for a queue pair that has no ACK timeout from which to guess the requester's.
+/// The limit used instead if this QP has no ACK timeout from which to guess the requester's.
 const DEFAULT_FAULT_SILENCE: Nanos = 30_000_000;
 
 impl<S: DerefMut<Target = [Reply]>> Responder<S> {
-    /// Sends up to `budget` packets of the replies that are due.
+    /// Sends up to `budget` packets of the pending replies, unless the last request was a
+    /// duplicate.
     ///
-    /// Calling this after each request keeps a READ ahead of the WRITE that follows it. A
-    /// duplicate waits for the end of its burst, so that copies which piled up get one answer.
+    /// The caller does this after each request, so that a READ gets its data before a later WRITE
+    /// changes it. Duplicates wait for the end of the burst, so that several copies of one request
+    /// get one response.
     pub(crate) fn reply(&mut self, budget: &mut u32, host: &mut impl ReceiveHost) {
-        if !self.repeating {
+        if !self.duplicate {
             self.send_replies(budget, host);
         }
     }
@@ -47,8 +49,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             let Err(failure) = result else {
                 continue;
             };
-            // The network may repeat a READ long after its memory was given up. The requester
-            // ignores that NAK, so it must not end the queue pair.
+            // A duplicate READ may arrive long after its MR was deregistered. The requester ignores
+            // the NAK for it, so the QP must not fail.
             if failure.answered_before {
                 self.acknowledge(failure.psn, Syndrome::AccessError, host);
             } else {
@@ -62,7 +64,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
     }
 
-    /// Ends a burst: sends the replies that `budget` allows and then the acknowledgement.
+    /// Ends a burst: sends the replies that `budget` allows, and then the ACK or NAK, which must
+    /// not overtake them (C9-101). In the error state it flushes the receive queue instead.
     pub(crate) fn poll(&mut self, mut budget: u32, host: &mut impl ReceiveHost) -> Next {
         if self.replies.any_due() {
             self.send_replies(&mut budget, host);
@@ -77,10 +80,11 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             } else if let Some(syndrome) = self.ack.take() {
                 self.unacknowledged = false;
                 let positive = syndrome == Syndrome::Ack;
+                // An ACK has the last PSN that was executed, and a NAK the expected one (C9-111).
                 let psn = if positive {
-                    self.expected.previous()
+                    self.epsn.previous()
                 } else {
-                    self.expected
+                    self.epsn
                 };
                 self.acknowledge(psn, syndrome, host);
             }
@@ -91,7 +95,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
     }
 
-    /// Ends a burst that leaves replies due. If they wait for a page, its arrival brings a poll.
+    /// Ends a burst with replies still pending. If they wait for a page, the host polls when it is
+    /// in.
     fn postpone_replies(&mut self, host: &mut impl ReceiveHost) -> Next {
         let Some((nak, psn)) = self.reply_nak.zip(self.replies.next_psn()) else {
             return if host.is_stalled() {
@@ -114,15 +119,15 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         {
             let mut header = Header::new(opcode, self.attributes.peer, psn);
             (header.syndrome, header.msn) = (syndrome, self.msn);
-            // Without a payload there is nothing to deny.
+            // Only reading a payload can fail, and this packet has none.
             let _ = host.transmit(&header);
         }
     }
 
-    /// How long a page fault may take before the requester gets RNR NAKs.
+    /// How long a page fault may last before the requester gets RNR NAKs.
     ///
-    /// Silence spares its RNR retries, of which it may have none. So this is half the time after
-    /// which it would give up, supposing that its timeout and retry count are the same as ours.
+    /// The requester may have no RNR retries, so at first it gets no response at all. The limit is
+    /// half the time after which it would give up, if its timeout and retry count equal ours.
     pub(crate) fn fault_silence(&self) -> Nanos {
         let attempts = Nanos::from(self.attributes.retry_count).saturating_add(1);
         ack_timeout(self.attributes.timeout).map_or(DEFAULT_FAULT_SILENCE, |timeout| {
@@ -130,9 +135,10 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         })
     }
 
-    /// The RNR NAK for an access that has stalled for too long, which is then abandoned.
+    /// If an access has stalled for too long, abandons it and returns the RNR NAK to send.
     ///
-    /// Its timer grows with the age of the fault, so that a few RNR retries last for seconds.
+    /// The RNR timer grows with the age of the page fault, so that a few RNR retries last for
+    /// seconds.
     pub(super) fn fault_nak(&self, host: &mut impl ReceiveHost) -> Option<Syndrome> {
         if !host.is_stalled() {
             return None;

@@ -1,59 +1,62 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The first packet of a SEND to a tag-matching queue. The later ones are like any other SEND's.
+//! Executes the first packet of a SEND to a tag-matching SRQ.
+//!
+//! Its TMH chooses the receive: a tagged buffer if one matches, and otherwise an ordinary WQE. The
+//! later packets are handled like those of any other SEND.
 
 use core::ops::DerefMut;
 
 use super::super::header::Header;
 use super::super::number::MAX_MESSAGE;
-use super::super::tags::{Opening, TagList, TagSlot, Tagging, MAX_RENDEZVOUS_LEN, TAG_HEADER_LEN};
+use super::super::tags::{TagList, TagSlot, Tagging, Tmh, MAX_RENDEZVOUS_LEN, TAG_HEADER_LEN};
 use super::super::work::{Received, Status};
-use super::execute::{Refusal, BAD_BUFFER, INVALID};
+use super::execute::{RequestError, BAD_BUFFER, INVALID};
 use super::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
 
 impl<S: DerefMut<Target = [Reply]>> Responder<S> {
-    /// Chooses the message's receive and stores the packet. Returns how many bytes that stored.
+    /// Chooses the message's receive, stores the packet, and returns how many bytes it stored.
     ///
-    /// The list stays locked until a match has been reported, so that the program sees matches,
+    /// The list stays locked until a match has been reported, so that the application sees matches,
     /// unexpected messages and its own deletions in the order in which they took effect.
-    pub(super) fn open_tagged<P>(
+    pub(super) fn start_tagged<P>(
         &mut self,
         header: &Header,
         payload: &mut P,
         host: &mut impl PayloadSink<P>,
-    ) -> Result<u32, Refusal> {
+    ) -> Result<u32, RequestError> {
         let mut bytes = [0; MAX_RENDEZVOUS_LEN];
         let start = read_start(header, payload, &mut bytes, host).ok_or(INVALID)?;
-        let opening = Opening::parse(start).ok_or(INVALID)?;
+        let tmh = Tmh::parse(start).ok_or(INVALID)?;
         host.with_tags(|host, list| {
-            // A packet that had to wait for memory has its receive already.
+            // A packet that is passed in again after a page fault has its receive already.
             if self.receive.is_none() {
-                self.choose_receive(header, opening, start, list, host)?;
+                self.choose_receive(header, tmh, start, list, host)?;
             }
-            let stored = self.store_opening(header, opening, start, payload, host);
+            let stored = self.store_first(header, tmh, start, payload, host);
             self.report_match(header, stored, host);
             stored
         })
         .unwrap_or(Err(INVALID))
     }
 
-    /// Leaves no receive in use if the message is a rendezvous that the sending half now has.
+    /// Sets the current receive, unless the message is a rendezvous that goes to the sending half.
     fn choose_receive<H: ReceiveHost>(
         &mut self,
         header: &Header,
-        opening: Opening,
+        tmh: Tmh,
         start: &[u8],
         list: &mut TagList<H::TagSlots>,
         host: &mut H,
-    ) -> Result<(), Refusal> {
-        let (Opening::Eager(label) | Opening::Rendezvous(label, _)) = opening else {
-            self.claim_receive(host).ok_or(Refusal::RnrNak)?;
+    ) -> Result<(), RequestError> {
+        let (Tmh::Eager(label) | Tmh::Rendezvous(label, _)) = tmh else {
+            self.claim_receive(host).ok_or(RequestError::RnrNak)?;
             self.tagging = Tagging::Untagged;
             return Ok(());
         };
         let sync_wanted = list.wants_sync();
         let Some((handle, posting)) = list.find(label.tag) else {
-            self.claim_receive(host).ok_or(Refusal::RnrNak)?;
+            self.claim_receive(host).ok_or(RequestError::RnrNak)?;
             self.tagging = Tagging::Unexpected { sync_wanted };
             list.count_unexpected();
             return Ok(());
@@ -63,8 +66,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             finished: false,
             sync_wanted,
         };
-        match (opening, start.first_chunk()) {
-            (Opening::Rendezvous(_, source), Some(&headers))
+        match (tmh, start.first_chunk()) {
+            (Tmh::Rendezvous(_, source), Some(&headers))
                 if source.len <= posting.receive.capacity.min(MAX_MESSAGE) =>
             {
                 host.complete(&Received {
@@ -82,30 +85,31 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         Ok(())
     }
 
-    fn store_opening<P>(
+    fn store_first<P>(
         &mut self,
         header: &Header,
-        opening: Opening,
+        tmh: Tmh,
         start: &[u8],
         payload: &mut P,
         host: &mut impl PayloadSink<P>,
-    ) -> Result<u32, Refusal> {
+    ) -> Result<u32, RequestError> {
         let Some(receive) = self.receive else {
             return self.invalidate_if_asked(header, host).map(|()| 0);
         };
         let matched = matches!(self.tagging, Tagging::Matched { .. } | Tagging::Finished);
-        let kept = match opening {
-            Opening::Eager(_) if matched => &[],
-            // The buffer is too small for the data, so the program gets the request instead.
-            Opening::Rendezvous(..) if matched => {
-                self.success = Status::RendezvousIncomplete;
+        let kept = match tmh {
+            Tmh::Eager(_) if matched => &[],
+            // The data does not fit the buffer, so the application gets the rendezvous request, and
+            // finishes the transfer itself.
+            Tmh::Rendezvous(..) if matched => {
+                self.receive_status = Status::RendezvousIncomplete;
                 start.get(..receive.capacity as usize).unwrap_or(start)
             }
             _ => start,
         };
         let rest = header.payload_len.saturating_sub(start.len() as u32);
         let len = rest.saturating_add(kept.len() as u32);
-        self.check_room(len, host)?;
+        self.check_length(len, host)?;
         if !kept.is_empty() {
             host.scatter_bytes(kept).map_err(|Denied| BAD_BUFFER)?;
         }
@@ -114,11 +118,11 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         self.invalidate_if_asked(header, host).map(|()| len)
     }
 
-    /// Reports a new match, together with the end of its message if that has come too.
+    /// Generates the CQE for a new match. If the message ends here, that CQE also completes it.
     fn report_match(
         &mut self,
         header: &Header,
-        stored: Result<u32, Refusal>,
+        stored: Result<u32, RequestError>,
         host: &mut impl ReceiveHost,
     ) {
         let (Some(receive), Tagging::Matched { finished, .. }) = (self.receive, &mut self.tagging)
@@ -130,7 +134,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 *finished = true;
                 self.deliver(header, len, host);
             }
-            Err(Refusal::Fatal(_, status)) if !host.is_stalled() => {
+            Err(RequestError::Fatal(_, status)) if !host.is_stalled() => {
                 *finished = true;
                 self.abandon_receive(status, host);
             }
@@ -142,7 +146,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
     }
 
-    /// Takes a message that will never end out of the count of unexpected ones, if it is in it.
+    /// Call when the current message is aborted. If it was counted as unexpected, uncounts it.
     pub(crate) fn forget_unexpected<B: Copy>(
         &mut self,
         list: &mut TagList<impl DerefMut<Target = [TagSlot<B>]>>,
@@ -166,7 +170,7 @@ fn read_start<'a, P>(
     let len = header.payload_len as usize;
     let common = len.min(TAG_HEADER_LEN);
     host.read(payload, bytes.get_mut(..common)?)?;
-    let wanted = Opening::header_len(bytes[0], len);
+    let wanted = Tmh::header_len(bytes[0], len);
     if wanted > common {
         host.read(payload, bytes.get_mut(common..wanted)?)?;
     }

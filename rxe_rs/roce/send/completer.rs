@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The completer: turns responses and timeouts into completions and retransmissions (9.7.6).
+//!
+//! It retransmits by rewinding the window, from where the requester sends again.
 
 use core::ops::DerefMut;
 
@@ -28,21 +30,24 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             return host.count(Counter::DropQpState);
         }
         let is_ack = header.opcode.operation == Operation::Ack;
+        // A response with a reserved syndrome is dropped (C9-135).
         if header.syndrome == Syndrome::Reserved || (!is_ack && header.syndrome != Syndrome::Ack) {
             return host.count(Counter::DropMalformed);
         }
+        // So are ghost and duplicate responses (C9-136, C9-138).
         let Some(packet) = self.window.locate(header.psn) else {
             return host.count(Counter::DropStaleResponse);
         };
 
-        // Every response acknowledges the packets before its own.
+        // Every response acknowledges the packets before its PSN, and an ACK also the packet with
+        // that PSN (9.7.5.1.2).
         let positive = is_ack && header.syndrome == Syndrome::Ack;
         let upto = packet.wrapping_add(positive.into());
         self.acknowledge(now, upto, host);
         if !host.state().sends() {
             return;
         }
-        let in_turn = self.window.acked == upto;
+        let in_sequence = self.window.acked == upto;
         let concerns_oldest = self.window.oldest().is_some_and(|slot| packet < slot.end);
         match header.syndrome {
             Syndrome::InvalidRequest if concerns_oldest => {
@@ -50,23 +55,30 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
             Syndrome::AccessError if concerns_oldest => self.fail(Status::RemoteAccess, host),
             Syndrome::OperationError if concerns_oldest => self.fail(Status::RemoteOperation, host),
-            Syndrome::RnrNak(timer) if in_turn => self.wait_for_receiver(now, timer, host),
+            Syndrome::RnrNak(timer) if in_sequence => self.wait_for_receiver(now, timer, host),
             Syndrome::SequenceError => {
                 host.count(Counter::ReceivedSequenceError);
                 self.recover(host);
             }
-            // What lies beyond the part of a READ that was asked for says nothing about that part.
-            _ if !in_turn && packet >= self.window.next && self.window.is_within_long_read() => {}
-            // Between two parts the responder goes on to what follows, so nothing need be lost.
-            _ if !in_turn && self.window.acked < self.window.sent_at_split => {
+            // The response is to a packet beyond the requested part of a long READ, so it does not
+            // show a loss within that part.
+            _ if !in_sequence
+                && packet >= self.window.next
+                && self.window.is_within_long_read() => {}
+            // Between two parts of a long READ the responder answers later requests. That need not
+            // mean a loss, so retransmit without using up a retry.
+            _ if !in_sequence && self.window.acked < self.window.sent_at_split => {
                 if self.recovery.loss() {
                     self.go_back(host);
                 }
             }
-            // Like a probe, this spends no retry: the network may have repeated or delayed it.
-            _ if !in_turn && !is_ack && self.recovery.overtaken_again(packet) => self.go_back(host),
-            // The response passed a request whose own reply is missing.
-            _ if !in_turn => self.recover(host),
+            // The missing reply seems to be lost again. This uses no retry either, because the
+            // network may just have duplicated or delayed a packet.
+            _ if !in_sequence && !is_ack && self.recovery.reply_lost_again(packet) => {
+                self.go_back(host)
+            }
+            // An implied NAK: the response is beyond a request whose reply is missing (9.7.5.1.2).
+            _ if !in_sequence => self.recover(host),
             _ if is_ack => {}
             _ => match self.take_reply(header, payload, host) {
                 Ok(()) => self.advance_acked(now, packet.wrapping_add(1), host),
@@ -120,7 +132,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     ) -> Result<(), Status> {
         let slot = self.window.oldest().ok_or(Status::BadResponse)?;
         let index = self.window.oldest_index();
-        // A READ may be answered in several attempts, so only its end is in a known place.
+        // A retried READ restarts with a FIRST packet anywhere, so only LAST can be checked. Each
+        // part of a long READ has a LAST of its own.
         let ends = self.window.acked.wrapping_add(1) == slot.end;
         if header.opcode.position.ends() != ends && (ends || !slot.is_long_read()) {
             return Err(Status::BadResponse);
@@ -144,6 +157,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
     }
 
+    /// Handles an RNR NAK: retransmits, but not before its timer has run out (C9-130).
     fn wait_for_receiver(&mut self, now: Nanos, timer: u8, host: &mut impl SendHost) {
         host.count(Counter::ReceivedRnr);
         let resume_at = now.saturating_add(rnr_delay(timer));
@@ -155,6 +169,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
     }
 
+    /// Handles a sequence NAK or an implied one, which uses up a retry (C9-137).
     fn recover(&mut self, host: &mut impl SendHost) {
         if self.recovery.loss() {
             self.retry(host);

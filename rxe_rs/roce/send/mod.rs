@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The sending half of a queue pair: the requester and the completer.
+//! The sending half of a QP: the [`requester`] turns send WQEs into packets, and the [`completer`]
+//! turns responses into completions.
 //!
-//! Both work on one [`SendWindow`] of requests. Inside it packets are counted by a 64-bit sequence
-//! that never wraps; only the wire sees PSNs.
+//! Both work on one [`SendWindow`] of WQEs in progress, and [`recovery`] tells them when to
+//! retransmit. Packets are numbered by a 64-bit count that never wraps, and only headers hold PSNs.
 
 mod completer;
+mod cwnd;
 mod recovery;
 mod requester;
 mod window;
@@ -33,20 +35,20 @@ pub(crate) trait SendHost: Host {
 
     /// Sends a packet whose payload starts `offset` bytes into the request's buffers.
     ///
-    /// A packet that cannot leave counts as lost; only a fault in the buffers is an error.
+    /// A packet that the netdev refuses counts as lost. Only a failed access to the buffers is an
+    /// error.
     fn transmit(&mut self, header: &Header, slot: usize, offset: u32) -> Result<(), Status>;
 
-    /// Says that the packet just transmitted was sent before.
+    /// Reports that the packet just transmitted was a retransmission.
     fn retransmitted(&mut self, _psn: Psn, _cause: Cause) {}
 
-    /// Carries out the request fetched last, which is a local one.
+    /// Executes the request fetched last, which is a [`Verb::Local`](super::work::Verb::Local).
     fn execute(&mut self, request: &Request) -> Result<(), Status>;
 
     /// Stores the result of an atomic request.
     fn store(&mut self, slot: usize, value: u64) -> Result<(), Status>;
 
-    /// Frees the oldest request's place in the queue, and reports it unless it is an unsignalled
-    /// success.
+    /// Frees the oldest WQE. Generates a CQE if it is signaled or has failed (10.7.3.1).
     fn retire(&mut self, request: &Request, status: Status);
 }
 
@@ -62,19 +64,20 @@ pub(crate) enum Wait {
     Ack,
     /// The response to a READ or an atomic.
     Reply,
-    /// The end of the time that an RNR NAK has named.
+    /// The end of the wait after an RNR NAK.
     Receiver,
 }
 
-/// How far the sending half has come, for whoever watches it.
+/// A snapshot of the sending half, as `rdma resource` shows it.
 pub(crate) struct Progress {
     pub(crate) wait: Option<Wait>,
     pub(crate) requests: u32,
     /// The first PSN that is not acknowledged.
     pub(crate) unacknowledged: Psn,
+    /// The congestion window, in packets.
     pub(crate) window: u32,
     pub(crate) round_trip: Nanos,
-    /// Those spent since the last progress.
+    /// The retries used since the last acknowledged packet.
     pub(crate) retries: u8,
     pub(crate) rnr_retries: u8,
 }
@@ -137,7 +140,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             wait,
             requests: window.len() as u32,
             unacknowledged: window.psn(window.acked),
-            window: recovery.window(),
+            window: recovery.cwnd(),
             round_trip: recovery.round_trip(),
             retries: recovery.retries_spent,
             rnr_retries: recovery.rnr_retries_spent,
@@ -171,7 +174,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
             _ => {}
         }
-        // The peer is not to blame while a response or a retransmission waits for a page here.
+        // Stop the timers while a response or a retransmission waits for a local page fault: that
+        // delay says nothing about the peer.
         let paging = response_waits || (host.is_stalled() && self.window.next < self.window.sent);
         let (awaiting, just_sent) = (self.window.awaits_response() && !paging, left < budget);
         match self
@@ -184,9 +188,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
     }
 
-    /// Ends the oldest request with an error, which takes the queue pair with it.
+    /// Completes the oldest request with an error, and moves the QP to ERR or SQE.
     fn fail(&mut self, status: Status, host: &mut impl SendHost) {
-        // An unreliable queue pair goes on receiving (10.3.1.6).
+        // A UC or UD QP enters SQE, where it still receives (10.3.1.6).
         let reliable = self.attributes.transport.is_reliable();
         host.enter(if reliable {
             State::Error

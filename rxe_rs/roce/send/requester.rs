@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The requester: turns work requests into packets.
+//! The requester: takes send WQEs in order and turns them into packets (9.7.3).
+//!
+//! A retransmission takes the same path, after the completer has rewound the window.
 
 use core::ops::DerefMut;
 
@@ -13,15 +15,16 @@ use super::super::time::Nanos;
 use super::super::work::{LocalVerb, Request, Status, Verb};
 use super::{Cause, SendHost, Sender, Slot};
 
-/// At most this many packets go by without asking for an ACK.
-const MAX_UNASKED: u32 = 32;
-/// A READ this long starts alone, so that no more than half of the PSN space is ever in flight.
+/// AckReq is set at least once in this many packets.
+const MAX_ACK_REQUEST_GAP: u32 = 32;
+/// A READ this long waits for all earlier requests, so that at most 2^23 PSNs are ever outstanding
+/// (C9-61).
 const HUGE_READ_PACKETS: u64 = 1 << 22;
-/// A Q_Key with this bit stands for the queue pair's own (10.2.5).
+/// A Q_Key with this bit set in a work request stands for the QP's own (10.2.5).
 const USE_OWN_QKEY: u32 = 1 << 31;
 
 impl<S: DerefMut<Target = [Slot]>> Sender<S> {
-    /// Sends until something holds the requester back. Returns true if that is the budget.
+    /// Sends as much as it may. Returns true if it stopped only because `budget` ran out.
     pub(super) fn transmit(
         &mut self,
         now: Nanos,
@@ -42,14 +45,15 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 .outcome
                 .is_some_and(|outcome| outcome != Status::Success)
             {
-                // It fails once the requests before it have finished.
+                // It has failed, but completes only after the requests before it.
                 self.retire_finished(host);
                 break;
             }
             let in_flight = self.window.next.wrapping_sub(self.window.acked);
-            // A request for the next part of a READ would cut off the part that is being sent.
+            // Wait for one part of a long READ before requesting the next. The responder takes that
+            // request as a duplicate, and would abandon the part that it is sending.
             let within_read = self.window.is_within_long_read();
-            if in_flight >= self.recovery.window().into() || (within_read && in_flight > 0) {
+            if in_flight >= self.recovery.cwnd().into() || (within_read && in_flight > 0) {
                 break;
             }
             let Some(left) = budget.checked_sub(1) else {
@@ -64,8 +68,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             match step {
                 Ok(()) => {}
                 Err(_) if host.is_stalled() => break,
-                // The peer may have answered the request, and the program released its memory.
-                // Only a NAK or a timeout shows that the packet is needed.
+                // A probe must not fail the QP: the application may have seen the peer's answer to
+                // this message and deregistered its buffer. Only a NAK or an ACK timeout proves
+                // that the packet is still needed.
                 Err(_) if self.recovery.cause == Cause::Probe && resending => {
                     self.recovery.abandon_probe();
                     self.window.skip_sent();
@@ -88,13 +93,16 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         self.window.push(&request, packets.unwrap_or(0));
     }
 
+    /// Whether SQD, the fences and `max_rd_atomic` let this request start.
     fn may_start(&self, slot: &Slot, state: State) -> bool {
         let request = &slot.request;
         let alone = self.window.current_is_oldest();
         let awaiting = self.window.awaiting_reply;
         let fence_holds = match request.verb {
-            // These end a key, which any earlier request may need for a retransmission.
+            // These invalidate a key that an earlier request may still need for a retransmission,
+            // so they always have the local invalidate fence (10.6.5.1).
             Verb::Local(LocalVerb::Invalidate | LocalVerb::Bind) => !alone,
+            // A fence waits for the earlier READs and atomics (10.8.3.3).
             _ => request.fenced && awaiting > 0,
         };
         let no_room_for_reply = awaiting >= self.attributes.max_rd_atomic.max(1)
@@ -103,7 +111,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     }
 
     fn run_local(&mut self, host: &mut impl SendHost) -> Result<(), Status> {
-        // A retransmission passes over a request that was carried out.
+        // After a rewind, a request that has been executed is not executed again.
         if let Some(slot) = self.window.current().filter(|slot| slot.outcome.is_none()) {
             host.execute(&slot.request)?;
             self.window.settle(Status::Success);
@@ -124,12 +132,13 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let packet = self.window.next;
         let offset = (packet.wrapping_sub(slot.first) as u32).wrapping_mul(attributes.mtu.bytes());
         let needs_reply = operation.needs_reply();
-        // One READ request stands for all the responses that are still missing. It may ask for
-        // fewer only once a response has shown that the responder knows the whole.
+        // A READ request covers all the response packets that are still missing. A long READ is
+        // split only after its first response packet, which proves that the responder has reserved
+        // the PSNs of the whole READ.
         let long_read = slot.is_long_read();
         let upto = if long_read && packet > slot.first {
             slot.end
-                .min(packet.wrapping_add(self.recovery.window().into()))
+                .min(packet.wrapping_add(self.recovery.cwnd().into()))
         } else if needs_reply {
             slot.end
         } else {
@@ -147,8 +156,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
         let mut header = Header::new(opcode, attributes.peer, self.window.psn(packet));
         header.reth = request.reth.skip(offset);
-        // Nobody checks the key of an empty READ (C9-88), but rdma_rxe fails the connection if one
-        // with a key of zero is repeated.
+        // The rkey of a zero-length READ is not checked (C9-88), but rdma_rxe fails the connection
+        // on a duplicate of one whose rkey is zero.
         if operation == Operation::Read && request.reth.len == 0 && request.reth.rkey == Key(0) {
             header.reth.rkey = Key(1);
         }
@@ -175,8 +184,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             (header.source, header.destination) = (attributes.number, request.peer);
         }
         let reliable = attributes.transport.is_reliable();
-        // Unsignalled requests ask too: a program that has seen the peer's answer may release the
-        // memory or end the connection.
+        // Unsignaled requests set AckReq too. They must not stay unacknowledged, because an
+        // application that has seen the peer's answer may free the buffer or disconnect.
         header.ack_request = reliable && (needs_reply || ends || self.wants_ack(upto));
         if attributes.transport == Transport::Ud && request.reth.len > header.payload_len {
             // A datagram beyond the MTU sends nothing and is no error (C10-93.1.1).
@@ -188,7 +197,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             host.retransmitted(header.psn, self.recovery.cause);
         }
 
-        // Under heavy loss few packets that ask get through, so the first measurement takes any.
+        // Time the packets with AckReq. Under heavy loss few of them get through, so any packet
+        // will do for the first RTT sample.
         if header.ack_request || (reliable && self.recovery.round_trip() == 0) {
             if packet < self.window.sent {
                 self.recovery.time_again(packet, now, long_read);
@@ -197,7 +207,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
         }
         if header.ack_request {
-            self.window.asked = self.window.asked.max(upto);
+            self.window.ack_requested = self.window.ack_requested.max(upto);
         }
         if needs_reply && packet >= self.window.sent {
             self.window.awaiting_reply = self.window.awaiting_reply.saturating_add(1);
@@ -213,14 +223,14 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         Ok(())
     }
 
-    /// Whether the packet before `upto`, which does not end its message, asks for an ACK.
+    /// Whether to set AckReq in the packet before `upto`, which does not end its message.
     fn wants_ack(&self, upto: u64) -> bool {
-        let window = self.recovery.window();
-        let unasked = upto.saturating_sub(self.window.asked.max(self.window.acked));
-        unasked >= (window >> 1).min(MAX_UNASKED).into()
+        let window = self.recovery.cwnd();
+        let gap = upto.saturating_sub(self.window.ack_requested.max(self.window.acked));
+        gap >= (window >> 1).min(MAX_ACK_REQUEST_GAP).into()
             || upto.wrapping_sub(self.window.acked) >= window.into()
-            // A retransmission asks again where the original last did.
-            || upto == self.window.asked
+            // A retransmission keeps the latest AckReq.
+            || upto == self.window.ack_requested
     }
 }
 

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The requests in progress, and how far each has come.
+//! The send WQEs in progress, and which of their packets have been sent and acknowledged.
+//!
+//! The requester adds WQEs and moves `next` forward. The completer moves `acked` forward, removes
+//! WQEs, and moves `next` back to retransmit.
 
 use core::ops::DerefMut;
 
@@ -11,7 +14,7 @@ use super::super::work::{Request, Status};
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Slot {
     pub(super) request: Request,
-    /// Its packets, or for a READ its responses, are `first..end` in the sequence.
+    /// The numbers of its packets, or for a READ of its response packets, are `first..end`.
     pub(super) first: u64,
     pub(super) end: u64,
     /// Set once the outcome no longer depends on the peer.
@@ -19,17 +22,19 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    /// Whether this is a READ that, after a loss, is asked for again one window at a time.
+    /// Whether this is a *long READ*: after a loss, it is requested again in parts of one cwnd.
     ///
-    /// Nothing else holds a responder back, and it would send all the rest for each lost packet.
+    /// READ responses have no flow control, so the responder would otherwise send all the remaining
+    /// data again for each lost packet.
     pub(super) fn is_long_read(&self) -> bool {
         const PACKETS: u64 = 32;
         self.request.needs_reply() && self.end.wrapping_sub(self.first) > PACKETS
     }
 }
 
-/// Fills a ring with repeats of another. If it has 2ⁿ times the slots, a count that wraps to an
-/// entry in the one wraps to its copy in the other.
+/// Fills the ring `to` with repeated copies of the ring `from`.
+///
+/// If `to` is 2ⁿ times as long, a free-running index then finds the same entry in both.
 pub(crate) fn repeat_into<T: Copy>(to: &mut [T], from: &[T]) {
     let repeats = from.iter().cycle();
     to.iter_mut()
@@ -57,11 +62,11 @@ pub(super) struct SendWindow<S> {
     /// The first packet that was never sent.
     pub(super) sent: u64,
     assigned: u64,
-    /// One past the latest packet that asked for a response.
-    pub(super) asked: u64,
-    /// What `sent` was when a READ was last asked for in part.
+    /// One past the latest packet that had AckReq set.
+    pub(super) ack_requested: u64,
+    /// The value of `sent` when a part of a long READ was last requested.
     pub(super) sent_at_split: u64,
-    /// Started requests that wait for a reply of their own.
+    /// The outstanding requests that count against `max_rd_atomic`.
     pub(super) awaiting_reply: u8,
 }
 
@@ -77,7 +82,7 @@ impl<S: DerefMut<Target = [Slot]>> SendWindow<S> {
             next: 0,
             sent: 0,
             assigned: 0,
-            asked: 0,
+            ack_requested: 0,
             sent_at_split: 0,
             awaiting_reply: 0,
         }
@@ -85,12 +90,18 @@ impl<S: DerefMut<Target = [Slot]>> SendWindow<S> {
 
     pub(super) fn restart(&mut self, psn: Psn) {
         (self.head, self.cursor, self.tail) = (0, 0, 0);
-        (self.acked, self.next, self.sent, self.assigned, self.asked) = (0, 0, 0, 0, 0);
+        (
+            self.acked,
+            self.next,
+            self.sent,
+            self.assigned,
+            self.ack_requested,
+        ) = (0, 0, 0, 0, 0);
         self.base = psn;
         (self.sent_at_split, self.awaiting_reply) = (0, 0);
     }
 
-    /// Copies each request to its index in `slots`, and leaves the old ones there.
+    /// Copies the requests into `slots` and uses that storage. `slots` gets the old storage.
     pub(super) fn exchange_slots(&mut self, slots: &mut S) {
         repeat_into(slots, &self.slots);
         core::mem::swap(&mut self.slots, slots);
@@ -100,7 +111,7 @@ impl<S: DerefMut<Target = [Slot]>> SendWindow<S> {
         self.base.plus(packet as u32)
     }
 
-    /// The sent, unacknowledged packet that `psn` names.
+    /// The number of the packet with `psn`, if it has been sent and not yet acknowledged.
     pub(super) fn locate(&self, psn: Psn) -> Option<u64> {
         let packet = self
             .acked
@@ -108,9 +119,9 @@ impl<S: DerefMut<Target = [Slot]>> SendWindow<S> {
         (packet < self.sent).then_some(packet)
     }
 
-    /// Whether a packet has asked for a response that has not come.
+    /// Whether a packet with AckReq is still unacknowledged.
     pub(super) fn awaits_response(&self) -> bool {
-        self.asked > self.acked
+        self.ack_requested > self.acked
     }
 
     fn index(&self, request: u64) -> usize {
@@ -201,7 +212,7 @@ impl<S: DerefMut<Target = [Slot]>> SendWindow<S> {
         }
     }
 
-    /// Passes over the packets of the current request that were sent before.
+    /// Skips those packets of the current request that have been sent before.
     pub(super) fn skip_sent(&mut self) {
         let end = self.current().map_or(self.next, |slot| slot.end);
         self.advance(end.min(self.sent));
@@ -213,7 +224,7 @@ impl<S: DerefMut<Target = [Slot]>> SendWindow<S> {
         self.next = self.next.max(upto);
     }
 
-    /// Goes back to the first unacknowledged packet.
+    /// Go-back-N: the first unacknowledged packet is the next to send.
     pub(super) fn rewind(&mut self) {
         self.cursor = self.head;
         self.next = self.acked;

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The list of tagged buffers, and the count that keeps it in step with the program.
+//! The tag list of an SRQ: its tagged buffers, and its count of unexpected messages.
 //!
-//! Entries are hashed by mask and tag, so a match costs one look-up for each distinct mask.
+//! Entries are hashed by mask and tag, so a match costs one look-up for each distinct mask. An
+//! entry that is added while the application has unexpected messages left to handle is *held*: it
+//! matches nothing until the counts agree, because one of those messages may be meant for it.
 
 use core::iter::successors;
 use core::ops::DerefMut;
@@ -27,7 +29,7 @@ pub(crate) struct Posting<B> {
 struct Entry<B> {
     posting: Posting<B>,
     handle: Handle,
-    /// Its place among all additions.
+    /// The order of addition. Of several matching entries, the lowest rank wins.
     rank: u64,
     /// Set once a rendezvous has taken it. It is then in a [`Transfers`], and not in a bucket.
     headers: Option<[u8; RENDEZVOUS_HEADER_LEN]>,
@@ -37,7 +39,7 @@ struct Entry<B> {
 /// The first and the last of a queue of entries.
 type Chain = Option<(Handle, Handle)>;
 
-/// One queue pair's matched rendezvous, oldest first. They keep their room in the list.
+/// One QP's matched rendezvous, oldest first. They still count against the list's capacity.
 #[derive(Default)]
 pub(crate) struct Transfers(Chain);
 
@@ -47,7 +49,8 @@ impl Transfers {
     }
 }
 
-/// One element of each of the list's three tables.
+/// One element of each of the list's three tables (entries, hash buckets and masks), so that one
+/// allocation holds them all.
 #[derive(Clone, Copy)]
 pub(crate) struct TagSlot<B> {
     entry: Option<Entry<B>>,
@@ -63,27 +66,31 @@ impl<B> TagSlot<B> {
         mask: (0, 0),
     };
 
-    /// How many a list of `capacity` entries needs. Half stay empty, so that one is soon found.
+    /// How many slots a list of `capacity` entries needs. Half stay empty, so a free one is soon
+    /// found.
     pub(crate) fn needed_for(capacity: u16) -> usize {
         usize::from(capacity).saturating_mul(2).next_power_of_two()
     }
 }
 
+/// A tag list in the slots `S`.
+///
 /// # Invariants
 ///
-/// An entry is in the slot that its handle names, and in exactly one chain. `len` counts them.
+/// An entry is in the slot that its handle names, and in exactly one chain. `len` counts the
+/// entries.
 pub(crate) struct TagList<S> {
     slots: S,
     capacity: u16,
     len: u16,
     masks: usize,
-    /// Keeps a program from choosing tags that all collide.
+    /// The hash key. It keeps an application from choosing tags that all collide.
     secret: [u64; 2],
     next_handle: u32,
     added: u64,
-    /// Entries from this rank on wait for the program to catch up, and match nothing.
+    /// Entries from this rank on are held.
     held_from: u64,
-    /// The unexpected messages that have begun, and those that the program says it has handled.
+    /// How many unexpected messages have begun, and how many the application has reported handled.
     unexpected: u32,
     handled: u32,
 }
@@ -138,7 +145,7 @@ impl<B: Copy, S: DerefMut<Target = [TagSlot<B>]>> TagList<S> {
         self.free(handle).map(|entry| entry.posting)
     }
 
-    /// The program has handled this many unexpected messages.
+    /// Notes that the application has handled this many unexpected messages in all.
     pub(crate) fn sync(&mut self, handled: u32) {
         self.handled = handled;
         self.release_held();
@@ -148,7 +155,7 @@ impl<B: Copy, S: DerefMut<Target = [TagSlot<B>]>> TagList<S> {
         self.handled != self.unexpected
     }
 
-    /// The first entry that takes `tag`, unless that is held.
+    /// The oldest entry that matches `tag`, unless that is held.
     pub(crate) fn find(&self, tag: u64) -> Option<(Handle, Posting<B>)> {
         let first_under = |mask| {
             let key = (tag & mask, mask);
@@ -168,7 +175,7 @@ impl<B: Copy, S: DerefMut<Target = [TagSlot<B>]>> TagList<S> {
         self.unexpected = self.unexpected.wrapping_add(1);
     }
 
-    /// Notes that such a message was cut short, so that the program will never count it.
+    /// Uncounts an unexpected message that was aborted, which the application will never count.
     pub(crate) fn retract_unexpected(&mut self) {
         self.unexpected = self.unexpected.wrapping_sub(1);
         self.release_held();
@@ -187,7 +194,7 @@ impl<B: Copy, S: DerefMut<Target = [TagSlot<B>]>> TagList<S> {
         }
     }
 
-    /// Takes the oldest of `transfers`, and frees its room.
+    /// Takes the oldest of `transfers`, and frees its slot.
     pub(crate) fn take_transfer(&mut self, transfers: &mut Transfers) -> Option<Transfer<B>> {
         let (first, last) = transfers.0.take()?;
         let entry = self.free(first)?;
@@ -277,7 +284,7 @@ impl<B: Copy, S: DerefMut<Target = [TagSlot<B>]>> TagList<S> {
         Some(entry)
     }
 
-    /// Keeps the masks in use in the first `self.masks` slots.
+    /// Changes the use count of `mask`, and keeps the masks in use in the first `self.masks` slots.
     fn count_mask(&mut self, mask: u64, change: i32) -> Option<()> {
         let mut known = self.slots.iter().take(self.masks);
         let index = known.position(|slot| slot.mask.0 == mask);

@@ -2,8 +2,9 @@
 
 //! Tag matching, as rdma-core's `Documentation/tag_matching.md` defines it.
 //!
-//! It is an application of SEND and READ, and adds nothing to the transport. This file has the
-//! formats; [`TagList`] decides what matches, and the responder's `tagged` module delivers.
+//! It is built on SEND and READ, and adds nothing to the transport. This file has the header
+//! formats. [`TagList`] decides what matches, the responder's `tagged` module delivers messages,
+//! and [`Rendezvous`] fetches the data of large ones.
 
 mod list;
 mod rendezvous;
@@ -20,29 +21,32 @@ pub(crate) const RENDEZVOUS_HEADER_LEN: usize = 32;
 /// The longest rendezvous request: both headers, and then whatever the sender adds.
 pub(crate) const MAX_RENDEZVOUS_LEN: usize = 64;
 
+/// The operations of a TMH, as in `enum ibv_tmh_op`.
 const NO_TAG: u8 = 0;
 const RENDEZVOUS: u8 = 1;
 const FIN: u8 = 2;
 const EAGER: u8 = 3;
 
-/// What a TMH says of its message.
+/// The tag and the application context of a TMH, which the CQE reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Label {
     pub(crate) tag: u64,
     pub(crate) context: u32,
 }
 
-/// How a message to a tag-matching queue starts.
+/// The parsed TMH that starts a message to a tag-matching SRQ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Opening {
+pub(crate) enum Tmh {
     Untagged,
     Eager(Label),
-    /// With where the data waits.
+    /// With the RVH, which says where the sender's data is.
     Rendezvous(Label, Reth),
 }
 
-impl Opening {
-    /// How many of a first packet's `len` bytes are headers, or as good as, given the first byte.
+impl Tmh {
+    /// How many of a first packet's `len` bytes to read as headers, given the TMH's `operation`.
+    ///
+    /// A rendezvous request is read whole.
     pub(crate) fn header_len(operation: u8, len: usize) -> usize {
         match operation {
             RENDEZVOUS => len,
@@ -75,7 +79,7 @@ impl Opening {
     }
 }
 
-/// What a receive completion has to do with tags.
+/// The tag-matching part of a receive completion.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Tagging {
     /// Nothing: the queue does not match tags, or this is a WRITE with immediate data.
@@ -85,12 +89,12 @@ pub(crate) enum Tagging {
     Untagged,
     /// A message that matched nothing is in an ordinary receive.
     Unexpected { sync_wanted: bool },
-    /// A message has taken an entry. Unless it is `finished`, another completion follows.
+    /// A message has matched an entry. Unless it is `finished`, a second completion follows.
     Matched {
         label: Label,
         finished: bool,
         sync_wanted: bool,
     },
-    /// That other completion.
+    /// The second completion of a match: all the data is in the buffer.
     Finished,
 }

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The requests by which a queue pair fetches the data of a matched rendezvous, and says so.
+//! The offloaded rendezvous: a READ of the sender's data, and then a SEND of the FIN.
+//!
+//! The responder queues a [`Transfer`] for each match. The sending half of the same QP turns it
+//! into these two requests.
 
 use super::super::header::Reth;
 use super::super::opcode::Operation;
 use super::super::work::{Received, Request, Status, Verb};
-use super::{Opening, Tagging, FIN, RENDEZVOUS_HEADER_LEN};
+use super::{Tagging, Tmh, FIN, RENDEZVOUS_HEADER_LEN};
 
 /// A matched rendezvous whose data is still at the sender. `B` is the host's buffer.
 #[derive(Clone, Copy)]
@@ -15,21 +18,21 @@ pub(crate) struct Transfer<B> {
     pub(super) headers: [u8; RENDEZVOUS_HEADER_LEN],
 }
 
-/// The bytes behind a request of a [`Rendezvous`].
+/// The local buffer of a request that [`Rendezvous::next`] returns.
 pub(crate) enum Step<B> {
     ReadInto(B),
     Send([u8; RENDEZVOUS_HEADER_LEN]),
 }
 
-/// The sending half's part in the transfers. Its requests go ahead of the program's.
+/// Produces the requests of one QP's transfers. They go ahead of the application's WQEs.
 #[derive(Default)]
 pub(crate) struct Rendezvous {
-    /// The message that must follow the READ that was given out last.
+    /// The FIN that must follow the READ that was returned last.
     fin: Option<[u8; RENDEZVOUS_HEADER_LEN]>,
 }
 
 impl Rendezvous {
-    /// The next request, which may start the transfer that `take` returns.
+    /// Returns the pending FIN, or else the READ for the transfer that `take` returns.
     pub(crate) fn next<B>(
         &mut self,
         take: impl FnOnce() -> Option<Transfer<B>>,
@@ -54,7 +57,7 @@ impl Rendezvous {
             return Some((request, Step::Send(fin)));
         }
         let mut transfer = take()?;
-        let Opening::Rendezvous(_, source) = Opening::parse(&transfer.headers)? else {
+        let Tmh::Rendezvous(_, source) = Tmh::parse(&transfer.headers)? else {
             return None;
         };
         transfer.headers[0] = FIN;
@@ -66,7 +69,7 @@ impl Rendezvous {
         Some((request, Step::ReadInto(transfer.buffer)))
     }
 
-    /// The completion that the end of one of these requests calls for. A FIN has none.
+    /// The receive completion to generate when one of these requests ends. A FIN has none.
     pub(crate) fn completion(request: &Request, status: Status) -> Option<Received> {
         (request.verb == Verb::Remote(Operation::Read)).then(|| Received {
             len: request.reth.len,

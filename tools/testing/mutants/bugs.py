@@ -19,9 +19,9 @@ CQ = "rxe_rs/verbs/cq.rs"
 PROTOCOL = {
     "a duplicate request is carried out again": Edit(
         f"{ROCE}/receive/sequence.rs",
-        "self.repeating = header",
-        "if header.psn == self.expected.previous() { self.expected = header.psn; }\n"
-        "self.repeating = header",
+        "self.duplicate = header",
+        "if header.psn == self.epsn.previous() { self.epsn = header.psn; }\n"
+        "self.duplicate = header",
     ),
     "distances ignore that PSNs wrap": Edit(
         f"{ROCE}/number.rs", "wrapping_sub(earlier.0) & MASK_24", "wrapping_sub(earlier.0)"
