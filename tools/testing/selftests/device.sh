@@ -187,8 +187,8 @@ upper() {
 traffic_over_upper_netdevs() {
 	local kind prefix
 	for kind in vlan macvlan ipvlan bridge; do
-		upper $kind 0
-		upper $kind 1
+		upper "$kind" 0
+		upper "$kind" 1
 		for prefix in 10.7.0. fd07::; do
 			wait_until inside ns0 ping -n -c 1 -w 1 "${prefix}2"
 			client_gid=$(rxe-gid rxe0 "${prefix}1") server_gid=$(rxe-gid rxe1 "${prefix}2")
