@@ -14,7 +14,7 @@ ROCE = "rxe_rs/roce"
 WORKER = "rxe_rs/datapath/worker.rs"
 STREAM = "rxe_rs/sched/stream.rs"
 TASKLET = "rxe_rs/os/sync/tasklet.rs"
-CQ = "rxe_rs/verbs/cq.rs"
+CQ = "rxe_rs/queue/cq.rs"
 
 PROTOCOL = {
     "a duplicate request is carried out again": Edit(
@@ -74,12 +74,12 @@ PARSERS = {
     ),
     "a key of another domain holds": (
         "wqes",
-        Edit("rxe_rs/verbs/region.rs", "Some(region.pd) == self.pd", "Some(region.pd).is_some()"),
+        Edit("rxe_rs/memory/keys.rs", "Some(region.pd) == self.pd", "Some(region.pd).is_some()"),
     ),
     "a window gives more rights than its region has": (
         "wqes",
         Edit(
-            "rxe_rs/verbs/window.rs",
+            "rxe_rs/memory/window.rs",
             "BIND_WINDOW.0 | local_write",
             "BIND_WINDOW.0 | (local_write & 0)",
         ),
@@ -87,7 +87,7 @@ PARSERS = {
     "a resize loses an entry": (
         "commands",
         Edit(
-            "rxe_rs/verbs/ring.rs",
+            "rxe_rs/queue/ring.rs",
             "if count > self.ring.capacity() {",
             "if count > self.ring.capacity() + 1 {",
         ),
@@ -165,17 +165,18 @@ HANDSHAKES = {
     ),
     "arming does not look at the CQ again": (
         "a_kernel_caller_polls_and_arms",
-        [Edit(CQ, "});\n        state.producer.len() > 0", "}); false")],
+        [Edit(CQ, "only));\n        state.producer.len() > 0", "only)); false")],
     ),
     "a completion looks at the arming before it is added": (
         "a_process_arms_and_polls",
         [
             Edit(
                 CQ,
-                "(cqe.qp, cqe.port) =",
-                "let armed = self.state.lock().armed; (cqe.qp, cqe.port) =",
+                "let mut state = self.state.lock();\n        self.polled_late",
+                "let armed = self.state.lock().armed;"
+                "let mut state = self.state.lock(); self.polled_late",
             ),
-            Edit(CQ, "if state.armed\n", "if armed\n"),
+            Edit(CQ, "if state.armed >=", "if armed >="),
         ],
     ),
 }

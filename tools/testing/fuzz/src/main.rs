@@ -12,41 +12,57 @@ extern crate pin_init;
 extern crate zerocopy_derive;
 
 // The fuzzers use only a part of what they share with the module and the simulator.
-#[allow(dead_code)]
-mod datapath;
-#[allow(dead_code)]
-#[path = "../../sim/src/endpoint.rs"]
-mod endpoint;
-#[allow(dead_code)]
-#[path = "../../sim/src/host.rs"]
-mod host;
+#[allow(dead_code, unused_imports)]
+#[path = "../../../../rxe_rs"]
+mod module {
+    pub(crate) mod memory;
+    pub(crate) mod queue;
+    pub(crate) mod roce;
+
+    /// The handlers that need no network, on a stand-in for the device.
+    pub(crate) mod verbs {
+        pub(crate) mod ah;
+        pub(crate) mod cq;
+        pub(crate) mod domain;
+        pub(crate) mod mw;
+        pub(crate) mod srq;
+
+        use crate::device::Link;
+    }
+}
 #[allow(dead_code, unused_imports, unsafe_code)]
 mod os;
 #[allow(dead_code)]
-#[path = "../../sim/src/packet.rs"]
-mod packet;
-#[allow(dead_code)]
-#[path = "../../../../rxe_rs/roce/mod.rs"]
-mod roce;
-#[allow(dead_code)]
-mod verbs;
+#[path = "../../sim/src"]
+mod sim {
+    pub(crate) mod endpoint;
+    pub(crate) mod host;
+    pub(crate) mod packet;
+}
 
+mod commands;
+mod device;
 mod frames;
 mod input;
 #[allow(unsafe_code)]
 mod libfuzzer;
 mod packets;
+mod process;
+mod wqes;
 
 use std::env;
 use std::process::ExitCode;
+
+use module::{memory, queue, roce, verbs};
+use sim::{endpoint, host, packet};
 
 fn main() -> ExitCode {
     let mut arguments = env::args().skip(1).peekable();
     let target = match arguments.peek().map(String::as_str) {
         Some("packets") => packets::fuzz,
         Some("frames") => frames::fuzz,
-        Some("wqes") => verbs::wqes::fuzz,
-        Some("commands") => verbs::commands::fuzz,
+        Some("wqes") => wqes::fuzz,
+        Some("commands") => commands::fuzz,
         _ => {
             eprintln!("usage: rxe-fuzz packets|frames|wqes|commands [LIBFUZZER_ARGUMENT]...");
             return ExitCode::FAILURE;

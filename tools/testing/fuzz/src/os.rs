@@ -2,23 +2,12 @@
 
 //! The module's `os` for one thread. `span`, which guards all shared memory, is the real one.
 
-#[path = "../../hosted/os/bottom_half.rs"]
-pub(crate) mod bottom_half;
-#[path = "../../hosted/os/loan.rs"]
-pub(crate) mod loan;
-#[path = "../../hosted/os/rdma.rs"]
-pub(crate) mod rdma;
-#[path = "../../hosted/os/refusal.rs"]
-pub(crate) mod refusal;
-#[path = "../../hosted/os/shared.rs"]
-pub(crate) mod shared;
+#[path = "../../hosted/os/mod.rs"]
+mod hosted;
 #[path = "../../../../rxe_rs/os/span.rs"]
 pub(crate) mod span;
-#[path = "../../hosted/os/table.rs"]
-pub(crate) mod table;
 
-pub(crate) use kernel::bindings as c;
-use kernel::prelude::*;
+pub(crate) use hosted::*;
 
 mod bindings {
     pub(super) unsafe fn rdma_rs_memmove(to: *mut u8, from: *const u8, len: usize) {
@@ -35,7 +24,7 @@ mod bindings {
 pub(crate) mod tasklet {
     use kernel::sync::Lock;
 
-    use super::loan::Loan;
+    use super::sync::loan::Loan;
 
     /// Holds its loan, and never runs.
     pub(crate) struct Tasklet<T>(Lock<Option<Loan<T>>>);
@@ -59,17 +48,4 @@ pub(crate) mod tasklet {
 
 pub(crate) fn now() -> u64 {
     0
-}
-
-pub(crate) mod sync {
-    pub(crate) use super::{bottom_half, loan, table, tasklet};
-}
-
-pub(crate) fn real_time(monotonic: u64) -> u64 {
-    monotonic
-}
-
-/// An input must always take the same path, and be able to guess a key.
-pub(crate) fn random<T: FromBytes>() -> T {
-    T::new_zeroed()
 }

@@ -15,16 +15,22 @@ extern crate kernel as zerocopy;
 extern crate pin_init;
 extern crate zerocopy_derive;
 
+mod arming_checks;
 mod datapath;
 mod machine;
 #[allow(unsafe_code, unused_imports)]
 mod os;
 #[allow(unsafe_code)]
 mod provider;
-#[allow(unused_imports)]
-#[path = "../../../../rxe_rs/roce/mod.rs"]
-mod roce;
-#[path = "../../../../rxe_rs/sched/mod.rs"]
-mod sched;
+// Here a `Piece` is a `Span`, so converting one into the other does nothing.
+#[allow(unused_imports, clippy::useless_conversion)]
+#[path = "../../../../rxe_rs"]
+mod module {
+    pub(crate) mod memory;
+    pub(crate) mod queue;
+    pub(crate) mod roce;
+    pub(crate) mod sched;
+}
 mod tasklet_checks;
-mod verbs;
+
+use module::{memory, queue, roce, sched};

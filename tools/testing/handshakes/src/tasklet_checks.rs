@@ -8,7 +8,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 
 use crate::machine::{check, settle, spawn};
-use crate::os::loan::Owner;
+use crate::os::sync::loan::Owner;
 use crate::os::tasklet::Tasklet;
 use crate::os::{fire_timer, Callbacks};
 

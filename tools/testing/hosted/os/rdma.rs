@@ -12,14 +12,13 @@ use kernel::sync::Arc;
 use zerocopy_derive::Immutable;
 
 use super::c;
-use super::loan::Loan;
 use super::shared::SharedMemory;
-use super::span::{Piece, Span};
+use super::sync::loan::Loan;
+use crate::os::span::Piece;
 
 pub(crate) const PORT: u32 = 1;
 
 pub(crate) trait Driver {
-    type Ah;
     type Cq;
     type Pd;
     type Xrcd;
@@ -147,56 +146,17 @@ pub(crate) struct RecvWr<'a> {
     pub(crate) sges: &'a [Sge],
 }
 
-pub(crate) enum SendDetail<'a, D: Driver> {
-    None,
-    Rdma {
-        address: u64,
-        key: u32,
-    },
-    Atomic {
-        address: u64,
-        key: u32,
-        compare_add: u64,
-        swap: u64,
-    },
-    Datagram {
-        ah: &'a D::Ah,
-        qpn: u32,
-        qkey: u32,
-    },
-    Register {
-        region: u32,
-        key: u32,
-        access: u32,
-        iova: u64,
-        len: u64,
-    },
-}
-
-pub(crate) struct SendWr<'a, D: Driver> {
-    pub(crate) wr_id: u64,
-    pub(crate) opcode: u32,
-    pub(crate) flags: u32,
-    pub(crate) imm_or_rkey: u32,
-    pub(crate) remote_srq: u32,
-    pub(crate) detail: SendDetail<'a, D>,
-    pub(crate) sges: &'a [Sge],
-}
-
-impl<'a, D: Driver> SendWr<'a, D> {
-    pub(crate) fn sges(&self) -> &'a [Sge] {
-        self.sges
-    }
-
-    pub(crate) fn inline_data(&self) -> Option<std::iter::Empty<Span<'a>>> {
-        None
-    }
-}
-
 /// The memory of a region.
 pub(crate) struct PageList(pub(crate) Arc<SharedMemory>);
 
 pub(crate) use {PageList as KernelMemory, PageList as OnDemand, PageList as Umem};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Paging {
+    Read,
+    Write,
+    ResidentOnly,
+}
 
 impl PageList {
     /// Far less than a real page, so that most accesses cross one.
@@ -208,6 +168,20 @@ impl PageList {
 
     pub(crate) fn len(&self) -> usize {
         self.0.span().len()
+    }
+
+    /// Every page is resident.
+    pub(crate) fn with_page<R>(
+        &self,
+        offset: usize,
+        _: bool,
+        touch: impl FnOnce(Piece<'_>) -> R,
+    ) -> Option<R> {
+        self.span_at(offset).map(touch)
+    }
+
+    pub(crate) fn page_in(&self, offset: usize, _: usize, _: Paging) -> Result {
+        self.span_at(offset).map(drop).ok_or(EFAULT)
     }
 
     // In the model checks, a piece is a span.

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use super::span::SpanMut;
+use crate::os::span::SpanMut;
 
 pub(crate) struct SharedMemory {
     words: Vec<Cell<u64>>,

@@ -3,7 +3,7 @@
 //! Allocations that can fail.
 
 use core::cell::Cell;
-use core::ops::{Deref, DerefMut};
+use core::ops::{BitOr, Deref, DerefMut};
 
 use crate::prelude::*;
 
@@ -13,6 +13,15 @@ pub struct Flags;
 pub const GFP_ATOMIC: Flags = Flags;
 pub const GFP_KERNEL: Flags = Flags;
 pub const GFP_KERNEL_ACCOUNT: Flags = Flags;
+pub const __GFP_NOWARN: Flags = Flags;
+
+impl BitOr for Flags {
+    type Output = Self;
+
+    fn bitor(self, _: Self) -> Self {
+        self
+    }
+}
 
 /// Larger allocations fail, which keeps a fuzzer fast.
 const MAX_SIZE: usize = 64 << 10;

@@ -10,6 +10,13 @@ pub type Result<T = (), E = Error> = core::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Error(&'static str);
 
+impl Error {
+    /// Only the sign matters.
+    pub fn to_errno(self) -> i32 {
+        -1
+    }
+}
+
 pub mod code {
     macro_rules! codes {
         ($($name:ident)*) => {
@@ -17,7 +24,7 @@ pub mod code {
         };
     }
 
-    codes!(EBUSY EFAULT EINVAL ENOMEM EOPNOTSUPP);
+    codes!(EBUSY EFAULT EINVAL ENODEV ENOENT ENOMEM EOPNOTSUPP EPERM);
 }
 
 impl From<TryFromIntError> for Error {

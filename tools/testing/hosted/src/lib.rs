@@ -2,7 +2,7 @@
 
 //! The little of the `kernel` crate that the fuzzers and the model checks need, on top of `std`.
 //!
-//! With it, and with the stand-ins in `../os`, they build the module's own files by `#[path]`.
+//! With it, and with the stand-ins in `../os`, they build whole layers of the module on the host.
 
 #![deny(clippy::undocumented_unsafe_blocks)]
 
@@ -33,7 +33,9 @@ pub mod prelude {
     pub use pin_init::{pin_data, pin_init, pinned_drop, PinInit};
     pub use zerocopy_derive::{FromBytes, IntoBytes};
 
-    pub use crate::alloc::{KBox, KVec, KVec as KVVec, GFP_ATOMIC, GFP_KERNEL, GFP_KERNEL_ACCOUNT};
+    pub use crate::alloc::{
+        KBox, KVec, KVec as KVVec, GFP_ATOMIC, GFP_KERNEL, GFP_KERNEL_ACCOUNT, __GFP_NOWARN,
+    };
     pub use crate::bytes::{FromBytes, IntoBytes};
     pub use crate::error::{code::*, Error, Result};
     pub use crate::static_assert;

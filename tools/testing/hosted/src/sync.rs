@@ -233,6 +233,10 @@ impl<T> Arc<T> {
     pub fn new(value: T, _: Flags) -> Result<Self> {
         permit(size_of::<T>()).map(|()| Self(value.into()))
     }
+
+    pub fn as_ptr(this: &Self) -> *const T {
+        std::sync::Arc::as_ptr(&this.0)
+    }
 }
 
 impl<T> Clone for Arc<T> {

@@ -3,20 +3,20 @@
 //! A worker takes every packet and every request that it is given, from any CPU at any moment.
 
 use super::demux::Dispatch::{self, Deferred, Direct};
+use super::device::Device;
 use super::{QpEngine, ReceiveHalf, SendHalf};
 use crate::machine::{check, run_softirqs, settle, spawn};
 use crate::os::c;
-use crate::os::loan::Owner;
 use crate::os::net::{Creator, Datagrams};
 use crate::os::rdma::{Handle, Rings, Udata};
-use crate::os::table::Entry;
+use crate::os::sync::loan::Owner;
+use crate::os::sync::table::Entry;
 use crate::provider;
+use crate::queue::ring::{Consumer, Ring};
 use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
 use crate::roce::qp::State;
 use crate::sched::placement::LONG_MESSAGE;
-use crate::verbs::device::Device;
-use crate::verbs::ring::{Consumer, Ring};
 
 /// This many posts in a row make a stream, after which the next starts the polling.
 const STREAM: u32 = 8;

@@ -8,12 +8,12 @@ use std::ops::ControlFlow;
 use super::worker::{Half, Reschedule, Turn};
 use super::QpEngine;
 use crate::machine::spawn;
+use crate::queue::ring::Consumer;
 use crate::roce::number::Mtu;
 use crate::roce::qp::{Next, State};
 use crate::roce::send::{Sender, Slot};
 use crate::sched::placement::{Demand, LONG_MESSAGE};
 use crate::sched::stream::Stream;
-use crate::verbs::ring::Consumer;
 
 pub(crate) struct SendHalf {
     pub(super) sender: Sender<Vec<Slot>>,

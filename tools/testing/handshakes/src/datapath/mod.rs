@@ -12,6 +12,7 @@ mod state;
 mod worker;
 
 mod checks;
+mod device;
 mod halves;
 
 use std::marker::PhantomData;
@@ -19,7 +20,7 @@ use std::marker::PhantomData;
 use crate::roce::counter::Counter;
 use crate::roce::number::Qpn;
 use crate::roce::qp::State;
-use crate::verbs::device::Device;
+use device::Device;
 pub(crate) use engine::QpEngine;
 use halves::{ReceiveHalf, SendHalf};
 
@@ -60,6 +61,10 @@ mod cpus {
             0
         }
     }
+}
+
+mod counters {
+    pub(super) const UNBOUND: u32 = 0;
 }
 
 mod demux {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 use kernel::prelude::*;
 use loom::sync::atomic::AtomicU32;
 
-use crate::verbs::abi::ring::{CONSUMER, POLLING, PRODUCER};
+use crate::queue::abi::ring::{CONSUMER, POLLING, PRODUCER};
 
 thread_local! {
     static WORDS: RefCell<Vec<(*mut u8, &'static AtomicU32)>> = RefCell::default();
@@ -30,7 +30,7 @@ pub(crate) fn shared_word(address: *mut u8) -> Option<&'static AtomicU32> {
 
 /// # Invariants
 ///
-/// The bytes are valid during `'a`, also for writes unless they come from a slice.
+/// The bytes are valid during `'a`, also for writes unless they come from a shared slice.
 #[derive(Clone, Copy)]
 pub(crate) struct Span<'a>(*mut u8, usize, PhantomData<&'a ()>);
 
@@ -39,6 +39,12 @@ pub(crate) use {Span as Piece, Span as SpanMut};
 impl<'a> From<&'a [u8]> for Span<'a> {
     fn from(bytes: &'a [u8]) -> Self {
         Self(bytes.as_ptr().cast_mut(), bytes.len(), PhantomData)
+    }
+}
+
+impl<'a> From<&'a mut [u8]> for Span<'a> {
+    fn from(bytes: &'a mut [u8]) -> Self {
+        Self(bytes.as_mut_ptr(), bytes.len(), PhantomData)
     }
 }
 
@@ -62,6 +68,10 @@ impl Span<'_> {
 
     pub(crate) fn read_only(self) -> Self {
         self
+    }
+
+    pub(crate) fn writable(self) -> Option<Self> {
+        Some(self)
     }
 
     pub(crate) fn len(self) -> usize {
@@ -105,7 +115,7 @@ impl Span<'_> {
 
     pub(crate) fn copy_from(self, source: Span<'_>) -> usize {
         let len = self.1.min(source.1);
-        // SAFETY: By the invariant; the driver never writes to a span that it has made of a slice.
+        // SAFETY: By the invariant; the driver never writes to a span that it has made of a shared slice.
         unsafe { self.0.copy_from(source.0, len) };
         len
     }

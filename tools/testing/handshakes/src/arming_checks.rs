@@ -2,24 +2,25 @@
 
 //! Whoever arms a CQ and then finds it empty hears of the next completion.
 
-use super::cq::{Cq, Origin};
-use super::device::Link;
-use super::quota::Quota;
 use crate::machine::{check, settle, spawn};
 use crate::os::c;
-use crate::os::loan::Owner;
-use crate::os::rdma::{CqOps, Handle, Rings, Udata};
+use crate::os::rdma::{Handle, Rings, Udata};
+use crate::os::sync::loan::Owner;
 use crate::provider;
+use crate::queue::cq::{new_ring, CompletionQueue};
+use crate::queue::cqe::Origin;
+use crate::queue::ring::RingOptions;
 use crate::roce::work::{Request, Status};
 
 const COMPLETIONS: usize = 2;
 
 /// Makes a CQ, to which the other CPU starts to add.
-fn busy_cq(handle: &Owner<Handle>, udata: Option<Udata<'_>>) -> Cq {
-    let cqs = Quota::new(1).unwrap();
-    let cq = Cq::create(&Link { cqs }, &mut 3, 0, handle.lend(), udata).unwrap();
+fn busy_cq(handle: &Owner<Handle>, udata: Option<Udata<'_>>) -> Owner<CompletionQueue> {
+    let ring = new_ring(3, false, RingOptions::default()).unwrap();
+    ring.export(udata.as_ref()).unwrap();
+    let cq = CompletionQueue::new(ring, false, udata.is_none(), handle.lend()).unwrap();
     let (queue, origin) = (
-        cq.queue.lend(),
+        cq.lend(),
         Origin {
             token: handle.token(),
             ..Origin::default()
@@ -56,6 +57,7 @@ fn a_process_arms_and_polls() {
             polled += 1;
         }
         settle();
+        cq.silence();
         assert!(
             polled == COMPLETIONS || handle.calls() == 1,
             "lost a wake-up"
@@ -74,6 +76,7 @@ fn a_kernel_caller_polls_and_arms() {
             cq.poll(COMPLETIONS, |_| polled += 1);
         }
         settle();
+        cq.silence();
         assert!(
             polled == COMPLETIONS || handle.calls() > 0,
             "lost a wake-up"

@@ -13,19 +13,22 @@ use kernel::alloc::FAIL_AFTER;
 use kernel::prelude::*;
 use kernel::uaccess::MEMORY;
 
-use super::abi::{CreateQueueCommand, ModifySrqCommand, RingPlace, TagOperation, RECEIVE_ID};
-use super::cq::{Cq, Origin};
-use super::device::Link;
-use super::domain::{Pd, Xrcd};
-use super::limits::MAX_TAG_SGE;
-use super::process::{scribble, udata, MappedRing};
-use super::receive_queue::ReceiveBuffers;
-use super::srq::Srq;
+use crate::device::Link;
 use crate::input::Input;
 use crate::os::c;
-use crate::os::loan::Owner;
 use crate::os::rdma::{CqOps, DomainOps, Handle, Rings, SrqInit, SrqKind, SrqOps, Udata};
+use crate::os::sync::loan::Owner;
+use crate::process::{scribble, udata, MappedRing};
+use crate::queue::abi::{
+    CreateQueueCommand, ModifySrqCommand, RingPlace, TagOperation, RECEIVE_ID,
+};
+use crate::queue::cqe::Origin;
+use crate::queue::limits::MAX_TAG_SGE;
+use crate::queue::receive_queue::ReceiveBuffers;
 use crate::roce::work::{Request, Status};
+use crate::verbs::cq::Cq;
+use crate::verbs::domain::{Pd, Xrcd};
+use crate::verbs::srq::Srq;
 
 /// The most tag operations that the process has memory for.
 const OPERATIONS: usize = 4;

@@ -5,10 +5,9 @@
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use super::quota::Quota;
-use crate::datapath::QpEngine;
+use super::QpEngine;
 use crate::os::net::Totals;
-use crate::os::table::Table;
+use crate::os::sync::table::Table;
 
 pub(crate) struct Device {
     pub(crate) qps: Arc<Table<QpEngine>>,
@@ -25,8 +24,4 @@ impl Device {
         };
         Arc::new(device, GFP_KERNEL)
     }
-}
-
-pub(crate) struct Link {
-    pub(super) cqs: Quota,
 }

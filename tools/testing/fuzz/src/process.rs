@@ -4,11 +4,11 @@
 
 use kernel::sync::Arc;
 
-use super::abi::ring::{CONSUMER, INDEX_MASK, LOG2_SLOT_SIZE, POLLING, PRODUCER, SLOTS};
 use crate::input::Input;
 use crate::os::rdma::{Rings, Udata};
 use crate::os::shared::SharedMemory;
 use crate::os::span::SpanMut;
+use crate::queue::abi::ring::{CONSUMER, INDEX_MASK, LOG2_SLOT_SIZE, POLLING, PRODUCER, SLOTS};
 
 pub(super) fn udata<'a>(request: &'a [u8], rings: &Rings) -> Udata<'a> {
     Udata {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Stands in for `os::table`. Numbers count from one, and are not used again.
+//! Stands in for `os::sync::table`. Numbers count from one, and are not used again.
 
 use std::sync::Mutex;
 

@@ -11,28 +11,27 @@ use kernel::prelude::*;
 use kernel::sync::atomic::Atomic;
 use kernel::sync::{new_spinlock_irq, Arc};
 
-use super::abi::{self, BufferHead, RingPlace};
-use super::ah::Ah;
-use super::device::Link;
-use super::domain::Pd;
-use super::process::{scribble, udata, MappedRing};
-use super::receive_queue::{capacity, ReceiveBuffers, ReceiveQueue};
-use super::region::{FastRegion, Grant, Keys, Kind, Published};
-use super::ring::RingOptions;
-use super::send_queue::{self, Buffers, Copies, SendQueue};
-use super::window::Mw;
-use crate::datapath::visit_list;
+use crate::device::Link;
 use crate::input::Input;
+use crate::memory::{total_len, visit_list, FastRegion, Grant, Keys, Kind, Published};
 use crate::os::c;
 use crate::os::rdma::{AddressAttr, AhOps, DomainOps, MwOps, PageList, Rings, Sge};
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Piece, SpanMut};
+use crate::process::{scribble, udata, MappedRing};
+use crate::queue::abi::{self, BufferHead, RingPlace};
+use crate::queue::receive_queue::{ReceiveBuffers, ReceiveQueue};
+use crate::queue::ring::RingOptions;
+use crate::queue::send_queue::{self, Buffers, Copies, SendQueue};
 use crate::roce::header::Reth;
 use crate::roce::ip_udp::Gid;
 use crate::roce::number::{Key, Qpn};
 use crate::roce::opcode::{Operation, Transport};
 use crate::roce::qp::Access;
 use crate::roce::work::{Request, Verb};
+use crate::verbs::ah::Ah;
+use crate::verbs::domain::Pd;
+use crate::verbs::mw::Mw;
 
 const REGION_START: u64 = 0x40;
 const REGION_LEN: usize = 0x100;
@@ -112,7 +111,9 @@ fn touch_list(keys: &mut Keys<'_>, sges: &[Sge], access: Access, input: &mut Inp
         (offset, len),
         access,
         inspector(access, &mut total),
-    ) {
+    )
+    .is_ok()
+    {
         assert_eq!(total, len);
     }
 }
@@ -132,7 +133,7 @@ fn try_every_grant(keys: &mut Keys<'_>) {
                 len: 1,
             };
             for access in REMOTE_RIGHTS {
-                _ = keys.visit(reth, reth.len, access, inspector(access, &mut 0));
+                _ = keys.visit(reth.into(), reth.len, access, inspector(access, &mut 0));
             }
         }
     }
@@ -300,7 +301,7 @@ impl Sends {
             }
             Buffers::List(sges) => {
                 assert!(sges.len() <= self.cap.max_send_sge as usize);
-                assert!(operation == Operation::Flush || capacity(sges) == request.reth.len);
+                assert!(operation == Operation::Flush || total_len(sges) == request.reth.len);
                 let access = if operation.has_payload() {
                     Access::LOCAL_READ
                 } else {
@@ -386,7 +387,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
             6 => receive_ring.produce(|slot| fill_receive(slot, input)),
             7 => {
                 if let Some(receive) = receives.take(&mut buffers) {
-                    assert_eq!(receive.capacity, capacity(buffers.sges()));
+                    assert_eq!(receive.capacity, total_len(buffers.sges()));
                     touch_list(keys, buffers.sges(), Access::LOCAL_WRITE, input);
                 }
             }
@@ -406,7 +407,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
                     len: input.word(),
                 };
                 _ = keys.check_whole(reth.rkey, access);
-                _ = keys.visit(reth, reth.len, access, inspector(access, &mut 0));
+                _ = keys.visit(reth.into(), reth.len, access, inspector(access, &mut 0));
             }
         }
     }

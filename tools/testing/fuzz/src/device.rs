@@ -6,14 +6,13 @@ use std::cell::Cell;
 
 use kernel::sync::Arc;
 
-use super::ah::{Address, Ah};
-use super::cq::Cq;
-use super::domain::{Pd, Xrcd};
-use super::quota::Quota;
-use super::region::Region;
-use super::srq::SharedQueue;
+use crate::memory::{Quota, Region};
 use crate::os::rdma::Driver;
-use crate::os::table::Table;
+use crate::os::sync::table::Table;
+use crate::queue::address::Address;
+use crate::queue::srq::SharedQueue;
+use crate::verbs::cq::Cq;
+use crate::verbs::domain::{Pd, Xrcd};
 
 pub(super) struct Device {
     pub(super) regions: Arc<Table<Region>>,
@@ -53,7 +52,6 @@ impl Link {
 }
 
 impl Driver for Link {
-    type Ah = Ah;
     type Cq = Cq;
     type Pd = Pd;
     type Xrcd = Xrcd;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Stands in for `os::loan`. An owner that would have to wait for a loan is a failure.
+//! Stands in for `os::sync::loan`. An owner that would have to wait for a loan is a failure.
 
 use std::ops::Deref;
 use std::sync::Arc;
