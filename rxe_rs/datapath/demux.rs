@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Hands each run of packets in a batch to its worker.
+//! Hands received packets to the workers of their QPs, by the QPN and opcode in the BTH.
 
 use super::device::Device;
 use super::{packets, Stats};
@@ -35,12 +35,12 @@ pub(super) fn deliver(device: &Device, mut datagrams: Datagrams, dispatch: Dispa
         return Stats::of_device(device).count(Counter::DropMalformed, packets::count(&datagrams));
     }
     loop {
-        let (route, end) = leading_run(&datagrams);
+        let (route, end) = leading_packets(&datagrams);
         if end >= datagrams.range().end {
-            return deliver_run(device, route, datagrams, dispatch);
+            return deliver_to_qp(device, route, datagrams, dispatch);
         }
         match datagrams.split_off_front(end) {
-            Some(run) => deliver_run(device, route, run, dispatch),
+            Some(batch) => deliver_to_qp(device, route, batch, dispatch),
             None => Stats::of_device(device).count(Counter::DropBacklog, 1),
         }
     }
@@ -49,7 +49,7 @@ pub(super) fn deliver(device: &Device, mut datagrams: Datagrams, dispatch: Dispa
 /// Where the first packet goes, and the offset of the first that goes elsewhere.
 ///
 /// A batch has one flow, but that can carry requests and responses, or datagrams for several QPs.
-fn leading_run(datagrams: &Datagrams) -> (Option<(Qpn, bool)>, usize) {
+fn leading_packets(datagrams: &Datagrams) -> (Option<(Qpn, bool)>, usize) {
     let route_at = |reader: &mut Reader<'_>, offset| {
         let mut bth = [0; 8];
         reader
@@ -65,28 +65,33 @@ fn leading_run(datagrams: &Datagrams) -> (Option<(Qpn, bool)>, usize) {
     (route, end)
 }
 
-fn deliver_run(device: &Device, route: Option<(Qpn, bool)>, run: Datagrams, dispatch: Dispatch) {
+fn deliver_to_qp(
+    device: &Device,
+    route: Option<(Qpn, bool)>,
+    batch: Datagrams,
+    dispatch: Dispatch,
+) {
     if route == Some((Qpn::MULTICAST, false)) {
-        return deliver_to_group(device, &run);
+        return deliver_to_group(device, &batch);
     }
     match route.and_then(|(qp, responses)| Some((device.qps.get(qp.get())?, responses))) {
-        Some((qp, true)) => qp.take_responses(run, dispatch),
-        Some((qp, false)) => qp.take_requests(run, dispatch),
-        None => packets::refuse(Stats::of_device(device), &run, Counter::DropUnknownQp),
+        Some((qp, true)) => qp.take_responses(batch, dispatch),
+        Some((qp, false)) => qp.take_requests(batch, dispatch),
+        None => packets::refuse(Stats::of_device(device), &batch, Counter::DropUnknownQp),
     }
 }
 
-fn deliver_to_group(device: &Device, run: &Datagrams) {
-    let group = IpUdpHeader::parse(run.headers()).map(|ip_udp| ip_udp.destination());
+fn deliver_to_group(device: &Device, batch: &Datagrams) {
+    let group = IpUdpHeader::parse(batch.headers()).map(|ip_udp| ip_udp.destination());
     let groups = device.groups.lock();
     let mut members = groups.members(group.unwrap_or_default()).peekable();
     if members.peek().is_none() {
-        return packets::refuse(Stats::of_device(device), run, Counter::DropUnknownQp);
+        return packets::refuse(Stats::of_device(device), batch, Counter::DropUnknownQp);
     }
     for qp in members.filter_map(|qp| device.qps.get(qp.get())) {
-        match run.try_clone() {
+        match batch.try_clone() {
             Some(copy) => qp.take_requests(copy, Dispatch::Deferred),
-            None => Stats::of_device(device).count(Counter::DropBacklog, packets::count(run)),
+            None => Stats::of_device(device).count(Counter::DropBacklog, packets::count(batch)),
         }
     }
 }

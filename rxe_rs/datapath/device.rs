@@ -46,10 +46,10 @@ pub(crate) struct Device {
     pub(crate) backlog: Arc<PerCpu<Atomic<usize>>>,
     active_mtu: Atomic<u32>,
     serials: Atomic<u64>,
-    /// What no set has counted.
+    /// The counts of the port itself, and of QPs that are bound to no counter set.
     pub(crate) counters: Counters,
     pub(crate) counter_sets: Arc<Table<Counters>>,
-    /// The sum of all sets that there have been.
+    /// The sum over all counter sets, those that were removed included.
     pub(crate) counted_in_sets: Counters,
     pub(crate) tracer: Loan<Tracer>,
 }

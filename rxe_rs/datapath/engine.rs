@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A queue pair as packets see it: its two workers, and the state that they share.
+//! The data path's part of a RoCE QP: its two workers, and the state and socket that they share.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
@@ -57,13 +57,13 @@ pub(crate) struct QpEngine {
     pub(super) socket: WatchedSocket<QpEngine>,
     /// The peer has sent a request since the sending half last looked.
     pub(super) peer_spoke: Atomic<bool>,
-    /// The sending half may be at rest. Set only under its lock.
+    /// The full WQE cache may have been freed. Set only under the send worker's lock.
     pub(super) may_lack_cache: Atomic<bool>,
     #[pin]
     send: Worker<SendHalf>,
     #[pin]
     receive: Worker<ReceiveHalf>,
-    /// A bit for each [`Event`] that is due.
+    /// A bit for each [`Event`] that has yet to be delivered.
     #[pin]
     events: SpinLockIrq<u8>,
     /// Calls the event handler, with no lock held.
@@ -125,7 +125,7 @@ impl QpEngine {
     /// Ends all deferred work. Sleeps.
     pub(crate) fn stop(&self) {
         self.tasklets().iter().for_each(|tasklet| tasklet.stop());
-        // A process that has lost its device must ring the doorbell again to find that out.
+        // Otherwise a process whose device is gone would skip its doorbells, and get no error.
         self.inspect(|_, halves| {
             halves
                 .send
@@ -170,6 +170,8 @@ impl QpEngine {
         change: impl FnOnce(State, &mut Halves<'_>) -> Result<State>,
     ) -> Result {
         let mut send = self.send.inner.lock();
+        // Responses that have arrived take effect first, as they would have in a NIC.
+        self.send.drain(self, &mut send);
         let mut receive = self.receive.inner.lock();
         let to = change(
             self.state(),
@@ -180,10 +182,10 @@ impl QpEngine {
         )?;
         self.state.set(to, self.stats());
         if to == State::Reset {
-            // With these gone, nothing from before the reset is left: deadlines are in the halves.
+            // The halves have cleared their own deadlines, so only packets are left.
             self.send.clear(&mut send);
             self.receive.clear(&mut receive);
-            // Only a run lets the sending half come to rest.
+            // The run frees the WQE cache.
             self.send.tasklet.schedule();
         } else if to.accepts_sends() {
             self.send.tasklet.schedule();
@@ -209,7 +211,7 @@ impl QpEngine {
         self.send.trigger_here();
         self.send.run_or_schedule(self);
         if state == State::Error {
-            // Posting a receive rings no doorbell, so this is the chance to flush late ones.
+            // Posting a receive rings no doorbell. This one flushes late receives early.
             self.schedule_receive();
         }
         Ok(())

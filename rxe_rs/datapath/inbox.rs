@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The packets that one worker run works through.
+//! The received packets that one run of a worker may take.
 
 use core::ops::ControlFlow;
 
@@ -16,7 +16,7 @@ use crate::roce::ip_udp::Gid;
 const BATCH_BUDGET: usize = 16;
 
 pub(super) struct Inbox<'a> {
-    /// The batch that comes before those of the backlog.
+    /// The batch that has triggered the run, or the rest of one that the previous run has left.
     pub(super) first: &'a mut Option<Datagrams>,
     pub(super) backlog: &'a DatagramQueue,
 }

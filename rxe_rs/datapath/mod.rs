@@ -2,8 +2,9 @@
 
 //! Moves packets between the network and the protocol core.
 //!
-//! Each queue pair has two workers, one for each of its halves. A worker runs in its caller's
-//! context if it is idle and on its tasklet otherwise, works through a burst, and yields.
+//! A QP's [`QpEngine`] has two *halves*: the sending half (requester and completer) and the
+//! receiving half (responder). A *worker* drives each of them. It does one bounded *run* at a
+//! time, in its caller's context if it is idle and on its tasklet otherwise.
 
 #![forbid(unsafe_code)]
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which device has which address in a network namespace.
+//! Finds the device that a received packet is for, among those of one network namespace.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed};
@@ -51,7 +51,7 @@ impl Binding {
 pub(crate) struct Namespace {
     #[pin]
     bindings: RcuList<Binding>,
-    /// Changes after the bindings, so that paths notice.
+    /// Incremented after each change of `bindings`, so that cached paths are resolved again.
     generation: Atomic<u32>,
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Takes a batch apart into checked packets.
+//! Splits a received batch into packets, parses their headers and checks their ICRCs.
 
 use core::ops::ControlFlow;
 
@@ -13,7 +13,7 @@ use crate::roce::icrc::{Icrc, ICRC_LEN, SHORT_PACKET};
 use crate::roce::ip_udp::{Gid, IpUdpHeader};
 use crate::roce::opcode::{Operation, MAX_HEADER_LEN};
 
-/// What is known about a batch beyond its bytes.
+/// How a batch has arrived. It travels in the skb's control buffer.
 #[derive(Clone, Copy)]
 pub(super) struct Mark {
     pub(super) vlan: Option<u16>,
@@ -67,7 +67,7 @@ pub(super) fn count(datagrams: &Datagrams) -> usize {
         .max(1)
 }
 
-/// Drops a batch. Packets that are bad in themselves count as that, and the others as `counter`.
+/// Drops a batch. Malformed and corrupt packets count as such, and the others as `counter`.
 pub(super) fn refuse(stats: Stats<'_>, datagrams: &Datagrams, counter: Counter) {
     let _ = for_each(stats, datagrams, None, &mut refusing(stats, counter));
 }
@@ -151,12 +151,12 @@ struct Checker<'a> {
     first_id: u16,
     /// The packet's place in the batch as it arrived.
     index: u16,
-    /// The IPv4 IDs within a batch step by one or are all the same, and it does not say which.
+    /// Whether the batch's IPv4 IDs count up or are all the same. Only the ICRC can tell.
     ids_step: bool,
 }
 
 impl Checker<'_> {
-    /// Parses the packet at `start`, checks its ICRC, and makes `ip_udp` that packet's own.
+    /// Parses the packet at `start`, checks its ICRC, and sets `ip_udp` to that packet's.
     #[inline(always)]
     fn check(
         &mut self,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where a worker's packets go, and the cached way there.
+//! Resolves an address vector to IP and UDP headers and a route, and caches the result.
 
 use super::device::Device;
 use super::packets::Mark;
@@ -20,11 +20,10 @@ pub(super) enum Via {
     Network(Route),
 }
 
-/// A destination, resolved.
 pub(super) struct ResolvedPath {
     pub(super) ip_udp: IpUdpHeader,
     pub(super) via: Via,
-    /// Of the namespace's addresses.
+    /// The [`super::Namespace::generation`] that this was resolved in.
     generation: u32,
 }
 
@@ -57,7 +56,7 @@ impl Path {
             .map(|destination| destination.gid)
     }
 
-    /// Looks the way up again if addresses or routes have changed, or there was none.
+    /// Resolves the path again if addresses or routes have changed, or the last attempt failed.
     #[inline(always)]
     pub(super) fn revalidate(&mut self, device: &Device, socket: &SendSocket) {
         let generation = device.namespace.generation();

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The receive worker: hosts the responder.
+//! The receiving half of a QP: gives the protocol's responder its receive queue, CQ, memory and
+//! transmitter.
 
 use core::ops::ControlFlow;
 
@@ -47,10 +48,10 @@ pub(crate) enum ReceiveSource {
         cq: Loan<CompletionQueue>,
         pd: Domain,
     },
-    /// Each request names a queue. None is held between runs, so any may be destroyed at any time.
+    /// Each request names an SRQ. None is held between runs, so any may be destroyed at any time.
     Xrc {
         domain: Domain,
-        /// The number and the serial of the queue that the receive in use came from.
+        /// The number and the serial of the SRQ that the current receive WQE came from.
         claimed: Option<(SrqNumber, u64)>,
     },
 }
@@ -63,7 +64,7 @@ impl ReceiveSource {
         }
     }
 
-    /// The domain of the peer's keys.
+    /// The PD that rkeys are checked against.
     fn pd(&self) -> Option<Domain> {
         match self {
             Self::Own { pd, .. } | Self::Shared { pd, .. } => Some(*pd),
@@ -100,7 +101,7 @@ impl ReceiveHalf {
         }
     }
 
-    /// The receives that wait, unless each request names its own queue.
+    /// The number of posted receives. An XRC target has no queue of its own.
     pub(super) fn posted(&self) -> Option<u32> {
         match &self.source {
             ReceiveSource::Own { queue, .. } => Some(queue.len()),
@@ -166,7 +167,7 @@ impl Half for ReceiveHalf {
                 matches_left = matches_left.and_then(|left| left.checked_sub(1));
                 matches_left.map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))?;
             }
-            // A reply that waits for memory holds back the next packet, not the one it answers.
+            // If the previous READ response waits for a page, this packet is kept for later.
             unless_stalled(&host)?;
             self.responder.handle(header, payload, &mut host);
             unless_stalled(&host)?;
@@ -186,7 +187,7 @@ impl Half for ReceiveHalf {
         if let Some(fault) = host.keys.fault {
             let wake = waker(qp, QpEngine::schedule_receive);
             next = next.earlier(self.faults.wait(&device.pager, fault, wake));
-            // That is when RNR NAKs begin.
+            // Run again when it is time to answer with RNR NAKs.
             let silence = self.responder.fault_silence();
             if let Some(left) = silence.checked_sub(fault_age.unwrap_or(0)) {
                 next = next.earlier(Next::At(turn.now.saturating_add(left)));
@@ -197,11 +198,7 @@ impl Half for ReceiveHalf {
         }
         Reschedule {
             next: matches_left.map_or(Next::Soon, |_| next),
-            demand: if busy {
-                Demand::Responder
-            } else {
-                Demand::Light
-            },
+            demand: if busy { Demand::Aside } else { Demand::Light },
         }
     }
 }
@@ -211,7 +208,7 @@ struct ReceiveRun<'a> {
     source: &'a mut ReceiveSource,
     buffers: &'a mut ReceiveBuffers,
     tags: Option<&'a TagLink>,
-    /// The XRC queue that was named last.
+    /// The SRQ that the latest XRC request has named.
     selected: Option<(SrqNumber, Loan<SharedQueue>)>,
     /// Set for the completion of a datagram.
     arrival: Option<Arrival>,
@@ -224,7 +221,7 @@ struct ReceiveRun<'a> {
 impl_host!(ReceiveRun<'_>);
 
 impl ReceiveRun<'_> {
-    /// Calls `access` with the keys that the buffers of the receive in use are checked against.
+    /// Calls `access` with the current receive WQE's buffers, and keys of that WQE's PD.
     fn with_buffers(
         &mut self,
         access: impl FnOnce(&mut Keys<'_>, &ReceiveBuffers) -> Result<(), Denied>,
@@ -255,7 +252,7 @@ impl ReceiveHost for ReceiveRun<'_> {
             let in_domain = |queue: &Loan<SharedQueue>| {
                 queue.xrc.as_ref().is_some_and(|xrc| xrc.domain == domain)
             };
-            // A later queue with the same number must not get the rest of a message.
+            // A new SRQ that reuses the number must not get the rest of a message.
             let same_queue = |queue: &Loan<SharedQueue>| {
                 claimed.is_none_or(|(claimed, serial)| claimed != number || serial == queue.serial)
             };
@@ -293,7 +290,7 @@ impl ReceiveHost for ReceiveRun<'_> {
     }
 
     fn complete(&mut self, received: &Received) {
-        // The receive of an XRC queue that has been destroyed has gone with it.
+        // If the XRC SRQ has been destroyed, its receive gets no completion.
         if let ReceiveSource::Xrc { claimed, .. } = *self.source {
             if claimed.is_none_or(|(number, _)| self.select_srq(number).is_err()) {
                 self.selected = None;

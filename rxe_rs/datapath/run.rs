@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the hosts of both halves have in common.
+//! What both halves offer to the protocol during a run: the QP's state, events and counters.
 
 use core::ops::ControlFlow;
 
@@ -11,7 +11,7 @@ use crate::roce::qp::{Event, Host, State};
 /// A worker's view of its queue pair during one run.
 pub(super) struct Run<'a> {
     pub(super) qp: &'a QpEngine,
-    /// If the other worker fails meanwhile, it schedules this one again.
+    /// Read once. If the other half enters an error state meanwhile, it schedules another run.
     pub(super) state: State,
 }
 
@@ -27,7 +27,7 @@ impl<'a> Run<'a> {
         self.state = self.qp.fail(self.state, error);
     }
 
-    /// A completion that finds no room ends its queue pair (11.6.3.2).
+    /// A CQ overflow puts the QP into the error state (11.6.3.2).
     pub(super) fn completed(&mut self, result: Result<(), Overflow>) {
         if result.is_err() && self.state != State::Error {
             self.enter(State::Error);
@@ -36,13 +36,13 @@ impl<'a> Run<'a> {
     }
 }
 
-/// For the pager: calls `schedule` if the queue pair still exists, and does not keep it until then.
+/// What the pager calls after a fault. It looks the QP up by number, so it delays no destruction.
 pub(super) fn waker(qp: &QpEngine, schedule: fn(&QpEngine)) -> impl FnOnce() + Send + 'static {
     let (qps, number) = (qp.device.qps.clone(), qp.number.get());
     move || qps.get(number).iter().for_each(|qp| schedule(qp))
 }
 
-/// Breaks off a burst if the packet just handled has to wait for memory.
+/// Stops taking packets while a page fault is pending.
 pub(super) fn unless_stalled(host: &impl Host) -> ControlFlow<()> {
     if host.is_stalled() {
         ControlFlow::Break(())

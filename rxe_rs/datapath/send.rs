@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The send worker: hosts the requester and the completer.
+//! The sending half of a QP: gives the protocol's requester and completer their send queue, CQ,
+//! local memory and transmitter.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
@@ -30,19 +31,27 @@ use crate::roce::work::{Request, Status, Verb};
 use crate::sched::placement::{Demand, LONG_MESSAGE};
 use crate::sched::stream::Stream;
 
+/// What the scheduler needs to know of the requests that one run has fetched.
+#[derive(Clone, Copy, Default)]
+struct Posts {
+    longest: u32,
+    last_is_signalled: bool,
+    last_is_read: bool,
+}
+
 pub(crate) struct SendHalf {
     pub(crate) sender: Sender<KVVec<Slot>>,
     pub(crate) path: Path,
     pub(super) queue: SendQueue,
     pub(super) faults: Faults,
-    /// Set aside while a larger one is in use that can be given up.
+    /// The one-request cache, set aside while a full one is in use.
     pub(super) idle_cache: Option<KBox<WqeCache>>,
     pub(super) shrink_at: Nanos,
     cq: Loan<CompletionQueue>,
     pd: Domain,
     stream: Stream,
-    /// The latest requests were long ones.
-    long: bool,
+    /// From the latest run that found new requests.
+    posts: Posts,
     tags: Option<(Arc<TagLink>, Rendezvous)>,
 }
 
@@ -54,7 +63,8 @@ impl SendHalf {
         tags: Option<Arc<TagLink>>,
         is_kernel: bool,
     ) -> Result<Self> {
-        // Neither a kernel caller's request nor a rendezvous comes with a doorbell that may sleep.
+        // The doorbell allocates the WQE cache. Kernel callers and rendezvous ring none, so their
+        // cache is permanent.
         let lasting = queue.lacking().filter(|_| is_kernel || tags.is_some());
         let slots = KVVec::from_elem(Slot::default(), queue.slots(), GFP_KERNEL_ACCOUNT)?;
         let mut this = Self {
@@ -67,7 +77,7 @@ impl SendHalf {
             cq,
             pd,
             stream: Stream::default(),
-            long: false,
+            posts: Posts::default(),
             tags: tags.map(|link| (link, Rendezvous::default())),
         };
         if let Some(dimensions) = lasting {
@@ -140,7 +150,9 @@ impl SendHalf {
             self.sender.handle(now, header, payload, &mut host);
             unless_stalled(&host)
         });
-        let ahead = self.sender.is_busy() || self.cq.is_polled_late();
+        // Whether new requests were posted without waiting for the earlier ones.
+        let ahead =
+            !self.posts.last_is_signalled || self.sender.is_busy() || self.cq.is_polled_late();
         let budget = self.sender.losses().limit(turn.budget);
         let mut next = self.sender.poll(now, budget, &mut host);
         if let Some((link, _)) = host
@@ -151,11 +163,11 @@ impl SendHalf {
             link.responder_flushed.store(false, Relaxed);
             qp.raise(Event::LastWqeReached);
         }
-        if let Some(len) = host.fetched {
+        if let Some(posts) = host.fetched {
             self.shrink_at = now.saturating_add(SHRINK_AFTER);
-            self.long = len >= LONG_MESSAGE;
+            self.posts = posts;
             self.stream
-                .note_posts(now, len, ahead, qp.peer_spoke.load(Relaxed));
+                .note_posts(now, posts.longest, ahead, qp.peer_spoke.load(Relaxed));
             qp.peer_spoke.store(false, Relaxed);
         }
         let streams = host.run.state == State::ReadyToSend && self.stream.is_flowing(now);
@@ -163,12 +175,12 @@ impl SendHalf {
         if self.stream.poll(streams && turn.offloaded, announce) {
             next = Next::Soon;
         }
-        let demand = if streams {
-            Demand::Stream
-        } else if self.long && (was_busy || host.fetched.is_some()) {
-            Demand::Requester
-        } else {
-            Demand::Light
+        let long = self.posts.longest >= LONG_MESSAGE && (was_busy || host.fetched.is_some());
+        let sends_short_runs = !self.posts.last_is_read && self.sender.losses().are_recent();
+        let demand = match (streams, long) {
+            (false, false) => Demand::Light,
+            (false, true) if !sends_short_runs => Demand::Heavy,
+            _ => Demand::Aside,
         };
         if let Some(fault) = host.keys.fault {
             let wake = waker(qp, QpEngine::schedule_send);
@@ -186,8 +198,7 @@ struct SendRun<'a> {
     queue: &'a mut SendQueue,
     cq: &'a CompletionQueue,
     tags: Option<&'a mut (Arc<TagLink>, Rendezvous)>,
-    /// The length of the longest request that this run has fetched.
-    fetched: Option<u32>,
+    fetched: Option<Posts>,
     keys: Keys<'a>,
     transmitter: Transmitter<'a>,
 }
@@ -200,7 +211,14 @@ impl SendRun<'_> {
             Some(request) => request,
             None => self.queue.fetch(slot, &self.run.qp.device.addresses)?,
         };
-        self.fetched = self.fetched.max(Some(request.reth.len));
+        self.fetched = Some(Posts {
+            longest: request
+                .reth
+                .len
+                .max(self.fetched.unwrap_or_default().longest),
+            last_is_signalled: request.signaled,
+            last_is_read: request.verb == Verb::Remote(Operation::Read),
+        });
         Some(request)
     }
 
@@ -227,7 +245,7 @@ impl SendRun<'_> {
 }
 
 impl SendHost for SendRun<'_> {
-    /// Every run ends with a look that finds nothing, so that one is kept short.
+    /// Every run ends by finding the queue empty, so that case is inline.
     #[inline(always)]
     fn fetch(&mut self, slot: usize) -> Option<Request> {
         if self.tags.is_none() && self.queue.is_exhausted() {
@@ -257,7 +275,7 @@ impl SendHost for SendRun<'_> {
                 gather_into(payload),
             )
             .or(Err(Status::LocalProtection)),
-            // Its READ request has no payload.
+            // A rendezvous is a READ request, which has no payload.
             Buffers::Tagged(_) => Ok(()),
         })
     }
@@ -282,7 +300,7 @@ impl SendHost for SendRun<'_> {
         if request.rendezvous {
             return self.retire_rendezvous(request, status);
         }
-        // First, so that whoever sees the completion finds room for another request.
+        // Before the CQE, so that a program that polls it can post again at once.
         self.queue.release();
         if status == Status::Success && request.verb == Verb::Remote(Operation::Send) {
             self.run.qp.stats().count(Counter::Sends, 1);

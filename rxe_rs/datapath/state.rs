@@ -7,7 +7,7 @@ use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use super::Stats;
 use crate::roce::qp::State;
 
-/// A half may change it to an error. Any other change holds the locks of both.
+/// A half may enter an error state under its own lock. Any other change holds both halves' locks.
 pub(super) struct SharedState(Atomic<u32>);
 
 impl SharedState {
@@ -24,7 +24,7 @@ impl SharedState {
         stats.trace_state(self.0.xchg(to as u32, Full), to);
     }
 
-    /// Changes it only from `seen`: a send error must not replace that of the other half.
+    /// Changes the state only if it is still `seen`, so that SQE never replaces ERR.
     pub(super) fn replace(&self, seen: State, to: State, stats: Stats<'_>) {
         if let Ok(before) = self.0.cmpxchg(seen as u32, to as u32, Full) {
             stats.trace_state(before, to);

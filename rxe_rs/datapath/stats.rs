@@ -14,7 +14,7 @@ use crate::roce::number::{Psn, Qpn};
 use crate::roce::qp::State;
 use crate::roce::send::Cause;
 
-/// Whose packets these are: a queue pair's, or those of a device that have found none.
+/// Counts for a QP, or for a device if a packet has matched no QP.
 #[derive(Clone, Copy)]
 pub(crate) struct Stats<'a> {
     pub(super) device: &'a Device,
@@ -133,7 +133,7 @@ impl<'a> Stats<'a> {
             .retransmitted(self.qp.get(), psn.get(), cause);
     }
 
-    /// `from` is the code of the state before.
+    /// `from` is the previous state, as an `ib_qp_state`.
     pub(super) fn trace_state(self, from: u32, to: State) {
         if from != to as u32 {
             self.device

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A queue pair's tie to a tag-matching queue, which both of its halves hold.
+//! Passes matched rendezvous from a QP's responder to its requester, which READs their data.
+//!
+//! Only a QP on a tag-matching SRQ has this.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
@@ -17,9 +19,9 @@ pub(crate) struct TagLink {
     /// The rendezvous that the responder has matched and the requester has not started.
     #[pin]
     transfers: SpinLockIrq<Transfers>,
-    /// Follows `transfers` under the list's lock, so that a look that finds nothing takes none.
+    /// Whether `transfers` has any, for readers without a lock. Written under the tag list's.
     has_transfers: Atomic<bool>,
-    /// The responder has flushed, and has left it to the sending half to raise the event for that.
+    /// The responder has flushed. The sending half raises `LAST_WQE_REACHED` once it has too.
     pub(super) responder_flushed: Atomic<bool>,
 }
 
@@ -57,7 +59,7 @@ impl TagLink {
         transfer
     }
 
-    /// Gives the room of the waiting transfers back to the list.
+    /// Drops the waiting transfers, which frees their entries in the tag list.
     pub(super) fn clear(&self) {
         while self.take_transfer().is_some() {}
         self.responder_flushed.store(false, Relaxed);

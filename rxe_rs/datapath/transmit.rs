@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Collects the packets of a worker run into batches, and sends those.
+//! Collects the packets of one run into GSO batches, adds their ICRCs, and sends them.
 
 use kernel::prelude::*;
 
@@ -114,8 +114,8 @@ impl<'a> Transmitter<'a> {
         };
         match &resolved.via {
             Via::Network(route) => {
-                // A NIC never waits for a neighbour, and one that has gone must not hold up a QP
-                // whose requests are finished once they are sent.
+                // Packets wait for seconds for a neighbour that has gone. On UC and UD they must not
+                // block the socket meanwhile, as a NIC would go on completing sends.
                 let charged = self.qp.transport.is_reliable() || route.is_resolved();
                 if !route.send(outgoing, &self.qp.socket, charged) {
                     return self.stats.lose(packets, NOT_TAKEN);

@@ -36,8 +36,6 @@ const MAX_BACKLOG_PER_CPU: usize = 32 << 20;
 /// sender, or leaves the packets in the NIC, where its flow control sees them.
 const PUSH_BACK: usize = 2 << 20;
 
-/// The pause after a run that was short of memory.
-pub(super) const BACK_OFF: Nanos = 100_000;
 /// A half that waits for its socket runs this often, so that its timeouts still expire.
 const BLOCKED_PERIOD: Nanos = 50_000_000;
 
@@ -47,7 +45,7 @@ pub(super) struct Turn<'a> {
     pub(super) now: Nanos,
     /// The packets that it may send, apart from an ACK.
     pub(super) budget: u32,
-    /// It runs on a CPU of its own, beside the one that triggers it.
+    /// The half is busy, and has its home on another CPU than its trigger.
     pub(super) offloaded: bool,
 }
 
@@ -64,7 +62,7 @@ pub(super) trait Half {
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule;
 }
 
-/// A half, and what only its runs use.
+/// What a worker's lock protects.
 pub(super) struct WorkerState<S> {
     /// An XRC queue pair has only one half.
     pub(super) half: Option<S>,
@@ -218,14 +216,21 @@ impl<S: Half + Unpin + 'static> Worker<S> {
         self.run(qp, &mut self.inner.lock(), false);
     }
 
+    /// Handles the packets that wait, as far as one run can.
+    pub(super) fn drain(&self, qp: &QpEngine, inner: &mut WorkerState<S>) {
+        if !self.backlog.is_empty() {
+            self.run(qp, inner, true);
+        }
+    }
+
     /// Drops the packets that wait.
     pub(super) fn clear(&self, inner: &mut WorkerState<S>) {
         inner.first = None;
         self.backlog.clear();
     }
 
-    /// Runs the half, or hands it to its home. With `push_back` it takes its packets anywhere.
-    fn run(&self, qp: &QpEngine, inner: &mut WorkerState<S>, push_back: bool) {
+    /// Runs the half, or hands it to its home. With `anywhere`, even a busy half takes packets here.
+    fn run(&self, qp: &QpEngine, inner: &mut WorkerState<S>, anywhere: bool) {
         let facts = Facts {
             now: now(),
             here: cpu::current(),
@@ -236,7 +241,7 @@ impl<S: Half + Unpin + 'static> Worker<S> {
         let (at_home, busy) = (home == facts.here, inner.placement.is_busy());
         self.home.store(home, Relaxed);
         self.busy.store(busy, Relaxed);
-        if busy && !at_home && !push_back {
+        if busy && !at_home && !anywhere {
             return self.tasklet.schedule_on(home);
         }
         let mut room = 0;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The memory for requests in progress, which a queue pair holds only while it sends.
+//! The private copies of the send WQEs in progress, which a QP holds only while it sends.
 //!
-//! At rest it has room for one request, so it makes progress even if it can get no more.
+//! An idle QP keeps a cache for one request, so it makes progress even if memory is short.
 
 use kernel::alloc::Flags;
 use kernel::prelude::*;
@@ -16,7 +16,7 @@ use crate::roce::qp::Next;
 use crate::roce::send::Slot;
 use crate::roce::time::Nanos;
 
-/// A queue pair comes to rest when it has nothing in progress, this long after its last request.
+/// The full cache is freed this long after the last request, or once that has finished.
 pub(super) const SHRINK_AFTER: Nanos = 500_000_000;
 
 /// The sender's slots, and the send queue's copies for as many requests.
@@ -41,7 +41,7 @@ impl SendHalf {
         self.queue.exchange_copies(&mut cache.copies);
     }
 
-    /// Ends a run that has found nothing more to do, and says when to look again.
+    /// Frees the full cache if its time has come, and otherwise says when to try again.
     #[inline(always)]
     pub(super) fn shrink_when_idle(&mut self, qp: &QpEngine, now: Nanos) -> Next {
         if self.idle_cache.is_none() || !self.sender.is_empty() {
@@ -61,7 +61,7 @@ impl SendHalf {
 }
 
 impl QpEngine {
-    /// Comes before a doorbell. Sleeps.
+    /// Allocates the full cache if the QP lacks it. Called before a doorbell, and sleeps.
     pub(crate) fn grow_cache(&self) {
         smp_mb(Full);
         if !self.may_lack_cache.load(Relaxed) || !self.state().sends() {

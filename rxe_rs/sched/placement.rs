@@ -41,12 +41,11 @@ pub(crate) trait Cpus {
 pub(crate) enum Demand {
     #[default]
     Light,
-    /// The requester has long messages.
-    Requester,
-    /// The responder has long messages. The network stack keeps its trigger CPU busy too.
-    Responder,
-    /// Short requests come as a stream. The process keeps the trigger CPU busy too.
-    Stream,
+    /// Enough to keep a CPU busy. The trigger CPU will do, as its process mostly waits.
+    Heavy,
+    /// As much, but the trigger CPU has work of its own: it receives the half's packets, or posts
+    /// a stream to it, or must be awake to receive the short runs that follow a loss.
+    Aside,
 }
 
 /// What is known at the start of a run.
@@ -133,7 +132,7 @@ impl Placement {
         }
         let cost = |cpu| match (self.demand, cpu == facts.trigger) {
             // Its process needs a share of this CPU as well.
-            (Demand::Requester, true) => cpus.load(cpu).saturating_mul(2),
+            (Demand::Heavy, true) => cpus.load(cpu).saturating_mul(2),
             (_, true) => cpus.load(cpu).saturating_add(1),
             (_, false) => cpus.load(cpu),
         };
@@ -256,15 +255,15 @@ mod tests {
     #[test]
     fn the_ends_of_a_busy_connection_get_a_cpu_each() {
         for count in [1, 2, 8, 64] {
-            let ends = [(0, Demand::Requester), (0, Demand::Responder)];
+            let ends = [(0, Demand::Heavy), (0, Demand::Aside)];
             assert_eq!(Machine::new(count).work(ends), [0, 1.min(count - 1)]);
         }
     }
 
     #[test]
-    fn a_stream_leaves_the_cpu_that_posts() {
+    fn work_goes_aside_if_there_is_another_cpu() {
         for count in [1, 2, 8, 64] {
-            let [home] = Machine::new(count).work([(0, Demand::Stream)]);
+            let [home] = Machine::new(count).work([(0, Demand::Aside)]);
             assert_eq!(home != 0, count > 1);
         }
     }
@@ -273,7 +272,7 @@ mod tests {
     fn busy_halves_spread_over_the_online_cpus() {
         for count in [2, 4, 8, 64] {
             let machine = Machine::new(count);
-            machine.work([(0, Demand::Requester); 256]);
+            machine.work([(0, Demand::Heavy); 256]);
             // The CPU that posts gets half a share.
             let share = 2 * 256 / (2 * count - 1);
             assert!(machine.load(0).abs_diff(share / 2) <= 1);
@@ -288,14 +287,14 @@ mod tests {
             isolated: 1 << 6,
             ..Machine::new(8)
         };
-        let homes = machine.work([(5, Demand::Responder); 12]);
+        let homes = machine.work([(5, Demand::Aside); 12]);
         assert!((0..8).all(|cpu| homes.contains(&cpu) == [4, 5, 7].contains(&cpu)));
     }
 
     #[test]
     fn a_half_leaves_a_cpu_that_goes_offline() {
         let (machine, mut half) = (Machine::new(8), Placement::default());
-        let mut run = |now| machine.run(&mut half, START + now, 0, Demand::Responder);
+        let mut run = |now| machine.run(&mut half, START + now, 0, Demand::Aside);
         assert_eq!([run(0), run(1)], [0, 1]);
         machine.online.set(!2 & 0xff);
         assert_eq!([run(2), run(REVIEW_PERIOD + 1)], [0, 2]);
@@ -305,7 +304,7 @@ mod tests {
     #[test]
     fn an_idle_half_gives_up_its_load() {
         let (machine, mut half) = (Machine::new(2), Placement::default());
-        machine.run(&mut half, START, 0, Demand::Responder);
+        machine.run(&mut half, START, 0, Demand::Aside);
         machine.run(&mut half, START + 1, 0, Demand::Light);
         assert_eq!(machine.load(1), 1);
         let deadline = half.deadline().unwrap();

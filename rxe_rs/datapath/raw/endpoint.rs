@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A raw packet queue pair or a work queue, as frames see it.
+//! The data path's part of a raw packet QP or of a work queue.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed};
@@ -24,16 +24,16 @@ use crate::roce::number::Qpn;
 use crate::roce::qp::{Next, State};
 use crate::roce::rss::Toeplitz;
 
-/// Who hears of an endpoint's events.
+/// The verbs object that gets an endpoint's asynchronous events.
 pub(crate) enum Client {
     Qp(Loan<QpHandle>),
     Wq(Loan<WqHandle>),
 }
 
-/// Shares frames out among work queues.
+/// RSS: a hash of the headers chooses a work queue for each frame.
 pub(crate) struct Spread {
     pub(crate) hash: Toeplitz,
-    /// A power of two of them.
+    /// The indirection table. Its length is a power of two.
     pub(crate) queues: Loan<KVVec<Loan<Endpoint>>>,
 }
 
@@ -171,7 +171,7 @@ impl Endpoint {
         queue.map_or(self, |queue| queue)
     }
 
-    /// Returns what the frame counts as.
+    /// Receives a frame, and returns the counter that it belongs in.
     pub(super) fn store(&self, frame: &Frame<'_>) -> Counter {
         match &mut *self.receiver.lock() {
             Some(receiver) if self.state().receives() => receiver.store(self, frame),
@@ -212,7 +212,7 @@ impl Endpoint {
         self.tasklet.schedule();
     }
 
-    /// A completion that finds no room ends its queue.
+    /// A CQ overflow puts the queue into the error state.
     pub(super) fn completed(&self, result: Result<(), Overflow>) {
         if result.is_err() && self.state() != State::Error {
             self.fatal_due.xchg(true, Full);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A device's Ethernet side, and the rules that steer its frames.
+//! Steers the frames of a device's netdev to raw packet queues, by flow rules.
 
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
@@ -16,7 +16,7 @@ use crate::os::sync::loan::Loan;
 use crate::roce::counter::Counter;
 use crate::roce::frame::{Fields, Pattern, MAX_HEADERS_LEN};
 
-/// A rule's place in the search, which starts with the least.
+/// Orders the flow rules. The lowest is tried first.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
     pub(crate) priority: u32,
@@ -98,7 +98,8 @@ impl Port {
         }
         let fields = Fields::parse(headers);
         let mut from = Rank::default();
-        // Once it is trapped, only the twins of that rule get the frame: the members of a group.
+        // Once a rule has trapped the frame, only identical rules get it too: they are the
+        // members of a multicast group.
         let mut trap = None;
         while let Some((rank, rule)) = self.find(from, |rank, rule| match &trap {
             None => rule.pattern.matches(&fields),

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Turns send requests into frames.
+//! The send queue of a raw packet QP: copies each WQE into one Ethernet frame and transmits it.
 
 use kernel::prelude::*;
 
 use super::Endpoint;
 use crate::datapath::transmit::{NOT_TAKEN, NO_MEMORY};
-use crate::datapath::worker::{BACK_OFF, PACKET_BUDGET};
+use crate::datapath::worker::PACKET_BUDGET;
 use crate::memory::{visit_list, Domain, Faults, Keys};
 use crate::os::net::{OutgoingFrame, SendSocket};
 use crate::os::now;
@@ -19,6 +19,8 @@ use crate::roce::qp::{Access, Next, State};
 use crate::roce::work::{Request, Status, Verb};
 use crate::sched::send_limit::SendLimit;
 
+/// How often a QP whose socket is full looks for room.
+const BACK_OFF: u64 = 100_000;
 /// The queue's only slot for a request in progress.
 const SLOT: usize = 0;
 
@@ -100,7 +102,7 @@ impl FrameSender {
                     .unwrap_or(Status::Success)
             };
             self.faults.forget_failure();
-            // First, so that whoever sees the completion finds room for another request.
+            // Before the CQE, so that a program that polls it can post again at once.
             self.queue.release();
             if request.signaled || status != Status::Success {
                 endpoint.completed(self.cq.complete_send(endpoint.origin(), &request, status));

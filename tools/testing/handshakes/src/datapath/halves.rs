@@ -62,7 +62,7 @@ impl Half for SendHalf {
         Reschedule {
             next: if again { Next::Soon } else { Next::Idle },
             demand: if streams {
-                Demand::Stream
+                Demand::Aside
             } else {
                 Demand::Light
             },
@@ -101,7 +101,7 @@ impl Half for ReceiveHalf {
                 qp.fail(qp.state(), State::Error);
             }
             if batch.0 >= LONG_MESSAGE as usize {
-                demand = Demand::Responder;
+                demand = Demand::Aside;
             }
             self.taken.push(batch.0);
             ControlFlow::Continue(())
