@@ -12,8 +12,8 @@ use super::device::Device;
 use super::state::SharedState;
 use super::worker::{Worker, WorkerState};
 use super::{ReceiveHalf, SendHalf, Stats};
-use crate::os::c;
 use crate::os::net::{Creator, Datagrams, SendSocket, WatchedSocket};
+use crate::os::rdma::types::QpEvent;
 use crate::os::rdma::QpHandle;
 use crate::os::refusal::refuse;
 use crate::os::sync::bottom_half::{new_spinlock_bh, raise_promptly};
@@ -264,13 +264,13 @@ impl QpEngine {
     }
 
     fn notify(&self) {
-        const EVENTS: [(Event, c::ib_event_type); 6] = [
-            (Event::Established, c::IB_EVENT_COMM_EST),
-            (Event::Drained, c::IB_EVENT_SQ_DRAINED),
-            (Event::InvalidRequest, c::IB_EVENT_QP_REQ_ERR),
-            (Event::AccessViolation, c::IB_EVENT_QP_ACCESS_ERR),
-            (Event::Fatal, c::IB_EVENT_QP_FATAL),
-            (Event::LastWqeReached, c::IB_EVENT_QP_LAST_WQE_REACHED),
+        const EVENTS: [(Event, QpEvent); 6] = [
+            (Event::Established, QpEvent::COMM_EST),
+            (Event::Drained, QpEvent::SQ_DRAINED),
+            (Event::InvalidRequest, QpEvent::REQ_ERR),
+            (Event::AccessViolation, QpEvent::ACCESS_ERR),
+            (Event::Fatal, QpEvent::FATAL),
+            (Event::LastWqeReached, QpEvent::LAST_WQE_REACHED),
         ];
         let due = core::mem::take(&mut *self.events.lock());
         for (event, code) in EVENTS {

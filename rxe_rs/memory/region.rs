@@ -16,6 +16,13 @@ use crate::roce::number::Key;
 use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
 
+/// The access flags that only registering and binding look at by name.
+impl Access {
+    pub(crate) const ON_DEMAND: Self = Self(1 << 6);
+    pub(crate) const FLUSH_GLOBAL: Self = Self::flush(1);
+    pub(crate) const FLUSH_PERSISTENT: Self = Self::flush(2);
+}
+
 /// Identifies a PD or an XRC domain within its device. A value is never reused.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Domain(pub(crate) u64);

@@ -5,14 +5,13 @@
 use kernel::sync::atomic::Relaxed;
 
 use super::region::{Grant, Region};
-use crate::os::c;
 use crate::os::sync::loan::Loan;
 use crate::roce::number::{Key, Qpn};
 use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
 
 const REMOTE_CHANGES: u32 = Access::REMOTE_WRITE.0 | Access::REMOTE_ATOMIC.0;
-const REMOTE_RIGHTS: u32 = REMOTE_CHANGES | Access::REMOTE_READ.0 | c::IB_ACCESS_FLUSH_GLOBAL;
+const REMOTE_RIGHTS: u32 = REMOTE_CHANGES | Access::REMOTE_READ.0 | Access::FLUSH_GLOBAL.0;
 
 pub(crate) struct MemoryWindow {
     type_2: bool,
@@ -45,7 +44,7 @@ impl Binding {
         let needed = Access(Access::BIND_WINDOW.0 | local_write);
         let base = grant.locate(lkey, asked.start, asked.len, needed)?;
         let zero_based = asked.access.allows(Access::ZERO_BASED);
-        let persistent = asked.access.0 & c::IB_ACCESS_FLUSH_PERSISTENT != 0;
+        let persistent = asked.access.allows(Access::FLUSH_PERSISTENT);
         if grant.access.allows(Access::ZERO_BASED) || (zero_based && qp.is_none()) || persistent {
             return Err(Denied);
         }

@@ -16,6 +16,7 @@ pub(crate) mod refusal;
 pub(crate) mod shared;
 pub(crate) mod span;
 pub(crate) mod sync;
+pub(crate) mod uapi;
 
 use core::mem::transmute;
 
@@ -25,11 +26,6 @@ use kernel::prelude::*;
 #[cfg(linux_7_2)]
 pub(crate) use glue::backports;
 use glue::bindings;
-
-/// The constants and plain structs of the C headers.
-pub(crate) mod c {
-    pub(crate) use super::bindings::*;
-}
 
 /// Like [`GFP_KERNEL_ACCOUNT`], but it fails quietly, and never wakes the OOM killer.
 pub(crate) const GFP_OPTIONAL: Flags = gfp(bindings::RDMA_RS_GFP_OPTIONAL);

@@ -8,9 +8,10 @@ use kernel::prelude::*;
 
 use super::abi::{Cqe, CqeTag, CqeTime, CQE_TIME, USER_WC_WITH_INVALIDATE};
 use super::send_wqe::completion_of;
+use crate::os::rdma::types::{NetworkType, WcFlags, WcOpcode};
 use crate::os::rdma::{QpToken, WorkCompletion, PORT};
 use crate::os::span::{Span, SpanMut};
-use crate::os::{c, now, real_time};
+use crate::os::{now, real_time};
 use crate::roce::number::Qpn;
 use crate::roce::opcode::{ImmOrInv, Operation};
 use crate::roce::tags::{Label, Tagging};
@@ -22,7 +23,7 @@ use crate::roce::work::{Received, Request, Status};
 struct KernelPart {
     qp: QpToken,
     vlan: u16,
-    network_type: u16,
+    network_type: NetworkType,
     unused: u32,
 }
 
@@ -85,38 +86,20 @@ impl Completion {
         arrival: Option<Arrival>,
     ) -> Self {
         let (flags, imm_or_rkey) = match received.imm_or_inv {
-            ImmOrInv::None => (0, 0),
-            ImmOrInv::Immediate => (c::IB_WC_WITH_IMM, received.imm_or_rkey.to_be()),
-            ImmOrInv::Invalidate => (c::IB_WC_WITH_INVALIDATE, received.imm_or_rkey),
+            ImmOrInv::None => (WcFlags::default(), 0),
+            ImmOrInv::Immediate => (WcFlags::WITH_IMM, received.imm_or_rkey.to_be()),
+            ImmOrInv::Invalidate => (WcFlags::WITH_INVALIDATE, received.imm_or_rkey),
         };
-        let (opcode, tag_flags, label) = match received.tagging {
+        let (opcode, label) = match received.tagging {
             Tagging::None if received.operation == Operation::Write => {
-                (c::IB_WC_RECV_RDMA_WITH_IMM, 0, None)
+                (WcOpcode::RECV_RDMA_WITH_IMM, None)
             }
-            Tagging::None => (c::IB_WC_RECV, 0, None),
-            Tagging::Untagged => (c::RXE_RS_WC_TM_NO_TAG, 0, Some(Label::default())),
-            Tagging::Unexpected { sync_wanted } => (
-                c::RXE_RS_WC_TM_RECV,
-                sync_flag(sync_wanted),
-                Some(Label::default()),
-            ),
-            Tagging::Matched {
-                label,
-                finished,
-                sync_wanted,
-            } => {
-                let flags = c::RXE_RS_WC_TM_MATCH | sync_flag(sync_wanted);
-                (
-                    c::RXE_RS_WC_TM_RECV,
-                    flags | data_flag(finished, received),
-                    Some(label),
-                )
+            Tagging::None => (WcOpcode::RECV, None),
+            Tagging::Untagged => (WcOpcode::TM_NO_TAG, Some(Label::default())),
+            Tagging::Matched { label, .. } => (WcOpcode::TM_RECV, Some(label)),
+            Tagging::Unexpected { .. } | Tagging::Finished => {
+                (WcOpcode::TM_RECV, Some(Label::default()))
             }
-            Tagging::Finished => (
-                c::RXE_RS_WC_TM_RECV,
-                data_flag(true, received),
-                Some(Label::default()),
-            ),
         };
         let cqe = Cqe {
             wr_id: received.wr_id,
@@ -125,7 +108,7 @@ impl Completion {
             byte_len: received.len,
             imm_or_rkey,
             source_qp: received.source.get(),
-            flags: flags | tag_flags | arrival.map_or(0, |_| c::IB_WC_GRH),
+            flags: flags | tag_flags(received) | WcFlags::GRH.when(arrival.is_some()),
             // Not for kernel callers, whose `sl` the core copies into the address of a reply.
             sl: arrival.map_or(0, |arrival| if arrival.ipv4 { SL_IPV4 } else { SL_IPV6 }),
             ..Cqe::default()
@@ -141,7 +124,7 @@ impl Completion {
 
     pub(super) fn of_tag_operation(
         wr_id: u64,
-        opcode: u32,
+        opcode: WcOpcode,
         status: Status,
         sync_wanted: bool,
     ) -> Self {
@@ -149,7 +132,7 @@ impl Completion {
             wr_id,
             status: status as u32,
             opcode,
-            flags: sync_flag(sync_wanted),
+            flags: WcFlags::TM_SYNC_REQ.when(sync_wanted),
             ..Cqe::default()
         };
         Self {
@@ -162,7 +145,7 @@ impl Completion {
     /// Whether it notifies a CQ that is armed for solicited completions only. Errors do.
     #[inline]
     pub(super) fn is_solicited(&self) -> bool {
-        self.solicited || self.cqe.status != c::IB_WC_SUCCESS
+        self.solicited || self.cqe.status != Status::Success as u32
     }
 
     /// Writes the entry in the format of a kernel consumer or of a process.
@@ -174,8 +157,8 @@ impl Completion {
             let part = KernelPart::new(self.origin, self.arrival, &mut cqe.flags);
             slot.store(size_of::<Cqe>(), part)?;
         } else {
-            if cqe.flags & c::IB_WC_WITH_INVALIDATE != 0 {
-                cqe.flags ^= c::IB_WC_WITH_INVALIDATE | USER_WC_WITH_INVALIDATE;
+            if cqe.flags.has(WcFlags::WITH_INVALIDATE) {
+                cqe.flags = cqe.flags.without(WcFlags::WITH_INVALIDATE) | USER_WC_WITH_INVALIDATE;
             }
             if let Some(Label { tag, context }) = self.label {
                 slot.store(
@@ -211,40 +194,40 @@ pub(super) fn load(slot: Span<'_>) -> Option<WorkCompletion> {
         qp: part.qp,
         source_qp: cqe.source_qp,
         vlan: part.vlan,
-        network_type: part.network_type as u8,
+        network_type: part.network_type,
     })
 }
 
-fn sync_flag(sync_wanted: bool) -> u32 {
-    if sync_wanted {
-        c::RXE_RS_WC_TM_SYNC_REQ
-    } else {
-        0
-    }
-}
-
-fn data_flag(finished: bool, received: &Received) -> u32 {
-    if finished && received.status == Status::Success {
-        c::RXE_RS_WC_TM_DATA_VALID
-    } else {
-        0
+#[inline]
+fn tag_flags(received: &Received) -> WcFlags {
+    let valid = WcFlags::TM_DATA_VALID.when(received.status == Status::Success);
+    match received.tagging {
+        Tagging::None | Tagging::Untagged => WcFlags::default(),
+        Tagging::Unexpected { sync_wanted } => WcFlags::TM_SYNC_REQ.when(sync_wanted),
+        Tagging::Matched {
+            finished,
+            sync_wanted,
+            ..
+        } => WcFlags::TM_MATCH | WcFlags::TM_SYNC_REQ.when(sync_wanted) | valid.when(finished),
+        Tagging::Finished => valid,
     }
 }
 
 impl KernelPart {
-    fn new(origin: Origin, arrival: Option<Arrival>, flags: &mut u32) -> Self {
+    fn new(origin: Origin, arrival: Option<Arrival>, flags: &mut WcFlags) -> Self {
         let mut part = Self {
             qp: origin.token,
             ..Self::default()
         };
         if let Some(Arrival { ipv4, vlan }) = arrival {
-            *flags |= c::IB_WC_WITH_NETWORK_HDR_TYPE | vlan.map_or(0, |_| c::IB_WC_WITH_VLAN);
+            *flags =
+                *flags | WcFlags::WITH_NETWORK_HDR_TYPE | WcFlags::WITH_VLAN.when(vlan.is_some());
             part.vlan = vlan.unwrap_or(0);
             part.network_type = if ipv4 {
-                c::RDMA_NETWORK_IPV4
+                NetworkType::IPV4
             } else {
-                c::RDMA_NETWORK_IPV6
-            } as u16;
+                NetworkType::IPV6
+            };
         }
         part
     }

@@ -7,6 +7,6 @@ pub(crate) const MAX_CQE: u32 = (1 << 19) - 1;
 pub(crate) const MAX_SGE: u32 = 32;
 pub(crate) const MAX_INLINE: u32 = MAX_SGE * 16;
 pub(crate) const MAX_TAGS: u16 = 4096;
-pub(crate) const MAX_TAG_SGE: usize = crate::os::c::RXE_RS_TAG_MAX_SGE as usize;
+pub(crate) const MAX_TAG_SGE: usize = 4;
 /// Per command. Tag list operations are synchronous, so none is ever outstanding.
 pub(crate) const MAX_TAG_OPERATIONS: u32 = 4096;

@@ -11,7 +11,7 @@ use kernel::sync::Arc;
 
 use super::abi::ring::{CONSUMER, INDEX_MASK, LOG2_SLOT_SIZE, POLLING, PRODUCER, SLOTS};
 use super::abi::{CreateQueueCommand, RingPlace};
-use crate::os::c;
+use crate::os::rdma::types::QueueFlags;
 use crate::os::rdma::{Mapping, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::shared::SharedMemory;
@@ -31,14 +31,18 @@ pub(crate) struct RingOptions<'a> {
 }
 
 impl<'a> RingOptions<'a> {
-    pub(crate) fn new(udata: Option<&'a Udata<'a>>, place: RingPlace, flags: u64) -> Result<Self> {
-        if flags & !u64::from(c::RXE_RS_QUEUE_DIRECT) != 0 {
+    pub(crate) fn new(
+        udata: Option<&'a Udata<'a>>,
+        place: RingPlace,
+        flags: QueueFlags,
+    ) -> Result<Self> {
+        if !flags.is_within(QueueFlags::DIRECT) {
             return Err(refuse(EOPNOTSUPP, "a flag of the queue is unknown"));
         }
         let is_offered = (place.address, place.len) != (0, 0);
         Ok(Self {
             offered: udata.zip(is_offered.then_some(place)),
-            direct: flags != 0,
+            direct: flags.has(QueueFlags::DIRECT),
             mapped: udata.is_some(),
         })
     }

@@ -15,7 +15,7 @@ use super::ring::{Consumer, Ring, RingOptions};
 use super::send_wqe::{Shape, Wqe};
 use super::tags::TaggedBuffer;
 use crate::memory::{Domain, Grant, Keys};
-use crate::os::c;
+use crate::os::rdma::types::QpCap;
 use crate::os::rdma::Sge;
 use crate::os::refusal::refuse;
 use crate::os::span::SpanMut;
@@ -32,7 +32,7 @@ const MAX_IN_PROGRESS: u32 = 128;
 const SGE_SIZE: u32 = size_of::<Sge>() as u32;
 
 /// Makes a ring of at least the sizes in `cap`, and sets them to the actual ones.
-pub(crate) fn new_ring(cap: &mut c::ib_qp_cap, options: RingOptions<'_>) -> Result<Ring> {
+pub(crate) fn new_ring(cap: &mut QpCap, options: RingOptions<'_>) -> Result<Ring> {
     if cap.max_send_wr > MAX_WR || cap.max_send_sge > MAX_SGE || cap.max_inline_data > MAX_INLINE {
         return Err(refuse(
             EINVAL,
@@ -112,7 +112,7 @@ impl SendQueue {
     /// It starts with one slot.
     pub(crate) fn new(
         ring: Ring,
-        cap: &c::ib_qp_cap,
+        cap: &QpCap,
         transport: Transport,
         pd: Domain,
         signal_all: bool,

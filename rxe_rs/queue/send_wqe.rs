@@ -11,17 +11,12 @@ use super::abi::{
     SendHead, XrcOperands,
 };
 use crate::memory::total_len;
-use crate::os::c;
+use crate::os::rdma::types::{SendFlags, WcOpcode, WrOpcode};
 use crate::os::rdma::Sge;
 use crate::os::span::{Span, SpanMut};
 use crate::roce::number::Key;
 use crate::roce::opcode::{ImmOrInv, Operation::*};
 use crate::roce::work::{LocalVerb::*, Request, Status, Verb};
-
-const INLINE: u32 = c::IB_SEND_INLINE as u32;
-const CHECKSUM: u32 = c::IB_SEND_IP_CSUM as u32;
-const DIRECT_FLAGS: u32 =
-    (c::IB_SEND_FENCE | c::IB_SEND_SIGNALED | c::IB_SEND_SOLICITED) as u32 | INLINE;
 
 /// Which member of a WQE's union `wr` says where in the peer's memory the request goes.
 enum RemoteOperands {
@@ -35,19 +30,19 @@ enum RemoteOperands {
 macro_rules! opcodes {
     ($($wr:ident => $kind:ident($verb:path), $imm_or_inv:ident, $remote:ident, $wc:ident, $len:expr;)*) => {
         #[inline]
-        fn look_up(opcode: u32) -> Option<(Verb, ImmOrInv, RemoteOperands)> {
+        fn look_up(opcode: WrOpcode) -> Option<(Verb, ImmOrInv, RemoteOperands)> {
             match opcode {
-                $(c::$wr => Some((Verb::$kind($verb), ImmOrInv::$imm_or_inv, RemoteOperands::$remote)),)*
+                $(WrOpcode::$wr => Some((Verb::$kind($verb), ImmOrInv::$imm_or_inv, RemoteOperands::$remote)),)*
                 _ => None,
             }
         }
 
         /// The `opcode` and the `byte_len` of a request's CQE.
         #[inline]
-        pub(super) fn completion_of(request: &Request) -> (u32, u32) {
+        pub(super) fn completion_of(request: &Request) -> (WcOpcode, u32) {
             let (opcode, len) = match (request.verb, request.imm_or_inv) {
-                $((Verb::$kind($verb), ImmOrInv::$imm_or_inv) => (c::$wc, $len),)*
-                _ => (c::IB_WC_SEND, None),
+                $((Verb::$kind($verb), ImmOrInv::$imm_or_inv) => (WcOpcode::$wc, $len),)*
+                _ => (WcOpcode::SEND, None),
             };
             (opcode, len.unwrap_or(request.reth.len))
         }
@@ -57,19 +52,19 @@ macro_rules! opcodes {
 // For each opcode of a WR: its verb, its ImmDt or IETH, its remote operands, the opcode of its CQE,
 // and the CQE's `byte_len` if that is not the length of the message.
 opcodes! {
-    IB_WR_SEND                 => Remote(Send),        None,       None,   IB_WC_SEND,         None;
-    IB_WR_SEND_WITH_IMM        => Remote(Send),        Immediate,  None,   IB_WC_SEND,         None;
-    IB_WR_SEND_WITH_INV        => Remote(Send),        Invalidate, None,   IB_WC_SEND,         None;
-    IB_WR_RDMA_WRITE           => Remote(Write),       None,       Rdma,   IB_WC_RDMA_WRITE,   None;
-    IB_WR_RDMA_WRITE_WITH_IMM  => Remote(Write),       Immediate,  Rdma,   IB_WC_RDMA_WRITE,   None;
-    IB_WR_RDMA_READ            => Remote(Read),        None,       Rdma,   IB_WC_RDMA_READ,    None;
-    IB_WR_ATOMIC_CMP_AND_SWP   => Remote(CompareSwap), None,       Atomic, IB_WC_COMP_SWAP,    Some(8);
-    IB_WR_ATOMIC_FETCH_AND_ADD => Remote(FetchAdd),    None,       Atomic, IB_WC_FETCH_ADD,    Some(8);
-    IB_WR_FLUSH                => Remote(Flush),       None,       Flush,  IB_WC_FLUSH,        None;
-    IB_WR_ATOMIC_WRITE         => Remote(AtomicWrite), None,       Rdma,   IB_WC_ATOMIC_WRITE, Some(8);
-    IB_WR_LOCAL_INV            => Local(Invalidate),   None,       None,   IB_WC_LOCAL_INV,    Some(0);
-    IB_WR_REG_MR               => Local(Register),     None,       None,   IB_WC_REG_MR,       Some(0);
-    IB_WR_BIND_MW              => Local(Bind),         None,       None,   IB_WC_BIND_MW,      Some(0);
+    SEND                 => Remote(Send),        None,       None,   SEND,         None;
+    SEND_WITH_IMM        => Remote(Send),        Immediate,  None,   SEND,         None;
+    SEND_WITH_INV        => Remote(Send),        Invalidate, None,   SEND,         None;
+    RDMA_WRITE           => Remote(Write),       None,       Rdma,   RDMA_WRITE,   None;
+    RDMA_WRITE_WITH_IMM  => Remote(Write),       Immediate,  Rdma,   RDMA_WRITE,   None;
+    RDMA_READ            => Remote(Read),        None,       Rdma,   RDMA_READ,    None;
+    ATOMIC_CMP_AND_SWP   => Remote(CompareSwap), None,       Atomic, COMP_SWAP,    Some(8);
+    ATOMIC_FETCH_AND_ADD => Remote(FetchAdd),    None,       Atomic, FETCH_ADD,    Some(8);
+    FLUSH                => Remote(Flush),       None,       Flush,  FLUSH,        None;
+    ATOMIC_WRITE         => Remote(AtomicWrite), None,       Rdma,   ATOMIC_WRITE, Some(8);
+    LOCAL_INV            => Local(Invalidate),   None,       None,   LOCAL_INV,    Some(0);
+    REG_MR               => Local(Register),     None,       None,   REG_MR,       Some(0);
+    BIND_MW              => Local(Bind),         None,       None,   BIND_MW,      Some(0);
 }
 
 /// What a WQE's buffers have become in private storage.
@@ -111,14 +106,14 @@ impl<'a> Wqe<'a> {
         let head = SendHead {
             wr_id: direct.wr_id,
             remote_srq,
-            opcode: direct.opcode.into(),
-            flags: direct.flags.into(),
+            opcode: WrOpcode(direct.opcode.into()),
+            flags: SendFlags(direct.flags.into()),
             imm_or_rkey: direct.imm_or_rkey,
             operands: direct.operands,
         };
         let (len, sges) = match head.opcode {
-            c::IB_WR_FLUSH => (recast::<FlushOperands>(head.operands).len, 0),
-            _ if head.flags & INLINE != 0 => (direct.count.into(), 0),
+            WrOpcode::FLUSH => (recast::<FlushOperands>(head.operands).len, 0),
+            _ if head.flags.has(SendFlags::INLINE) => (direct.count.into(), 0),
             _ => (0, direct.count.into()),
         };
         Some(Self {
@@ -144,11 +139,13 @@ impl<'a> Wqe<'a> {
     ) -> Result<Shape, Status> {
         let flags = self.head.flags;
         request.wr_id = self.head.wr_id;
-        request.signaled = flags & c::IB_SEND_SIGNALED as u32 != 0;
-        request.solicited = flags & c::IB_SEND_SOLICITED as u32 != 0;
-        request.fenced = flags & c::IB_SEND_FENCE as u32 != 0;
+        request.signaled = flags.has(SendFlags::SIGNALED);
+        request.solicited = flags.has(SendFlags::SOLICITED);
+        request.fenced = flags.has(SendFlags::FENCE);
         // There is no checksum offload. In its own format, rdma_rxe ignores undefined flags.
-        if flags & self.classic.map_or(!DIRECT_FLAGS, |_| CHECKSUM) != 0 {
+        let direct =
+            SendFlags::FENCE | SendFlags::SIGNALED | SendFlags::SOLICITED | SendFlags::INLINE;
+        if flags.has(SendFlags::IP_CSUM) || (self.classic.is_none() && !flags.is_within(direct)) {
             return Err(Status::LocalOperation);
         }
         decode_verb(&self.head, request)?;
@@ -168,7 +165,7 @@ impl<'a> Wqe<'a> {
             Verb::Remote(operation) => operation,
         };
         // The stock provider's extended interface marks inline data only by a length without a list.
-        if self.head.flags & INLINE != 0 || (sges == 0 && len > 0) {
+        if self.head.flags.has(SendFlags::INLINE) || (sges == 0 && len > 0) {
             let bytes = storage
                 .as_mut_bytes()
                 .get_mut(..len as usize)

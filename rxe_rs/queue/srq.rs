@@ -11,7 +11,7 @@ use super::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
 use super::ring::{Migration, Producer, Ring};
 use super::tags::Tags;
 use crate::memory::Domain;
-use crate::os::c;
+use crate::os::rdma::types::SrqAttr;
 use crate::os::rdma::{RecvWr, SrqHandle};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::tasklet::Tasklet;
@@ -98,9 +98,9 @@ impl SharedQueue {
         requests.try_for_each(|request| receive_queue::post(producer, self.max_sge, &request))
     }
 
-    pub(crate) fn attributes(&self) -> c::ib_srq_attr {
+    pub(crate) fn attributes(&self) -> SrqAttr {
         let state = self.state.lock();
-        c::ib_srq_attr {
+        SrqAttr {
             max_wr: state.queue.consumer.capacity().min(MAX_WR),
             max_sge: self.max_sge,
             srq_limit: state.limit,

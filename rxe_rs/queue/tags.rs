@@ -12,11 +12,12 @@ use super::cq::{CompletionQueue, Overflow};
 use super::cqe::Completion;
 use super::limits::{MAX_TAGS, MAX_TAG_OPERATIONS, MAX_TAG_SGE};
 use crate::memory::total_len;
+use crate::os::random;
+use crate::os::rdma::types::{TagFlags, TagOpcode, WcOpcode};
 use crate::os::rdma::Sge;
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::sync::loan::Loan;
-use crate::os::{c, random};
 use crate::roce::tags::{Handle, Posting, TagList, TagSlot};
 use crate::roce::work::{Receive, Status};
 
@@ -74,31 +75,34 @@ impl Tags {
     }
 
     fn apply(&self, operation: &mut TagOperation) -> Result {
-        let has = |flag| operation.flags & flag != 0;
-        if has(!(c::RXE_RS_TAG_SIGNALED | c::RXE_RS_TAG_COUNTED)) {
+        let has = |flag| operation.flags.has(flag);
+        if !operation
+            .flags
+            .is_within(TagFlags::SIGNALED | TagFlags::COUNTED)
+        {
             return Err(refuse(EINVAL, "a flag of the operation is unknown"));
         }
-        let (signaled, counted) = (has(c::RXE_RS_TAG_SIGNALED), has(c::RXE_RS_TAG_COUNTED));
+        let (signaled, counted) = (has(TagFlags::SIGNALED), has(TagFlags::COUNTED));
         let mut list = self.list.lock();
         let (opcode, status) = match operation.opcode {
-            c::RXE_RS_TAG_ADD => {
+            TagOpcode::ADD => {
                 operation.handle = list
                     .add(posting(operation)?)
                     .or_refuse(ENOMEM, "the tag list is full")?
                     .0;
-                (c::RXE_RS_WC_TM_ADD, Status::Success)
+                (WcOpcode::TM_ADD, Status::Success)
             }
-            c::RXE_RS_TAG_DEL => {
+            TagOpcode::DEL => {
                 let removed = list.remove(Handle(operation.handle));
                 (
-                    c::RXE_RS_WC_TM_DEL,
+                    WcOpcode::TM_DEL,
                     removed.map_or(Status::TagError, |_| Status::Success),
                 )
             }
-            c::RXE_RS_TAG_SYNC => (c::RXE_RS_WC_TM_SYNC, Status::Success),
+            TagOpcode::SYNC => (WcOpcode::TM_SYNC, Status::Success),
             _ => return Err(refuse(EINVAL, "the operation is unknown")),
         };
-        if counted || opcode == c::RXE_RS_WC_TM_SYNC {
+        if counted || opcode == WcOpcode::TM_SYNC {
             list.sync(operation.handled);
         }
         if signaled || status != Status::Success {

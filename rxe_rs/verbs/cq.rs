@@ -7,7 +7,7 @@ use kernel::sync::{new_mutex, Mutex};
 
 use super::Link;
 use crate::memory::Share;
-use crate::os::c;
+use crate::os::rdma::types::CqFlags;
 use crate::os::rdma::{CqHandle, CqOps, Mapping, Udata, WorkCompletion};
 use crate::os::refusal::refuse;
 use crate::os::sync::loan::{Loan, Owner};
@@ -52,12 +52,12 @@ impl CqOps<Link> for Cq {
     fn create(
         link: &Link,
         entries: &mut u32,
-        flags: u32,
+        flags: CqFlags,
         handle: Loan<CqHandle>,
         udata: Option<Udata<'_>>,
     ) -> Result<Self> {
-        let (timed, is_kernel) = (flags != 0, udata.is_none());
-        if timed && (is_kernel || flags != c::IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION) {
+        let (timed, is_kernel) = (flags != CqFlags::default(), udata.is_none());
+        if timed && (is_kernel || flags != CqFlags::TIMESTAMP_COMPLETION) {
             return Err(refuse(
                 EOPNOTSUPP,
                 "the only flag of a CQ is for timestamps, and for processes",

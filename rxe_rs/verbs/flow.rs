@@ -12,8 +12,8 @@ use super::Link;
 use crate::datapath::raw::{Port, Rank, Rule};
 use crate::datapath::Device;
 use crate::memory::{Quota, Share};
-use crate::os::c;
 use crate::os::net::{NetDevice, Tap};
+use crate::os::rdma::types::{FlowFlags, FlowType};
 use crate::os::rdma::{FlowInit, FlowOps, FlowSpec};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::roce::frame::{Field, Layer, Pattern};
@@ -103,17 +103,18 @@ fn narrow(pattern: &mut Pattern, spec: FlowSpec) -> Result {
 
 /// A rule's priority, its pattern, and whether it traps.
 fn decode(mut init: FlowInit<'_>) -> Result<(u32, Pattern, bool)> {
-    if init.flags & !c::IB_FLOW_ATTR_FLAGS_DONT_TRAP != 0 {
+    if !init.flags.is_within(FlowFlags::DONT_TRAP) {
         return Err(refuse(EOPNOTSUPP, "there are no egress rules"));
     }
+    let traps = !init.flags.has(FlowFlags::DONT_TRAP);
     let mut specified = Pattern::ANY;
     init.try_for_each(|spec| narrow(&mut specified, spec))?;
     // As on hardware, the headers that a default rule names mean nothing.
     let mut pattern = Pattern::ANY;
     match init.kind {
-        c::IB_FLOW_ATTR_NORMAL => return Ok((init.priority.into(), specified, init.flags == 0)),
-        c::IB_FLOW_ATTR_ALL_DEFAULT => {}
-        c::IB_FLOW_ATTR_MC_DEFAULT => {
+        FlowType::NORMAL => return Ok((init.priority.into(), specified, traps)),
+        FlowType::ALL_DEFAULT => {}
+        FlowType::MC_DEFAULT => {
             let group_bit = (Field::DestinationMac, [1].as_slice(), [1].as_slice());
             pattern
                 .require(Layer::Ethernet, &[group_bit])

@@ -11,9 +11,12 @@ use super::limits::{self, MAX_OBJECTS};
 use super::{ah, counters, cq, device_memory, domain, flow, mr, mw, qp_kind, srq, work_queue};
 use crate::datapath::{Device, Namespace};
 use crate::memory::Quota;
-use crate::os::c;
 use crate::os::net::{Membership, MulticastGroups, NetDevice, Tunnels};
-use crate::os::rdma::{Driver, GidEntry, PortCounters, Tracer, Udata};
+use crate::os::rdma::types::{
+    AtomicCap, DeviceCaps, DriverId, Features, KernelCaps, OdpCaps, OdpOps, PortCaps, QpType,
+    TmCaps,
+};
+use crate::os::rdma::{DeviceAttr, Driver, GidEntry, PortAttr, PortCounters, Tracer, Udata};
 use crate::os::refusal::ensure;
 use crate::os::sync::loan::Loan;
 use crate::os::sync::workqueue::Workqueue;
@@ -30,33 +33,6 @@ const ACK_DELAY: u8 = 15;
 /// The most that a packet adds to its payload: IPv6, UDP, BTH, XRCETH, RETH, immediate and ICRC.
 const PACKET_OVERHEAD: u32 = 40 + 8 + 12 + 4 + 16 + 4 + 4;
 
-const CAPABILITIES: c::ib_device_cap_flags = c::IB_DEVICE_BAD_PKEY_CNTR
-    | c::IB_DEVICE_BAD_QKEY_CNTR
-    | c::IB_DEVICE_UD_AV_PORT_ENFORCE
-    | c::IB_DEVICE_PORT_ACTIVE_EVENT
-    | c::IB_DEVICE_SYS_IMAGE_GUID
-    | c::IB_DEVICE_RC_RNR_NAK_GEN
-    | c::IB_DEVICE_SRQ_RESIZE
-    | c::IB_DEVICE_MEM_WINDOW
-    | c::IB_DEVICE_MEM_WINDOW_TYPE_2B
-    | c::IB_DEVICE_MEM_MGT_EXTENSIONS
-    | c::IB_DEVICE_FLUSH_GLOBAL
-    | c::IB_DEVICE_ATOMIC_WRITE;
-
-const ODP_MESSAGES: u32 =
-    c::IB_ODP_SUPPORT_SEND | c::IB_ODP_SUPPORT_RECV | c::IB_ODP_SUPPORT_SRQ_RECV;
-const ODP_UNRELIABLE: u32 = ODP_MESSAGES | c::IB_ODP_SUPPORT_WRITE;
-const ODP_RELIABLE: u32 = ODP_UNRELIABLE | c::IB_ODP_SUPPORT_READ | c::IB_ODP_SUPPORT_ATOMIC;
-
-const FEATURES: u64 = (c::RXE_RS_FEATURE_XRC
-    | c::RXE_RS_FEATURE_POLLING
-    | c::RXE_RS_FEATURE_TAGS
-    | c::RXE_RS_FEATURE_TIMESTAMPS
-    | c::RXE_RS_FEATURE_DEVICE_MEMORY
-    | c::RXE_RS_FEATURE_USER_RINGS
-    | c::RXE_RS_FEATURE_DIRECT
-    | c::RXE_RS_FEATURE_RAW
-    | c::RXE_RS_FEATURE_DOORBELL) as u64;
 /// Timestamps count nanoseconds.
 const CLOCK_KHZ: u64 = 1_000_000;
 
@@ -85,7 +61,7 @@ pub(crate) struct Link {
 
 impl Driver for Link {
     const LINK_TYPE: &'static CStr = c"rxe";
-    const ID: c::rdma_driver_id = c::RDMA_DRIVER_RXE;
+    const ID: DriverId = DriverId::RXE;
     const ABI_VERSION: u32 = abi::VERSION;
     const GID_TABLE_LEN: i32 = limits::GID_TABLE_LEN;
     const PKEY: u16 = DEFAULT_PKEY;
@@ -140,12 +116,23 @@ impl Driver for Link {
         self.guid
     }
 
-    fn query_device(&self, attr: &mut c::ib_device_attr, extensions: u64) {
+    fn query_device(&self, attr: &mut DeviceAttr, extensions: u64) {
         let (objects, sges) = (reported(MAX_OBJECTS), reported(limits::MAX_SGE));
         let rd_atomic = limits::MAX_RD_ATOMIC.into();
         attr.vendor_id = VENDOR_ID;
-        attr.device_cap_flags = CAPABILITIES as u64;
-        attr.atomic_cap = c::IB_ATOMIC_HCA;
+        let mut caps = DeviceCaps::BAD_PKEY_CNTR
+            | DeviceCaps::BAD_QKEY_CNTR
+            | DeviceCaps::UD_AV_PORT_ENFORCE
+            | DeviceCaps::PORT_ACTIVE_EVENT
+            | DeviceCaps::SYS_IMAGE_GUID
+            | DeviceCaps::RC_RNR_NAK_GEN
+            | DeviceCaps::SRQ_RESIZE
+            | DeviceCaps::MEM_WINDOW
+            | DeviceCaps::MEM_WINDOW_TYPE_2B
+            | DeviceCaps::MEM_MGT_EXTENSIONS
+            | DeviceCaps::FLUSH_GLOBAL
+            | DeviceCaps::ATOMIC_WRITE;
+        attr.atomic_cap = AtomicCap::HCA.0;
         attr.local_ca_ack_delay = ACK_DELAY;
         attr.max_mr_size = u64::MAX;
         attr.page_size_cap = 0xffff_f000;
@@ -157,11 +144,14 @@ impl Driver for Link {
         (attr.max_send_sge, attr.max_recv_sge) = (sges, sges);
         (attr.max_sge_rd, attr.max_srq_sge) = (sges, sges);
         (attr.max_qp_rd_atom, attr.max_qp_init_rd_atom) = (rd_atomic, rd_atomic);
-        attr.kernel_cap_flags = c::IBK_ON_DEMAND_PAGING.into();
-        attr.odp_caps.general_caps = (c::IB_ODP_SUPPORT | c::IB_ODP_SUPPORT_IMPLICIT).into();
+        attr.kernel_cap_flags = KernelCaps::ON_DEMAND_PAGING.0;
+        attr.odp_caps.general_caps = (OdpCaps::SUPPORT | OdpCaps::IMPLICIT).0;
         let odp = &mut attr.odp_caps.per_transport_caps;
-        odp.rc_odp_caps = ODP_RELIABLE | c::IB_ODP_SUPPORT_FLUSH | c::IB_ODP_SUPPORT_ATOMIC_WRITE;
-        (odp.uc_odp_caps, odp.ud_odp_caps) = (ODP_UNRELIABLE, ODP_MESSAGES);
+        let ud = OdpOps::SEND | OdpOps::RECV | OdpOps::SRQ_RECV;
+        let uc = ud | OdpOps::WRITE;
+        let reliable = uc | OdpOps::READ | OdpOps::ATOMIC;
+        odp.rc_odp_caps = (reliable | OdpOps::FLUSH | OdpOps::ATOMIC_WRITE).0;
+        (odp.uc_odp_caps, odp.ud_odp_caps) = (uc.0, ud.0);
         attr.max_mcast_grp = reported(limits::MAX_GROUP_ATTACHMENTS);
         attr.max_total_mcast_qp_attach = reported(limits::MAX_GROUP_ATTACHMENTS);
         attr.max_mcast_qp_attach = reported(limits::MAX_QPS_PER_GROUP);
@@ -169,45 +159,42 @@ impl Driver for Link {
 
         // The stock provider would pass these on to programs, and then refuse their verbs. Its
         // plain query gets the copy that the core made for kernel callers, so they see none either.
-        let agreed = |feature| extensions & u64::from(feature) != 0;
-        if agreed(c::RXE_RS_FEATURE_XRC) {
-            attr.device_cap_flags |= c::IB_DEVICE_XRC as u64;
-            attr.odp_caps.per_transport_caps.xrc_odp_caps = ODP_RELIABLE & !c::IB_ODP_SUPPORT_RECV;
+        let agreed = |feature| Features(extensions).has(feature);
+        if agreed(Features::XRC) {
+            caps = caps | DeviceCaps::XRC;
+            attr.odp_caps.per_transport_caps.xrc_odp_caps = reliable.without(OdpOps::RECV).0;
         }
-        if agreed(c::RXE_RS_FEATURE_TAGS) {
-            attr.tm_caps = c::ib_tm_caps {
-                max_rndv_hdr_size: MAX_RENDEZVOUS_LEN as u32,
-                max_num_tags: limits::MAX_TAGS.into(),
-                flags: c::IB_TM_CAP_RNDV_RC,
-                max_ops: limits::MAX_TAG_OPERATIONS,
-                max_sge: limits::MAX_TAG_SGE as u32,
-            };
+        if agreed(Features::TAGS) {
+            attr.tm_caps.max_rndv_hdr_size = MAX_RENDEZVOUS_LEN as u32;
+            attr.tm_caps.max_num_tags = limits::MAX_TAGS.into();
+            attr.tm_caps.flags = TmCaps::RNDV_RC.0;
+            attr.tm_caps.max_ops = limits::MAX_TAG_OPERATIONS;
+            attr.tm_caps.max_sge = limits::MAX_TAG_SGE as u32;
         }
-        if agreed(c::RXE_RS_FEATURE_TIMESTAMPS) {
+        if agreed(Features::TIMESTAMPS) {
             (attr.timestamp_mask, attr.hca_core_clock) = (u64::MAX, CLOCK_KHZ);
         }
-        if agreed(c::RXE_RS_FEATURE_DEVICE_MEMORY) {
+        if agreed(Features::DEVICE_MEMORY) {
             attr.max_dm_size = limits::MAX_DEVICE_MEMORY.into();
         }
-        if agreed(c::RXE_RS_FEATURE_RAW) {
-            attr.device_cap_flags |= c::IB_DEVICE_MANAGED_FLOW_STEERING as u64;
+        if agreed(Features::RAW) {
+            caps = caps | DeviceCaps::MANAGED_FLOW_STEERING;
             attr.max_wq_type_rq = MAX_OBJECTS;
-            attr.rss_caps = c::ib_rss_caps {
-                supported_qpts: 1 << c::IB_QPT_RAW_PACKET,
-                max_rwq_indirection_tables: MAX_OBJECTS,
-                max_rwq_indirection_table_size: limits::MAX_TABLE_LEN,
-            };
+            attr.rss_caps.supported_qpts = 1 << QpType::RAW_PACKET.0;
+            attr.rss_caps.max_rwq_indirection_tables = MAX_OBJECTS;
+            attr.rss_caps.max_rwq_indirection_table_size = limits::MAX_TABLE_LEN;
         }
+        attr.device_cap_flags = caps.0;
     }
 
-    fn query_port(&self, attr: &mut c::ib_port_attr) {
+    fn query_port(&self, attr: &mut PortAttr) {
         let count = |counter| self.device.total(counter).try_into().unwrap_or(u32::MAX);
         attr.max_mtu = Mtu::B4096 as u32;
         attr.active_mtu = self.follow_mtu() as u32;
         attr.phys_mtu = self.netdev.mtu();
         attr.max_msg_sz = MAX_MESSAGE;
         attr.max_vl_num = 1;
-        attr.port_cap_flags = c::IB_PORT_CM_SUP;
+        attr.port_cap_flags = PortCaps::CM_SUP.0;
         attr.bad_pkey_cntr = count(Counter::DropBadPkey);
         attr.qkey_viol_cntr = count(Counter::DropBadQkey);
     }
@@ -215,15 +202,21 @@ impl Driver for Link {
     fn open(&self, udata: &mut Udata<'_>) -> Result<u64> {
         let command: OpenCommand = udata.request()?;
         ensure(command.reserved == 0, EOPNOTSUPP, "a reserved field is set")?;
-        let mut features = command.features & FEATURES;
-        if !self.netdev.is_ethernet() {
-            features &= !u64::from(c::RXE_RS_FEATURE_RAW);
-        }
+        let supported = Features::XRC
+            | Features::POLLING
+            | Features::TAGS
+            | Features::TIMESTAMPS
+            | Features::DEVICE_MEMORY
+            | Features::USER_RINGS
+            | Features::DIRECT
+            | Features::RAW.when(self.netdev.is_ethernet())
+            | Features::DOORBELL;
+        let features = Features(command.features.0 & supported.0);
         udata.respond(OpenResponse {
             features,
             reserved: 0,
         })?;
-        Ok(features)
+        Ok(features.0)
     }
 
     fn add_gid(&self, entry: &GidEntry<'_>) -> Result {

@@ -11,7 +11,7 @@ use super::domain::Pd;
 use super::limits::MAX_FAST_REG_PAGES;
 use super::Link;
 use crate::memory::{FastRegion, Grant, Kind, Published, Region};
-use crate::os::c;
+use crate::os::rdma::types::ReregFlags;
 use crate::os::rdma::{
     KernelMemory, MrOps, OnDemand, PageList, Paging, ScatterList, Sge, Umem, UserRange,
 };
@@ -46,7 +46,7 @@ impl Registration {
     }
 
     fn is_on_demand(&self) -> bool {
-        self.access().0 & c::IB_ACCESS_ON_DEMAND != 0
+        self.access().allows(Access::ON_DEMAND)
     }
 
     fn grant(&self, key: Key, len: usize) -> Result<Grant> {
@@ -110,7 +110,13 @@ impl MrOps<Link> for Mr {
         })
     }
 
-    fn reregister(&mut self, changes: u32, pd: &Pd, range: UserRange<'_>, iova: u64) -> Result {
+    fn reregister(
+        &mut self,
+        changes: ReregFlags,
+        pd: &Pd,
+        range: UserRange<'_>,
+        iova: u64,
+    ) -> Result {
         let (old, asked) = (
             self.registration.or_refuse(
                 EINVAL,
@@ -118,9 +124,9 @@ impl MrOps<Link> for Mr {
             )?,
             Registration::new(&range, iova),
         );
-        let moves = changes & c::IB_MR_REREG_TRANS != 0;
+        let moves = changes.has(ReregFlags::TRANS);
         let new = Registration {
-            access: if changes & c::IB_MR_REREG_ACCESS != 0 {
+            access: if changes.has(ReregFlags::ACCESS) {
                 asked
             } else {
                 old
@@ -148,19 +154,21 @@ impl MrOps<Link> for Mr {
         link: &Link,
         pd: &Pd,
         dm: &Dm,
-        attr: &c::ib_dm_mr_attr,
+        offset: u64,
+        len: u64,
+        access: u32,
     ) -> Result<Self> {
-        if attr.access_flags & c::IB_ACCESS_ON_DEMAND != 0 {
+        if Access(access).allows(Access::ON_DEMAND) {
             return Err(refuse(EINVAL, "device memory is not paged on demand"));
         }
         Self::new(link, pd, None, |key| {
             let grant = Grant {
                 key,
-                access: Access(attr.access_flags),
+                access: Access(access),
                 start: 0,
-                len: attr.length,
+                len,
             };
-            Ok(Kind::Device(grant, dm.memory.clone(), attr.offset as usize))
+            Ok(Kind::Device(grant, dm.memory.clone(), offset as usize))
         })
     }
 
@@ -209,13 +217,7 @@ impl MrOps<Link> for Mr {
         }
     }
 
-    fn advise(link: &Link, pd: &Pd, advice: u32, wait: bool, sges: &[Sge]) -> Result {
-        let paging = match advice {
-            c::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => Paging::Read,
-            c::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => Paging::Write,
-            c::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => Paging::ResidentOnly,
-            _ => return Err(refuse(EOPNOTSUPP, "the advice is unknown")),
-        };
+    fn advise(link: &Link, pd: &Pd, paging: Paging, wait: bool, sges: &[Sge]) -> Result {
         link.device.pager.prefetch(pd.domain, paging, wait, sges)
     }
 

@@ -7,7 +7,7 @@ use kernel::prelude::*;
 use super::domain::Pd;
 use super::Link;
 use crate::memory::{Kind, MemoryWindow, Published};
-use crate::os::c;
+use crate::os::rdma::types::MwType;
 use crate::os::rdma::MwOps;
 use crate::os::refusal::refuse;
 use crate::os::sync::bottom_half::new_spinlock_bh;
@@ -15,10 +15,10 @@ use crate::os::sync::bottom_half::new_spinlock_bh;
 pub(crate) struct Mw(Published);
 
 impl MwOps<Link> for Mw {
-    fn allocate(link: &Link, pd: &Pd, kind: c::ib_mw_type) -> Result<Self> {
+    fn allocate(link: &Link, pd: &Pd, kind: MwType) -> Result<Self> {
         let type_2 = match kind {
-            c::IB_MW_TYPE_1 => false,
-            c::IB_MW_TYPE_2 => true,
+            MwType::TYPE_1 => false,
+            MwType::TYPE_2 => true,
             _ => return Err(refuse(EINVAL, "the type of window is unknown")),
         };
         let kind = |key| {

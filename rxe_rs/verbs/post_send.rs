@@ -5,7 +5,7 @@
 use kernel::prelude::*;
 
 use super::Link;
-use crate::os::c;
+use crate::os::rdma::types::{QpCap, SendFlags, WrOpcode};
 use crate::os::rdma::{SendDetail, SendWr};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::queue::abi::{
@@ -13,30 +13,27 @@ use crate::queue::abi::{
     RdmaOperands, SendHead,
 };
 use crate::queue::ring::Producer;
+use crate::roce::qp::Access;
 
 /// Refuses what a kernel caller's request can name, and the driver cannot do.
 fn check_supported(request: &SendWr<'_, Link>) -> Result {
-    const REGION_FLAGS: u32 = c::IB_ACCESS_FLUSH_PERSISTENT | c::IB_ACCESS_ON_DEMAND;
+    const REGION_FLAGS: u32 = Access::FLUSH_PERSISTENT.0 | Access::ON_DEMAND.0;
     let reason = match (request.opcode, &request.detail) {
-        (c::IB_WR_BIND_MW | c::IB_WR_FLUSH | c::IB_WR_ATOMIC_WRITE, _) => {
+        (WrOpcode::BIND_MW | WrOpcode::FLUSH | WrOpcode::ATOMIC_WRITE, _) => {
             "the kernel's verbs have no struct for the operands of that opcode"
         }
-        (c::IB_WR_RDMA_READ_WITH_INV, _) => "a READ with invalidation is for iWARP",
+        (WrOpcode::RDMA_READ_WITH_INV, _) => "a READ with invalidation is for iWARP",
         (_, SendDetail::Register { access, .. }) if access & REGION_FLAGS != 0 => {
             "a fast region is neither persistent nor paged on demand"
         }
-        _ if request.flags & c::IB_SEND_IP_CSUM as u32 != 0 => "there is no checksum offload",
+        _ if request.flags.has(SendFlags::IP_CSUM) => "there is no checksum offload",
         _ => return Ok(()),
     };
     Err(refuse(EINVAL, reason))
 }
 
 /// Writes a kernel caller's request into the ring, as the provider would.
-pub(super) fn post(
-    producer: &mut Producer,
-    cap: &c::ib_qp_cap,
-    request: &SendWr<'_, Link>,
-) -> Result {
+pub(super) fn post(producer: &mut Producer, cap: &QpCap, request: &SendWr<'_, Link>) -> Result {
     check_supported(request)?;
     let sges = u32::try_from(request.sges().len())?;
     let len = request

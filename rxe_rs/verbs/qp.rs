@@ -11,8 +11,8 @@ use super::limits::{MAX_SGE, MAX_TAG_SGE};
 use super::multicast::Attachment;
 use super::{post_send, Link};
 use crate::datapath::{QpEngine, ReceiveHalf, ReceiveSource, SendHalf, TagLink};
-use crate::os::c;
 use crate::os::net::Creator;
+use crate::os::rdma::types::{QpCap, QpType};
 use crate::os::rdma::{Mapping, QpAttr, QpInit, QpToken, RecvWr, SendWr, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::loan::{Loan, Owner};
@@ -49,8 +49,8 @@ pub(crate) struct RoceQp {
     _leftovers: Leftovers,
     _mappings: [Option<Mapping>; 2],
     pub(super) control: Pin<KBox<Control>>,
-    pub(super) kind: c::ib_qp_type,
-    pub(super) cap: c::ib_qp_cap,
+    pub(super) kind: QpType,
+    pub(super) cap: QpCap,
     pub(super) signal_all: bool,
 }
 
@@ -70,7 +70,7 @@ fn new_send_half(
     options: RingOptions<'_>,
     is_kernel: bool,
 ) -> Result<(Option<SendHalf>, Option<Ring>)> {
-    if init.kind == c::IB_QPT_XRC_TGT {
+    if init.kind == QpType::XRC_TGT {
         (
             init.cap.max_send_wr,
             init.cap.max_send_sge,
@@ -120,8 +120,8 @@ fn new_receive_half(
     };
     let mut ring = None;
     let source = match (init.kind, init.srq) {
-        (c::IB_QPT_XRC_INI, _) => None,
-        (c::IB_QPT_XRC_TGT, _) => Some((
+        (QpType::XRC_INI, _) => None,
+        (QpType::XRC_TGT, _) => Some((
             ReceiveSource::xrc(
                 init.xrcd
                     .or_refuse(EINVAL, "the target lacks its XRC domain")?
@@ -199,10 +199,10 @@ impl RoceQp {
         udata: Option<Udata<'_>>,
     ) -> Result<Self> {
         let transport = match init.kind {
-            c::IB_QPT_RC => Transport::Rc,
-            c::IB_QPT_UC => Transport::Uc,
-            c::IB_QPT_UD | c::IB_QPT_GSI => Transport::Ud,
-            c::IB_QPT_XRC_INI | c::IB_QPT_XRC_TGT => Transport::Xrc,
+            QpType::RC => Transport::Rc,
+            QpType::UC => Transport::Uc,
+            QpType::UD | QpType::GSI => Transport::Ud,
+            QpType::XRC_INI | QpType::XRC_TGT => Transport::Xrc,
             _ => return Err(refuse(EOPNOTSUPP, "the type of QP is unknown")),
         };
         if init.table.is_some() {
@@ -224,7 +224,7 @@ impl RoceQp {
         let options = RingOptions::new(udata.as_ref(), command.receive, command.flags)?;
         let (receive, receive_ring) = new_receive_half(&mut init, tags, options)?;
         let entry = match init.kind {
-            c::IB_QPT_GSI => Entry::reserve_exact(&link.device.qps, Qpn::GSI.get())?,
+            QpType::GSI => Entry::reserve_exact(&link.device.qps, Qpn::GSI.get())?,
             _ => Entry::reserve(&link.device.qps)?,
         };
 
@@ -247,7 +247,7 @@ impl RoceQp {
             cqs.map(|cq| cq.map(|cq| cq.queue.lend())),
         );
         let creator = match init.kind {
-            c::IB_QPT_GSI => Creator::Nobody,
+            QpType::GSI => Creator::Nobody,
             _ if is_kernel => Creator::Kernel,
             _ => Creator::Process,
         };

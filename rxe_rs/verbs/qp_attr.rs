@@ -7,7 +7,7 @@ use kernel::prelude::*;
 use super::limits::MAX_RD_ATOMIC;
 use super::qp::RoceQp;
 use crate::datapath::Halves;
-use crate::os::c;
+use crate::os::rdma::types::{MigState, QpMask, QpType};
 use crate::os::rdma::{transition_is_ok, QpAttr, PORT};
 use crate::os::refusal::{ensure, refuse, OrRefuse};
 use crate::queue::abi::GlobalRoute;
@@ -20,61 +20,56 @@ use crate::roce::time::MAX_TIMER_CODE;
 const MAX_RETRIES: u8 = 7;
 
 /// Checks each value that `mask` names by itself.
-pub(super) fn check(changes: &QpAttr, mask: u32) -> Result {
-    let rule = |bit, holds: bool, otherwise| ensure(holds || mask & bit == 0, EINVAL, otherwise);
-    rule(c::IB_QP_PORT, changes.port_num == PORT, "the port is not 1")?;
+pub(super) fn check(changes: &QpAttr, mask: QpMask) -> Result {
+    let rule = |bit, holds: bool, otherwise| ensure(holds || !mask.has(bit), EINVAL, otherwise);
+    rule(QpMask::PORT, changes.port_num == PORT, "the port is not 1")?;
     rule(
-        c::IB_QP_PKEY_INDEX,
+        QpMask::PKEY_INDEX,
         changes.pkey_index == 0,
         "the P_Key index is not 0",
     )?;
     rule(
-        c::IB_QP_ACCESS_FLAGS,
-        changes.qp_access_flags as u32 & !c::IB_ACCESS_SUPPORTED == 0,
-        "an access flag is unknown",
-    )?;
-    rule(
-        c::IB_QP_PATH_MTU,
+        QpMask::PATH_MTU,
         Mtu::from_code(changes.path_mtu).is_some(),
         "the path MTU is not an IBV_MTU_* code",
     )?;
     rule(
-        c::IB_QP_PATH_MIG_STATE,
-        changes.path_mig_state == c::IB_MIG_MIGRATED,
+        QpMask::PATH_MIG_STATE,
+        MigState(changes.path_mig_state) == MigState::MIGRATED,
         "there is no path migration",
     )?;
     rule(
-        c::IB_QP_DEST_QPN,
+        QpMask::DEST_QPN,
         Qpn::checked(changes.dest_qp_num).is_some(),
         "the destination QP has more than 24 bits",
     )?;
     rule(
-        c::IB_QP_TIMEOUT,
+        QpMask::TIMEOUT,
         changes.timeout <= MAX_TIMER_CODE,
         "timeout is above 31",
     )?;
     rule(
-        c::IB_QP_MIN_RNR_TIMER,
+        QpMask::MIN_RNR_TIMER,
         changes.min_rnr_timer <= MAX_TIMER_CODE,
         "min_rnr_timer is above 31",
     )?;
     rule(
-        c::IB_QP_RETRY_CNT,
+        QpMask::RETRY_CNT,
         changes.retry_cnt <= MAX_RETRIES,
         "retry_cnt is above 7",
     )?;
     rule(
-        c::IB_QP_RNR_RETRY,
+        QpMask::RNR_RETRY,
         changes.rnr_retry <= MAX_RETRIES,
         "rnr_retry is above 7",
     )?;
     rule(
-        c::IB_QP_MAX_QP_RD_ATOMIC,
+        QpMask::MAX_QP_RD_ATOMIC,
         changes.max_rd_atomic <= MAX_RD_ATOMIC,
         "max_rd_atomic is above the device's limit",
     )?;
     rule(
-        c::IB_QP_MAX_DEST_RD_ATOMIC,
+        QpMask::MAX_DEST_RD_ATOMIC,
         changes.max_dest_rd_atomic <= MAX_RD_ATOMIC,
         "max_dest_rd_atomic is above the device's limit",
     )
@@ -82,17 +77,17 @@ pub(super) fn check(changes: &QpAttr, mask: u32) -> Result {
 
 /// Checks a modification of a queue pair in the state `from`, and returns the state after it.
 pub(super) fn next_state(
-    kind: c::ib_qp_type,
+    kind: QpType,
     from: State,
     changes: &QpAttr,
-    mask: u32,
+    mask: QpMask,
 ) -> Result<State> {
-    let to = if mask & c::IB_QP_STATE != 0 {
+    let to = if mask.has(QpMask::STATE) {
         State::from_code(changes.qp_state).or_refuse(EINVAL, "the state is unknown")?
     } else {
         from
     };
-    let is_current = mask & c::IB_QP_CUR_STATE == 0 || changes.cur_qp_state == from as u32;
+    let is_current = !mask.has(QpMask::CUR_STATE) || changes.cur_qp_state == from as u32;
     ensure(is_current, EINVAL, "cur_qp_state is not the QP's state")?;
     transition_is_ok(from as u32, to as u32, kind, mask)
         .then_some(to)
@@ -104,10 +99,10 @@ pub(super) fn next_state(
 
 impl RoceQp {
     /// Changes all that `mask` names, or nothing.
-    pub(super) fn modify_attributes(&self, changes: &QpAttr, mask: u32) -> Result {
-        let names = |bit: u32| mask & bit != 0;
+    pub(super) fn modify_attributes(&self, changes: &QpAttr, mask: QpMask) -> Result {
         check(changes, mask)?;
-        let mut replies = names(c::IB_QP_MAX_DEST_RD_ATOMIC)
+        let mut replies = mask
+            .has(QpMask::MAX_DEST_RD_ATOMIC)
             .then(|| {
                 // rdma_rxe and NICs round both depths up, so a requester may use that many.
                 let depth = match usize::from(changes.max_dest_rd_atomic) {
@@ -144,7 +139,7 @@ impl RoceQp {
     }
 
     /// Passes the attributes on to the halves, of which `mask` names those that changed.
-    fn configure(&self, halves: &mut Halves<'_>, attr: &QpAttr, mask: u32) {
+    fn configure(&self, halves: &mut Halves<'_>, attr: &QpAttr, mask: QpMask) {
         let transport = self.engine.transport;
         let attributes = Attributes {
             transport,
@@ -162,19 +157,20 @@ impl RoceQp {
             min_rnr_timer: attr.min_rnr_timer,
             max_rd_atomic: attr.max_rd_atomic,
         };
-        let destination =
-            (mask & c::IB_QP_AV != 0).then(|| GlobalRoute::from(&attr.address).into());
+        let destination = mask
+            .has(QpMask::AV)
+            .then(|| GlobalRoute::from(&attr.address).into());
         if let Some(half) = &mut halves.send {
             half.sender.attributes = attributes;
             destination.inspect(|&to| half.path.aim(to, &attributes));
-            if mask & c::IB_QP_SQ_PSN != 0 {
+            if mask.has(QpMask::SQ_PSN) {
                 half.sender.restart(Psn::new(attr.sq_psn));
             }
         }
         if let Some(half) = &mut halves.receive {
             half.responder.attributes = attributes;
             destination.inspect(|&to| half.path.aim(to, &attributes));
-            if mask & c::IB_QP_RQ_PSN != 0 {
+            if mask.has(QpMask::RQ_PSN) {
                 half.responder.restart(Psn::new(attr.rq_psn));
             }
         }

@@ -7,7 +7,7 @@ use kernel::prelude::*;
 use super::qp::RoceQp;
 use super::raw_qp::RawQp;
 use super::Link;
-use crate::os::c;
+use crate::os::rdma::types::{Features, QpCap, QpMask, QpType};
 use crate::os::rdma::{DriverAttributes, QpAttr, QpInit, QpOps, RecvWr, SendWr, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::queue::abi::{require_feature, CreateQpCommand, CreateQpResponse};
@@ -42,10 +42,10 @@ impl QpOps<Link> for Qp {
         if init.table.is_none() && command.hash.as_bytes().iter().any(|&byte| byte != 0) {
             return Err(refuse(EOPNOTSUPP, "a hash needs an indirection table"));
         }
-        if let (c::IB_QPT_XRC_INI, Some(udata)) = (init.kind, &udata) {
-            require_feature(udata, c::RXE_RS_FEATURE_XRC)?;
+        if let (QpType::XRC_INI, Some(udata)) = (init.kind, &udata) {
+            require_feature(udata, Features::XRC)?;
         }
-        if init.kind == c::IB_QPT_RAW_PACKET {
+        if init.kind == QpType::RAW_PACKET {
             RawQp::create(
                 link,
                 init,
@@ -65,14 +65,14 @@ impl QpOps<Link> for Qp {
         }
     }
 
-    fn modify(&self, changes: &QpAttr, mask: u32) -> Result {
+    fn modify(&self, changes: &QpAttr, mask: QpMask) -> Result {
         match self {
             Self::Roce(qp) => qp.modify_attributes(changes, mask),
             Self::Raw(qp) => qp.modify_attributes(changes, mask),
         }
     }
 
-    fn query(&self) -> (QpAttr, c::ib_qp_cap, bool) {
+    fn query(&self) -> (QpAttr, QpCap, bool) {
         match self {
             Self::Roce(qp) => (qp.query_attributes(), qp.cap, qp.signal_all),
             Self::Raw(qp) => (qp.query_attributes(), qp.cap, qp.signal_all),

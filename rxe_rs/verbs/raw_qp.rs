@@ -9,9 +9,9 @@ use super::qp_attr::{check, next_state};
 use super::Link;
 use crate::datapath::raw::{Client, Endpoint, FrameReceiver, FrameSender, Intake, Spread};
 use crate::datapath::QpEngine;
-use crate::os::c;
 use crate::os::net::{Creator, SendSocket};
 use crate::os::random;
+use crate::os::rdma::types::{Features, HashFunction, QpCap, QpMask, QpType};
 use crate::os::rdma::{Mapping, QpAttr, QpInit, Udata, PORT};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::loan::Owner;
@@ -58,7 +58,7 @@ impl Drop for RawQueues {
 }
 
 fn toeplitz(hash: &ReceiveHash) -> Result<Toeplitz> {
-    if hash.function != c::RXE_RS_HASH_TOEPLITZ {
+    if hash.function != HashFunction::TOEPLITZ {
         return Err(refuse(EOPNOTSUPP, "the only hash is Toeplitz"));
     }
     Ok(Toeplitz {
@@ -74,7 +74,7 @@ fn toeplitz(hash: &ReceiveHash) -> Result<Toeplitz> {
 pub(crate) struct RawQp {
     pub(super) queues: RawQueues,
     _mappings: [Option<Mapping>; 2],
-    pub(super) cap: c::ib_qp_cap,
+    pub(super) cap: QpCap,
     pub(super) signal_all: bool,
 }
 
@@ -85,7 +85,7 @@ impl RawQp {
         command: &CreateQpCommand,
         udata: Udata<'_>,
     ) -> Result<Self> {
-        require_feature(&udata, c::RXE_RS_FEATURE_RAW)?;
+        require_feature(&udata, Features::RAW)?;
         if init.srq.is_some() {
             return Err(refuse(EOPNOTSUPP, "a raw packet QP takes no SRQ"));
         }
@@ -134,11 +134,11 @@ impl RawQp {
     }
 
     /// Beside its state, such a queue pair has only its port.
-    pub(super) fn modify_attributes(&self, changes: &QpAttr, mask: u32) -> Result {
+    pub(super) fn modify_attributes(&self, changes: &QpAttr, mask: QpMask) -> Result {
         check(changes, mask)?;
         self.queues
             .endpoint
-            .reconfigure(|from| next_state(c::IB_QPT_RAW_PACKET, from, changes, mask))
+            .reconfigure(|from| next_state(QpType::RAW_PACKET, from, changes, mask))
     }
 
     pub(super) fn query_attributes(&self) -> QpAttr {

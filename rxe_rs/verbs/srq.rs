@@ -7,7 +7,7 @@ use kernel::sync::{new_mutex, Mutex};
 use kernel::uaccess::{UserPtr, UserSlice};
 
 use super::Link;
-use crate::os::c;
+use crate::os::rdma::types::{Features, SrqAttr, SrqMask};
 use crate::os::rdma::{Mapping, RecvWr, SrqInit, SrqKind, SrqOps, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::loan::Owner;
@@ -58,7 +58,7 @@ impl SrqOps<Link> for Srq {
                 let udata = udata
                     .as_ref()
                     .or_refuse(EOPNOTSUPP, "tag matching is for processes")?;
-                require_feature(udata, c::RXE_RS_FEATURE_TAGS)?;
+                require_feature(udata, Features::TAGS)?;
                 (None, Some(Tags::new(max_tags, cq.queue.lend())?))
             }
         };
@@ -89,7 +89,7 @@ impl SrqOps<Link> for Srq {
         self.entry.number()
     }
 
-    fn modify(&self, attr: &c::ib_srq_attr, mask: u32, udata: Option<Udata<'_>>) -> Result {
+    fn modify(&self, attr: &SrqAttr, mask: SrqMask, udata: Option<Udata<'_>>) -> Result {
         let command: Option<ModifySrqCommand> = udata.as_ref().map(Udata::request).transpose()?;
         match command.unwrap_or_default() {
             ModifySrqCommand { reserved: 1.., .. } => {
@@ -97,7 +97,11 @@ impl SrqOps<Link> for Srq {
             }
             ModifySrqCommand { operations: 0, .. } => {}
             command => {
-                let tags = self.queue.tags.as_ref().filter(|_| mask == 0);
+                let tags = self
+                    .queue
+                    .tags
+                    .as_ref()
+                    .filter(|_| mask == SrqMask::default());
                 return tags
                     .or_refuse(
                         EINVAL,
@@ -108,14 +112,14 @@ impl SrqOps<Link> for Srq {
         }
         let mut mapping = self.mapping.lock();
         let current = self.query();
-        let resizing = mask & c::IB_SRQ_MAX_WR != 0;
+        let resizing = mask.has(SrqMask::MAX_WR);
         let mut max_wr = if resizing {
             attr.max_wr
         } else {
             current.max_wr
         };
-        let limit = (mask & c::IB_SRQ_LIMIT != 0).then_some(attr.srq_limit);
-        if mask & !(c::IB_SRQ_MAX_WR | c::IB_SRQ_LIMIT) != 0
+        let limit = mask.has(SrqMask::LIMIT).then_some(attr.srq_limit);
+        if !mask.is_within(SrqMask::MAX_WR | SrqMask::LIMIT)
             || max_wr == 0
             || limit.unwrap_or(current.srq_limit) > max_wr
         {
@@ -144,7 +148,7 @@ impl SrqOps<Link> for Srq {
         Ok(())
     }
 
-    fn query(&self) -> c::ib_srq_attr {
+    fn query(&self) -> SrqAttr {
         self.queue.attributes()
     }
 

@@ -9,7 +9,7 @@ use super::raw_qp::RawQueues;
 use super::Link;
 use crate::datapath::raw::{Client, Endpoint, FrameReceiver, Intake};
 use crate::memory::Share;
-use crate::os::c;
+use crate::os::rdma::types::{Features, WqState, WqType};
 use crate::os::rdma::{IndirectionTableOps, Mapping, Udata, WqInit, WqOps};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::loan::{Loan, Owner};
@@ -24,19 +24,19 @@ pub(crate) struct Wq {
 }
 
 /// The state of a queue pair that receives alike.
-fn state_of(code: c::ib_wq_state) -> Result<State> {
+fn state_of(code: WqState) -> Result<State> {
     match code {
-        c::IB_WQS_RESET => Ok(State::Reset),
-        c::IB_WQS_RDY => Ok(State::ReadyToReceive),
-        c::IB_WQS_ERR => Ok(State::Error),
+        WqState::RESET => Ok(State::Reset),
+        WqState::RDY => Ok(State::ReadyToReceive),
+        WqState::ERR => Ok(State::Error),
         _ => Err(refuse(EINVAL, "the state is unknown")),
     }
 }
 
 impl WqOps<Link> for Wq {
     fn create(link: &Link, init: WqInit<'_, Link>, mut udata: Udata<'_>) -> Result<Self> {
-        require_feature(&udata, c::RXE_RS_FEATURE_RAW)?;
-        if init.kind != c::IB_WQT_RQ || init.flags != 0 {
+        require_feature(&udata, Features::RAW)?;
+        if init.kind != WqType::RQ || init.flags != 0 {
             return Err(refuse(
                 EOPNOTSUPP,
                 "a work queue is for receives, and has no flags",
@@ -63,20 +63,13 @@ impl WqOps<Link> for Wq {
         self.queues.number()
     }
 
-    fn modify(&self, changes: &c::ib_wq_attr, mask: u32) -> Result {
-        if changes.flags_mask != 0 {
+    fn modify(&self, current: Option<WqState>, next: Option<WqState>, flags_mask: u32) -> Result {
+        if flags_mask != 0 {
             return Err(refuse(EOPNOTSUPP, "a work queue has no flags"));
         }
         self.queues.endpoint.reconfigure(|from| {
-            let named = |bit, code| {
-                if mask & bit != 0 {
-                    state_of(code)
-                } else {
-                    Ok(from)
-                }
-            };
-            let to = named(c::IB_WQ_STATE, changes.wq_state)?;
-            let is_current = named(c::IB_WQ_CUR_STATE, changes.curr_wq_state)? == from;
+            let to = next.map_or(Ok(from), state_of)?;
+            let is_current = current.map_or(Ok(from), state_of)? == from;
             let is_allowed = !matches!(
                 (from, to),
                 (State::Reset, State::Error) | (State::Error, State::ReadyToReceive)

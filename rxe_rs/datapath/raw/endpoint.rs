@@ -9,8 +9,8 @@ use kernel::sync::Arc;
 use super::{FrameReceiver, FrameSender, Port};
 use crate::datapath::state::SharedState;
 use crate::datapath::{Stats, UNBOUND};
-use crate::os::c;
 use crate::os::net::Frame;
+use crate::os::rdma::types::QpEvent;
 use crate::os::rdma::{DriverAttributes, QpHandle, WqHandle};
 use crate::os::refusal::refuse;
 use crate::os::sync::bottom_half::{new_spinlock_bh, raise_promptly, SpinLockBh};
@@ -157,7 +157,7 @@ impl Endpoint {
         self.schedule(next);
         if self.fatal_due.xchg(false, Full) {
             match &self.client {
-                Client::Qp(handle) => handle.raise(c::IB_EVENT_QP_FATAL),
+                Client::Qp(handle) => handle.raise(QpEvent::FATAL),
                 Client::Wq(handle) => handle.failed(),
             }
         }

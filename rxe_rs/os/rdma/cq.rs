@@ -6,6 +6,7 @@ use kernel::prelude::*;
 
 use super::device::{driver, DeviceObject};
 use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
+use super::types::{CqFlags, NetworkType, WcFlags, WcOpcode};
 use super::{Driver, QpToken, Udata, PORT};
 use crate::os::bindings::{self, ib_cq};
 use crate::os::sync::loan::Loan;
@@ -14,29 +15,29 @@ use crate::os::sync::loan::Loan;
 pub(crate) struct WorkCompletion {
     pub(crate) wr_id: u64,
     pub(crate) status: bindings::ib_wc_status,
-    pub(crate) opcode: bindings::ib_wc_opcode,
-    pub(crate) flags: u32,
+    pub(crate) opcode: WcOpcode,
+    pub(crate) flags: WcFlags,
     pub(crate) byte_len: u32,
     /// Immediate data in network byte order, or the invalidated key.
     pub(crate) imm_or_rkey: u32,
     pub(crate) qp: QpToken,
     pub(crate) source_qp: u32,
     pub(crate) vlan: u16,
-    pub(crate) network_type: u8,
+    pub(crate) network_type: NetworkType,
 }
 
 impl WorkCompletion {
     fn to_c(&self, qp: *mut bindings::ib_qp) -> bindings::ib_wc {
         let mut wc = bindings::ib_wc {
             status: self.status,
-            opcode: self.opcode,
+            opcode: self.opcode.0,
             byte_len: self.byte_len,
             qp,
             src_qp: self.source_qp,
-            wc_flags: self.flags as c_int,
+            wc_flags: self.flags.0 as c_int,
             port_num: PORT,
             vlan_id: self.vlan,
-            network_hdr_type: self.network_type,
+            network_hdr_type: self.network_type.0 as u8,
             ..Default::default()
         };
         wc.__bindgen_anon_1.wr_id = self.wr_id;
@@ -51,7 +52,7 @@ pub(crate) trait CqOps<D: Driver>: Sized + Send + Sync {
     fn create(
         device: &D,
         entries: &mut u32,
-        flags: u32,
+        flags: CqFlags,
         handle: Loan<CqHandle>,
         udata: Option<Udata<'_>>,
     ) -> Result<Self>;
@@ -109,7 +110,7 @@ unsafe extern "C" fn create_cq<D: Driver>(
     let create = |handle| unsafe {
         let (device, udata) = (driver((*cq).device), Udata::from_attrs(attrs));
         let mut entries = (*attr).cqe;
-        let data = D::Cq::create(device, &mut entries, (*attr).flags, handle, udata)?;
+        let data = D::Cq::create(device, &mut entries, CqFlags((*attr).flags), handle, udata)?;
         (*cq).cqe = entries as c_int;
         Ok(data)
     };

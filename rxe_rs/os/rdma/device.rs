@@ -17,6 +17,9 @@ use crate::os::refusal::refuse;
 use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Table;
 
+/// A `struct ib_device_attr` and a `struct ib_port_attr`. They hold nothing but numbers.
+pub(crate) use bindings::{ib_device_attr as DeviceAttr, ib_port_attr as PortAttr};
+
 /// What follows the `struct ib_device` in its allocation.
 pub(super) struct DeviceData<D> {
     pub(super) driver: D,
@@ -51,7 +54,7 @@ pub(crate) struct GidEntry<'a> {
 pub(super) fn ops<D: Driver>(module: &'static ThisModule) -> bindings::ib_device_ops {
     let mut ops = bindings::ib_device_ops {
         owner: module.as_ptr().cast(),
-        driver_id: D::ID,
+        driver_id: D::ID.0,
         uverbs_abi_ver: D::ABI_VERSION,
         // SAFETY: The helper returns a static.
         device_group: unsafe { bindings::rdma_rs_parent_group() },

@@ -9,6 +9,7 @@ use kernel::prelude::*;
 use super::device::driver;
 use super::object::{pointer, Object};
 use super::qp::QpObject;
+use super::types::{FlowFlags, FlowType};
 use super::Driver;
 use crate::os::bindings::{self, ib_flow, ib_flow_attr};
 
@@ -29,9 +30,9 @@ pub(crate) enum FlowSpec {
 ///
 /// During `'a`, `left` specifications lie one after the other at `next`, each as long as it says.
 pub(crate) struct FlowInit<'a> {
-    pub(crate) kind: bindings::ib_flow_attr_type,
+    pub(crate) kind: FlowType,
     pub(crate) priority: u16,
-    pub(crate) flags: u32,
+    pub(crate) flags: FlowFlags,
     next: *const u8,
     left: u8,
     attr: PhantomData<&'a ib_flow_attr>,
@@ -92,9 +93,9 @@ unsafe extern "C" fn create_flow<D: Driver>(
     // INVARIANT: The specifications follow the attributes.
     let (device, qp, init) = unsafe {
         let init = FlowInit {
-            kind: (*attr).type_,
+            kind: FlowType((*attr).type_),
             priority: (*attr).priority,
-            flags: (*attr).flags,
+            flags: FlowFlags((*attr).flags),
             next: attr.add(1).cast(),
             left: (*attr).num_of_specs,
             attr: PhantomData,

@@ -44,13 +44,14 @@ mod qp;
 mod srq;
 mod statistics;
 mod trace;
+pub(crate) mod types;
 mod user;
 mod wq;
 
 pub(crate) use address::{AddressAttr, AhOps};
 pub(crate) use cq::{CqHandle, CqOps, WorkCompletion};
 pub(crate) use details::DriverAttributes;
-pub(crate) use device::GidEntry;
+pub(crate) use device::{DeviceAttr, GidEntry, PortAttr};
 pub(crate) use dm::DmOps;
 pub(crate) use domain::DomainOps;
 pub(crate) use flow::{FlowInit, FlowOps, FlowSpec};
@@ -96,7 +97,7 @@ pub(crate) const PORT: u32 = 1;
 pub(crate) trait Driver: Sized + Send + Sync + 'static {
     /// The `type` in `rdma link add`, and the node description.
     const LINK_TYPE: &'static CStr;
-    const ID: bindings::rdma_driver_id;
+    const ID: types::DriverId;
     const ABI_VERSION: u32;
     const GID_TABLE_LEN: i32;
     /// The one entry of the P_Key table.
@@ -125,10 +126,10 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
     fn guid(&self) -> u64;
 
     /// `extensions` is what [`Self::open`] returned for the asking context, or 0 for the kernel.
-    fn query_device(&self, attr: &mut bindings::ib_device_attr, extensions: u64);
+    fn query_device(&self, attr: &mut DeviceAttr, extensions: u64);
 
     /// Fills in all but the state, the speed and the table sizes.
-    fn query_port(&self, attr: &mut bindings::ib_port_attr);
+    fn query_port(&self, attr: &mut PortAttr);
 
     /// A process opens the device. Returns the extensions that it may use, as bits.
     fn open(&self, udata: &mut Udata<'_>) -> Result<u64>;

@@ -11,7 +11,8 @@ use super::device::driver;
 use super::dm::DmObject;
 use super::domain::PdObject;
 use super::object::{errno, pointer, Object};
-use super::{Driver, KernelMemory, ScatterList, Sge, UserRange};
+use super::types::{MwType, ReregFlags};
+use super::{Driver, KernelMemory, Paging, ScatterList, Sge, UserRange};
 use crate::os::bindings::{self, ib_mr, ib_mw, ib_pd, ib_udata};
 use crate::os::refusal::refuse;
 use crate::os::sync::loan::Owner;
@@ -21,16 +22,24 @@ pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
     /// `ibv_reg_mr_iova`: the first byte of `range` gets the address `iova`.
     fn register_user(device: &D, pd: &D::Pd, range: UserRange<'_>, iova: u64) -> Result<Self>;
 
-    /// Changes a user region, keeping its key. `changes` has the `IB_MR_REREG_` bits of the
-    /// arguments that count; `pd` always does. A failure changes nothing.
-    fn reregister(&mut self, changes: u32, pd: &D::Pd, range: UserRange<'_>, iova: u64) -> Result;
+    /// Changes a user region, keeping its key. `changes` says which of the
+    /// arguments count; `pd` always does. A failure changes nothing.
+    fn reregister(
+        &mut self,
+        changes: ReregFlags,
+        pd: &D::Pd,
+        range: UserRange<'_>,
+        iova: u64,
+    ) -> Result;
 
     /// `ibv_reg_dm_mr`: the region is zero-based. The core has checked that it lies within `dm`.
     fn register_device_memory(
         device: &D,
         pd: &D::Pd,
         dm: &D::Dm,
-        attr: &bindings::ib_dm_mr_attr,
+        offset: u64,
+        len: u64,
+        access: u32,
     ) -> Result<Self>;
 
     /// `get_dma_mr`: the region behind a kernel PD's `local_dma_lkey` or global rkey.
@@ -45,7 +54,7 @@ pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
     fn map(&self, source: ScatterList<'_>) -> Result<u32>;
 
     /// `ibv_advise_mr`. Unless `wait`, the work may go on after the return.
-    fn advise(device: &D, pd: &D::Pd, advice: u32, wait: bool, sges: &[Sge]) -> Result;
+    fn advise(device: &D, pd: &D::Pd, paging: Paging, wait: bool, sges: &[Sge]) -> Result;
 
     /// Both the L_Key and the R_Key.
     fn key(&self) -> u32;
@@ -56,7 +65,7 @@ pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
 
 /// A memory window.
 pub(crate) trait MwOps<D: Driver>: Sized + Send + Sync {
-    fn allocate(device: &D, pd: &D::Pd, kind: bindings::ib_mw_type) -> Result<Self>;
+    fn allocate(device: &D, pd: &D::Pd, kind: MwType) -> Result<Self>;
 
     fn key(&self) -> u32;
 }
@@ -137,9 +146,12 @@ unsafe extern "C" fn rereg_user_mr<D: Driver>(
     // writing, which keeps all other operations on it out.
     let result = unsafe {
         let range = UserRange::new((*pd).device, start as usize, len as usize, access);
-        MrObject::<D>::get_mut(mr)
-            .0
-            .reregister(changes as u32, PdObject::<D>::get(pd), range, iova)
+        MrObject::<D>::get_mut(mr).0.reregister(
+            ReregFlags(changes as u32),
+            PdObject::<D>::get(pd),
+            range,
+            iova,
+        )
     };
     // Null says that the region was changed in place.
     pointer("rereg_mr", result.map(|()| core::ptr::null_mut()))
@@ -155,7 +167,11 @@ unsafe extern "C" fn reg_dm_mr<D: Driver>(
     unsafe {
         new_mr::<D>(pd, (*attr).length, |device, pd| {
             let dm = DmObject::<D>::get(dm.cast());
-            Ok((D::Mr::register_device_memory(device, pd, dm, &*attr)?, None))
+            let (offset, len, access) = ((*attr).offset, (*attr).length, (*attr).access_flags);
+            Ok((
+                D::Mr::register_device_memory(device, pd, dm, offset, len, access)?,
+                None,
+            ))
         })
     }
 }
@@ -215,13 +231,19 @@ unsafe extern "C" fn advise_mr<D: Driver>(
     count: u32,
     _: *mut bindings::uverbs_attr_bundle,
 ) -> c_int {
+    let paging = match advice {
+        bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => Paging::Read,
+        bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => Paging::Write,
+        bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => Paging::ResidentOnly,
+        _ => return refuse(EOPNOTSUPP, "the advice is unknown").to_errno(),
+    };
     let wait = flags & bindings::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0;
     // SAFETY: The core passes a live PD, and a list of that length in kernel memory.
     errno("advise_mr", unsafe {
         D::Mr::advise(
             driver((*pd).device),
             PdObject::<D>::get(pd),
-            advice,
+            paging,
             wait,
             super::post::sges(list, count as c_int),
         )
@@ -245,7 +267,7 @@ unsafe extern "C" fn alloc_mw<D: Driver>(mw: *mut ib_mw, _: *mut ib_udata) -> c_
             let data = D::Mw::allocate(
                 driver((*mw).device),
                 PdObject::<D>::get((*mw).pd),
-                (*mw).type_,
+                MwType((*mw).type_),
             )?;
             (*mw).rkey = data.key();
             Ok(data)

@@ -9,6 +9,7 @@ use zerocopy_derive::Immutable;
 
 use super::address::AhObject;
 use super::object::errno;
+use super::types::{SendFlags, WrOpcode};
 use super::Driver;
 use crate::os::bindings::{self, ib_recv_wr, ib_send_wr};
 use crate::os::span::Span;
@@ -73,8 +74,8 @@ pub(crate) enum SendDetail<'a, D: Driver> {
 /// A `struct ib_send_wr`.
 pub(crate) struct SendWr<'a, D: Driver> {
     pub(crate) wr_id: u64,
-    pub(crate) opcode: bindings::ib_wr_opcode,
-    pub(crate) flags: u32,
+    pub(crate) opcode: WrOpcode,
+    pub(crate) flags: SendFlags,
     /// Immediate data in network byte order, or the key to invalidate.
     pub(crate) imm_or_rkey: u32,
     pub(crate) remote_srq: u32,
@@ -221,8 +222,8 @@ impl<'a, D: Driver> Iterator for WrList<'a, ib_send_wr, D> {
             let names_srq = flags & IB_SEND_XRC_WR != 0;
             Some(SendWr {
                 wr_id: wr.__bindgen_anon_1.wr_id,
-                opcode: wr.opcode,
-                flags,
+                opcode: WrOpcode(wr.opcode),
+                flags: SendFlags(flags),
                 imm_or_rkey: match wr.opcode {
                     IB_WR_SEND_WITH_IMM
                     | IB_WR_RDMA_WRITE_WITH_IMM

@@ -9,22 +9,23 @@ use super::device::{driver, DeviceObject};
 use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, raise, Handle, Object};
 use super::srq::SrqObject;
+use super::types::{QpCap, QpEvent, QpMask, QpType};
 use super::wq::TableObject;
 use super::{AddressAttr, Driver, DriverAttributes, RecvWr, SendWr, Udata, WrList};
 use crate::os::bindings::{
-    self, ib_qp, ib_qp_attr, ib_qp_cap, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata,
+    self, ib_qp, ib_qp_attr, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata,
 };
-use crate::os::refusal::refuse;
+use crate::os::refusal::{ensure, refuse};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::table::Entry;
 
 /// A `struct ib_qp_init_attr`. Which objects are present depends on its type.
 pub(crate) struct QpInit<'a, D: Driver> {
-    pub(crate) kind: bindings::ib_qp_type,
+    pub(crate) kind: QpType,
     pub(crate) flags: u32,
     pub(crate) signal_all: bool,
     /// The requested sizes, which the driver sets to the actual ones.
-    pub(crate) cap: &'a mut ib_qp_cap,
+    pub(crate) cap: &'a mut QpCap,
     pub(crate) pd: Option<&'a D::Pd>,
     pub(crate) xrcd: Option<&'a D::Xrcd>,
     pub(crate) send_cq: Option<&'a D::Cq>,
@@ -46,11 +47,11 @@ macro_rules! qp_attr {
 
         impl QpAttr {
             /// Takes over the fields of `changes` that `mask` names.
-            pub(crate) fn apply(&mut self, changes: &Self, mask: u32) {
-                $(if mask & bindings::$bit != 0 {
+            pub(crate) fn apply(&mut self, changes: &Self, mask: QpMask) {
+                $(if mask.0 & bindings::$bit != 0 {
                     self.$field = changes.$field;
                 })*
-                if mask & bindings::IB_QP_AV != 0 {
+                if mask.0 & bindings::IB_QP_AV != 0 {
                     self.address = changes.address;
                 }
             }
@@ -58,21 +59,21 @@ macro_rules! qp_attr {
             /// # Safety
             ///
             /// The fields of `attr` that `mask` names must be initialised.
-            unsafe fn from_c(attr: *const ib_qp_attr, mask: u32) -> Self {
+            unsafe fn from_c(attr: *const ib_qp_attr, mask: QpMask) -> Self {
                 let mut this = Self::default();
                 // SAFETY: By the requirement above.
                 unsafe {
-                    $(if mask & bindings::$bit != 0 {
+                    $(if mask.0 & bindings::$bit != 0 {
                         this.$field = (*attr).$field;
                     })*
-                    if mask & bindings::IB_QP_AV != 0 {
+                    if mask.0 & bindings::IB_QP_AV != 0 {
                         this.address = AddressAttr::from_c(&(*attr).ah_attr);
                     }
                 }
                 this
             }
 
-            fn to_c(self, cap: ib_qp_cap) -> ib_qp_attr {
+            fn to_c(self, cap: QpCap) -> ib_qp_attr {
                 ib_qp_attr {
                     $($field: self.$field,)*
                     ah_attr: self.address.to_c(),
@@ -112,10 +113,10 @@ pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
 
     fn number(&self) -> u32;
 
-    fn modify(&self, changes: &QpAttr, mask: u32) -> Result;
+    fn modify(&self, changes: &QpAttr, mask: QpMask) -> Result;
 
     /// Also returns the sizes, and whether all sends are signalled.
-    fn query(&self) -> (QpAttr, ib_qp_cap, bool);
+    fn query(&self) -> (QpAttr, QpCap, bool);
 
     /// For `rdma resource show qp -dd`.
     fn describe(&self, details: &mut DriverAttributes) -> Result;
@@ -137,12 +138,12 @@ pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
 }
 
 /// Whether the specification allows this transition with exactly these attributes.
-pub(crate) fn transition_is_ok(from: u32, to: u32, kind: bindings::ib_qp_type, mask: u32) -> bool {
+pub(crate) fn transition_is_ok(from: u32, to: u32, kind: QpType, mask: QpMask) -> bool {
     from <= bindings::IB_QPS_ERR
         && to <= bindings::IB_QPS_ERR
-        && kind < bindings::IB_QPT_MAX
+        && kind.0 < bindings::IB_QPT_MAX
         // SAFETY: The three indices into the core's table were checked above.
-        && unsafe { bindings::ib_modify_qp_is_ok(from, to, kind, mask) }
+        && unsafe { bindings::ib_modify_qp_is_ok(from, to, kind.0, mask.0) }
 }
 
 /// The UDP source port that other RoCEv2 drivers choose for this flow.
@@ -165,8 +166,8 @@ impl QpHandle {
         self.1
     }
 
-    pub(crate) fn raise(&self, event: bindings::ib_event_type) {
-        raise!(self, qp, qp_context, event);
+    pub(crate) fn raise(&self, event: QpEvent) {
+        raise!(self, qp, qp_context, event.0);
     }
 }
 
@@ -212,7 +213,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
                 bindings::rdma_rs_qp_no_track(qp);
             }
             let init = QpInit {
-                kind: attr.qp_type,
+                kind: QpType(attr.qp_type),
                 flags: attr.create_flags,
                 signal_all: attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
                 pd: PdObject::<D>::get_optional((*qp).pd),
@@ -252,11 +253,18 @@ unsafe extern "C" fn modify_qp<D: Driver>(
         return refuse(EOPNOTSUPP, "a QP has no rate limit").to_errno();
     }
     // SAFETY: The core passes a live queue pair, and the attributes that `mask` names.
-    errno("modify_qp", unsafe {
-        QpObject::<D>::get(qp)
-            .0
-            .modify(&QpAttr::from_c(attr, mask), mask)
-    })
+    let (qp, changes) = unsafe {
+        (
+            &QpObject::<D>::get(qp).0,
+            QpAttr::from_c(attr, QpMask(mask)),
+        )
+    };
+    let is_known = changes.qp_access_flags as u32 & !bindings::IB_ACCESS_SUPPORTED == 0;
+    let result = ensure(is_known, EINVAL, "an access flag is unknown");
+    errno(
+        "modify_qp",
+        result.and_then(|()| qp.modify(&changes, QpMask(mask))),
+    )
 }
 
 unsafe extern "C" fn query_qp<D: Driver>(

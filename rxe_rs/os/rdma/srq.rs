@@ -8,8 +8,9 @@ use super::cq::CqObject;
 use super::device::driver;
 use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
+use super::types::{SrqAttr, SrqMask};
 use super::{Driver, RecvWr, Udata, WrList};
-use crate::os::bindings::{self, ib_recv_wr, ib_srq, ib_srq_attr, ib_udata};
+use crate::os::bindings::{self, ib_recv_wr, ib_srq, ib_udata};
 use crate::os::sync::loan::Loan;
 
 /// An `enum ib_srq_type`, with its part of `struct ib_srq_ext`.
@@ -24,7 +25,7 @@ pub(crate) struct SrqInit<'a, D: Driver> {
     pub(crate) pd: &'a D::Pd,
     pub(crate) kind: SrqKind<'a, D>,
     /// The requested sizes, which the driver sets to the actual ones.
-    pub(crate) attr: &'a mut ib_srq_attr,
+    pub(crate) attr: &'a mut SrqAttr,
     pub(crate) handle: Loan<SrqHandle>,
 }
 
@@ -35,9 +36,9 @@ pub(crate) trait SrqOps<D: Driver>: Sized + Send + Sync {
     /// The number by which XRC requests name the queue.
     fn number(&self) -> u32;
 
-    fn modify(&self, attr: &ib_srq_attr, mask: u32, udata: Option<Udata<'_>>) -> Result;
+    fn modify(&self, attr: &SrqAttr, mask: SrqMask, udata: Option<Udata<'_>>) -> Result;
 
-    fn query(&self) -> ib_srq_attr;
+    fn query(&self) -> SrqAttr;
 
     /// On an error, `bad_wr` is the request taken last. May be called in any context.
     fn post<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result;
@@ -102,25 +103,25 @@ unsafe extern "C" fn create_srq<D: Driver>(
 
 unsafe extern "C" fn modify_srq<D: Driver>(
     srq: *mut ib_srq,
-    attr: *mut ib_srq_attr,
+    attr: *mut SrqAttr,
     mask: bindings::ib_srq_attr_mask,
     udata: *mut ib_udata,
 ) -> c_int {
     // SAFETY: The core passes a live queue, and has set the attributes that the mask names.
     errno("modify_srq", unsafe {
         let given = |bit, field: *const u32| if mask & bit != 0 { *field } else { 0 };
-        let attr = ib_srq_attr {
+        let attr = SrqAttr {
             max_wr: given(bindings::IB_SRQ_MAX_WR, &raw const (*attr).max_wr),
             srq_limit: given(bindings::IB_SRQ_LIMIT, &raw const (*attr).srq_limit),
             max_sge: 0,
         };
         SrqObject::<D>::get(srq)
             .0
-            .modify(&attr, mask, Udata::from_raw(udata))
+            .modify(&attr, SrqMask(mask), Udata::from_raw(udata))
     })
 }
 
-unsafe extern "C" fn query_srq<D: Driver>(srq: *mut ib_srq, attr: *mut ib_srq_attr) -> c_int {
+unsafe extern "C" fn query_srq<D: Driver>(srq: *mut ib_srq, attr: *mut SrqAttr) -> c_int {
     // SAFETY: The core passes a live queue, and room for the result.
     unsafe { attr.write(SrqObject::<D>::get(srq).0.query()) };
     0

@@ -8,6 +8,7 @@ use super::cq::CqObject;
 use super::device::driver;
 use super::domain::PdObject;
 use super::object::{errno, pointer, raise, with_handle, Handle, Object, WithHandle};
+use super::types::{WqState, WqType};
 use super::{Driver, Udata};
 use crate::os::bindings::{self, ib_rwq_ind_table, ib_udata, ib_wq};
 use crate::os::refusal::ensure;
@@ -15,7 +16,7 @@ use crate::os::sync::loan::Loan;
 
 /// A `struct ib_wq_init_attr`.
 pub(crate) struct WqInit<'a, D: Driver> {
-    pub(crate) kind: bindings::ib_wq_type,
+    pub(crate) kind: WqType,
     pub(crate) flags: u32,
     /// The requested size, which the driver sets to the actual one.
     pub(crate) max_wr: &'a mut u32,
@@ -31,8 +32,8 @@ pub(crate) trait WqOps<D: Driver>: Sized + Send + Sync {
 
     fn number(&self) -> u32;
 
-    /// Only the fields that `mask` names mean anything.
-    fn modify(&self, changes: &bindings::ib_wq_attr, mask: u32) -> Result;
+    /// The states are present if the caller has named them. `flags_mask` has the flags to change.
+    fn modify(&self, current: Option<WqState>, next: Option<WqState>, flags_mask: u32) -> Result;
 }
 
 /// An indirection table. The core keeps its queues as long as the table.
@@ -81,7 +82,7 @@ unsafe extern "C" fn create_wq<D: Driver>(
         let attr = &mut *attr;
         (*wq).event_handler = attr.event_handler;
         let init = WqInit {
-            kind: attr.wq_type,
+            kind: WqType(attr.wq_type),
             flags: attr.create_flags,
             max_wr: &mut attr.max_wr,
             max_sge: attr.max_sge,
@@ -107,9 +108,11 @@ unsafe extern "C" fn modify_wq<D: Driver>(
     _: *mut ib_udata,
 ) -> c_int {
     // SAFETY: The core passes a live queue, and initialised attributes.
-    errno("modify_wq", unsafe {
-        WqObject::<D>::get(wq).0.modify(&*attr, mask)
-    })
+    let (wq, attr) = unsafe { (&WqObject::<D>::get(wq).0, &*attr) };
+    let named = |bit, state| (mask & bit != 0).then_some(WqState(state));
+    let current = named(bindings::IB_WQ_CUR_STATE, attr.curr_wq_state);
+    let next = named(bindings::IB_WQ_STATE, attr.wq_state);
+    errno("modify_wq", wq.modify(current, next, attr.flags_mask))
 }
 
 unsafe extern "C" fn destroy_wq<D: Driver>(wq: *mut ib_wq, _: *mut ib_udata) -> c_int {

@@ -7,16 +7,18 @@ use core::mem::{offset_of, size_of};
 use kernel::prelude::*;
 use zerocopy_derive::Immutable;
 
-use crate::os::c;
+use crate::os::rdma::types::{Features, HashFunction, QueueFlags, TagFlags, TagOpcode};
 use crate::os::rdma::{Mapping, Sge, Udata};
 use crate::os::refusal::OrRefuse;
+use crate::os::uapi;
 use crate::queue::limits::MAX_TAG_SGE;
 
 /// Refuses a command unless its context has agreed on `feature`.
 ///
 /// The stock provider passes on requests for objects that it then has no verbs for.
-pub(crate) fn require_feature(udata: &Udata<'_>, feature: c::rxe_rs_feature) -> Result {
-    (udata.extensions() & u64::from(feature) != 0)
+pub(crate) fn require_feature(udata: &Udata<'_>, feature: Features) -> Result {
+    Features(udata.extensions())
+        .has(feature)
         .then_some(())
         .or_refuse(
             EOPNOTSUPP,
@@ -26,7 +28,7 @@ pub(crate) fn require_feature(udata: &Udata<'_>, feature: c::rxe_rs_feature) -> 
 
 mirror_all! {
     /// Where to map a ring. It is the whole response to creating or resizing a completion queue.
-    MapInfo = c::mminfo {
+    MapInfo = uapi::mminfo {
         offset: u64 = offset,
         size: u32 = size,
         reserved: u32,
@@ -46,14 +48,14 @@ impl MapInfo {
 }
 
 mirror_all! {
-    CreateQpResponse = c::rxe_create_qp_resp {
+    CreateQpResponse = uapi::rxe_create_qp_resp {
         receive: MapInfo = rq_mi,
         send: MapInfo = sq_mi,
     }
 }
 
 mirror_all! {
-    CreateSrqResponse = c::rxe_create_srq_resp {
+    CreateSrqResponse = uapi::rxe_create_srq_resp {
         ring: MapInfo = mi,
         number: u32 = srq_num,
         reserved: u32,
@@ -61,7 +63,7 @@ mirror_all! {
 }
 
 mirror_all! {
-    ModifySrqCommand = c::rxe_rs_modify_srq_cmd {
+    ModifySrqCommand = uapi::rxe_rs_modify_srq_cmd {
         map_info_address: u64 = mmap_info_addr,
         operations_address: u64 = ops_addr,
         operations: u32 = num_ops,
@@ -70,12 +72,12 @@ mirror_all! {
 }
 
 mirror_all! {
-    TagOperation = c::rxe_rs_tag_op {
+    TagOperation = uapi::rxe_rs_tag_op {
         handle: u32 = handle,
         done: u32 = done,
         wr_id: u64 = wr_id,
-        opcode: u32 = opcode,
-        flags: u32 = flags,
+        opcode: TagOpcode = opcode,
+        flags: TagFlags = flags,
         handled: u32 = unexpected_cnt,
         sge_count: u32 = num_sge,
         receive_id: u64 = recv_wr_id,
@@ -87,53 +89,55 @@ mirror_all! {
 
 mirror_all! {
     /// Memory that a process offers for a ring, unless it is all zeros.
-    RingPlace = c::rxe_rs_ring_place {
+    RingPlace = uapi::rxe_rs_ring_place {
         address: u64 = addr,
         len: u64 = length,
     }
 }
 
 mirror_all! {
-    CreateQueueCommand = c::rxe_rs_create_queue_cmd {
+    CreateQueueCommand = uapi::rxe_rs_create_queue_cmd {
         ring: RingPlace = ring,
-        flags: u64 = flags,
+        flags: QueueFlags = flags,
     }
 }
 
 mirror_all! {
-    ReceiveHash = c::rxe_rs_rx_hash {
-        function: u32 = function,
+    ReceiveHash = uapi::rxe_rs_rx_hash {
+        function: HashFunction = function,
         fields: u32 = fields,
         key: [[u8; 4]; 10] = key,
     }
 }
 
 mirror_all! {
-    CreateQpCommand = c::rxe_rs_create_qp_cmd {
+    CreateQpCommand = uapi::rxe_rs_create_qp_cmd {
         send: RingPlace = sq,
         receive: RingPlace = rq,
-        flags: u64 = flags,
+        flags: QueueFlags = flags,
         hash: ReceiveHash = rx_hash,
     }
 }
 
 mirror_all! {
-    CreateAhResponse = c::rxe_create_ah_resp {
+    CreateAhResponse = uapi::rxe_create_ah_resp {
         number: u32 = ah_num,
         reserved: u32,
     }
 }
 
 mirror_all! {
-    OpenCommand = c::rxe_rs_alloc_context_cmd {
-        features: u64 = features,
+    OpenCommand = uapi::rxe_rs_alloc_context_cmd {
+        features: Features = features,
         reserved: u64 = reserved,
     }
 }
 
 mirror_all! {
-    OpenResponse = c::rxe_rs_alloc_context_resp {
-        features: u64 = features,
+    OpenResponse = uapi::rxe_rs_alloc_context_resp {
+        features: Features = features,
         reserved: u64 = reserved,
     }
 }
+
+static_assert!(MAX_TAG_SGE == uapi::RXE_RS_TAG_MAX_SGE as usize);

@@ -7,29 +7,30 @@ use core::mem::{offset_of, size_of};
 use kernel::prelude::*;
 use zerocopy_derive::Immutable;
 
-use crate::os::c;
+use crate::os::rdma::types::{SendFlags, WcFlags, WcOpcode, WrOpcode};
+use crate::os::uapi;
 
 /// Offsets in a ring's header.
 pub(crate) mod ring {
-    use super::{c, offset_of};
+    use super::{offset_of, uapi};
 
-    pub(crate) const LOG2_SLOT_SIZE: usize = offset_of!(c::rxe_queue_buf, log2_elem_size);
-    pub(crate) const INDEX_MASK: usize = offset_of!(c::rxe_queue_buf, index_mask);
-    pub(crate) const PRODUCER: usize = offset_of!(c::rxe_queue_buf, producer_index);
-    pub(crate) const CONSUMER: usize = offset_of!(c::rxe_queue_buf, consumer_index);
-    pub(crate) const POLLING: usize = c::RXE_RS_RING_POLLING as usize;
-    pub(crate) const SLOTS: usize = offset_of!(c::rxe_queue_buf, data);
+    pub(crate) const LOG2_SLOT_SIZE: usize = offset_of!(uapi::rxe_queue_buf, log2_elem_size);
+    pub(crate) const INDEX_MASK: usize = offset_of!(uapi::rxe_queue_buf, index_mask);
+    pub(crate) const PRODUCER: usize = offset_of!(uapi::rxe_queue_buf, producer_index);
+    pub(crate) const CONSUMER: usize = offset_of!(uapi::rxe_queue_buf, consumer_index);
+    pub(crate) const POLLING: usize = uapi::RXE_RS_RING_POLLING as usize;
+    pub(crate) const SLOTS: usize = offset_of!(uapi::rxe_queue_buf, data);
 }
 
-static_assert!(ring::POLLING == offset_of!(c::rxe_queue_buf, pad_3));
+static_assert!(ring::POLLING == offset_of!(uapi::rxe_queue_buf, pad_3));
 
 mirror! {
     /// The start of a send WQE.
-    SendHead = c::rxe_send_wr {
+    SendHead = uapi::rxe_send_wr {
         wr_id: u64 = wr_id,
         remote_srq: u32 = reserved,
-        opcode: u32 = opcode,
-        flags: u32 = send_flags,
+        opcode: WrOpcode = opcode,
+        flags: SendFlags = send_flags,
         imm_or_rkey: u32 = ex,
         operands: Operands = wr,
     }
@@ -37,7 +38,7 @@ mirror! {
 
 mirror! {
     /// A send WQE of a direct ring, up to its buffers.
-    DirectHead = c::rxe_rs_wqe {
+    DirectHead = uapi::rxe_rs_wqe {
         wr_id: u64 = wr_id,
         opcode: u8 = opcode,
         flags: u8 = flags,
@@ -47,8 +48,8 @@ mirror! {
     }
 }
 
-static_assert!(size_of::<c::rxe_rs_wqe>() == 64 && ring::SLOTS % 64 == 0);
-static_assert!(size_of::<DirectHead>() == offset_of!(c::rxe_rs_wqe, data));
+static_assert!(size_of::<uapi::rxe_rs_wqe>() == 64 && ring::SLOTS % 64 == 0);
+static_assert!(size_of::<DirectHead>() == offset_of!(uapi::rxe_rs_wqe, data));
 
 /// One of the structs below, by opcode.
 pub(crate) type Operands = [u64; 4];
@@ -71,9 +72,9 @@ macro_rules! operands {
         static_assert!(size_of::<$name>() == size_of::<Operands>());
         $($(static_assert!(
             offset_of!(SendHead, operands).wrapping_add(offset_of!($name, $field))
-                == offset_of!(c::rxe_send_wr, wr.$member.$c_field)
+                == offset_of!(uapi::rxe_send_wr, wr.$member.$c_field)
                 && offset_of!(DirectHead, operands).wrapping_add(offset_of!($name, $field))
-                    == offset_of!(c::rxe_rs_wqe, wr.$member.$c_field)
+                    == offset_of!(uapi::rxe_rs_wqe, wr.$member.$c_field)
         );)?)*
     )*};
 }
@@ -120,12 +121,12 @@ operands! {
 /// The operands of a direct WQE as words, of which the last names an XRC initiator's remote SRQ.
 pub(crate) type XrcOperands = [u32; 8];
 static_assert!(
-    offset_of!(c::rxe_rs_wqe, wr.xrc.remote_srqn) == size_of::<DirectHead>().wrapping_sub(4)
+    offset_of!(uapi::rxe_rs_wqe, wr.xrc.remote_srqn) == size_of::<DirectHead>().wrapping_sub(4)
 );
 
 mirror_all! {
     /// Where a datagram goes, if its WQE names no address handle. `sl` is padding in C.
-    GlobalRoute = c::rxe_global_route {
+    GlobalRoute = uapi::rxe_global_route {
         dgid: [u8; 16] = dgid,
         flow_label: u32 = flow_label,
         sgid_index: u8 = sgid_index,
@@ -137,32 +138,32 @@ mirror_all! {
 
 mirror! {
     /// What precedes a WQE's list of buffers or its inline data.
-    BufferHead = c::rxe_dma_info {
+    BufferHead = uapi::rxe_dma_info {
         len: u32 = length,
         unused: [u32; 2],
         sges: u32 = num_sge,
     }
 }
 
-pub(crate) const SEND_ROUTE: usize = offset_of!(c::rxe_send_wqe, wr.wr.ud.av.grh);
-pub(crate) const SEND_BUFFER_HEAD: usize = offset_of!(c::rxe_send_wqe, dma);
-pub(crate) const SEND_BUFFERS: usize = size_of::<c::rxe_send_wqe>();
-pub(crate) const RECEIVE_ID: usize = offset_of!(c::rxe_recv_wqe, wr_id);
-pub(crate) const RECEIVE_BUFFER_HEAD: usize = offset_of!(c::rxe_recv_wqe, dma);
-pub(crate) const RECEIVE_BUFFERS: usize = size_of::<c::rxe_recv_wqe>();
+pub(crate) const SEND_ROUTE: usize = offset_of!(uapi::rxe_send_wqe, wr.wr.ud.av.grh);
+pub(crate) const SEND_BUFFER_HEAD: usize = offset_of!(uapi::rxe_send_wqe, dma);
+pub(crate) const SEND_BUFFERS: usize = size_of::<uapi::rxe_send_wqe>();
+pub(crate) const RECEIVE_ID: usize = offset_of!(uapi::rxe_recv_wqe, wr_id);
+pub(crate) const RECEIVE_BUFFER_HEAD: usize = offset_of!(uapi::rxe_recv_wqe, dma);
+pub(crate) const RECEIVE_BUFFERS: usize = size_of::<uapi::rxe_recv_wqe>();
 
 mirror_all! {
     /// A completion.
-    Cqe = c::ib_uverbs_wc {
+    Cqe = uapi::ib_uverbs_wc {
         wr_id: u64 = wr_id,
         status: u32 = status,
-        opcode: u32 = opcode,
+        opcode: WcOpcode = opcode,
         vendor_error: u32 = vendor_err,
         byte_len: u32 = byte_len,
         imm_or_rkey: u32 = ex,
         qp: u32 = qp_num,
         source_qp: u32 = src_qp,
-        flags: u32 = wc_flags,
+        flags: WcFlags = wc_flags,
         unused: [u16; 2],
         sl: u8 = sl,
         path_bits: u8,
@@ -172,7 +173,7 @@ mirror_all! {
 }
 
 mirror_all! {
-    CqeTag = c::rxe_rs_cqe_tag {
+    CqeTag = uapi::rxe_rs_cqe_tag {
         tag: u64 = tag,
         context: u32 = app_ctx,
         reserved: u32,
@@ -180,13 +181,13 @@ mirror_all! {
 }
 
 mirror_all! {
-    CqeTime = c::rxe_rs_cqe_time {
+    CqeTime = uapi::rxe_rs_cqe_time {
         monotonic: u64 = monotonic,
         real: u64 = realtime,
     }
 }
 
-pub(crate) const CQE_TIME: usize = c::RXE_RS_CQE_TIME as usize;
+pub(crate) const CQE_TIME: usize = uapi::RXE_RS_CQE_TIME as usize;
 
 /// `IBV_WC_WITH_INV`. The provider passes flags on unchanged, and the kernel's has another value.
-pub(crate) const USER_WC_WITH_INVALIDATE: u32 = 1 << 3;
+pub(crate) const USER_WC_WITH_INVALIDATE: WcFlags = WcFlags(1 << 3);

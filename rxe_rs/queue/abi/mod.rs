@@ -7,7 +7,7 @@
 
 use kernel::prelude::*;
 
-use crate::os::c;
+use crate::os::uapi;
 use crate::roce::number::Mtu;
 use crate::roce::qp::{Access, State};
 use crate::roce::work::Status;
@@ -45,7 +45,7 @@ pub(crate) const VERSION: u32 = 2;
 /// The protocol core spells these values out, since it cannot see the headers.
 macro_rules! same_values {
     ($($ours:expr => $theirs:ident,)*) => {
-        $(static_assert!($ours as u32 == c::$theirs as u32);)*
+        $(static_assert!($ours as u32 == uapi::$theirs as u32);)*
     };
 }
 
@@ -78,6 +78,7 @@ same_values! {
     Access::REMOTE_ATOMIC.0 => IB_ACCESS_REMOTE_ATOMIC,
     Access::BIND_WINDOW.0 => IB_ACCESS_MW_BIND,
     Access::ZERO_BASED.0 => IB_ZERO_BASED,
-    Access::flush(1).0 => IB_ACCESS_FLUSH_GLOBAL,
-    Access::flush(2).0 => IB_ACCESS_FLUSH_PERSISTENT,
+    Access::ON_DEMAND.0 => IB_ACCESS_ON_DEMAND,
+    Access::FLUSH_GLOBAL.0 => IB_ACCESS_FLUSH_GLOBAL,
+    Access::FLUSH_PERSISTENT.0 => IB_ACCESS_FLUSH_PERSISTENT,
 }

@@ -13,6 +13,9 @@ const TYPES: &str = concat!(
     "rxe_.*|rdma_network_type|ib_(uverbs_wc|qp_cap|srq_attr|mtu|qp_state|srq_attr_mask)",
     "|mminfo|sockaddr_in6?|in6?_addr|__kernel_sa_family_t|(__)?(be|[us])[0-9]+_?",
     "|ib_(event|mw)_type|ib_w[cr]_(opcode|status)|ib_(access|send|wc|uverbs_ex_create_cq)_flags",
+    "|ib_(qp|wq|flow_attr)_type|ib_(mig|wq)_state|ib_qp_attr_mask|ib_(flow|mr_rereg)_flags",
+    "|ib_(device|kernel|tm)_cap_flags|ib_odp_.*_cap_bits|ib_port_capability_mask_bits",
+    "|ib_atomic_cap|rdma_driver_id",
 );
 const INCLUDES: [&str; 7] = [
     "arch/x86/include",

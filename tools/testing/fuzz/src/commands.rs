@@ -15,7 +15,7 @@ use kernel::uaccess::MEMORY;
 
 use crate::device::Link;
 use crate::input::Input;
-use crate::os::c;
+use crate::os::rdma::types::{CqFlags, QueueFlags, SrqAttr, SrqMask, TagFlags, TagOpcode};
 use crate::os::rdma::{CqOps, DomainOps, Handle, Rings, SrqInit, SrqKind, SrqOps, Udata};
 use crate::os::sync::loan::Owner;
 use crate::process::{scribble, udata, MappedRing};
@@ -107,7 +107,7 @@ fn burst(input: &mut Input<'_>) -> u8 {
 
 fn queue_command(input: &mut Input<'_>) -> CreateQueueCommand {
     let mut command = CreateQueueCommand {
-        flags: input.flag().into(),
+        flags: QueueFlags::DIRECT.when(input.flag()),
         ..Default::default()
     };
     if input.rarely() {
@@ -116,7 +116,7 @@ fn queue_command(input: &mut Input<'_>) -> CreateQueueCommand {
             address: pages(),
             len: pages(),
         };
-        command.flags ^= input.long();
+        command.flags.0 ^= input.long();
     }
     command
 }
@@ -125,7 +125,7 @@ fn queue_command(input: &mut Input<'_>) -> CreateQueueCommand {
 fn is_direct(udata: &Udata<'_>) -> bool {
     udata
         .request()
-        .is_ok_and(|command: CreateQueueCommand| command.flags != 0)
+        .is_ok_and(|command: CreateQueueCommand| command.flags.0 != 0)
 }
 
 struct Session<'a> {
@@ -156,7 +156,7 @@ fn try_fuzz(input: &mut Input<'_>) -> Result {
     let (pd, xrcd) = (Pd::create(&link)?, Xrcd::create(&link)?);
     let handle = Owner::from_value(Handle::default())?;
 
-    let (mut entries, flags) = (input.word(), input.pick(&[0, 0, 1, 2]));
+    let (mut entries, flags) = (input.word(), CqFlags(input.pick(&[0, 0, 1, 2])));
     let (direct, cq) = command(queue_command(input).as_bytes(), &rings, input, |udata| {
         (
             is_direct(&udata),
@@ -172,7 +172,7 @@ fn try_fuzz(input: &mut Input<'_>) -> Result {
         1 => SrqKind::Xrc(&xrcd, &cq),
         _ => SrqKind::TagMatching { max_tags, cq: &cq },
     };
-    let mut attr = c::ib_srq_attr {
+    let mut attr = SrqAttr {
         max_wr: input.word(),
         max_sge: input.word(),
         srq_limit: 0,
@@ -273,7 +273,7 @@ impl Session<'_> {
     fn modify_srq(&mut self, input: &mut Input<'_>) {
         // No operation can lie in so little memory.
         MEMORY.set(vec![0; 32]);
-        let attr = c::ib_srq_attr {
+        let attr = SrqAttr {
             max_wr: input.word(),
             max_sge: 0,
             srq_limit: input.word(),
@@ -282,10 +282,10 @@ impl Session<'_> {
             map_info_address: input.long(),
             ..Default::default()
         };
-        let mask = input.word();
+        let mask = SrqMask(input.word());
         let modify = |udata: Udata<'_>| self.srq.modify(&attr, mask, Some(udata));
         if command(request.as_bytes(), &self.rings, input, modify).is_ok()
-            && mask & c::IB_SRQ_MAX_WR != 0
+            && mask.has(SrqMask::MAX_WR)
         {
             self.receives.remap(&self.rings);
         }
@@ -296,7 +296,7 @@ impl Session<'_> {
         let mut operations = [TagOperation::default(); OPERATIONS];
         let count = input.word();
         for operation in operations.iter_mut().take(count as usize) {
-            (operation.opcode, operation.flags) = ((input.byte() % 4).into(), input.word());
+            (operation.opcode.0, operation.flags.0) = ((input.byte() % 4).into(), input.word());
             (operation.handle, operation.tag) = (input.word(), input.long());
             operation.mask = input.pick(&[!0, 0, 1, 3]);
             if input.rarely() {
@@ -319,7 +319,9 @@ impl Session<'_> {
             ..Default::default()
         };
         let udata = udata(request.as_bytes(), &self.rings);
-        let result = self.srq.modify(&Default::default(), 0, Some(udata));
+        let result = self
+            .srq
+            .modify(&Default::default(), SrqMask::default(), Some(udata));
         operations.as_mut_bytes().copy_from_slice(&MEMORY.take());
         let done = operations.iter().filter(|operation| operation.done != 0);
         assert_eq!(
@@ -336,24 +338,24 @@ impl Session<'_> {
             .listed
             .iter()
             .position(|listed| listed.handle == operation.handle);
-        let mut completes = operation.flags & c::RXE_RS_TAG_SIGNALED != 0;
+        let mut completes = operation.flags.has(TagFlags::SIGNALED);
         match (operation.opcode, place) {
-            (c::RXE_RS_TAG_ADD, None) => {
+            (TagOpcode::ADD, None) => {
                 assert!(
                     self.listed.len() < self.max_tags
                         && operation.sge_count as usize <= MAX_TAG_SGE
                 );
                 self.listed.push(*operation);
             }
-            (c::RXE_RS_TAG_DEL, Some(place)) => _ = self.listed.remove(place),
-            (c::RXE_RS_TAG_DEL, None) => completes = true,
-            (c::RXE_RS_TAG_SYNC, _) => {}
-            (opcode, _) => panic!(
+            (TagOpcode::DEL, Some(place)) => _ = self.listed.remove(place),
+            (TagOpcode::DEL, None) => completes = true,
+            (TagOpcode::SYNC, _) => {}
+            (TagOpcode(opcode), _) => panic!(
                 "operation {opcode} was done with handle {}",
                 operation.handle
             ),
         }
-        if operation.opcode == c::RXE_RS_TAG_SYNC || operation.flags & c::RXE_RS_TAG_COUNTED != 0 {
+        if operation.opcode == TagOpcode::SYNC || operation.flags.has(TagFlags::COUNTED) {
             self.handled = operation.handled;
         }
         let capacity = self.completions.ring.mask as usize;

@@ -14,7 +14,7 @@ use kernel::sync::{new_spinlock_irq, Arc};
 use crate::device::Link;
 use crate::input::Input;
 use crate::memory::{total_len, visit_list, FastRegion, Grant, Keys, Kind, Published};
-use crate::os::c;
+use crate::os::rdma::types::{MwType, QpCap, QueueFlags, SendFlags, WrOpcode};
 use crate::os::rdma::{AddressAttr, AhOps, DomainOps, MwOps, PageList, Rings, Sge};
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Piece, SpanMut};
@@ -153,7 +153,7 @@ fn fill_list(list: SpanMut<'_>, count: u32, input: &mut Input<'_>) {
 /// Writes a WQE that is likely to make sense, and then damages it.
 fn fill_send(slot: SpanMut<'_>, direct: bool, input: &mut Input<'_>) {
     let any = input.mostly_below(16);
-    let opcode = input.pick(&[any, any, c::IB_WR_BIND_MW, c::IB_WR_REG_MR]);
+    let opcode = input.pick(&[any, any, WrOpcode::BIND_MW.0, WrOpcode::REG_MR.0]);
     let (opcode, flags, count) = (
         opcode as u8,
         input.mostly_below(16) as u8,
@@ -186,7 +186,7 @@ fn fill_send(slot: SpanMut<'_>, direct: bool, input: &mut Input<'_>) {
         );
         fill_list(slot.skip(size_of::<abi::DirectHead>()), count, input);
     } else {
-        let (opcode, flags) = (opcode.into(), flags.into());
+        let (opcode, flags) = (WrOpcode(opcode.into()), SendFlags(flags.into()));
         slot.store(
             0,
             abi::SendHead {
@@ -227,7 +227,7 @@ fn fill_receive(slot: SpanMut<'_>, input: &mut Input<'_>) {
 struct Sends {
     queue: SendQueue,
     ring: MappedRing,
-    cap: c::ib_qp_cap,
+    cap: QpCap,
     fetched: usize,
     /// The requests in progress: the slot of each, and what was in that when it was fetched.
     in_progress: VecDeque<(usize, Vec<u8>)>,
@@ -327,9 +327,9 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
         fast_region(&link, &pd),
     ];
     let _windows = [
-        (&pd, c::IB_MW_TYPE_1),
-        (&pd, c::IB_MW_TYPE_2),
-        (&other_pd, c::IB_MW_TYPE_2),
+        (&pd, MwType::TYPE_1),
+        (&pd, MwType::TYPE_2),
+        (&other_pd, MwType::TYPE_2),
     ]
     .map(|(pd, kind)| Mw::allocate(&link, pd, kind).unwrap());
     let foreign = AddressAttr {
@@ -345,8 +345,9 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
 
     let (direct, transport) = (input.flag(), input.pick(&[Rc, Uc, Ud, Xrc]));
     let udata = udata(&[], &rings);
-    let options = RingOptions::new(None, RingPlace::default(), direct.into()).unwrap();
-    let mut cap = c::ib_qp_cap {
+    let options =
+        RingOptions::new(None, RingPlace::default(), QueueFlags::DIRECT.when(direct)).unwrap();
+    let mut cap = QpCap {
         max_send_wr: input.pick(&[1, 3, 8]),
         max_send_sge: input.pick(&[0, 1, 4, 32]),
         max_inline_data: input.pick(&[0, 17, 512]),

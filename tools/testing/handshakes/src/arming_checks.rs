@@ -3,9 +3,9 @@
 //! Whoever arms a CQ and then finds it empty hears of the next completion.
 
 use crate::machine::{check, settle, spawn};
-use crate::os::c;
 use crate::os::rdma::{Handle, Rings, Udata};
 use crate::os::sync::loan::Owner;
+use crate::os::uapi;
 use crate::provider;
 use crate::queue::cq::{new_ring, CompletionQueue};
 use crate::queue::cqe::Origin;
@@ -49,7 +49,7 @@ fn a_process_arms_and_polls() {
             rings: rings.clone(),
         };
         let cq = busy_cq(&handle, Some(udata));
-        let mut ring = provider::map::<c::ib_uverbs_wc>(rings.take().remove(0));
+        let mut ring = provider::map::<uapi::ib_uverbs_wc>(rings.take().remove(0));
         cq.arm(false);
         let mut polled = 0;
         while ring.oldest().is_some() {

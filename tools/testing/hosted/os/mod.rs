@@ -18,7 +18,7 @@ pub(crate) mod sync {
     pub(crate) use crate::os::tasklet;
 }
 
-pub(crate) use kernel::bindings as c;
+pub(crate) use kernel::bindings as uapi;
 use kernel::prelude::*;
 
 pub(crate) fn real_time(monotonic: u64) -> u64 {

@@ -2,6 +2,10 @@
 
 //! Stands in for `os::rdma`: what the RDMA core hands to a driver.
 
+#[allow(dead_code, unused_imports)]
+#[path = "../../../../rxe_rs/os/rdma/types.rs"]
+pub(crate) mod types;
+
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -11,10 +15,11 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 use zerocopy_derive::Immutable;
 
-use super::c;
 use super::shared::SharedMemory;
 use super::sync::loan::Loan;
 use crate::os::span::Piece;
+use kernel::bindings;
+use types::{CqFlags, MwType, NetworkType, QpEvent, SrqAttr, SrqMask, WcFlags, WcOpcode};
 
 pub(crate) const PORT: u32 = 1;
 
@@ -35,7 +40,7 @@ pub(crate) trait AhOps<D: Driver>: Sized {
 }
 
 pub(crate) trait MwOps<D: Driver>: Sized {
-    fn allocate(device: &D, pd: &D::Pd, kind: c::ib_mw_type) -> Result<Self>;
+    fn allocate(device: &D, pd: &D::Pd, kind: MwType) -> Result<Self>;
     fn key(&self) -> u32;
 }
 
@@ -43,7 +48,7 @@ pub(crate) trait CqOps<D>: Sized {
     fn create(
         device: &D,
         entries: &mut u32,
-        flags: u32,
+        flags: CqFlags,
         handle: Loan<CqHandle>,
         udata: Option<Udata<'_>>,
     ) -> Result<Self>;
@@ -56,8 +61,8 @@ pub(crate) trait CqOps<D>: Sized {
 pub(crate) trait SrqOps<D: Driver>: Sized {
     fn create(device: &D, init: SrqInit<'_, D>, udata: Option<Udata<'_>>) -> Result<Self>;
     fn number(&self) -> u32;
-    fn modify(&self, attr: &c::ib_srq_attr, mask: u32, udata: Option<Udata<'_>>) -> Result;
-    fn query(&self) -> c::ib_srq_attr;
+    fn modify(&self, attr: &SrqAttr, mask: SrqMask, udata: Option<Udata<'_>>) -> Result;
+    fn query(&self) -> SrqAttr;
     fn post<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result;
 }
 
@@ -70,7 +75,7 @@ pub(crate) enum SrqKind<'a, D: Driver> {
 pub(crate) struct SrqInit<'a, D: Driver> {
     pub(crate) pd: &'a D::Pd,
     pub(crate) kind: SrqKind<'a, D>,
-    pub(crate) attr: &'a mut c::ib_srq_attr,
+    pub(crate) attr: &'a mut SrqAttr,
     pub(crate) handle: Loan<SrqHandle>,
 }
 
@@ -97,7 +102,7 @@ impl Handle {
         self.completed();
     }
 
-    pub(crate) fn raise(&self, _: c::ib_event_type) {
+    pub(crate) fn raise(&self, _: QpEvent) {
         self.completed();
     }
 
@@ -113,14 +118,14 @@ pub(crate) struct QpToken(u64);
 pub(crate) struct WorkCompletion {
     pub(crate) wr_id: u64,
     pub(crate) status: u32,
-    pub(crate) opcode: u32,
-    pub(crate) flags: u32,
+    pub(crate) opcode: WcOpcode,
+    pub(crate) flags: WcFlags,
     pub(crate) byte_len: u32,
     pub(crate) imm_or_rkey: u32,
     pub(crate) qp: QpToken,
     pub(crate) source_qp: u32,
     pub(crate) vlan: u16,
-    pub(crate) network_type: u8,
+    pub(crate) network_type: NetworkType,
 }
 
 #[derive(Clone, Copy, Default)]

@@ -6,11 +6,11 @@ use super::demux::Dispatch::{self, Deferred, Direct};
 use super::device::Device;
 use super::{QpEngine, ReceiveHalf, SendHalf};
 use crate::machine::{check, run_softirqs, settle, spawn};
-use crate::os::c;
 use crate::os::net::{Creator, Datagrams};
 use crate::os::rdma::{Handle, Rings, Udata};
 use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Entry;
+use crate::os::uapi;
 use crate::provider;
 use crate::queue::ring::{Consumer, Ring};
 use crate::roce::number::Qpn;
@@ -25,7 +25,7 @@ struct Qp {
     _entry: Entry<QpEngine>,
     engine: Owner<QpEngine>,
     _handle: Owner<Handle>,
-    ring: provider::Ring<c::rxe_recv_wqe>,
+    ring: provider::Ring<uapi::rxe_recv_wqe>,
 }
 
 impl Qp {
