@@ -28,7 +28,7 @@ use crate::roce::qp::{Event, State};
 /// Both halves of a queue pair, while neither worker runs.
 pub(crate) struct Halves<'a> {
     pub(crate) send: &'a mut Option<SendHalf>,
-    pub(crate) receive: &'a mut Option<ReceiveHalf>,
+    pub(crate) receive: &'a mut Option<KBox<ReceiveHalf>>,
 }
 
 impl Halves<'_> {
@@ -40,7 +40,7 @@ impl Halves<'_> {
     /// Forgets all work and the peer.
     pub(crate) fn reset(&mut self) {
         self.send.iter_mut().for_each(SendHalf::reset);
-        self.receive.iter_mut().for_each(ReceiveHalf::reset);
+        self.receive.iter_mut().for_each(|half| half.reset());
     }
 }
 
@@ -61,8 +61,9 @@ pub(crate) struct QpEngine {
     pub(super) may_lack_cache: Atomic<bool>,
     #[pin]
     send: Worker<SendHalf>,
+    /// Boxed, because that keeps this struct within a slab object of half the size.
     #[pin]
-    receive: Worker<ReceiveHalf>,
+    receive: Worker<KBox<ReceiveHalf>>,
     /// A bit for each [`Event`] that has yet to be delivered.
     #[pin]
     events: SpinLockIrq<u8>,
@@ -84,6 +85,9 @@ impl QpEngine {
         receive: Option<ReceiveHalf>,
     ) -> Result<Owner<Self>> {
         let socket = SendSocket::new(&device.net, creator, number.get())?;
+        let receive = receive
+            .map(|half| KBox::new(half, GFP_KERNEL_ACCOUNT))
+            .transpose()?;
         let (send, receive) = (
             WorkerState::new(send, transport),
             WorkerState::new(receive, transport),

@@ -116,7 +116,8 @@ impl<'a> Transmitter<'a> {
             Via::Network(route) => {
                 // Packets wait for seconds for a neighbour that has gone. On UC and UD they must not
                 // block the socket meanwhile, as a NIC would go on completing sends.
-                let charged = self.qp.transport.is_reliable() || route.is_resolved();
+                let charged = self.qp.transport.is_reliable()
+                    || route.is_resolved(resolved.ip_udp.destination().octets());
                 if !route.send(outgoing, &self.qp.socket, charged) {
                     return self.stats.lose(packets, NOT_TAKEN);
                 }

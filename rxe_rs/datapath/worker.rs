@@ -62,6 +62,16 @@ pub(super) trait Half {
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule;
 }
 
+impl<H: Half> Half for KBox<H> {
+    fn mtu(&self) -> Mtu {
+        H::mtu(self)
+    }
+
+    fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
+        H::run(self, qp, turn)
+    }
+}
+
 /// What a worker's lock protects.
 pub(super) struct WorkerState<S> {
     /// An XRC queue pair has only one half.

@@ -25,7 +25,6 @@ pub(crate) struct Route {
     dst: NonNull<bindings::dst_entry>,
     ipv4: bool,
     cookie: u32,
-    destination: [u8; 16],
     takes_batches: bool,
     net: Arc<Net>,
 }
@@ -60,7 +59,6 @@ impl Route {
                 // SAFETY: It is an IPv6 route.
                 false => unsafe { bindings::rdma_rs_rt6_get_cookie(dst) },
             },
-            destination: key.destination,
             takes_batches: true,
             net: socket.net.clone(),
         };
@@ -87,7 +85,7 @@ impl Route {
     }
 
     /// Whether the next hop's link-layer address is known, so that packets need not wait for it.
-    pub(crate) fn is_resolved(&self) -> bool {
+    pub(crate) fn is_resolved(&self, destination: [u8; 16]) -> bool {
         let offset = if self.ipv4 { 12 } else { 0 };
         let rcu = rcu::read_lock();
         if !self.net.is_open(&rcu) {
@@ -96,7 +94,7 @@ impl Route {
         // SAFETY: By the invariant, and the namespace is whole. The address is of the route's
         // family, and the neighbour is counted.
         unsafe {
-            let address = self.destination.as_ptr().add(offset).cast();
+            let address = destination.as_ptr().add(offset).cast();
             let neighbour = bindings::rdma_rs_dst_neigh_lookup(self.dst.as_ptr(), address);
             !neighbour.is_null() && bindings::rdma_rs_neigh_release_was_valid(neighbour)
         }

@@ -42,6 +42,10 @@ pub fn permit(size: usize) -> Result {
 pub struct KBox<T>(Box<T>);
 
 impl<T> KBox<T> {
+    pub fn new(value: T, _: Flags) -> Result<Self> {
+        permit(size_of::<T>()).map(|()| Self(Box::new(value)))
+    }
+
     pub fn pin_init<E>(init: impl PinInit<T, E>, _: Flags) -> Result<Pin<Self>>
     where
         Error: From<E>,
@@ -53,6 +57,12 @@ impl<T> KBox<T> {
             pin_init::raw_try_init(memory.as_mut_ptr(), init)?;
             Ok(Pin::new_unchecked(Self(memory.assume_init())))
         }
+    }
+}
+
+impl<T> DerefMut for KBox<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
     }
 }
 

@@ -80,7 +80,7 @@ impl Qp {
     }
 
     /// Lets everything run to its end, and returns the halves.
-    fn finish(&self) -> (SendHalf, ReceiveHalf) {
+    fn finish(&self) -> (SendHalf, kernel::prelude::KBox<ReceiveHalf>) {
         settle();
         self.engine.stop();
         self.engine

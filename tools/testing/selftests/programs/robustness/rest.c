@@ -2,6 +2,7 @@
 /* A QP holds the memory for requests in progress only while it sends. */
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "../fixture/fixture.h"
 #include "usage.h"
@@ -12,11 +13,23 @@
 #define ALLOWANCE 4096
 #define BURST 16
 
+/* Each QP has a UDP socket, whose size is up to the kernel. */
+static long long memory_of_a_socket;
+
+static void measure_sockets(void)
+{
+	long long before = charged();
+
+	for (int i = 0; i < 2 * PAIRS; i++)
+		CHECK(socket(AF_INET6, SOCK_DGRAM, 0) >= 0);
+	memory_of_a_socket = (charged() - before) / (2 * PAIRS);
+}
+
 static long long memory_of_each_qp(long long before)
 {
-	long long bytes = (charged() - before) / (2 * PAIRS);
+	long long bytes = (charged() - before) / (2 * PAIRS) - memory_of_a_socket;
 
-	CONTEXT("%lld bytes for each QP", bytes);
+	CONTEXT("%lld bytes for each QP, and %lld for its socket", bytes, memory_of_a_socket);
 	return bytes;
 }
 
@@ -31,6 +44,7 @@ TEST(idle_qps_hold_no_copies_of_wqes)
 	nobody.qpn = 0xfffffe;
 	expect_working_pair();
 	enter_cgroup();
+	measure_sockets();
 	before = charged();
 	for (int i = 0; i < PAIRS; i++) {
 		connect_another_pair(DEPTH);
@@ -61,7 +75,8 @@ TEST(idle_qps_hold_no_copies_of_wqes)
 	}
 	if (memory_is_measurable())
 		WAIT_UNTIL(memory_of_each_qp(before) <= ALLOWANCE);
-	printf("%lld bytes for each QP\n", memory_of_each_qp(before));
+	printf("%lld bytes for each QP, and %lld for its socket\n", memory_of_each_qp(before),
+	       memory_of_a_socket);
 }
 
 /* How many requests of one packet have started since the one with the PSN @first. */
