@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Takes from the lab's kernel what needs no stand-in: its headers and `pin-init`.
+//! Takes from the lab's kernel what needs no stand-in: its headers, its macros and `pin-init`.
 
 use std::env;
 use std::fs;
@@ -40,8 +40,9 @@ fn main() {
         Path::new(KERNEL),
         PathBuf::from(env::var("OUT_DIR").unwrap()),
     );
-    let macros = "libpin_init_internal.so";
-    fs::copy(kernel.join("rust").join(macros), out.join(macros)).unwrap();
+    for macros in ["libmacros.so", "libpin_init_internal.so"] {
+        fs::copy(kernel.join("rust").join(macros), out.join(macros)).unwrap();
+    }
     let rustc = |name: &str, kind: &str, source: &Path, needs: &str| {
         run(Command::new(env::var("RUSTC").unwrap())
             .arg(source)

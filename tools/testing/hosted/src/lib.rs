@@ -6,6 +6,7 @@
 
 #![deny(clippy::undocumented_unsafe_blocks)]
 
+pub extern crate macros;
 extern crate pin_init;
 extern crate zerocopy_derive;
 
