@@ -26,17 +26,18 @@ impl From<Reth> for Sge {
     }
 }
 
-/// One queue pair's access to memory, for the length of a worker run.
+/// Checks and performs one QP's memory accesses during one run of a worker.
 pub(crate) struct Keys<'a> {
     table: &'a Table<Region>,
     qp: Qpn,
-    /// For XRC this follows the shared receive queue in use. Without one, all is denied.
+    /// The PD that keys must belong to. For XRC it is that of the current SRQ; without one, every
+    /// access is denied.
     pub(crate) pd: Option<Domain>,
-    /// The region used last, which the next packet most likely uses too.
+    /// A cache of the last region looked up, which the next packet most likely uses too.
     recent: Option<(u32, Loan<Region>)>,
-    /// The identity of a fault that could not be resolved, whose access is simply denied.
+    /// The [`Fault::identity`] of a page fault that has failed. That access is denied, not retried.
     failed_fault: u64,
-    /// The first access that was denied for want of a page.
+    /// The first access that found an ODP page missing.
     pub(crate) fault: Option<Fault>,
 }
 
@@ -75,8 +76,8 @@ impl<'a> Keys<'a> {
             .ok_or(Denied)
     }
 
-    /// Checks the access, and calls `touch` with the memory of the first `len` bytes of `range`,
-    /// piece by piece.
+    /// Checks `access` to all of `range`, and calls `touch` on each contiguous piece of its first
+    /// `len` bytes.
     #[inline]
     pub(crate) fn visit(
         &mut self,
@@ -154,7 +155,7 @@ impl<'a> Keys<'a> {
         }
     }
 
-    /// Checks that `key` grants `access` to whatever it covers.
+    /// Checks that `key` is valid and grants `access`, for a FLUSH of the whole region.
     pub(crate) fn check_whole(&mut self, key: Key, access: Access) -> Result<(), Denied> {
         let qp = self.qp;
         let grant = match &self.region(key)?.kind {
@@ -196,7 +197,7 @@ impl<'a> Keys<'a> {
         }
     }
 
-    /// Takes back a fast registration or the binding of a type 2 window. Doing so twice is no error.
+    /// Invalidates a fast-registration MR or a type 2 window. Doing so twice is no error.
     pub(crate) fn invalidate(&mut self, key: Key) -> Result<(), Denied> {
         let qp = self.qp;
         match &self.region(key)?.kind {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! On-demand paging: accesses that find no page, and prefetching.
+//! On-demand paging (ODP): resolves the page faults of the data path on a workqueue, and
+//! prefetches.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Release};
@@ -22,22 +23,22 @@ use crate::roce::time::Nanos;
 const MAX_FAULTS: u32 = 1 << 16;
 /// The most background prefetches. They share a workqueue with the faults that traffic waits for.
 const MAX_PREFETCHES: u32 = 32;
-/// How far beyond the missing page a fault reaches, within its request.
+/// The most bytes that one fault pages in. It never goes beyond the range of its access.
 const READ_AHEAD: usize = 256 << 10;
-/// The bounds of the time between two attempts at an access that waits for its page.
+/// The bounds of the interval at which an access that waits for a page is retried.
 const MIN_RETRY: Nanos = 1_000_000;
 const MAX_RETRY: Nanos = 250_000_000;
 /// The outcome of a fault that has none yet. The others are zero and the negative errnos.
 const IN_PROGRESS: i32 = 1;
 
-/// The workers that take a device's page faults.
+/// The workqueue that resolves a device's page faults.
 ///
-/// A fault may never end, as on a file system that has stopped answering. So a worker holds no
-/// region, queue pair or device while it sleeps, and their destruction does not wait for it.
+/// A fault may never end, as on a file system that has stopped answering. So a work item holds no
+/// region, QP or device while it sleeps, and destroying those does not wait for it.
 pub(crate) struct Pager {
     regions: Arc<Table<Region>>,
     queue: Option<Workqueue>,
-    /// Belongs to the module, and destroys `queue`, which waits for the faults in progress.
+    /// The module's workqueue, on which `queue` is destroyed, because that waits for its faults.
     reaper: Arc<Workqueue>,
     faults: Quota,
     prefetches: Quota,
@@ -85,7 +86,7 @@ impl Pager {
             };
             drop(region);
             let (regions, len) = (self.regions.clone(), sge.len as usize);
-            // Advice to fault nothing in has not failed when it stops at an absent page.
+            // PREFETCH_NO_FAULT stops at the first absent page, which is no error.
             let load = move || {
                 fault
                     .page_in(&regions, len)
@@ -140,7 +141,7 @@ impl Fault {
         }
     }
 
-    /// Tells this access from others of the same queue pair. It is never zero.
+    /// Distinguishes this access from others of the same QP. It is never zero.
     pub(crate) fn identity(&self) -> u64 {
         ((self.memory as u64).rotate_left(32) ^ ((self.offset as u64) << 1)) | 1
     }
@@ -159,23 +160,23 @@ impl Fault {
         }
     }
 
-    /// Sleeps, without holding the region.
+    /// Sleeps. The region can be deregistered meanwhile.
     fn page_in(&self, regions: &Table<Region>, len: usize) -> Result {
         let memory = self.with_memory(regions, Arc::clone).ok_or(EFAULT)?;
         memory.page_in(self.offset, len, self.paging)
     }
 }
 
-/// A fault that the pager has been given.
+/// A fault that is queued or running on the pager's workqueue.
 struct Pending {
     fault: Fault,
     since: Nanos,
     outcome: Arc<Atomic<i32>>,
 }
 
-/// The page faults of one send or receive queue, which has one in progress at a time.
+/// The page faults of one send or receive queue, which has at most one in progress.
 ///
-/// The queue goes on running meanwhile, and each run tries the stalled access again.
+/// The queue's worker keeps running meanwhile, and each run retries the stalled access.
 #[derive(Default)]
 pub(crate) struct Faults {
     pending: Option<Pending>,
@@ -193,7 +194,8 @@ impl Faults {
         Some(now().saturating_sub(self.pending.as_ref()?.since))
     }
 
-    /// Begins a run. Returns the identity of the access to deny, or zero.
+    /// Collects the outcome of the last fault, at the start of a worker's run. Returns the identity
+    /// of the access to deny, or zero.
     #[inline]
     pub(crate) fn begin(&mut self, pager: &Pager) -> u64 {
         if let Some(Pending { fault, outcome, .. }) = &self.pending {
@@ -207,12 +209,13 @@ impl Faults {
         self.failed
     }
 
-    /// Says that the denied access has had its answer. The next may find the address mapped.
+    /// Called once the denied access has been reported. A later one may find the address mapped.
     pub(crate) fn forget_failure(&mut self) {
         self.failed = 0;
     }
 
-    /// Ends a run that has stalled, and returns when to try again unless `wake` is called before.
+    /// Starts to resolve `fault`, unless another is in progress, and returns when to retry the
+    /// access. `wake` is called when the fault has ended.
     pub(crate) fn wait(
         &mut self,
         pager: &Pager,
@@ -231,7 +234,7 @@ impl Faults {
         let outcome = Arc::new(Atomic::new(IN_PROGRESS), GFP_ATOMIC | __GFP_NOWARN)?;
         let (regions, report) = (pager.regions.clone(), outcome.clone());
         pager.spawn(&pager.faults, move || {
-            // Only the missing page itself has to be there.
+            // A failed read-ahead is no error: only the missing page is needed.
             let result = fault
                 .page_in(&regions, fault.len)
                 .or_else(|_| fault.page_in(&regions, 1));

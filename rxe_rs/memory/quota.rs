@@ -8,13 +8,13 @@ use kernel::sync::Arc;
 
 use crate::os::refusal::OrRefuse;
 
-/// Counts bytes, or objects that have no number and so no table to limit them.
+/// A limit on bytes, or on objects that have no number and hence no table to limit them.
 pub(crate) struct Quota {
     taken: Arc<Atomic<u64>>,
     limit: u32,
 }
 
-/// One object's share of a [`Quota`].
+/// One object's share of a [`Quota`], which dropping returns.
 pub(crate) struct Share(Arc<Atomic<u64>>, u32);
 
 impl Quota {
@@ -40,5 +40,21 @@ impl Quota {
 impl Drop for Share {
     fn drop(&mut self) {
         self.0.fetch_sub(self.1.into(), Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_or_dropped_share_takes_nothing() {
+        let quota = Quota::new(10).unwrap();
+        let most = quota.take_many(9).unwrap();
+        assert_eq!(quota.take_many(2).err(), Some(ENOMEM));
+        let _last = quota.take().unwrap();
+        assert!(quota.take().is_err());
+        drop(most);
+        assert!(quota.take_many(9).is_ok());
     }
 }

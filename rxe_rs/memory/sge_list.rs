@@ -13,7 +13,7 @@ pub(crate) fn total_len(sges: &[Sge]) -> u32 {
     sges.iter().map(|sge| sge.len).fold(0, u32::saturating_add)
 }
 
-/// Calls `touch` with the memory of `len` bytes from `offset` on in a list, piece by piece.
+/// Calls `touch` on each contiguous piece of the `len` bytes at `offset` in a list.
 #[inline]
 pub(crate) fn visit_list(
     keys: &mut Keys<'_>,
@@ -35,7 +35,8 @@ pub(crate) fn visit_list(
             len: sge.len.saturating_sub(offset),
             key: sge.key,
         };
-        // Only what is written has to be registered: perftest posts receives that overhang.
+        // Only the bytes written must be registered: perftest posts receive SGEs that extend beyond
+        // their MR.
         if access.allows(Access::LOCAL_WRITE) {
             rest.len = rest.len.min(len);
         }
@@ -71,4 +72,20 @@ pub(crate) fn scatter_bytes(
             Some(())
         },
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_length_of_a_list_saturates() {
+        let sge = |len| Sge {
+            len,
+            ..Sge::default()
+        };
+        assert_eq!(total_len(&[]), 0);
+        assert_eq!(total_len(&[3, 0, 4].map(sge)), 7);
+        assert_eq!(total_len(&[u32::MAX, 2].map(sge)), u32::MAX);
+    }
 }

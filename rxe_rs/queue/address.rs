@@ -7,10 +7,10 @@ use crate::memory::Domain;
 use crate::os::rdma::AddressAttr;
 use crate::roce::ip_udp::Gid;
 
-/// UCX sets the bits above these, and other drivers ignore them.
+/// A flow label has 20 bits. UCX sets higher ones too, which other drivers ignore.
 const FLOW_LABEL_BITS: u32 = 0x000f_ffff;
 
-/// What a user's WQE finds under the number of an address handle.
+/// What the data path needs of an AH. A process's WQE names it by number.
 pub(crate) struct Address {
     pub(crate) pd: Domain,
     pub(crate) destination: AddressVector,

@@ -13,7 +13,7 @@ use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::tasklet::Tasklet;
 use crate::roce::work::{Received, Request, Status};
 
-/// A completion was lost for lack of room.
+/// A completion was lost because the CQ was full.
 pub(crate) struct Overflow;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,12 +40,12 @@ struct State {
     armed: Armed,
     /// Calls of the completion handler that are due.
     notifications: u32,
-    /// The latest completion was lost. A run of such losses raises one event.
+    /// The latest completion was lost. Consecutive losses raise only one `IB_EVENT_CQ_ERR`.
     overflowed: bool,
     overflow_due: bool,
 }
 
-/// The part of a completion queue that queue pairs add to.
+/// The part of a CQ that QPs add their completions to.
 #[pin_data]
 pub(crate) struct CompletionQueue {
     #[pin]
@@ -134,14 +134,15 @@ impl CompletionQueue {
         Ok(())
     }
 
-    /// Whether the latest completion found others that had not been polled.
+    /// Whether unpolled CQEs were in the ring when the latest was added.
     pub(crate) fn is_polled_late(&self) -> bool {
         self.polled_late.load(Relaxed)
     }
 
-    /// Removes a queue pair's completions, if the kernel polls the queue.
+    /// Removes a QP's completions, if the consumer is in the kernel.
     ///
-    /// A process may be reading its ring at this moment, so only its provider can do the same.
+    /// A process may be reading its ring at this moment, so there only the provider can remove
+    /// them.
     pub(crate) fn forget(&self, qp: QpToken) {
         if let Some(consumer) = &mut self.state.lock().consumer {
             consumer.retain(|slot| cqe::load(slot).is_some_and(|entry| entry.qp != qp));

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Receive WQEs: posting them for kernel callers, and taking them for the responder.
+//! A receive queue: hands its WQEs to the responder, and posts them for kernel callers.
 
 use core::mem::size_of;
 
@@ -17,7 +17,7 @@ use crate::roce::qp::Next;
 use crate::roce::time::Nanos;
 use crate::roce::work::Receive;
 
-/// The shortest and the longest time between two looks at the ring of a queue in error.
+/// The bounds of the interval at which a QP in the error state checks for new receives to flush.
 const MIN_FLUSH_INTERVAL: Nanos = 1_000_000;
 const MAX_FLUSH_INTERVAL: Nanos = 500_000_000;
 
@@ -54,7 +54,7 @@ pub(crate) fn post(producer: &mut Producer, max_sge: u32, request: &RecvWr<'_>) 
     })
 }
 
-/// The private copy of the buffers of the receive in use.
+/// The private copy of the SGEs of the receive WQE in use.
 pub(crate) struct ReceiveBuffers {
     storage: KVec<Sge>,
     count: usize,
@@ -91,7 +91,7 @@ pub(crate) struct ReceiveQueue {
 }
 
 impl ReceiveQueue {
-    /// Makes a queue in a [`new_ring`], and returns that too.
+    /// Makes a queue on a [`new_ring`], and returns the ring too.
     pub(crate) fn new(
         max_wr: &mut u32,
         max_sge: u32,
@@ -132,10 +132,10 @@ impl ReceiveQueue {
         })
     }
 
-    /// When to flush again a queue in error that has just been flushed.
+    /// When to flush the queue next, after a flush in the error state.
     ///
-    /// A receive that is posted in the error state must be flushed too, but a process posts
-    /// without a doorbell. The interval grows, so that a queue that stays in error costs little.
+    /// Receives posted in the error state must be flushed too, but a process rings no doorbell for
+    /// them. The interval grows, so a QP that stays in error costs little.
     pub(crate) fn next_flush(&mut self, now: Nanos) -> Next {
         if !self.mapped {
             return Next::Idle;

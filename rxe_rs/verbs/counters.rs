@@ -12,7 +12,7 @@ use crate::os::rdma::CounterSetOps;
 use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Entry;
 
-/// A queue pair knows its set only by number, so binding needs none of its locks.
+/// A QP refers to its set only by number, so binding takes none of the QP's locks.
 pub(crate) struct CounterSet {
     entry: Entry<Counters>,
     counters: Owner<Counters>,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Device memory: zeroed kernel pages, which their process maps.
+//! The verbs on device memory (`ibv_alloc_dm`): zeroed kernel pages, which their process maps.
 
 use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
 use kernel::prelude::*;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Protection domains and XRC domains.
+//! The verbs on protection domains and XRC domains.
 
 use kernel::prelude::*;
 
@@ -22,7 +22,7 @@ impl DomainOps<Link> for Pd {
     }
 }
 
-/// The core shares an XRC domain among processes, and keeps the list of its target queue pairs.
+/// The core shares an XRC domain among processes, and keeps the list of its target QPs.
 pub(crate) struct Xrcd {
     pub(crate) domain: Domain,
     _share: Share,

@@ -14,7 +14,7 @@ use crate::os::refusal::refuse;
 use crate::roce::ip_udp::Gid;
 use crate::roce::number::Qpn;
 
-/// One queue pair's place in one group. Dropping it sleeps.
+/// The attachment of one QP to one group. Dropping it detaches the QP, and sleeps.
 pub(super) struct Attachment {
     device: Arc<Device>,
     pub(super) group: Gid,
@@ -23,7 +23,7 @@ pub(super) struct Attachment {
 }
 
 impl Attachment {
-    /// The queue pair must not be attached to the group already.
+    /// The QP must not be attached to the group already.
     pub(super) fn new(link: &Link, group: Gid, qp: Qpn) -> Result<Self> {
         let node = RBTreeNode::new((group, qp.get()), (), GFP_KERNEL_ACCOUNT)?;
         let membership = link.ip_groups.join(&link.netdev, group.octets())?;
