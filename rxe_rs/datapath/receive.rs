@@ -138,6 +138,11 @@ impl Half for ReceiveHalf {
         self.responder.attributes.mtu
     }
 
+    /// The requester takes an ACK that overtakes a READ or atomic response for a loss.
+    fn must_run_at_home(&self) -> bool {
+        self.responder.has_replied()
+    }
+
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         let device = &*qp.device;
         let peer = self.path.peer(qp.transport);

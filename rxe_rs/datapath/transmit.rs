@@ -97,6 +97,9 @@ impl<'a> Transmitter<'a> {
             Err(AppendError::Fill(Some(error))) => return Err(error),
             Err(_) => self.stats.lose(1, NO_MEMORY),
         }
+        if matches!(&resolved.via, Via::Network(route) if route.renumbers()) {
+            self.flush();
+        }
         Ok(())
     }
 

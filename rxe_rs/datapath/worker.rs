@@ -59,12 +59,21 @@ pub(super) struct Reschedule {
 pub(super) trait Half {
     fn mtu(&self) -> Mtu;
 
+    /// Whether even the ACKs of a run must leave from its home, lest they overtake other packets.
+    fn must_run_at_home(&self) -> bool {
+        false
+    }
+
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule;
 }
 
 impl<H: Half> Half for KBox<H> {
     fn mtu(&self) -> Mtu {
         H::mtu(self)
+    }
+
+    fn must_run_at_home(&self) -> bool {
+        H::must_run_at_home(self)
     }
 
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
@@ -251,7 +260,8 @@ impl<S: Half + Unpin + 'static> Worker<S> {
         let (at_home, busy) = (home == facts.here, inner.placement.is_busy());
         self.home.store(home, Relaxed);
         self.busy.store(busy, Relaxed);
-        if busy && !at_home && !anywhere {
+        if !at_home && ((busy && !anywhere) || inner.half.as_ref().is_some_and(S::must_run_at_home))
+        {
             return self.tasklet.schedule_on(home);
         }
         let mut room = 0;

@@ -19,7 +19,14 @@ pub(crate) mod prelude {
             };
         )*};
     }
-    declare_errors!(EAFNOSUPPORT, EMSGSIZE, ENETDOWN, ENETUNREACH, EOPNOTSUPP);
+    declare_errors!(
+        EAFNOSUPPORT,
+        EMSGSIZE,
+        ENETDOWN,
+        ENETUNREACH,
+        ENOBUFS,
+        EOPNOTSUPP
+    );
 }
 
 pub(crate) mod sync {

@@ -26,6 +26,7 @@ pub(crate) struct Route {
     ipv4: bool,
     cookie: u32,
     takes_batches: bool,
+    renumbers: bool,
     net: Arc<Net>,
 }
 
@@ -60,6 +61,7 @@ impl Route {
                 false => unsafe { bindings::rdma_rs_rt6_get_cookie(dst) },
             },
             takes_batches: true,
+            renumbers: false,
             net: socket.net.clone(),
         };
         route.check();
@@ -71,17 +73,20 @@ impl Route {
         // SAFETY: By the invariant. The check reads the namespace, which the lease keeps, and the
         // device, which the helper's RCU section keeps.
         let state = unsafe { bindings::rdma_rs_dst_check(self.dst.as_ptr(), self.cookie) };
-        // A NIC with both offloads would take the batch, and give its packets any IPv4 IDs.
-        let renumbers = bindings::RDMA_RS_F_GSO_UDP_L4 | bindings::RDMA_RS_F_TSO_MANGLEID;
-        self.takes_batches = state.features & bindings::RDMA_RS_F_SG != 0
-            && state.gso_max_segs > 1
-            && !(self.ipv4 && state.is_hardware && state.features & renumbers == renumbers);
+        let both = bindings::RDMA_RS_F_GSO_UDP_L4 | bindings::RDMA_RS_F_TSO_MANGLEID;
+        self.renumbers = self.ipv4 && state.is_hardware && state.features & both == both;
+        self.takes_batches = state.features & bindings::RDMA_RS_F_SG != 0 && state.gso_max_segs > 1;
         state.valid
     }
 
     /// False if a batch would only be copied or taken apart again, as of the last check.
     pub(crate) fn takes_batches(&self) -> bool {
         self.takes_batches
+    }
+
+    /// Whether the NIC would split a batch itself, and give its packets any IPv4 IDs.
+    pub(crate) fn renumbers(&self) -> bool {
+        self.renumbers
     }
 
     /// Whether the next hop's link-layer address is known, so that packets need not wait for it.

@@ -98,15 +98,14 @@ impl SendSocket {
         // consumes the socket, also if it fails.
         unsafe {
             let net = (*net.cast::<Net>()).as_ptr();
-            // An IPv6 socket serves both families, but IPv6 may be disabled.
-            let mut create = |family| bindings::rdma_rs_udp_socket(net, family, &mut socket);
-            let error = match create(bindings::AF_INET6 as c_int) {
-                error if error == EAFNOSUPPORT.to_errno() => create(bindings::AF_INET as c_int),
-                error => error,
+            // An IPv6 socket serves both families.
+            let family = match bindings::rdma_rs_ipv6_mod_enabled() {
+                true => bindings::AF_INET6,
+                false => bindings::AF_INET,
             };
-            match error {
+            match bindings::rdma_rs_udp_socket(net, family as c_int, &mut socket) {
                 0 => bindings::sock_alloc_file(socket, 0, core::ptr::null()) as c_long,
-                _ => error as c_long,
+                error => error as c_long,
             }
         }
     }

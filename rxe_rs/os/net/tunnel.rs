@@ -51,7 +51,8 @@ impl<R: Receiver> Listening<R> {
     unsafe fn open(net: *mut bindings::net, ipv4: bool, receiver: &Arc<R>) -> Result<Self> {
         let family = match ipv4 {
             true => bindings::AF_INET,
-            false if cfg!(CONFIG_IPV6) => bindings::AF_INET6,
+            // SAFETY: The helper only reads a module parameter.
+            false if unsafe { bindings::rdma_rs_ipv6_mod_enabled() } => bindings::AF_INET6,
             false => return Err(EAFNOSUPPORT),
         };
         let data = Arc::as_ptr(receiver).cast_mut().cast();

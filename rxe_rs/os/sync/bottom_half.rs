@@ -70,10 +70,11 @@ unsafe impl Backend for SpinLockBhBackend {
 
 /// Calls `raise`, and runs the softirqs that it raised right afterwards if the context allows.
 ///
-/// A softirq raised in process context would otherwise wait for `ksoftirqd`.
+/// A softirq raised in process context would otherwise wait for `ksoftirqd`. With `PREEMPT_RT` it
+/// must, because there a caller that holds a `spin_lock_irqsave()` lock looks like any other.
 pub(crate) fn raise_promptly(raise: impl FnOnce()) {
     // SAFETY: The helper only looks at the context.
-    if unsafe { bindings::rdma_rs_in_hardirq_or_irqs_disabled() } {
+    if unsafe { bindings::rdma_rs_in_hardirq_or_irqs_disabled() } || cfg!(CONFIG_PREEMPT_RT) {
         return raise();
     }
     // SAFETY: In any other context, bottom halves may be switched.

@@ -150,6 +150,11 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         self.last_message_len
     }
 
+    /// Whether it has taken a READ, atomic or FLUSH request since it was last reset.
+    pub(crate) fn has_replied(&self) -> bool {
+        !self.replies.is_empty()
+    }
+
     /// The loss estimate, from both out-of-sequence requests and duplicate READs and atomics.
     pub(crate) fn losses(&self) -> Losses {
         self.losses

@@ -140,6 +140,10 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
         self.len < self.storage.len() || self.get(0).is_some_and(|oldest| oldest.answered)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     pub(super) fn any_due(&self) -> bool {
         self.due_from < self.len
     }

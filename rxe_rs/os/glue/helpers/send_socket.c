@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sockets that own outgoing skbs */
 
+bool rdma_rs_ipv6_mod_enabled(void)
+{
+	return ipv6_mod_enabled();
+}
+
 int rdma_rs_udp_socket(struct net *net, int family, struct socket **socket)
 {
 	return sock_create_kern(net, family, SOCK_DGRAM, IPPROTO_UDP, socket);
