@@ -27,7 +27,7 @@ impl Access {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Domain(pub(crate) u64);
 
-/// A key's rights to a range of addresses.
+/// The access rights that a key grants to a range of virtual addresses.
 #[derive(Clone, Copy)]
 pub(crate) struct Grant {
     pub(crate) key: Key,
@@ -49,7 +49,7 @@ impl Grant {
         }
     }
 
-    /// The offset of the `len` bytes at `address`, if they are all within the grant.
+    /// Checks an access to `len` bytes at `address`, and returns their offset in the grant.
     pub(crate) fn locate(
         &self,
         key: Key,
@@ -65,26 +65,27 @@ impl Grant {
     }
 }
 
-/// A region for fast registration.
+/// An MR from `ib_alloc_mr`, which a REG_MR work request makes valid.
 pub(crate) struct FastRegion {
     pub(crate) pages: PageList,
     /// Present from registration to invalidation.
     pub(crate) grant: Option<Grant>,
 }
 
-/// A region whose grant can change is locked during each access, so that none outlasts the grant.
+/// The memory behind a key. Where a work request can revoke the grant, each access holds the lock,
+/// so none continues after the invalidation.
 pub(crate) enum Kind {
     User {
         grant: Grant,
-        /// A re-registration may pass it on to the next region.
+        /// The pinned pages. A re-registration may hand them to the new region.
         umem: Arc<Umem>,
-        /// The windows bound to it, or -1 once it is being deregistered.
+        /// The number of windows bound to it, or -1 once it is being deregistered.
         windows: Atomic<i32>,
     },
-    /// A page fault in progress shares the memory, and may outlast the region. The count is of
-    /// windows, as above.
+    /// An ODP region. A page fault in progress holds a reference to the memory, and may outlive the
+    /// region. The last field counts windows, as above.
     OnDemand(Grant, Arc<OnDemand>, Atomic<i32>),
-    /// Device memory, from an offset on.
+    /// Device memory, and the region's offset in it.
     Device(Grant, Arc<SharedMemory>, usize),
     Dma(Grant, KernelMemory),
     Fast(Pin<KBox<SpinLockIrq<FastRegion>>>),
@@ -92,7 +93,7 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    /// The grant and the count of windows, if this is a region that takes windows.
+    /// The grant and the count of bound windows, if windows can be bound to this kind of region.
     pub(crate) fn bindable(&self) -> Option<(&Grant, &Atomic<i32>)> {
         match self {
             Self::User { grant, windows, .. } | Self::OnDemand(grant, _, windows) => {
@@ -109,7 +110,8 @@ pub(crate) struct Region {
     pub(crate) kind: Kind,
 }
 
-/// A region and its key. Dropping it waits for the accesses in progress, and none follows.
+/// A region that is in the device's table, and its key. Dropping it removes the key and waits for
+/// the accesses in progress.
 pub(crate) struct Published {
     entry: Entry<Region>,
     pub(crate) region: Owner<Region>,
@@ -135,9 +137,42 @@ impl Published {
         })
     }
 
-    /// Puts `region` behind the key, and waits for the accesses to the old one.
+    /// Makes the key refer to `region`, and waits for the accesses to the old one.
     pub(crate) fn replace(&mut self, region: Owner<Region>) {
         self.entry.replace(region.lend());
         self.region = region;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: Key = Key(0x1234);
+    const READ: Access = Access::REMOTE_READ;
+
+    #[test]
+    fn an_access_lies_wholly_within_its_grant() {
+        let grant = Grant::new(KEY, READ, 0x1000, 0x100);
+        let locate = |address, len| grant.locate(KEY, address, len, READ).ok();
+        assert_eq!(locate(0x1000, 0x100), Some(0));
+        assert_eq!(locate(0x10ff, 1), Some(0xff));
+        assert_eq!(locate(0xfff, 1), None);
+        assert_eq!(locate(0x10ff, 2), None);
+        assert_eq!(locate(0x1101, 0), None);
+        assert_eq!(locate(0x1001, u64::MAX), None);
+    }
+
+    #[test]
+    fn an_access_needs_the_whole_key_and_the_right() {
+        let grant = Grant::new(KEY, READ, 0, 8);
+        assert!(grant.locate(KEY, 0, 8, READ).is_ok());
+        assert!(grant.locate(Key(0x1235), 0, 8, READ).is_err());
+        assert!(grant.locate(KEY, 0, 8, Access::REMOTE_WRITE).is_err());
+    }
+
+    #[test]
+    fn a_zero_based_grant_ignores_its_iova() {
+        assert_eq!(Grant::new(KEY, Access::ZERO_BASED, 0x1000, 8).start, 0);
     }
 }

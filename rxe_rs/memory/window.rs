@@ -19,13 +19,13 @@ pub(crate) struct MemoryWindow {
     binding: Option<Binding>,
 }
 
-/// A window's view of a user region, which counts it and cannot be deregistered meanwhile.
+/// The part of a region that a window is bound to. The region cannot be deregistered meanwhile.
 struct Binding {
     grant: Grant,
     region: Loan<Region>,
     /// Where the window starts in the region.
     base: usize,
-    /// Only this queue pair may use a type 2 window.
+    /// Only this QP may use a type 2 window.
     qp: Option<Qpn>,
 }
 
@@ -113,7 +113,8 @@ impl MemoryWindow {
         Ok(())
     }
 
-    /// The grant, the region and the window's offset in it, for a request through `qp`.
+    /// Checks that `qp` may use the window for a remote access. Returns the grant, the region and
+    /// the window's offset in it.
     pub(super) fn open_to(
         &self,
         qp: Qpn,

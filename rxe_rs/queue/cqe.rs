@@ -17,7 +17,7 @@ use crate::roce::opcode::{ImmOrInv, Operation};
 use crate::roce::tags::{Label, Tagging};
 use crate::roce::work::{Received, Request, Status};
 
-/// What follows a [`Cqe`] in a ring that is not mapped.
+/// The fields of `struct ib_wc` that a [`Cqe`] lacks. They follow it in a kernel caller's ring.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
 #[repr(C)]
 struct KernelPart {
@@ -31,19 +31,19 @@ pub(super) const SLOT_SIZE: usize = size_of::<Cqe>() + size_of::<KernelPart>();
 pub(super) const TIMED_SLOT_SIZE: usize = CQE_TIME + size_of::<CqeTime>();
 static_assert!(size_of::<CqeTag>() == size_of::<KernelPart>() && SLOT_SIZE == CQE_TIME);
 
-/// RoCE has no service level on the wire. In its place NICs tell a process the IP version of a
-/// datagram, and UCX goes by that to find the addresses in the GRH.
+/// RoCE has no service level on the wire. NICs use a CQE's `sl` to tell a process the IP version of
+/// a datagram, which UCX needs to find the addresses in the GRH.
 const SL_IPV6: u8 = 1;
 const SL_IPV4: u8 = 2;
 
-/// The queue pair that a completion belongs to.
+/// The QP that a completion belongs to.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Origin {
     pub(crate) number: Qpn,
     pub(crate) token: QpToken,
 }
 
-/// How a datagram came in.
+/// The IP version and the VLAN of a received UD packet.
 #[derive(Clone, Copy)]
 pub(crate) struct Arrival {
     pub(crate) ipv4: bool,
@@ -148,7 +148,7 @@ impl Completion {
         self.solicited || self.cqe.status != Status::Success as u32
     }
 
-    /// Writes the entry in the format of a kernel consumer or of a process.
+    /// Writes the entry in the format of a kernel caller or of a process.
     #[inline]
     pub(super) fn store(&self, slot: SpanMut<'_>, for_kernel: bool, timed: bool) -> Option<()> {
         let mut cqe = self.cqe;
@@ -180,7 +180,7 @@ impl Completion {
     }
 }
 
-/// Reads an entry of a kernel consumer's ring.
+/// Reads an entry of a kernel caller's ring.
 #[inline]
 pub(super) fn load(slot: Span<'_>) -> Option<WorkCompletion> {
     let (cqe, part): (Cqe, KernelPart) = (slot.load(0)?, slot.load(size_of::<Cqe>())?);

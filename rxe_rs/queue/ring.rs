@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ring behind every queue.
+//! The single-producer, single-consumer ring behind every queue.
 //!
-//! User space may write anything into a mapped ring at any time. So each end keeps its own index
-//! and the ring's geometry to itself, and takes the other end's index only as a count.
+//! User space may write anything into a mapped ring at any time. So each end keeps a private copy
+//! of its own index and of the ring's size, and uses the other end's index only to count entries.
 
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
@@ -17,16 +17,16 @@ use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Span, SpanMut};
 
-/// Where free-running indices start: soon before their wrap, so that every program meets it.
+/// Free-running indices start shortly before they wrap, so that every program exercises the wrap.
 const FIRST_FREE_INDEX: u32 = 0u32.wrapping_sub(256);
 
 /// What a command asks of a new ring, beyond its size.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RingOptions<'a> {
-    /// Memory of the process, in place of the driver's.
+    /// Memory that the process provides, instead of memory that the driver allocates.
     offered: Option<(&'a Udata<'a>, RingPlace)>,
     pub(crate) direct: bool,
-    /// A process asks for the ring.
+    /// The ring is for a process, not for a kernel caller.
     pub(crate) mapped: bool,
 }
 
@@ -47,13 +47,13 @@ impl<'a> RingOptions<'a> {
         })
     }
 
-    /// Those of a command for a queue with one ring, if there is a command.
+    /// Reads the options from the command that creates a queue with one ring, if there is one.
     pub(crate) fn requested(udata: Option<&'a Udata<'a>>) -> Result<Self> {
         let command: CreateQueueCommand = udata.map_or(Ok(Default::default()), Udata::request)?;
         Self::new(udata, command.ring, command.flags)
     }
 
-    /// At least `len` bytes, which start with an empty header.
+    /// Allocates or adopts at least `len` bytes, whose header is zeroed.
     fn memory(self, len: usize) -> Result<Arc<SharedMemory>> {
         let Some((udata, place)) = self.offered else {
             return SharedMemory::new(len);
@@ -68,13 +68,14 @@ impl<'a> RingOptions<'a> {
     }
 }
 
-/// A power of two of slots, one of which stays empty.
+/// A ring's memory and size. The number of slots is a power of two, and one always stays empty.
 #[derive(Clone)]
 pub(crate) struct Ring {
     memory: Arc<SharedMemory>,
     slot_shift: u32,
     mask: u32,
-    /// The indices in the ring run freely. Otherwise they are stored masked.
+    /// The ring is in the direct format, whose indices run freely. Otherwise they are stored
+    /// masked.
     direct: bool,
 }
 
@@ -127,7 +128,7 @@ impl Ring {
         self.mask
     }
 
-    /// Offers the ring to the process behind `udata`, if there is one and it lacks the memory.
+    /// Makes an mmap entry for the process behind `udata`, unless it provided the memory itself.
     pub(crate) fn export(&self, udata: Option<&Udata<'_>>) -> Result<Option<Mapping>> {
         udata
             .filter(|_| !self.memory.is_adopted())
@@ -158,7 +159,7 @@ impl Ring {
     }
 }
 
-/// Moves a queue into a new ring in short steps, between which the queue stays in use.
+/// Resizes a queue: copies its entries to a new ring in short steps, between which it stays in use.
 pub(crate) struct Migration {
     ring: Ring,
     /// The first entry that has not been copied. Entries keep their unmasked index.
@@ -172,7 +173,7 @@ impl Migration {
     ///
     /// Fails with `EINVAL` if the entries do not fit. Rings are freed only after the last step.
     pub(crate) fn run(ring: Ring, mut step: impl FnMut(&mut Self) -> Result<bool>) -> Result {
-        // Ample for an honest queue, which is not being filled while it is resized.
+        // Bounds the loop against a process that keeps filling the queue during the resize.
         let steps = (ring.capacity() / Self::ENTRIES_PER_STEP).saturating_add(1024);
         let mut migration = Self { ring, copied: None };
         for _ in 0..steps {
@@ -223,7 +224,7 @@ impl Producer {
         }
     }
 
-    /// A ring whose other index is out of range counts as full.
+    /// The entries in the ring. If the consumer index is out of range, the ring counts as full.
     pub(crate) fn len(&self) -> u32 {
         let len = self.ring.distance(self.ring.load(CONSUMER), self.next);
         len.min(self.ring.capacity())
@@ -248,7 +249,7 @@ impl Producer {
     }
 }
 
-/// The end that takes entries. It may read ahead of those that it gives back.
+/// The end that takes entries. It may read several before it releases their slots.
 pub(crate) struct Consumer {
     ring: Ring,
     released: u32,
@@ -269,7 +270,7 @@ impl Consumer {
         self.ring.capacity()
     }
 
-    /// The entries before `end` that have not been read, unless no producer could be at `end`.
+    /// The unread entries before the producer index `end`, or `None` if that is out of range.
     fn unread(&self, end: u32) -> Option<u32> {
         Some(self.ring.distance(self.released, end))
             .filter(|&len| len <= self.ring.capacity())?
@@ -287,10 +288,10 @@ impl Consumer {
         self.unread(self.ring.load(PRODUCER)) == Some(0)
     }
 
-    /// The next entry, which stays in the ring until [`Self::release`].
+    /// The next entry, which keeps its slot until [`Self::release`].
     ///
-    /// An index that is out of range yields one entry without bytes, which fails like any other
-    /// that makes no sense. The ring goes on from that index.
+    /// A producer index that is out of range yields one empty entry, which fails like any malformed
+    /// WQE. Reading then continues from that index.
     #[inline]
     pub(crate) fn read(&mut self) -> Option<Span<'_>> {
         let end = self.ring.load(PRODUCER);
@@ -357,5 +358,57 @@ impl Consumer {
             producer.ring = self.ring.clone();
         }
         Ok(finished)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ends(capacity: u32, direct: bool) -> (Producer, Consumer) {
+        let options = RingOptions {
+            direct,
+            ..RingOptions::default()
+        };
+        let ring = Ring::new(capacity, 4, options).unwrap();
+        (Producer::new(ring.clone()), Consumer::new(ring))
+    }
+
+    fn push(producer: &mut Producer, value: u32) -> Result {
+        producer.push(|slot| slot.store(0, value))
+    }
+
+    fn pop(consumer: &mut Consumer) -> Option<u32> {
+        let value = consumer.read()?.load(0);
+        consumer.release();
+        value
+    }
+
+    #[test]
+    fn entries_keep_their_order_across_the_wrap() {
+        for direct in [false, true] {
+            let (mut producer, mut consumer) = ends(3, direct);
+            for first in (0..600).step_by(3) {
+                (first..first + 3).for_each(|value| push(&mut producer, value).unwrap());
+                assert_eq!(push(&mut producer, 0), Err(ENOMEM));
+                assert!(core::iter::from_fn(|| pop(&mut consumer)).eq(first..first + 3));
+            }
+        }
+    }
+
+    #[test]
+    fn a_producer_index_out_of_range_yields_one_empty_entry() {
+        let (producer, mut consumer) = ends(3, true);
+        producer.ring.publish(PRODUCER, 1000);
+        assert_eq!(consumer.read().map(|entry| entry.len()), Some(0));
+        assert!(consumer.read().is_none());
+    }
+
+    #[test]
+    fn retained_entries_close_up_in_order() {
+        let (mut producer, mut consumer) = ends(7, false);
+        (0..6).for_each(|value| push(&mut producer, value).unwrap());
+        consumer.retain(|slot| slot.load::<u32>(0).unwrap() % 2 == 0);
+        assert!(core::iter::from_fn(|| pop(&mut consumer)).eq([0, 2, 4]));
     }
 }

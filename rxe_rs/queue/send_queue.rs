@@ -39,7 +39,8 @@ pub(crate) fn new_ring(cap: &mut QpCap, options: RingOptions<'_>) -> Result<Ring
             "the requests, their buffers or their inline data are more than the device's limit",
         ));
     }
-    // A WQE's list and its inline data share one space, in which the provider assumes one entry.
+    // SGEs and inline data share one space in a WQE. The provider assumes room for at least one
+    // SGE.
     cap.max_send_sge = cap
         .max_send_sge
         .max(cap.max_inline_data.div_ceil(SGE_SIZE))
@@ -63,7 +64,7 @@ pub(crate) fn new_ring(cap: &mut QpCap, options: RingOptions<'_>) -> Result<Ring
 pub(crate) enum Buffers<'a> {
     Inline(&'a [u8]),
     List(&'a [Sge]),
-    /// A list whose keys belong to the domain of a tag-matching queue.
+    /// SGEs whose lkeys belong to the PD of a tag-matching SRQ.
     Tagged(&'a [Sge]),
 }
 
@@ -72,11 +73,11 @@ pub(crate) enum Buffers<'a> {
 pub(crate) struct Dimensions {
     /// A power of two.
     pub(crate) slots: usize,
-    /// The entries in a slot: more than a WQE has if a rendezvous needs that.
+    /// The SGEs per slot. A rendezvous READ may need more than the QP's `max_send_sge`.
     stride: usize,
 }
 
-/// The list or the inline data of each request in progress.
+/// The private copy of the SGEs or the inline data of each request in progress.
 pub(crate) struct Copies {
     shapes: KVec<Shape>,
     /// `stride` entries for each slot.
@@ -103,13 +104,14 @@ pub(crate) struct SendQueue {
     max_sge: usize,
     full_size: Dimensions,
     copies: Copies,
-    /// Of the request fetched last, which is the only one that can still need them.
+    /// The UD address and the MR or MW operands of the request fetched last. Earlier requests no
+    /// longer need theirs.
     pub(crate) destination: AddressVector,
     key_operands: KeyOperands,
 }
 
 impl SendQueue {
-    /// It starts with one slot.
+    /// The queue starts with room for one request in progress; see [`Self::lacking`].
     pub(crate) fn new(
         ring: Ring,
         cap: &QpCap,
@@ -151,12 +153,13 @@ impl SendQueue {
         self.copies.shapes.len()
     }
 
-    /// The size that the queue can use, if it has less.
+    /// The full size of [`Copies`] for this queue, if it has a smaller one now.
     pub(crate) fn lacking(&self) -> Option<Dimensions> {
         Some(self.full_size).filter(|full| full.slots > self.slots())
     }
 
-    /// Moves the requests' bytes to `copies`, which has this queue's stride, and leaves the old there.
+    /// Moves the requests in progress into `copies`, which must have this queue's stride. On
+    /// return, `copies` holds the old storage.
     pub(crate) fn exchange_copies(&mut self, copies: &mut Copies) {
         repeat_into(&mut copies.shapes, &self.copies.shapes);
         repeat_into(&mut copies.storage, &self.copies.storage);
@@ -228,7 +231,7 @@ impl SendQueue {
         Some(request)
     }
 
-    /// Puts the bytes of a request that has no WQE into `slot`.
+    /// Fills `slot` for a step of a rendezvous, which is a request without a WQE.
     pub(crate) fn load(&mut self, slot: usize, step: &Step<TaggedBuffer>) -> Option<()> {
         let (bytes, shape) = match step {
             Step::ReadInto(buffer) => {
@@ -253,7 +256,7 @@ impl SendQueue {
         Some(())
     }
 
-    /// Carries out the request fetched last, which is a local one.
+    /// Executes the request fetched last, which is a LOCAL_INV, a REG_MR or a BIND_MW.
     pub(crate) fn execute(&self, request: &Request, keys: &mut Keys<'_>) -> Result<(), Status> {
         let operands = &self.key_operands;
         let region = Key(operands.region);

@@ -67,7 +67,7 @@ opcodes! {
     BIND_MW              => Local(Bind),         None,       None,   BIND_MW,      Some(0);
 }
 
-/// What a WQE's buffers have become in private storage.
+/// What the private copy of a WQE's buffers holds, and how much of it.
 #[derive(Clone, Copy)]
 pub(super) enum Shape {
     Inline { bytes: u16 },
@@ -75,14 +75,15 @@ pub(super) enum Shape {
     Tagged { sges: u16 },
 }
 
-/// A WQE whose fixed part has been copied. No byte of it is read twice.
+/// A WQE whose fixed part has been copied. No byte is read twice, so a process cannot change a
+/// value after it was checked.
 pub(super) struct Wqe<'a> {
     pub(super) head: SendHead,
-    /// Of the inline data, or of the range to flush.
+    /// The length of the inline data, or of the range of a FLUSH.
     len: u32,
     sges: u32,
     buffers: Span<'a>,
-    /// The slot, unless it is in a direct ring.
+    /// The whole slot, if the WQE is in rdma_rxe's format.
     classic: Option<Span<'a>>,
 }
 
@@ -125,7 +126,7 @@ impl<'a> Wqe<'a> {
         })
     }
 
-    /// The address of a datagram that names no address handle. A direct WQE has no room for one.
+    /// The address in a UD WQE that names no AH. A direct WQE has no room for one.
     pub(super) fn route(&self) -> Option<GlobalRoute> {
         self.classic?.load(abi::SEND_ROUTE)
     }
@@ -164,7 +165,7 @@ impl<'a> Wqe<'a> {
             Verb::Local(_) => return Ok(Shape::List { sges: 0 }),
             Verb::Remote(operation) => operation,
         };
-        // The stock provider's extended interface marks inline data only by a length without a list.
+        // The stock provider's `ibv_wr_*` calls mark inline data only by a length without SGEs.
         if self.head.flags.has(SendFlags::INLINE) || (sges == 0 && len > 0) {
             let bytes = storage
                 .as_mut_bytes()
@@ -181,7 +182,7 @@ impl<'a> Wqe<'a> {
             .get_mut(..sges as usize)
             .ok_or(Status::LocalOperation)?;
         SpanMut::from(list.as_mut_bytes()).copy_from(self.buffers);
-        // The stock provider's own sum is wrong when the entries differ in length.
+        // The total length that the stock provider writes is wrong when the SGEs differ in length.
         request.reth.len = total_len(list);
         Ok(Shape::List { sges: sges as u16 })
     }
@@ -221,4 +222,48 @@ fn decode_verb(head: &SendHead, request: &mut Request) -> Result<(), Status> {
     };
     (request.reth.va, request.reth.rkey) = (address, Key(key));
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The numbers are the ABI's: `enum ib_wr_opcode` and `enum ib_wc_opcode`.
+    #[test]
+    fn each_opcode_completes_as_the_verbs_say() {
+        let completion = |number| {
+            let opcode = WrOpcode(number);
+            let mut request = Request::default();
+            request.reth.len = 100;
+            decode_verb(
+                &SendHead {
+                    opcode,
+                    ..SendHead::default()
+                },
+                &mut request,
+            )
+            .ok()?;
+            let (wc, len) = completion_of(&request);
+            Some((number, wc.0, len))
+        };
+        let expected = [
+            (0, 1, 100),   // RDMA_WRITE
+            (1, 1, 100),   // RDMA_WRITE_WITH_IMM
+            (2, 0, 100),   // SEND
+            (3, 0, 100),   // SEND_WITH_IMM
+            (4, 2, 100),   // RDMA_READ
+            (5, 3, 8),     // ATOMIC_CMP_AND_SWP
+            (6, 4, 8),     // ATOMIC_FETCH_AND_ADD
+            (7, 6, 0),     // LOCAL_INV
+            (8, 5, 0),     // BIND_MW
+            (9, 0, 100),   // SEND_WITH_INV
+            (14, 8, 100),  // FLUSH
+            (15, 9, 8),    // ATOMIC_WRITE
+            (0x20, 10, 0), // REG_MR
+        ];
+        assert_eq!(
+            (0..=0xff).filter_map(completion).collect::<Vec<_>>(),
+            expected
+        );
+    }
 }

@@ -21,20 +21,20 @@ struct State {
     queue: ReceiveQueue,
     /// Used only by kernel callers.
     producer: Producer,
-    /// The event is raised, once, when fewer receives than this are left. Zero disarms it.
+    /// `IB_EVENT_SRQ_LIMIT_REACHED` is raised once when fewer receives are left. Zero disarms it.
     limit: u32,
 }
 
-/// What makes a shared receive queue an XRC one.
+/// The XRC domain and the CQ of an XRC SRQ.
 pub(crate) struct XrcPart {
     pub(crate) domain: Domain,
     pub(crate) cq: Loan<CompletionQueue>,
 }
 
-/// The part of a shared receive queue that responders take from.
+/// The part of an SRQ that responders take receives from.
 #[pin_data]
 pub(crate) struct SharedQueue {
-    /// Tells this queue from a later one with the same number.
+    /// Distinguishes this SRQ from a later one with the same number.
     pub(crate) serial: u64,
     pub(crate) pd: Domain,
     pub(crate) xrc: Option<XrcPart>,
@@ -92,7 +92,7 @@ impl SharedQueue {
         Some(receive)
     }
 
-    /// Posts a kernel consumer's receives, up to the first that is refused.
+    /// Posts a kernel caller's receives, up to the first that is refused.
     pub(crate) fn post<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
         let producer = &mut self.state.lock().producer;
         requests.try_for_each(|request| receive_queue::post(producer, self.max_sge, &request))

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What makes a shared receive queue match tags: its list, and the operations on it.
+//! The tag list of a tag-matching SRQ, and the operations of `ibv_post_srq_ops` on it.
 
 use core::mem::size_of;
 
@@ -21,7 +21,7 @@ use crate::os::sync::loan::Loan;
 use crate::roce::tags::{Handle, Posting, TagList, TagSlot};
 use crate::roce::work::{Receive, Status};
 
-/// The private copy of an entry's list of buffers.
+/// The private copy of the SGEs of a tag list entry.
 #[derive(Clone, Copy)]
 pub(crate) struct TaggedBuffer {
     storage: [Sge; MAX_TAG_SGE],
@@ -56,7 +56,8 @@ impl Tags {
         KBox::pin_init(pin_init!(Self { list <- list, cq }), GFP_KERNEL_ACCOUNT)
     }
 
-    /// Carries out the current process's array of operations, up to the first that is refused.
+    /// Executes the `count` operations at `address` in the calling process, up to the first that is
+    /// refused.
     pub(crate) fn operate(&self, address: u64, count: u32) -> Result {
         if count > MAX_TAG_OPERATIONS {
             return Err(refuse(EINVAL, "the operations are more than max_ops"));
@@ -106,7 +107,8 @@ impl Tags {
             list.sync(operation.handled);
         }
         if signaled || status != Status::Success {
-            // There is no queue pair to end, and the CQ raises its own event.
+            // On overflow the CQ raises its own event, and there is no QP to move to the error
+            // state.
             let _: Result<(), Overflow> = self.cq.push(Completion::of_tag_operation(
                 operation.wr_id,
                 opcode,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Flow rules: which frames a raw packet queue pair gets.
+//! The verbs on flow steering rules, which select the frames that a raw packet QP receives.
 
 use kernel::prelude::*;
 use kernel::rbtree::RBTreeNode;
@@ -26,7 +26,7 @@ const DEFAULT_PRIORITY: u32 = 1 << 16;
 pub(super) struct Flows {
     pub(super) port: Arc<Port>,
     quota: Quota,
-    /// Present while there is a rule. Without it, frames do not come near the driver.
+    /// The hook on the netdev. It exists only while there is a rule, so other traffic pays nothing.
     #[pin]
     tap: Mutex<Option<Tap<Port>>>,
 }
@@ -101,7 +101,8 @@ fn narrow(pattern: &mut Pattern, spec: FlowSpec) -> Result {
     .or_refuse(EINVAL, "the rule has two specifications of one layer")
 }
 
-/// A rule's priority, its pattern, and whether it traps.
+/// A rule's priority, its pattern, and whether it takes its frames away from later rules and the
+/// stack.
 fn decode(mut init: FlowInit<'_>) -> Result<(u32, Pattern, bool)> {
     if !init.flags.is_within(FlowFlags::DONT_TRAP) {
         return Err(refuse(EOPNOTSUPP, "there are no egress rules"));
@@ -109,7 +110,7 @@ fn decode(mut init: FlowInit<'_>) -> Result<(u32, Pattern, bool)> {
     let traps = !init.flags.has(FlowFlags::DONT_TRAP);
     let mut specified = Pattern::ANY;
     init.try_for_each(|spec| narrow(&mut specified, spec))?;
-    // As on hardware, the headers that a default rule names mean nothing.
+    // As on hardware, the specifications of a default rule are ignored.
     let mut pattern = Pattern::ANY;
     match init.kind {
         FlowType::NORMAL => return Ok((init.priority.into(), specified, traps)),
@@ -122,7 +123,7 @@ fn decode(mut init: FlowInit<'_>) -> Result<(u32, Pattern, bool)> {
         }
         _ => return Err(refuse(EOPNOTSUPP, "there are no sniffer rules")),
     }
-    // On hardware the stack has a queue of its own, from which these rules take nothing.
+    // As on hardware, a default rule takes no frames away from the network stack.
     Ok((DEFAULT_PRIORITY, pattern, false))
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A device as the RDMA core sees it: what `rdma link add` makes.
+//! The device that `rdma link add` makes: its attributes, its port, and the types of its objects.
 
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
@@ -26,7 +26,7 @@ use crate::roce::header::DEFAULT_PKEY;
 use crate::roce::number::{Mtu, MAX_MESSAGE};
 use crate::roce::tags::MAX_RENDEZVOUS_LEN;
 
-/// What software that knows Soft-RoCE looks for.
+/// rdma_rxe's vendor ID, by which software recognises Soft-RoCE.
 const VENDOR_ID: u32 = 0x00ff_ffff;
 /// The longest that a responder may take, as an ACK timeout code: 134 ms.
 const ACK_DELAY: u8 = 15;
@@ -157,8 +157,9 @@ impl Driver for Link {
         attr.max_mcast_qp_attach = reported(limits::MAX_QPS_PER_GROUP);
         attr.max_res_rd_atom = reported(MAX_OBJECTS.saturating_mul(limits::MAX_RD_ATOMIC.into()));
 
-        // The stock provider would pass these on to programs, and then refuse their verbs. Its
-        // plain query gets the copy that the core made for kernel callers, so they see none either.
+        // Extensions are reported only to a context that negotiated them: the stock provider would
+        // advertise them and then refuse their verbs. Its plain query returns the core's copy for
+        // kernel callers, so that lacks them too.
         let agreed = |feature| Features(extensions).has(feature);
         if agreed(Features::XRC) {
             caps = caps | DeviceCaps::XRC;
@@ -220,7 +221,8 @@ impl Driver for Link {
     }
 
     fn add_gid(&self, entry: &GidEntry<'_>) -> Result {
-        // The tunnel sockets hear nothing of another namespace. Refusing keeps the GID unlisted.
+        // The tunnel sockets receive nothing from another namespace. Refusing keeps the GID out of
+        // the table.
         if !entry.netdev.shares_namespace_with(&self.netdev) {
             return Err(EOPNOTSUPP);
         }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory regions.
+//! The verbs on memory regions: user, ODP, device memory, DMA and fast-registration MRs.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
@@ -56,7 +56,7 @@ impl Registration {
             .or_refuse(EINVAL, "the range of the IOVA wraps")
     }
 
-    /// Makes the region, of memory that is `pinned` already or else of the caller's.
+    /// Makes the region from pages that are `pinned` already, or else from the caller's memory.
     fn kind(&self, key: Key, mut range: UserRange<'_>, pinned: Option<Arc<Umem>>) -> Result<Kind> {
         (range.start, range.len, range.access) = (self.start, self.len, self.access);
         if self.is_on_demand() {
@@ -134,7 +134,8 @@ impl MrOps<Link> for Mr {
             .access,
             ..if moves { asked } else { old }
         };
-        // Pages that were pinned for reading may be shared with a file or another process.
+        // Pages pinned for reading may be shared with a file or another process, so write access
+        // needs a new pin.
         let repins = moves || (new.access().writes() && !old.access().writes());
         let pinned = match &self.published.region.kind {
             Kind::User { umem, .. } if !repins => Some(umem.clone()),
@@ -206,7 +207,8 @@ impl MrOps<Link> for Mr {
         match &self.published.region.kind {
             Kind::Fast(fast) => {
                 let mut fast = fast.lock();
-                // Callers map before they post the invalidation, and the old key must not see these.
+                // Callers may map new pages before they post the invalidation. The old key must not
+                // reach those.
                 fast.grant = None;
                 fast.pages.fill(source)
             }

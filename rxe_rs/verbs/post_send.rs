@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `ib_post_send` for kernel consumers: writes the WQE that a provider would write for a process.
+//! `ib_post_send` for kernel callers: writes the WQE that a provider would write for a process.
 
 use kernel::prelude::*;
 

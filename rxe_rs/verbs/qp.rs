@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! RoCE queue pairs: creation, posting and destruction.
+//! The verbs that create, post to and destroy RC, UC, UD and XRC QPs.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::Full;
@@ -27,7 +27,7 @@ use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
 use crate::roce::qp::State;
 
-/// What belongs to the callers of the verbs, as opposed to the workers.
+/// The state that only the verbs use, and the workers do not.
 #[pin_data]
 pub(super) struct Control {
     /// The attributes as they were set. The lock serialises modifications.
@@ -42,7 +42,7 @@ pub(super) struct Control {
     receives: SpinLockIrq<Option<Producer>>,
 }
 
-/// The fields are dropped in this order: no more lookups, then the wait for running workers.
+/// The order of the fields matters on drop: the QPN is withdrawn, then running workers are awaited.
 pub(crate) struct RoceQp {
     entry: Entry<QpEngine>,
     pub(super) engine: Owner<QpEngine>,
@@ -54,7 +54,7 @@ pub(crate) struct RoceQp {
     pub(super) signal_all: bool,
 }
 
-/// Voids a destroyed queue pair's completions.
+/// On drop, removes a destroyed QP's completions from a kernel caller's CQs.
 struct Leftovers(QpToken, [Option<Loan<CompletionQueue>>; 2]);
 
 impl Drop for Leftovers {

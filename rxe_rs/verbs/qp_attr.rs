@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Queue pairs: attributes and state transitions (10.3.1).
+//! Modify QP and Query QP: attributes and state transitions (10.3.1).
 
 use kernel::prelude::*;
 
@@ -19,7 +19,7 @@ use crate::roce::time::MAX_TIMER_CODE;
 
 const MAX_RETRIES: u8 = 7;
 
-/// Checks each value that `mask` names by itself.
+/// Checks the range of each attribute that `mask` names.
 pub(super) fn check(changes: &QpAttr, mask: QpMask) -> Result {
     let rule = |bit, holds: bool, otherwise| ensure(holds || !mask.has(bit), EINVAL, otherwise);
     rule(QpMask::PORT, changes.port_num == PORT, "the port is not 1")?;
@@ -75,7 +75,7 @@ pub(super) fn check(changes: &QpAttr, mask: QpMask) -> Result {
     )
 }
 
-/// Checks a modification of a queue pair in the state `from`, and returns the state after it.
+/// Checks a modification of a QP in the state `from`, and returns the state after it.
 pub(super) fn next_state(
     kind: QpType,
     from: State,
@@ -104,7 +104,8 @@ impl RoceQp {
         let mut replies = mask
             .has(QpMask::MAX_DEST_RD_ATOMIC)
             .then(|| {
-                // rdma_rxe and NICs round both depths up, so a requester may use that many.
+                // rdma_rxe and NICs round `max_rd_atomic` and `max_dest_rd_atomic` up to a power of
+                // two, so a peer may have that many outstanding.
                 let depth = match usize::from(changes.max_dest_rd_atomic) {
                     0 => 0,
                     depth => depth.next_power_of_two(),
@@ -138,7 +139,7 @@ impl RoceQp {
         })
     }
 
-    /// Passes the attributes on to the halves, of which `mask` names those that changed.
+    /// Copies the attributes into the send and receive halves. `mask` names those that changed.
     fn configure(&self, halves: &mut Halves<'_>, attr: &QpAttr, mask: QpMask) {
         let transport = self.engine.transport;
         let attributes = Attributes {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Hands each verb on a queue pair to the code for its kind.
+//! The entry points of the QP verbs, which dispatch to a RoCE QP or a raw packet QP.
 
 use kernel::prelude::*;
 
@@ -18,7 +18,7 @@ pub(crate) enum Qp {
 }
 
 impl Qp {
-    /// A raw packet queue pair has no kernel caller, and joins groups by its flow rules.
+    /// A raw packet QP has no kernel caller, and joins groups by its flow rules.
     fn roce(&self) -> Result<&RoceQp> {
         match self {
             Self::Roce(qp) => Ok(qp),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Raw packet queue pairs. The core has checked `CAP_NET_RAW`.
+//! The verbs on raw packet QPs. The RDMA core has checked `CAP_NET_RAW`.
 
 use kernel::prelude::*;
 
@@ -27,7 +27,8 @@ use crate::roce::rss::Toeplitz;
 /// A running [`Endpoint`] and its number.
 pub(super) struct RawQueues {
     pub(super) endpoint: Owner<Endpoint>,
-    /// Never published, so no RoCE packet finds it. It keeps the numbers in completions apart.
+    /// Reserves a QPN, so that CQEs are unambiguous. It is never published, so no RoCE packet finds
+    /// it.
     entry: Entry<QpEngine>,
 }
 
@@ -133,7 +134,7 @@ impl RawQp {
         })
     }
 
-    /// Beside its state, such a queue pair has only its port.
+    /// A raw packet QP has no attributes but its state and its port.
     pub(super) fn modify_attributes(&self, changes: &QpAttr, mask: QpMask) -> Result {
         check(changes, mask)?;
         self.queues

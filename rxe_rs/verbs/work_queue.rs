@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Receive work queues and indirection tables, over which a raw packet queue pair spreads frames.
+//! The verbs on receive WQs and RSS indirection tables, over which a raw packet QP spreads frames.
 
 use kernel::prelude::*;
 
@@ -23,7 +23,7 @@ pub(crate) struct Wq {
     _mapping: Option<Mapping>,
 }
 
-/// The state of a queue pair that receives alike.
+/// The QP state that corresponds to a WQ state.
 fn state_of(code: WqState) -> Result<State> {
     match code {
         WqState::RESET => Ok(State::Reset),

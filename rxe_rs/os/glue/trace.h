@@ -1,4 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+
+/* The trace events of the rxe_rs system, which os/rdma/trace.rs raises. */
+
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM rxe_rs
 

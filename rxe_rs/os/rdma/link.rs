@@ -19,10 +19,10 @@ use crate::os::notifier::Notifier;
 use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Table;
 
-/// The [`Link`] of the module's only [`Registration`]. `newlink` has no argument to carry it.
+/// The [`LinkOps`] of the module's only [`Registration`]. `newlink` has no argument to carry it.
 static LINK: Atomic<*mut c_void> = Atomic::new(core::ptr::null_mut());
 
-struct Link<D: Driver> {
+struct LinkOps<D: Driver> {
     link_ops: Opaque<bindings::rdma_link_ops>,
     device_ops: bindings::ib_device_ops,
     counters: KVec<bindings::rdma_stat_desc>,
@@ -35,7 +35,7 @@ struct Link<D: Driver> {
 ///
 /// The link operations are registered, and `LINK` points to `link`.
 pub(crate) struct Registration<D: Driver> {
-    link: Pin<KBox<Link<D>>>,
+    link: Pin<KBox<LinkOps<D>>>,
     _notifier: Notifier<Netdevs<Watcher<D>>>,
 }
 
@@ -65,7 +65,7 @@ impl<D: Driver> Registration<D> {
             ..Default::default()
         });
         let link = KBox::pin(
-            Link {
+            LinkOps {
                 link_ops,
                 device_ops: device::ops::<D>(module),
                 counters,
@@ -73,7 +73,7 @@ impl<D: Driver> Registration<D> {
             },
             GFP_KERNEL,
         )?;
-        let pointer = core::ptr::from_ref::<Link<D>>(&link).cast_mut().cast();
+        let pointer = core::ptr::from_ref::<LinkOps<D>>(&link).cast_mut().cast();
         LINK.cmpxchg(core::ptr::null_mut(), pointer, Full)
             .map_err(|_| EBUSY)?;
         let notifier = Notifier::register(Netdevs(Watcher(PhantomData)))?;
@@ -97,7 +97,7 @@ impl<D: Driver> Registration<D> {
     unsafe extern "C" fn newlink(name: *const c_char, netdev: *mut bindings::net_device) -> c_int {
         // SAFETY: By the invariant. The core passes a C string, and holds the network device.
         errno("link add", unsafe {
-            let link = &*LINK.load(Acquire).cast::<Link<D>>();
+            let link = &*LINK.load(Acquire).cast::<LinkOps<D>>();
             link.add(CStr::from_char_ptr(name), NetDevice::from_raw(netdev))
         })
     }
@@ -114,7 +114,7 @@ impl<D: Driver> Drop for Registration<D> {
     }
 }
 
-impl<D: Driver> Link<D> {
+impl<D: Driver> LinkOps<D> {
     fn add(&self, name: &CStr, netdev: &NetDevice) -> Result {
         let namespace = netdev.info().net;
         self.register(name, netdev)?;

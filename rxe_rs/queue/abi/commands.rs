@@ -13,9 +13,9 @@ use crate::os::refusal::OrRefuse;
 use crate::os::uapi;
 use crate::queue::limits::MAX_TAG_SGE;
 
-/// Refuses a command unless its context has agreed on `feature`.
+/// Refuses a command unless its context has negotiated `feature`.
 ///
-/// The stock provider passes on requests for objects that it then has no verbs for.
+/// The stock provider forwards requests to create objects that it has no other verbs for.
 pub(crate) fn require_feature(udata: &Udata<'_>, feature: Features) -> Result {
     Features(udata.extensions())
         .has(feature)
@@ -88,7 +88,7 @@ mirror_all! {
 }
 
 mirror_all! {
-    /// Memory that a process offers for a ring, unless it is all zeros.
+    /// Memory that a process provides for a ring. All zeros leave the allocation to the driver.
     RingPlace = uapi::rxe_rs_ring_place {
         address: u64 = addr,
         len: u64 = length,

@@ -37,7 +37,7 @@ mirror! {
 }
 
 mirror! {
-    /// A send WQE of a direct ring, up to its buffers.
+    /// A send WQE of a direct ring, up to its SGEs or inline data.
     DirectHead = uapi::rxe_rs_wqe {
         wr_id: u64 = wr_id,
         opcode: u8 = opcode,
@@ -51,15 +51,15 @@ mirror! {
 static_assert!(size_of::<uapi::rxe_rs_wqe>() == 64 && ring::SLOTS % 64 == 0);
 static_assert!(size_of::<DirectHead>() == offset_of!(uapi::rxe_rs_wqe, data));
 
-/// One of the structs below, by opcode.
+/// A send WQE's union `wr`: one of the structs below, by opcode.
 pub(crate) type Operands = [u64; 4];
 
-/// Reads one form of operands as another.
+/// Reinterprets one member of the union as another.
 pub(crate) fn recast<T: FromBytes + Default>(from: impl IntoBytes + zerocopy::Immutable) -> T {
     T::read_from_bytes(from.as_bytes()).unwrap_or_default()
 }
 
-/// Declares members of the union of operands, which both formats of WQE have.
+/// Declares members of the union `wr`, and checks them against both formats of WQE.
 macro_rules! operands {
     ($($(#[$doc:meta])* $name:ident = $member:ident { $($field:ident: $type:ty $(= $c_field:ident)?,)* })*) => {$(
         $(#[$doc])*
@@ -107,7 +107,7 @@ operands! {
         ah: u32 = ah_num,
         unused: [u32; 4],
     }
-    /// Binds a window. A kernel caller's fast registration takes this form too, without `window`.
+    /// BIND_MW. A kernel caller's REG_MR uses this too, without `window`.
     KeyOperands = mw {
         address: u64 = addr,
         len: u64 = length,
@@ -125,7 +125,7 @@ static_assert!(
 );
 
 mirror_all! {
-    /// Where a datagram goes, if its WQE names no address handle. `sl` is padding in C.
+    /// The address in a UD WQE that names no AH. `sl` is padding in C.
     GlobalRoute = uapi::rxe_global_route {
         dgid: [u8; 16] = dgid,
         flow_label: u32 = flow_label,
@@ -137,7 +137,7 @@ mirror_all! {
 }
 
 mirror! {
-    /// What precedes a WQE's list of buffers or its inline data.
+    /// The header of a WQE's SGE list or inline data.
     BufferHead = uapi::rxe_dma_info {
         len: u32 = length,
         unused: [u32; 2],

@@ -42,7 +42,7 @@ pub(crate) use entries::*;
 
 pub(crate) const VERSION: u32 = 2;
 
-/// The protocol core spells these values out, since it cannot see the headers.
+/// Checks the verbs' values that `roce` defines for itself, since it cannot see the C headers.
 macro_rules! same_values {
     ($($ours:expr => $theirs:ident,)*) => {
         $(static_assert!($ours as u32 == uapi::$theirs as u32);)*
