@@ -46,7 +46,9 @@ PROTOCOL = {
         f"{ROCE}/send/recovery.rs", "self.resume_at = Some(resume_at);"
     ),
     "a reset keeps half a message": Edit(
-        f"{ROCE}/receive/mod.rs", "self.fatal_nak) = (None, None,", "self.fatal_nak) = (self.message, None,"
+        f"{ROCE}/receive/mod.rs",
+        "self.fatal_nak) = (None, None,",
+        "self.fatal_nak) = (self.message, None,",
     ),
     "the ICRC covers the congestion bits": Edit(f"{ROCE}/icrc.rs", "[0, 0xff]", "[0, 0]"),
     "a receive takes one byte too many": Edit(
