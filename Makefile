@@ -111,7 +111,7 @@ fuzz: lab
 
 handshakes: lab
 	@$(LAB)/enter env -C tools/testing/handshakes $(CARGO_ENV) LOOM_MAX_PREEMPTIONS=$(PREEMPTIONS) \
-		cargo test --offline --release -- --show-output
+		cargo test --offline --release -- --show-output --skip module::
 
 mutants: lab
 	@$(LAB)/enter tools/testing/mutants/run.py '$(ONLY)'

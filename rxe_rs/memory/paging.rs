@@ -28,7 +28,7 @@ const READ_AHEAD: usize = 256 << 10;
 /// The bounds of the interval at which an access that waits for a page is retried.
 const MIN_RETRY: Nanos = 1_000_000;
 const MAX_RETRY: Nanos = 250_000_000;
-/// The outcome of a fault that has none yet. The others are zero and the negative errnos.
+/// A fault's `outcome` until it ends with zero or a negative errno.
 const IN_PROGRESS: i32 = 1;
 
 /// The workqueue that resolves a device's page faults.

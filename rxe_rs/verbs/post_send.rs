@@ -15,7 +15,7 @@ use crate::queue::abi::{
 use crate::queue::ring::Producer;
 use crate::roce::qp::Access;
 
-/// Refuses what a kernel caller's request can name, and the driver cannot do.
+/// Refuses the opcodes and flags of `struct ib_send_wr` that the driver does not support.
 fn check_supported(request: &SendWr<'_, Link>) -> Result {
     const REGION_FLAGS: u32 = Access::FLUSH_PERSISTENT.0 | Access::ON_DEMAND.0;
     let reason = match (request.opcode, &request.detail) {

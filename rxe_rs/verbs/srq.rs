@@ -54,7 +54,7 @@ impl SrqOps<Link> for Srq {
                 None,
             ),
             SrqKind::TagMatching { max_tags, cq } => {
-                // The kernel's verbs have no way to list a tag.
+                // The kernel's verbs have no operations on a tag list.
                 let udata = udata
                     .as_ref()
                     .or_refuse(EOPNOTSUPP, "tag matching is for processes")?;

@@ -27,7 +27,7 @@ OTHER_CRATES = {"alloc", "kernel", "macros", "pin_init", "std", "zerocopy", "zer
 
 NOT_CODE = re.compile(r"""//.*|/\*[\s\S]*?\*/|"(?:\\[\s\S]|[^"\\])*"|'(?:\\.|[^'\\])'""")
 TOKEN = re.compile(r"::|\w+|\S")
-OPENING = re.compile(r"(//|/\*) SPDX-.*\n\s*(//!|//|/\*[\s*]*) *\S")
+OPENING = re.compile(r"(//|/\*) SPDX-.*\n\s*(//! |/\*[\s*]*)\S")
 
 
 class Use(NamedTuple):

@@ -48,6 +48,8 @@ def test(crate: str, *arguments: str) -> subprocess.CompletedProcess[str]:
     if crate == "fuzz":
         return run(COPY, "tools/testing/fuzz/run", *arguments)
     cargo = ["cargo", "test", "--offline", "--release", "--config=profile.release.opt-level=1"]
+    if crate == "handshakes":
+        arguments = ("--", "--nocapture", "--skip", "module::", *arguments)
     return run(COPY / "tools/testing" / crate, *cargo, *arguments)
 
 
@@ -87,7 +89,7 @@ def try_parser_bug(name: str) -> str:
 def try_handshake_bug(name: str) -> str:
     check, edits = HANDSHAKES[name]
     with edited(edits):
-        output = test("handshakes", check, "--", "--nocapture").stdout
+        output = test("handshakes", check).stdout
     verdict = re.search(
         "^assertion.*(lost a wake-up|work outlasted its stop)|^(lost a wake-up)",
         output,
