@@ -124,32 +124,20 @@ impl<'a> Keys<'a> {
                 }
                 Err(Denied)
             }
-            Kind::User { grant, umem, .. } => walk(
-                locate(grant)?,
-                len,
-                |at| umem.pages().span_at(at),
-                &mut touch,
-            ),
-            Kind::Device(grant, memory, base) => walk(
-                locate(grant)?.saturating_add(*base),
-                len,
-                |at| Some(Piece::from(memory.span().skip(at))).filter(|rest| rest.len() > 0),
-                &mut touch,
-            ),
-            Kind::Dma(grant, memory) => walk(
-                locate(grant)?,
-                len,
-                |at| memory.span_at(at as u64),
-                &mut touch,
-            ),
+            Kind::User { grant, umem, .. } => {
+                walk(locate(grant)?, len, |at| umem.pages().span_at(at), touch)
+            }
+            Kind::Device(grant, memory, base) => {
+                let rest = |at| Some(Piece::from(memory.span().skip(at))).filter(|it| it.len() > 0);
+                walk(locate(grant)?.saturating_add(*base), len, rest, touch)
+            }
+            Kind::Dma(grant, memory) => {
+                walk(locate(grant)?, len, |at| memory.span_at(at as u64), touch)
+            }
             Kind::Fast(fast) => {
                 let fast = fast.lock();
-                walk(
-                    locate(fast.grant.as_ref().ok_or(Denied)?)?,
-                    len,
-                    |at| fast.pages.span_at(at),
-                    &mut touch,
-                )
+                let start = locate(fast.grant.as_ref().ok_or(Denied)?)?;
+                walk(start, len, |at| fast.pages.span_at(at), touch)
             }
             Kind::Window(_) => Err(Denied),
         }
@@ -219,7 +207,7 @@ fn walk<'a>(
     mut offset: usize,
     mut len: usize,
     span_at: impl Fn(usize) -> Option<Piece<'a>>,
-    touch: &mut impl FnMut(Piece<'_>) -> Option<()>,
+    mut touch: impl FnMut(Piece<'_>) -> Option<()>,
 ) -> Result<(), Denied> {
     while len > 0 {
         let span = span_at(offset).ok_or(Denied)?.take(len);

@@ -161,14 +161,12 @@ impl Completion {
                 cqe.flags = cqe.flags.without(WcFlags::WITH_INVALIDATE) | USER_WC_WITH_INVALIDATE;
             }
             if let Some(Label { tag, context }) = self.label {
-                slot.store(
-                    size_of::<Cqe>(),
-                    CqeTag {
-                        tag,
-                        context,
-                        reserved: 0,
-                    },
-                )?;
+                let entry = CqeTag {
+                    tag,
+                    context,
+                    reserved: 0,
+                };
+                slot.store(size_of::<Cqe>(), entry)?;
             }
         }
         if timed {

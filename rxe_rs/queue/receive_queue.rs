@@ -43,13 +43,7 @@ pub(crate) fn post(producer: &mut Producer, max_sge: u32, request: &RecvWr<'_>) 
     producer.push(|slot| {
         slot.skip(RECEIVE_BUFFERS)
             .copy_from(request.sges.as_bytes().into());
-        slot.store(
-            RECEIVE_BUFFER_HEAD,
-            BufferHead {
-                sges,
-                ..BufferHead::default()
-            },
-        )?;
+        slot.store(RECEIVE_BUFFER_HEAD, BufferHead::new(0, sges))?;
         slot.store(RECEIVE_ID, request.wr_id)
     })
 }

@@ -235,20 +235,13 @@ impl SendQueue {
     pub(crate) fn load(&mut self, slot: usize, step: &Step<TaggedBuffer>) -> Option<()> {
         let (bytes, shape) = match step {
             Step::ReadInto(buffer) => {
-                let sges = buffer.sges();
-                (
-                    sges.as_bytes(),
-                    Shape::Tagged {
-                        sges: sges.len() as u16,
-                    },
-                )
+                let sges = buffer.sges().len() as u16;
+                (buffer.sges().as_bytes(), Shape::Tagged { sges })
             }
-            Step::Send(bytes) => (
-                bytes.as_slice(),
-                Shape::Inline {
-                    bytes: bytes.len() as u16,
-                },
-            ),
+            Step::Send(header) => {
+                let bytes = header.len() as u16;
+                (header.as_slice(), Shape::Inline { bytes })
+            }
         };
         let range = self.storage_range(slot);
         SpanMut::from(self.copies.storage.get_mut(range)?.as_mut_bytes()).copy_from(bytes.into());

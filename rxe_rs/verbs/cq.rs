@@ -9,7 +9,7 @@ use super::Link;
 use crate::memory::Share;
 use crate::os::rdma::types::CqFlags;
 use crate::os::rdma::{CqHandle, CqOps, Mapping, Udata, WorkCompletion};
-use crate::os::refusal::refuse;
+use crate::os::refusal::{ensure, refuse};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::queue::abi::MapInfo;
 use crate::queue::cq::{self, CompletionQueue};
@@ -28,16 +28,9 @@ fn new_ring(
     timed: bool,
     udata: Option<Udata<'_>>,
 ) -> Result<(Ring, Option<Mapping>)> {
-    if !(1..=MAX_CQE).contains(entries)
-        || udata
-            .as_ref()
-            .is_some_and(|udata| !udata.expects::<MapInfo>())
-    {
-        return Err(refuse(
-            EINVAL,
-            "the CQ's size is zero or above max_cqe, or the response has no room",
-        ));
-    }
+    let has_room = udata.as_ref().is_none_or(Udata::expects::<MapInfo>);
+    let reason = "the CQ's size is zero or above max_cqe, or the response has no room";
+    ensure((1..=MAX_CQE).contains(entries) && has_room, EINVAL, reason)?;
     let options = RingOptions::requested(udata.as_ref())?;
     let ring = cq::new_ring(*entries, timed, options)?;
     let mapping = ring.export(udata.as_ref())?;

@@ -45,10 +45,6 @@ impl Registration {
         Access(self.access as u32)
     }
 
-    fn is_on_demand(&self) -> bool {
-        self.access().allows(Access::ON_DEMAND)
-    }
-
     fn grant(&self, key: Key, len: usize) -> Result<Grant> {
         let grant = Grant::new(key, self.access(), self.iova, len as u64);
         let last = grant.start.checked_add(grant.len.saturating_sub(1));
@@ -59,13 +55,10 @@ impl Registration {
     /// Makes the region from pages that are `pinned` already, or else from the caller's memory.
     fn kind(&self, key: Key, mut range: UserRange<'_>, pinned: Option<Arc<Umem>>) -> Result<Kind> {
         (range.start, range.len, range.access) = (self.start, self.len, self.access);
-        if self.is_on_demand() {
+        if self.access().allows(Access::ON_DEMAND) {
             let memory = Arc::new(OnDemand::new(range)?, GFP_KERNEL_ACCOUNT)?;
-            return Ok(Kind::OnDemand(
-                self.grant(key, memory.len())?,
-                memory,
-                Atomic::new(0),
-            ));
+            let grant = self.grant(key, memory.len())?;
+            return Ok(Kind::OnDemand(grant, memory, Atomic::new(0)));
         }
         let umem = match pinned {
             Some(umem) => umem,
@@ -117,22 +110,14 @@ impl MrOps<Link> for Mr {
         range: UserRange<'_>,
         iova: u64,
     ) -> Result {
-        let (old, asked) = (
-            self.registration.or_refuse(
-                EINVAL,
-                "only a region of a process's memory can be registered again",
-            )?,
-            Registration::new(&range, iova),
-        );
+        let reason = "only a region of a process's memory can be registered again";
+        let old = self.registration.or_refuse(EINVAL, reason)?;
+        let asked = Registration::new(&range, iova);
         let moves = changes.has(ReregFlags::TRANS);
-        let new = Registration {
-            access: if changes.has(ReregFlags::ACCESS) {
-                asked
-            } else {
-                old
-            }
-            .access,
-            ..if moves { asked } else { old }
+        let mut new = if moves { asked } else { old };
+        new.access = match changes.has(ReregFlags::ACCESS) {
+            true => asked.access,
+            false => old.access,
         };
         // Pages pinned for reading may be shared with a file or another process, so write access
         // needs a new pin.
@@ -163,29 +148,14 @@ impl MrOps<Link> for Mr {
             return Err(refuse(EINVAL, "device memory is not paged on demand"));
         }
         Self::new(link, pd, None, |key| {
-            let grant = Grant {
-                key,
-                access: Access(access),
-                start: 0,
-                len,
-            };
+            let grant = Grant::new(key, Access(access), 0, len);
             Ok(Kind::Device(grant, dm.memory.clone(), offset as usize))
         })
     }
 
     fn register_dma(link: &Link, pd: &Pd, memory: KernelMemory, access: u32) -> Result<Self> {
-        let kind = |key| {
-            Ok(Kind::Dma(
-                Grant {
-                    key,
-                    access: Access(access),
-                    start: 0,
-                    len: u64::MAX,
-                },
-                memory,
-            ))
-        };
-        Self::new(link, pd, None, kind)
+        let grant = |key| Grant::new(key, Access(access), 0, u64::MAX);
+        Self::new(link, pd, None, |key| Ok(Kind::Dma(grant(key), memory)))
     }
 
     fn allocate(link: &Link, pd: &Pd, pages: u32) -> Result<Self> {

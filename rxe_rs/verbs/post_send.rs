@@ -107,14 +107,7 @@ pub(super) fn post(producer: &mut Producer, cap: &QpCap, request: &SendWr<'_, Li
             }
             None => _ = buffers.copy_from(request.sges().as_bytes().into()),
         }
-        slot.store(
-            abi::SEND_BUFFER_HEAD,
-            BufferHead {
-                len,
-                sges,
-                ..BufferHead::default()
-            },
-        )?;
+        slot.store(abi::SEND_BUFFER_HEAD, BufferHead::new(len, sges))?;
         slot.store(abi::SEND_ROUTE, route)?;
         slot.store(0, head)
     })

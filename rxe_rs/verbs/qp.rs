@@ -14,7 +14,7 @@ use crate::datapath::{QpEngine, ReceiveHalf, ReceiveSource, SendHalf, TagLink};
 use crate::os::net::Creator;
 use crate::os::rdma::types::{QpCap, QpType};
 use crate::os::rdma::{Mapping, QpAttr, QpInit, QpToken, RecvWr, SendWr, Udata};
-use crate::os::refusal::{refuse, OrRefuse};
+use crate::os::refusal::{ensure, refuse, OrRefuse};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::table::Entry;
 use crate::queue::abi::{CreateQpCommand, CreateQpResponse, MapInfo};
@@ -68,39 +68,21 @@ fn new_send_half(
     transport: Transport,
     tags: Option<Arc<TagLink>>,
     options: RingOptions<'_>,
-    is_kernel: bool,
 ) -> Result<(Option<SendHalf>, Option<Ring>)> {
+    let cap = &mut *init.cap;
     if init.kind == QpType::XRC_TGT {
-        (
-            init.cap.max_send_wr,
-            init.cap.max_send_sge,
-            init.cap.max_inline_data,
-        ) = (0, 0, 0);
+        (cap.max_send_wr, cap.max_send_sge, cap.max_inline_data) = (0, 0, 0);
         return Ok((None, None));
     }
     let (pd, cq) = init
         .pd
         .zip(init.send_cq)
         .or_refuse(EINVAL, "the QP lacks its PD or its send CQ")?;
-    let ring = send_queue::new_ring(init.cap, options)?;
-    let queue = SendQueue::new(
-        ring.clone(),
-        init.cap,
-        transport,
-        pd.domain,
-        init.signal_all,
-        tags.is_some(),
-    )?;
-    Ok((
-        Some(SendHalf::new(
-            queue,
-            cq.queue.lend(),
-            pd.domain,
-            tags,
-            is_kernel,
-        )?),
-        Some(ring),
-    ))
+    let (pd, signal_all, tagged) = (pd.domain, init.signal_all, tags.is_some());
+    let ring = send_queue::new_ring(cap, options)?;
+    let queue = SendQueue::new(ring.clone(), cap, transport, pd, signal_all, tagged)?;
+    let half = SendHalf::new(queue, cq.queue.lend(), pd, tags, !options.mapped)?;
+    Ok((Some(half), Some(ring)))
 }
 
 fn new_receive_half(
@@ -110,66 +92,37 @@ fn new_receive_half(
 ) -> Result<(Option<ReceiveHalf>, Option<Ring>)> {
     let cq = || {
         init.recv_cq
-            .map(|cq| cq.queue.lend())
             .or_refuse(EINVAL, "the QP lacks its receive CQ")
     };
-    let pd = || {
-        init.pd
-            .map(|pd| pd.domain)
-            .or_refuse(EINVAL, "the QP lacks its PD")
-    };
-    let mut ring = None;
-    let source = match (init.kind, init.srq) {
-        (QpType::XRC_INI, _) => None,
-        (QpType::XRC_TGT, _) => Some((
-            ReceiveSource::xrc(
-                init.xrcd
-                    .or_refuse(EINVAL, "the target lacks its XRC domain")?
-                    .domain,
-            ),
-            MAX_SGE,
-        )),
-        (_, Some(srq)) if srq.queue.xrc.is_some() => {
-            return Err(refuse(
-                EINVAL,
-                "an XRC SRQ is named by each request, not by a QP",
-            ))
+    let pd = || init.pd.or_refuse(EINVAL, "the QP lacks its PD");
+    let (source, max_sge, ring) = match (init.kind, init.srq) {
+        (QpType::XRC_INI, _) => return Ok((None, None)),
+        (QpType::XRC_TGT, _) => {
+            let xrcd = init
+                .xrcd
+                .or_refuse(EINVAL, "the target lacks its XRC domain")?;
+            (ReceiveSource::xrc(xrcd.domain), MAX_SGE, None)
         }
-        (_, Some(srq)) => Some((
-            ReceiveSource::Shared {
-                queue: srq.queue.lend(),
-                cq: srq
-                    .queue
-                    .tags
-                    .as_ref()
-                    .map_or_else(cq, |tags| Ok(tags.cq.clone()))?,
-                pd: pd()?,
-            },
-            srq.queue
-                .max_sge
-                .max(tags.as_ref().map_or(0, |_| MAX_TAG_SGE as u32)),
-        )),
+        (_, Some(srq)) => {
+            let queue = srq.queue.lend();
+            let reason = "an XRC SRQ is named by each request, not by a QP";
+            ensure(queue.xrc.is_none(), EINVAL, reason)?;
+            let (cq, max_sge) = match &queue.tags {
+                Some(tags) => (tags.cq.clone(), queue.max_sge.max(MAX_TAG_SGE as u32)),
+                None => (cq()?.queue.lend(), queue.max_sge),
+            };
+            let pd = pd()?.domain;
+            (ReceiveSource::Shared { queue, cq, pd }, max_sge, None)
+        }
         (_, None) => {
             let max_sge = init.cap.max_recv_sge;
-            let (queue, own) = ReceiveQueue::new(&mut init.cap.max_recv_wr, max_sge, options)?;
-            ring = Some(own);
-            Some((
-                ReceiveSource::Own {
-                    queue,
-                    cq: cq()?,
-                    pd: pd()?,
-                },
-                max_sge,
-            ))
+            let (queue, ring) = ReceiveQueue::new(&mut init.cap.max_recv_wr, max_sge, options)?;
+            let (cq, pd) = (cq()?.queue.lend(), pd()?.domain);
+            (ReceiveSource::Own { queue, cq, pd }, max_sge, Some(ring))
         }
     };
-    if ring.is_none() {
-        (init.cap.max_recv_wr, init.cap.max_recv_sge) = (0, 0);
-    }
-    let half = source.map(|(source, max_sge)| {
-        ReceiveBuffers::new(max_sge).map(|buffers| ReceiveHalf::new(source, buffers, tags))
-    });
-    Ok((half.transpose()?, ring))
+    let half = ReceiveHalf::new(source, ReceiveBuffers::new(max_sge)?, tags);
+    Ok((Some(half), ring))
 }
 
 /// Tells the process behind `udata`, if there is one, where the send and the receive ring are.
@@ -219,10 +172,12 @@ impl RoceQp {
         };
         let is_kernel = udata.is_none();
         let options = RingOptions::new(udata.as_ref(), command.send, command.flags)?;
-        let (send, send_ring) =
-            new_send_half(&mut init, transport, tags.clone(), options, is_kernel)?;
+        let (send, send_ring) = new_send_half(&mut init, transport, tags.clone(), options)?;
         let options = RingOptions::new(udata.as_ref(), command.receive, command.flags)?;
         let (receive, receive_ring) = new_receive_half(&mut init, tags, options)?;
+        if receive_ring.is_none() {
+            (init.cap.max_recv_wr, init.cap.max_recv_sge) = (0, 0);
+        }
         let entry = match init.kind {
             QpType::GSI => Entry::reserve_exact(&link.device.qps, Qpn::GSI.get())?,
             _ => Entry::reserve(&link.device.qps)?,

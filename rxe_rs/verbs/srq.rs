@@ -9,7 +9,7 @@ use kernel::uaccess::{UserPtr, UserSlice};
 use super::Link;
 use crate::os::rdma::types::{Features, SrqAttr, SrqMask};
 use crate::os::rdma::{Mapping, RecvWr, SrqInit, SrqKind, SrqOps, Udata};
-use crate::os::refusal::{refuse, OrRefuse};
+use crate::os::refusal::{ensure, refuse, OrRefuse};
 use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Entry;
 use crate::queue::abi::{require_feature, CreateSrqResponse, MapInfo, ModifySrqCommand};
@@ -27,32 +27,19 @@ pub(crate) struct Srq {
 
 impl SrqOps<Link> for Srq {
     fn create(link: &Link, init: SrqInit<'_, Link>, udata: Option<Udata<'_>>) -> Result<Self> {
-        let SrqInit {
-            pd,
-            kind,
-            attr,
-            handle,
-        } = init;
-        if attr.max_wr == 0
-            || udata
-                .as_ref()
-                .is_some_and(|udata| !udata.expects::<CreateSrqResponse>())
-        {
-            return Err(refuse(
-                EINVAL,
-                "the SRQ's size is zero, or the response has no room",
-            ));
-        }
+        let (pd, attr) = (init.pd.domain, init.attr);
+        let has_room = udata
+            .as_ref()
+            .is_none_or(Udata::expects::<CreateSrqResponse>);
+        let reason = "the SRQ's size is zero, or the response has no room";
+        ensure(attr.max_wr > 0 && has_room, EINVAL, reason)?;
         attr.max_sge = attr.max_sge.max(1);
-        let (xrc, tags) = match kind {
+        let (xrc, tags) = match init.kind {
             SrqKind::Basic => (None, None),
-            SrqKind::Xrc(xrcd, cq) => (
-                Some(XrcPart {
-                    domain: xrcd.domain,
-                    cq: cq.queue.lend(),
-                }),
-                None,
-            ),
+            SrqKind::Xrc(xrcd, cq) => {
+                let (domain, cq) = (xrcd.domain, cq.queue.lend());
+                (Some(XrcPart { domain, cq }), None)
+            }
             SrqKind::TagMatching { max_tags, cq } => {
                 // The kernel's verbs have no operations on a tag list.
                 let udata = udata
@@ -76,7 +63,7 @@ impl SrqOps<Link> for Srq {
         }
         let mapping = KBox::pin_init(new_mutex!(mapping), GFP_KERNEL_ACCOUNT)?;
         let serial = link.device.serial();
-        let queue = SharedQueue::new(serial, pd.domain, xrc, tags, (queue, ring), handle)?;
+        let queue = SharedQueue::new(serial, pd, xrc, tags, (queue, ring), init.handle)?;
         Ok(Self {
             entry: entry.publish(queue.lend()),
             queue,
@@ -91,33 +78,19 @@ impl SrqOps<Link> for Srq {
 
     fn modify(&self, attr: &SrqAttr, mask: SrqMask, udata: Option<Udata<'_>>) -> Result {
         let command: Option<ModifySrqCommand> = udata.as_ref().map(Udata::request).transpose()?;
-        match command.unwrap_or_default() {
-            ModifySrqCommand { reserved: 1.., .. } => {
-                return Err(refuse(EOPNOTSUPP, "a reserved field is set"))
-            }
-            ModifySrqCommand { operations: 0, .. } => {}
-            command => {
-                let tags = self
-                    .queue
-                    .tags
-                    .as_ref()
-                    .filter(|_| mask == SrqMask::default());
-                return tags
-                    .or_refuse(
-                        EINVAL,
-                        "list operations need a tag-matching SRQ and no attribute",
-                    )?
-                    .operate(command.operations_address, command.operations);
+        if let Some(command) = command {
+            ensure(command.reserved == 0, EOPNOTSUPP, "a reserved field is set")?;
+            if command.operations > 0 {
+                let reason = "list operations need a tag-matching SRQ and no attribute";
+                ensure(mask == SrqMask::default(), EINVAL, reason)?;
+                let tags = self.queue.tags.as_ref().or_refuse(EINVAL, reason)?;
+                return tags.operate(command.operations_address, command.operations);
             }
         }
         let mut mapping = self.mapping.lock();
         let current = self.query();
         let resizing = mask.has(SrqMask::MAX_WR);
-        let mut max_wr = if resizing {
-            attr.max_wr
-        } else {
-            current.max_wr
-        };
+        let mut max_wr = if resizing { attr } else { &current }.max_wr;
         let limit = mask.has(SrqMask::LIMIT).then_some(attr.srq_limit);
         if !mask.is_within(SrqMask::MAX_WR | SrqMask::LIMIT)
             || max_wr == 0

@@ -52,26 +52,20 @@ mirror_all! {
         receive: MapInfo = rq_mi,
         send: MapInfo = sq_mi,
     }
-}
 
-mirror_all! {
     CreateSrqResponse = uapi::rxe_create_srq_resp {
         ring: MapInfo = mi,
         number: u32 = srq_num,
         reserved: u32,
     }
-}
 
-mirror_all! {
     ModifySrqCommand = uapi::rxe_rs_modify_srq_cmd {
         map_info_address: u64 = mmap_info_addr,
         operations_address: u64 = ops_addr,
         operations: u32 = num_ops,
         reserved: u32 = reserved,
     }
-}
 
-mirror_all! {
     TagOperation = uapi::rxe_rs_tag_op {
         handle: u32 = handle,
         done: u32 = done,
@@ -85,55 +79,41 @@ mirror_all! {
         mask: u64 = mask,
         sges: [Sge; MAX_TAG_SGE] = sge,
     }
-}
 
-mirror_all! {
     /// Memory that a process provides for a ring. All zeros leave the allocation to the driver.
     RingPlace = uapi::rxe_rs_ring_place {
         address: u64 = addr,
         len: u64 = length,
     }
-}
 
-mirror_all! {
     CreateQueueCommand = uapi::rxe_rs_create_queue_cmd {
         ring: RingPlace = ring,
         flags: QueueFlags = flags,
     }
-}
 
-mirror_all! {
     ReceiveHash = uapi::rxe_rs_rx_hash {
         function: HashFunction = function,
         fields: u32 = fields,
         key: [[u8; 4]; 10] = key,
     }
-}
 
-mirror_all! {
     CreateQpCommand = uapi::rxe_rs_create_qp_cmd {
         send: RingPlace = sq,
         receive: RingPlace = rq,
         flags: QueueFlags = flags,
         hash: ReceiveHash = rx_hash,
     }
-}
 
-mirror_all! {
     CreateAhResponse = uapi::rxe_create_ah_resp {
         number: u32 = ah_num,
         reserved: u32,
     }
-}
 
-mirror_all! {
     OpenCommand = uapi::rxe_rs_alloc_context_cmd {
         features: Features = features,
         reserved: u64 = reserved,
     }
-}
 
-mirror_all! {
     OpenResponse = uapi::rxe_rs_alloc_context_resp {
         features: Features = features,
         reserved: u64 = reserved,

@@ -145,6 +145,13 @@ mirror! {
     }
 }
 
+impl BufferHead {
+    pub(crate) fn new(len: u32, sges: u32) -> Self {
+        let unused = [0; 2];
+        Self { len, unused, sges }
+    }
+}
+
 pub(crate) const SEND_ROUTE: usize = offset_of!(uapi::rxe_send_wqe, wr.wr.ud.av.grh);
 pub(crate) const SEND_BUFFER_HEAD: usize = offset_of!(uapi::rxe_send_wqe, dma);
 pub(crate) const SEND_BUFFERS: usize = size_of::<uapi::rxe_send_wqe>();
@@ -170,17 +177,13 @@ mirror_all! {
         port: u8 = port_num,
         reserved: u8,
     }
-}
 
-mirror_all! {
     CqeTag = uapi::rxe_rs_cqe_tag {
         tag: u64 = tag,
         context: u32 = app_ctx,
         reserved: u32,
     }
-}
 
-mirror_all! {
     CqeTime = uapi::rxe_rs_cqe_time {
         monotonic: u64 = monotonic,
         real: u64 = realtime,

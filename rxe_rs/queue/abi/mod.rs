@@ -26,12 +26,12 @@ macro_rules! mirror {
     };
 }
 
-/// Declares a [`mirror`] of the whole of a C struct.
+/// Declares [`mirror`]s of whole C structs.
 macro_rules! mirror_all {
-    ($(#[$doc:meta])* $name:ident = $c:ty { $($fields:tt)* }) => {
+    ($($(#[$doc:meta])* $name:ident = $c:ty { $($fields:tt)* })*) => {$(
         mirror!($(#[$doc])* $name = $c { $($fields)* });
         static_assert!(size_of::<$name>() == size_of::<$c>());
-    };
+    )*};
 }
 
 mod commands;

@@ -8,6 +8,10 @@ pub(crate) fn refuse(error: Error, _: &str) -> Error {
     error
 }
 
+pub(crate) fn ensure(condition: bool, error: Error, _: &str) -> Result {
+    condition.then_some(()).ok_or(error)
+}
+
 pub(crate) trait OrRefuse<T> {
     fn or_refuse(self, error: Error, reason: &str) -> Result<T>;
 }
