@@ -14,7 +14,7 @@ use crate::os::rdma::{OnDemand, Paging, Sge};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::Piece;
 use crate::os::sync::table::Table;
-use crate::os::sync::workqueue::Workqueue;
+use crate::os::sync::workqueue::{DetachedWorkqueue, Workqueue};
 use crate::roce::number::Key;
 use crate::roce::qp::{Access, Next};
 use crate::roce::time::Nanos;
@@ -37,9 +37,7 @@ const IN_PROGRESS: i32 = 1;
 /// region, QP or device while it sleeps, and destroying those does not wait for it.
 pub(crate) struct Pager {
     regions: Arc<Table<Region>>,
-    queue: Option<Workqueue>,
-    /// The module's workqueue, on which `queue` is destroyed, because that waits for its faults.
-    reaper: Arc<Workqueue>,
+    queue: DetachedWorkqueue,
     faults: Quota,
     prefetches: Quota,
 }
@@ -48,8 +46,7 @@ impl Pager {
     pub(crate) fn new(regions: Arc<Table<Region>>, reaper: &Arc<Workqueue>) -> Result<Self> {
         Ok(Self {
             regions,
-            queue: Some(Workqueue::new(c"rxe_rs_pager")?),
-            reaper: reaper.clone(),
+            queue: DetachedWorkqueue::new(c"rxe_rs_pager", reaper.clone())?,
             faults: Quota::new(MAX_FAULTS)?,
             prefetches: Quota::new(MAX_PREFETCHES)?,
         })
@@ -103,19 +100,11 @@ impl Pager {
 
     /// Fails if `quota` is used up or memory is short. Does not sleep.
     fn spawn(&self, quota: &Quota, work: impl FnOnce() + Send + 'static) -> Result {
-        let (queue, share) = (self.queue.as_ref().ok_or(ENODEV)?, quota.take()?);
-        Ok(queue.try_spawn(GFP_ATOMIC | __GFP_NOWARN, move || {
+        let share = quota.take()?;
+        self.queue.try_spawn(GFP_ATOMIC | __GFP_NOWARN, move || {
             work();
             drop(share);
-        })?)
-    }
-}
-
-impl Drop for Pager {
-    fn drop(&mut self) {
-        let queue = self.queue.take();
-        // On failure the closure is dropped here, and the queue with it.
-        let _ = self.reaper.try_spawn(GFP_KERNEL, move || drop(queue));
+        })
     }
 }
 

@@ -37,9 +37,9 @@ pub(super) struct Control {
     attachments: Mutex<KVVec<Attachment>>,
     /// Present for a kernel caller.
     #[pin]
-    sends: SpinLockIrq<Option<Producer>>,
+    sends: SpinLockIrq<Option<KBox<Producer>>>,
     #[pin]
-    receives: SpinLockIrq<Option<Producer>>,
+    receives: SpinLockIrq<Option<KBox<Producer>>>,
 }
 
 /// The order of the fields matters on drop: the QPN is withdrawn, then running workers are awaited.
@@ -184,12 +184,18 @@ impl RoceQp {
         };
 
         let mappings = export_rings([&send_ring, &receive_ring], udata)?;
-        let producer = |ring: Option<Ring>| ring.filter(|_| is_kernel).map(Producer::new);
+        let producer = |ring: Option<Ring>| {
+            let producer = ring.filter(|_| is_kernel).map(Producer::new);
+            producer
+                .map(|producer| KBox::new(producer, GFP_KERNEL))
+                .transpose()
+        };
+        let (sends, receives) = (producer(send_ring)?, producer(receive_ring)?);
         let control = pin_init!(Control {
             attr <- new_mutex!(QpAttr::default()),
             attachments <- new_mutex!(KVVec::new()),
-            sends <- new_spinlock_irq!(producer(send_ring)),
-            receives <- new_spinlock_irq!(producer(receive_ring)),
+            sends <- new_spinlock_irq!(sends),
+            receives <- new_spinlock_irq!(receives),
         });
         let control = KBox::pin_init(control, GFP_KERNEL_ACCOUNT)?;
 

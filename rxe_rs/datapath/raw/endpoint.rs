@@ -121,18 +121,15 @@ impl Endpoint {
             sender.iter_mut().for_each(FrameSender::clear);
             return Err(refuse(EINVAL, "the QP is not ready to send"));
         }
-        self.send(&mut sender);
+        let next = (*sender)
+            .as_mut()
+            .map_or(Next::Idle, |sender| sender.run(self));
         drop(sender);
-        if self.state() == State::Error {
+        // The tasklet sets the timer, because only it knows the deadlines of both directions.
+        if next != Next::Idle || self.state() == State::Error {
             raise_promptly(|| self.tasklet.schedule());
         }
         Ok(())
-    }
-
-    fn send(&self, sender: &mut Option<FrameSender>) {
-        if let Some(sender) = sender {
-            self.schedule(sender.run(self));
-        }
     }
 
     pub(super) fn schedule(&self, next: Next) {

@@ -4,11 +4,12 @@
 //!
 //! Work on a system queue may still be returning from module code when the module is unloaded.
 
-use core::ops::Deref;
 use core::ptr::NonNull;
 
+use kernel::alloc::Flags;
 use kernel::prelude::*;
-use kernel::workqueue::Queue;
+use kernel::sync::Arc;
+use kernel::workqueue::{impl_has_work, new_work, Queue, Work, WorkItem};
 
 use crate::os::bindings;
 
@@ -30,12 +31,13 @@ impl Workqueue {
         let queue = unsafe { bindings::rdma_rs_alloc_unbound_workqueue(name.as_char_ptr()) };
         NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }
-}
 
-impl Deref for Workqueue {
-    type Target = Queue;
+    pub(crate) fn try_spawn(&self, flags: Flags, work: impl FnOnce() + Send + 'static) -> Result {
+        Ok(self.queue().try_spawn(flags, work)?)
+    }
 
-    fn deref(&self) -> &Queue {
+    /// Private, because `destroy_workqueue()` does not wait for delayed work.
+    fn queue(&self) -> &Queue {
         // SAFETY: By the invariant, the queue lives as long as `self`.
         unsafe { Queue::from_raw(self.0.as_ptr().cast()) }
     }
@@ -45,5 +47,53 @@ impl Drop for Workqueue {
     fn drop(&mut self) {
         // SAFETY: By the invariant.
         unsafe { bindings::destroy_workqueue(self.0.as_ptr()) };
+    }
+}
+
+/// Destroys a workqueue when it runs. It needs a lock class apart from that of spawned closures.
+#[pin_data]
+struct Destroyer {
+    #[pin]
+    work: Work<Self>,
+    queue: Workqueue,
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Destroyer { self.work }
+}
+
+impl WorkItem for Destroyer {
+    type Pointer = Pin<KBox<Self>>;
+
+    fn run(_: Pin<KBox<Self>>) {}
+}
+
+/// A [`Workqueue`] whose drop does not wait for its work. The workqueue `reaper` does instead.
+pub(crate) struct DetachedWorkqueue {
+    destroyer: Option<Pin<KBox<Destroyer>>>,
+    reaper: Arc<Workqueue>,
+}
+
+impl DetachedWorkqueue {
+    pub(crate) fn new(name: &CStr, reaper: Arc<Workqueue>) -> Result<Self> {
+        let queue = Workqueue::new(name)?;
+        let destroyer = pin_init!(Destroyer { work <- new_work!(), queue });
+        Ok(Self {
+            destroyer: Some(KBox::pin_init(destroyer, GFP_KERNEL)?),
+            reaper,
+        })
+    }
+
+    pub(crate) fn try_spawn(&self, flags: Flags, work: impl FnOnce() + Send + 'static) -> Result {
+        let destroyer = self.destroyer.as_ref().ok_or(ENODEV)?;
+        destroyer.queue.try_spawn(flags, work)
+    }
+}
+
+impl Drop for DetachedWorkqueue {
+    fn drop(&mut self) {
+        if let Some(destroyer) = self.destroyer.take() {
+            self.reaper.queue().enqueue(destroyer);
+        }
     }
 }

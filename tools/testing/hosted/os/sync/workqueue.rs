@@ -2,11 +2,11 @@
 
 //! Stands in for `os::sync::workqueue`. Work runs at once, in its caller's thread.
 
-use std::convert::Infallible;
 use std::ffi::CStr;
 
 use kernel::alloc::Flags;
 use kernel::prelude::*;
+use kernel::sync::Arc;
 
 pub(crate) struct Workqueue;
 
@@ -14,14 +14,17 @@ impl Workqueue {
     pub(crate) fn new(_: &CStr) -> Result<Self> {
         Ok(Self)
     }
+}
 
-    pub(crate) fn try_spawn(&self, _: Flags, work: impl FnOnce()) -> Result<(), Infallible> {
+pub(crate) struct DetachedWorkqueue;
+
+impl DetachedWorkqueue {
+    pub(crate) fn new(_: &CStr, _: Arc<Workqueue>) -> Result<Self> {
+        Ok(Self)
+    }
+
+    pub(crate) fn try_spawn(&self, _: Flags, work: impl FnOnce()) -> Result {
         work();
         Ok(())
     }
-}
-
-/// The module orders this drop, which in the kernel waits for the work.
-impl Drop for Workqueue {
-    fn drop(&mut self) {}
 }
