@@ -241,3 +241,50 @@ impl Pattern {
                 .all(|((value, mask), byte)| byte & mask == *value)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::hex;
+    use super::*;
+
+    /// Two VLAN tags, IPv4 with 40 bytes of options, and UDP from port 1 to port 2.
+    const LONGEST: &str = "020000000001 020000000002 88a8 0001 8100 0002 0800
+        4f000050 00000000 40110000 01020304 05060708
+        0101010101010101010101010101010101010101 0101010101010101010101010101010101010101
+        0001 0002";
+
+    #[test]
+    fn the_longest_headers_give_each_layer_once_it_is_whole() {
+        let frame = hex::<86>(LONGEST);
+        assert_eq!(frame.len(), MAX_HEADERS_LEN);
+        let ends = [
+            (Layer::Ethernet, 14),
+            (Layer::Vlan, 18),
+            (Layer::Ipv4, 42),
+            (Layer::Udp, 86),
+        ];
+        for len in 0..=frame.len() {
+            let fields = Fields::parse(&frame[..len]);
+            for (layer, end) in ends {
+                assert_eq!(fields.has(layer), len >= end, "{layer:?} in {len} bytes");
+            }
+        }
+    }
+
+    #[test]
+    fn a_pattern_compares_its_layers_and_the_masked_bits() {
+        let fields = Fields::parse(&hex::<86>(LONGEST));
+        let matches = |layer, port: [u8; 2], mask: [u8; 2]| {
+            let mut pattern = Pattern::ANY;
+            pattern
+                .require(layer, &[(Field::DestinationPort, &port, &mask)])
+                .unwrap();
+            assert_eq!(pattern.require(Layer::Tcp, &[]), None);
+            pattern.matches(&fields)
+        };
+        assert!(matches(Layer::Udp, [0, 2], [0xff, 0xff]));
+        assert!(matches(Layer::Udp, [0, 3], [0xff, 0xfe]));
+        assert!(!matches(Layer::Udp, [0, 3], [0xff, 0xff]));
+        assert!(!matches(Layer::Tcp, [0, 2], [0xff, 0xff]));
+    }
+}

@@ -313,3 +313,63 @@ fn put<const N: usize>(bytes: &mut [u8], at: u8, skip: u8, field: [u8; N]) -> Op
         .first_chunk_mut()? = field;
     Some(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::hex;
+    use super::*;
+
+    fn parse<const N: usize>(text: &str) -> Result<Header, Counter> {
+        Header::parse(&hex::<N>(text), N)
+    }
+
+    #[test]
+    fn a_bad_bth_is_dropped_by_its_cause() {
+        use Counter::*;
+
+        let with = |start: &str, payload_and_pad: usize| {
+            let mut bytes = hex::<20>("00000000 00000001 00000002 aa000000 00000000");
+            bytes[..4].copy_from_slice(&hex::<4>(start));
+            let len = BTH_LEN + payload_and_pad + ICRC_LEN;
+            Header::parse(&bytes[..len], len).map(|header| header.payload_len)
+        };
+        assert_eq!(with("04 30 ffff", 4), Ok(1));
+        assert_eq!(with("04 00 7fff", 0), Ok(0), "a limited member");
+        assert_eq!(with("04 00 fffe", 0), Err(DropBadPkey));
+        assert_eq!(with("04 00 0000", 0), Err(DropBadPkey));
+        assert_eq!(with("04 01 ffff", 0), Err(DropMalformed), "version");
+        assert_eq!(with("04 10 ffff", 0), Err(DropMalformed), "only a pad");
+        assert_eq!(with("04 00 ffff", 1), Err(DropMalformed), "no pad");
+        assert_eq!(with("15 00 ffff", 0), Err(DropBadOpcode), "reserved");
+        assert_eq!(with("44 00 ffff", 0), Err(DropBadOpcode), "RD");
+    }
+
+    #[test]
+    fn reserved_and_congestion_bits_are_ignored() {
+        assert_eq!(
+            parse::<20>("a4 00 ffff ff000001 7f000002 ff000003 00000000").unwrap(),
+            parse::<20>("a4 00 ffff 00000001 00000002 00000003 00000000").unwrap()
+        );
+    }
+
+    #[test]
+    fn syndromes_follow_the_table() {
+        for byte in 0..0x80 {
+            let mut bytes = hex::<20>("1100ffff 00000001 00000002 00000003 00000000");
+            bytes[12] = byte;
+            let header = Header::parse(&bytes, bytes.len()).unwrap();
+            let (syndrome, written) = match byte {
+                0x00..=0x1f => (Syndrome::Ack, 0x1f),
+                0x20..=0x3f => (Syndrome::RnrNak(byte - 0x20), byte),
+                0x60 => (Syndrome::SequenceError, byte),
+                0x61 => (Syndrome::InvalidRequest, byte),
+                0x62 => (Syndrome::AccessError, byte),
+                0x63 => (Syndrome::OperationError, byte),
+                _ => (Syndrome::Reserved, 0x7f),
+            };
+            let mut built = [0xee; 20];
+            header.write(&mut built).unwrap();
+            assert_eq!((header.syndrome, built[12]), (syndrome, written));
+        }
+    }
+}

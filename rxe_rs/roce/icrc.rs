@@ -96,3 +96,37 @@ static TABLES: [[u32; 256]; 4] = {
     }
     tables
 };
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::hex;
+    use super::*;
+
+    #[test]
+    fn the_tables_compute_crc_32() {
+        let mut icrc = Icrc(!0);
+        icrc.extend_short([*b"1234", *b"5678"].into_iter());
+        assert_eq!(icrc.finish(), 0x9ae0_daaf_u32.to_le_bytes());
+    }
+
+    /// The packet and its ICRC are from `scapy.contrib.roce`.
+    #[test]
+    fn only_the_variant_fields_may_change() {
+        let datagram = hex::<44>(
+            "456a002c 12344000 1111d31f c0000201 c0000202 c12312b7 00180000
+             0400ffff 00000011 80123456 b9256665",
+        );
+        let holds = |datagram: [u8; 44]| {
+            let ip_udp = IpUdpHeader::parse(&datagram[..28]).unwrap();
+            Icrc::new(&ip_udp, &datagram[28..40]).finish() == datagram[40..]
+        };
+        assert!(holds(datagram));
+        for index in 0..datagram.len() {
+            let mut changed = datagram;
+            changed[index] ^= 1;
+            // TOS, TTL, the two checksums, and the BTH's fifth byte.
+            let variant = [1, 8, 10, 11, 26, 27, 32].contains(&index);
+            assert_eq!(holds(changed), variant, "byte {index}");
+        }
+    }
+}

@@ -215,3 +215,74 @@ fn write_words(words: &[u32], bytes: &mut [u8]) {
         chunk.copy_from_slice(&word.to_be_bytes());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::hex;
+    use super::*;
+
+    /// Around 16 bytes, with identification 0x1234 and no checksums.
+    const IPV4: &str = "45 6a 002c 1234 4000 11 11 0000 c0000201 c0000202 c123 12b7 0018 0000";
+    const IPV6: &str = "6 6a 12345 0018 11 11 20010db8000000000000000000000001
+        20010db8000000000000000000000002 c123 12b7 0018 0000";
+
+    #[test]
+    fn a_flow_gives_these_bytes_and_back() {
+        let (ipv4, ipv6) = (hex::<28>(IPV4), hex::<48>(IPV6));
+        for (is_ipv4, network, bytes) in [
+            (true, 0xffff_c000_0200, &ipv4[..]),
+            (false, 0x2001_0db8 << 96, &ipv6[..]),
+        ] {
+            let flow = FlowKey {
+                source: Gid(network + 1),
+                destination: Gid(network + 2),
+                label: 0x12345,
+                source_port: 0xc123,
+                hop_limit: 17,
+                traffic_class: 0x6a,
+            };
+            let mut ip_udp = IpUdpHeader::new(&flow);
+            // The headers are reused from packet to packet.
+            ip_udp.set_packet(0xffff, 4095);
+            ip_udp.set_packet(0x1234, 16);
+            let written = &mut [0xee; 48][..ip_udp.len()];
+            ip_udp.write(written);
+            assert_eq!(written, bytes);
+
+            let parsed = IpUdpHeader::parse(bytes).unwrap();
+            assert_eq!((parsed, parsed.is_ipv4()), (ip_udp, is_ipv4));
+            assert_eq!(
+                (parsed.source(), parsed.destination()),
+                (flow.source, flow.destination)
+            );
+        }
+        assert_eq!(IpUdpHeader::parse(&ipv4).unwrap().id(), 0x1234);
+    }
+
+    #[test]
+    fn options_and_truncation_are_refused() {
+        for proper in [&hex::<28>(IPV4)[..], &hex::<48>(IPV6)] {
+            let mut bytes = [0; 80];
+            bytes[..proper.len()].copy_from_slice(proper);
+            for len in 0..=bytes.len() {
+                assert_eq!(
+                    IpUdpHeader::parse(&bytes[..len]).is_some(),
+                    len == proper.len()
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn the_grh_is_the_ip_header() {
+        let grh = |bytes: &[u8]| IpUdpHeader::parse(bytes).unwrap().grh();
+        let (ipv4, ipv6) = (hex::<28>(IPV4), hex::<48>(IPV6));
+        assert_eq!(grh(&ipv6), ipv6[..40]);
+        assert_eq!(grh(&ipv4)[..20], [0; 20]);
+        // The checksum is scapy's.
+        assert_eq!(
+            grh(&ipv4)[20..],
+            hex::<20>("456a002c 12344000 1111d31f c0000201 c0000202")
+        );
+    }
+}

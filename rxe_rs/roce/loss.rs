@@ -59,3 +59,43 @@ impl Losses {
         (self.spacing.max(self.since_last) / 2).isqrt().max(MIN_RUN)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_losses_every(packets: u32) -> Losses {
+        let mut losses = Losses::default();
+        for _ in 0..100 {
+            losses.note_progress(packets);
+            losses.note_loss();
+        }
+        losses
+    }
+
+    #[test]
+    fn runs_are_shorter_the_more_is_lost() {
+        assert_eq!(Losses::default().limit(64), 64);
+        assert_eq!(
+            [900, 128, 2].map(|gap| after_losses_every(gap).limit(64)),
+            [21, 8, MIN_RUN]
+        );
+        assert_eq!(after_losses_every(128).limit(3), 3);
+    }
+
+    #[test]
+    fn signs_without_progress_are_one_loss() {
+        let mut losses = after_losses_every(128);
+        (0..100).for_each(|_| losses.note_loss());
+        assert_eq!(losses.limit(64), 8);
+    }
+
+    #[test]
+    fn losses_are_forgotten() {
+        let mut losses = after_losses_every(2);
+        losses.note_progress(MEMORY - 1);
+        assert!(losses.are_recent());
+        losses.note_progress(1);
+        assert!(!losses.are_recent());
+    }
+}

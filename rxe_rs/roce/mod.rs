@@ -25,3 +25,15 @@ pub(crate) mod send;
 pub(crate) mod tags;
 pub(crate) mod time;
 pub(crate) mod work;
+
+#[cfg(test)]
+mod tests {
+
+    /// The `N` bytes that `text` spells in hexadecimal, with any white space.
+    pub(super) fn hex<const N: usize>(text: &str) -> [u8; N] {
+        let mut digits = text.chars().filter_map(|digit| digit.to_digit(16));
+        let bytes = [(); N].map(|()| (digits.next().unwrap() * 16 + digits.next().unwrap()) as u8);
+        assert_eq!(digits.next(), None);
+        bytes
+    }
+}

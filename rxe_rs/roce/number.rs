@@ -128,3 +128,60 @@ impl Mtu {
         (len.saturating_sub(1) >> self.bytes().trailing_zeros()).wrapping_add(1)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn psn_arithmetic_is_modulo_2_to_the_24() {
+        const SPACE: u64 = 1 << 24;
+        let edges = [
+            0,
+            1,
+            0x7f_ffff,
+            0x80_0000,
+            0x80_0001,
+            0xff_ffff,
+            1 << 24,
+            !0,
+        ];
+        let scattered = (1..=300u32).map(|n| n.wrapping_mul(0x9e37_79b9));
+        let values = edges.into_iter().chain(scattered);
+        for start in values.clone() {
+            let psn = Psn::new(start);
+            assert_eq!(psn.previous().plus(1), psn);
+            for steps in values.clone() {
+                let (later, distance) = (psn.plus(steps), u64::from(steps) % SPACE);
+                assert_eq!(
+                    u64::from(later.get()),
+                    (u64::from(start) + distance) % SPACE
+                );
+                assert_eq!(u64::from(later.since(psn)), distance);
+                assert_eq!(psn.is_behind(later), (1..=SPACE / 2).contains(&distance));
+            }
+        }
+    }
+
+    #[test]
+    fn identifiers_have_24_bits() {
+        assert_eq!(Qpn::checked(0xff_ffff).map(Qpn::get), Some(0xff_ffff));
+        assert_eq!(Qpn::checked(1 << 24), None);
+        assert_eq!(SrqNumber::checked(1 << 24), None);
+        assert_eq!(SrqNumber::new(0x1234_5678).get(), 0x34_5678);
+        assert_eq!(Key::new(0x12_3456, 0x78), Key(0x1234_5678));
+        assert_eq!(Key(0x1234_5678).index(), 0x12_3456);
+    }
+
+    #[test]
+    fn an_mtu_counts_packets() {
+        for (code, bytes) in [(1, 256), (2, 512), (3, 1024), (4, 2048), (5, 4096)] {
+            let mtu = Mtu::from_code(code).unwrap();
+            assert_eq!(mtu.bytes(), bytes);
+            for len in (0..9000).chain([1 << 31, u32::MAX]) {
+                assert_eq!(mtu.packets(len), len.div_ceil(bytes).max(1));
+            }
+        }
+        assert_eq!([0, 6].map(Mtu::from_code), [None, None]);
+    }
+}

@@ -297,3 +297,56 @@ mod table {
         table
     };
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn all() -> impl Iterator<Item = &'static Opcode> {
+        (0..=255).filter_map(Opcode::decode)
+    }
+
+    #[test]
+    fn find_is_the_inverse_of_decode() {
+        for row in all().filter(|row| row.transport != Transport::Cnp) {
+            let found = Opcode::find(row.transport, row.operation, row.position, row.imm_or_inv);
+            assert_eq!(found, Some(row));
+        }
+    }
+
+    #[test]
+    fn every_reply_has_an_opcode_in_the_transport_of_its_request() {
+        for row in all() {
+            if let Some(reply) = row.operation.reply() {
+                assert!(row.transport.is_reliable() && reply.is_response());
+                assert!(
+                    Opcode::find(row.transport, reply, Position::Only, ImmOrInv::None).is_some()
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_request_takes_psns_by_its_length() {
+        use Operation::*;
+
+        for (operation, len, psns) in [
+            (Send, 0, Some(1)),
+            (Write, 1025, Some(2)),
+            (Read, 1 << 31, Some(1 << 21)),
+            (Read, (1 << 31) + 1, None),
+            (FetchAdd, 7, None),
+            (CompareSwap, 4096, Some(1)),
+            (AtomicWrite, 8, Some(1)),
+            (AtomicWrite, 9, None),
+            (Flush, u32::MAX, Some(1)),
+            (Ack, 0, None),
+        ] {
+            assert_eq!(
+                operation.psn_count(len, Mtu::B1024),
+                psns,
+                "{operation:?} of {len}"
+            );
+        }
+    }
+}

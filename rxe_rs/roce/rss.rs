@@ -47,3 +47,37 @@ impl Toeplitz {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::hex;
+    use super::*;
+
+    const ADDRESSES: u8 = 0x0f;
+    const EVERYTHING: u8 = 0xff;
+
+    /// The key and the hashes are from Microsoft's "Verifying the RSS Hash Calculation".
+    #[test]
+    fn toeplitz_gives_the_published_hashes() {
+        let key = hex("6d5a56da255b0ec24167253d43a38fb0d0ca2bcb
+             ae7b30b477cb2da38030f20c6a42b73bbeac01fa");
+        let ipv4 = Fields::parse(&hex::<38>(
+            "020000000001 020000000002 0800
+             45000028 00004000 40060000 420995bb a18e6450 0aea 06e6",
+        ));
+        let ipv6 = Fields::parse(&hex::<58>(
+            "020000000001 020000000002 86dd 60000000 0014 06 40
+             3ffe250102001fff0000000000000007 3ffe2501020000030000000000000001 0aea 06e6",
+        ));
+        for (fields, selected, hash) in [
+            (&ipv4, ADDRESSES, 0x323e_8fc2),
+            (&ipv4, EVERYTHING, 0x51cc_c178),
+            (&ipv6, ADDRESSES, 0x2cc1_8cd5),
+            (&ipv6, EVERYTHING, 0x4020_7d3d),
+            // Only the IPv6 addresses and the UDP ports, which this frame lacks.
+            (&ipv4, 0xcc, 0),
+        ] {
+            assert_eq!(Toeplitz { key, selected }.hash(fields), hash);
+        }
+    }
+}

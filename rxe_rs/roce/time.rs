@@ -31,3 +31,43 @@ pub(crate) fn rnr_delay(code: u8) -> Nanos {
     };
     tens.saturating_mul(10_000)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rnr_codes_follow_the_table() {
+        // `enum ib_rnr_timeout`, in microseconds.
+        let table: [u64; 32] = [
+            655_360, 10, 20, 30, 40, 60, 80, 120, 160, 240, 320, 480, 640, 960, 1_280, 1_920,
+            2_560, 3_840, 5_120, 7_680, 10_240, 15_360, 20_480, 30_720, 40_960, 61_440, 81_920,
+            122_880, 163_840, 245_760, 327_680, 491_520,
+        ];
+        for (code, microseconds) in (0..).zip(table) {
+            assert_eq!(rnr_delay(code), microseconds * 1000, "code {code}");
+        }
+    }
+
+    #[test]
+    fn ack_timeouts_double_from_8_microseconds() {
+        assert_eq!(ack_timeout(0), None);
+        assert_eq!(ack_timeout(1), Some(8_192));
+        assert_eq!(ack_timeout(31), Some(8_796_093_022_208));
+        for code in 2..=31 {
+            assert_eq!(
+                ack_timeout(code),
+                ack_timeout(code - 1).map(|time| 2 * time)
+            );
+        }
+    }
+
+    #[test]
+    fn a_delay_is_rounded_up_to_an_rnr_code() {
+        for code in 1..=31 {
+            assert_eq!(rnr_code(rnr_delay(code)), code);
+            assert_eq!(rnr_code(rnr_delay(code) + 1), (code + 1) % 32);
+        }
+        assert_eq!([0, Nanos::MAX].map(rnr_code), [1, 0]);
+    }
+}

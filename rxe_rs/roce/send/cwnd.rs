@@ -42,3 +42,32 @@ impl Cwnd {
         self.acked = acked % ACKED_PER_STEP;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn losses_halve_it_down_to_the_minimum() {
+        let mut cwnd = Cwnd::default();
+        for packets in [256, 128, 64, 32, 32] {
+            assert_eq!(cwnd.packets(), packets);
+            cwnd.halve();
+        }
+    }
+
+    #[test]
+    fn it_grows_by_a_quarter_of_what_is_acknowledged() {
+        for burst in [1, 3, 7, 100] {
+            let mut cwnd = Cwnd::default();
+            cwnd.halve();
+            for bursts in 1..1000 {
+                cwnd.grow(burst);
+                assert_eq!(
+                    cwnd.packets(),
+                    (128 + (bursts * burst).div_ceil(4)).min(256)
+                );
+            }
+        }
+    }
+}

@@ -295,3 +295,82 @@ impl Recovery {
         Some(self.probe_at.map_or(timeout_at, |at| at.min(timeout_at)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: Nanos = 1_000_000;
+    /// An ACK timeout of 14, stretched.
+    const TIMEOUT: Nanos = 3 * (4096 << 14);
+
+    fn attributes() -> Attributes {
+        Attributes {
+            timeout: 14,
+            retry_count: 2,
+            rnr_retry: 1,
+            ..Attributes::default()
+        }
+    }
+
+    /// With one RTT sample of 2 ms, so that the PTO is 6 ms.
+    fn measured() -> Recovery {
+        let mut recovery = Recovery::default();
+        recovery.time(0, 0);
+        recovery.progress(2 * MS, 1, 1, 0);
+        recovery
+    }
+
+    #[test]
+    fn without_a_loss_only_the_ack_timeout_runs() {
+        let mut recovery = measured();
+        assert_eq!(recovery.arm(0, &attributes(), true, true), Some(TIMEOUT));
+        assert!(recovery.expire(TIMEOUT - 1).is_none());
+        assert!(recovery.expire(TIMEOUT) == Some(Expiry::Timeout));
+        assert_eq!(recovery.arm(TIMEOUT, &attributes(), false, false), None);
+    }
+
+    #[test]
+    fn after_a_loss_probes_back_off_until_the_ack_timeout() {
+        let mut recovery = measured();
+        assert!(recovery.loss());
+        assert!(!recovery.loss(), "the same loss");
+        assert_eq!(recovery.cwnd(), 128);
+        let mut now = 0;
+        for pto in [6, 12, 24, 48] {
+            assert_eq!(
+                recovery.arm(now, &attributes(), true, true),
+                Some(now + pto * MS)
+            );
+            now += pto * MS;
+            assert!(recovery.expire(now) == Some(Expiry::Probe));
+            assert_eq!((recovery.cwnd(), recovery.retries_spent), (1, 0));
+        }
+        assert_eq!(recovery.arm(now, &attributes(), true, true), Some(TIMEOUT));
+    }
+
+    #[test]
+    fn progress_restores_the_retries() {
+        let mut recovery = Recovery::default();
+        for acked in 1..=2 {
+            assert_eq!(
+                [(); 3].map(|()| recovery.spend_retry(&attributes())),
+                [true, true, false]
+            );
+            recovery.progress(0, 1, acked, 0);
+        }
+    }
+
+    #[test]
+    fn each_rnr_wait_uses_one_rnr_retry() {
+        let mut recovery = Recovery::default();
+        assert!(recovery.pause(MS, &attributes()));
+        assert!(
+            recovery.pause(2 * MS, &attributes()),
+            "a second NAK within the wait"
+        );
+        assert_eq!(recovery.arm(0, &attributes(), true, false), Some(MS));
+        assert!(recovery.expire(MS).is_none() && !recovery.is_paused());
+        assert!(!recovery.pause(2 * MS, &attributes()));
+    }
+}

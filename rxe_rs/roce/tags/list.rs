@@ -301,3 +301,83 @@ impl<B: Copy, S: DerefMut<Target = [TagSlot<B>]>> TagList<S> {
         Some(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type List<'a> = TagList<&'a mut [TagSlot<()>]>;
+
+    fn with_list_of_3(test: impl FnOnce(&mut List<'_>)) {
+        test(&mut TagList::new(&mut [TagSlot::EMPTY; 8], 3, [1, 1]));
+    }
+
+    fn add(list: &mut List<'_>, tag: u64, mask: u64) -> Option<Handle> {
+        let receive = Receive {
+            wr_id: 0,
+            capacity: 0,
+            defective: false,
+        };
+        list.add(Posting {
+            tag,
+            mask,
+            receive,
+            buffer: (),
+        })
+    }
+
+    fn find(list: &List<'_>, tag: u64) -> Option<Handle> {
+        list.find(tag).map(|(handle, _)| handle)
+    }
+
+    #[test]
+    fn the_oldest_match_wins_whatever_its_mask() {
+        with_list_of_3(|list| {
+            let entries = [(0x10, 0xf0), (0x12, !0), (0x10, 0xf0)];
+            let handles = entries.map(|(tag, mask)| add(list, tag, mask).unwrap());
+            assert_eq!(find(list, 0x22), None);
+            for handle in handles {
+                assert_eq!(find(list, 0x12), Some(handle));
+                assert!(list.remove(handle).is_some());
+            }
+            assert_eq!(find(list, 0x12), None);
+        });
+    }
+
+    #[test]
+    fn a_stale_handle_does_not_name_the_next_entry_in_its_slot() {
+        with_list_of_3(|list| {
+            let stale = add(list, 1, !0).unwrap();
+            list.remove(stale).unwrap();
+            for _ in 0..20 {
+                let handle = add(list, 1, !0).unwrap();
+                assert!(list.remove(stale).is_none());
+                assert!(list.remove(handle).is_some());
+            }
+        });
+    }
+
+    #[test]
+    fn a_new_entry_is_held_until_the_unexpected_counts_agree() {
+        with_list_of_3(|list| {
+            let earlier = add(list, 1, !0).unwrap();
+            list.count_unexpected();
+            let later = add(list, 2, !0).unwrap();
+            assert_eq!([find(list, 1), find(list, 2)], [Some(earlier), None]);
+            list.sync(1);
+            assert_eq!(find(list, 2), Some(later));
+        });
+    }
+
+    #[test]
+    fn a_rendezvous_keeps_its_slot_until_it_is_taken() {
+        with_list_of_3(|list| {
+            let [first, ..] = [1, 2, 3].map(|tag| add(list, tag, !0).unwrap());
+            let mut transfers = Transfers::default();
+            list.start_transfer(&mut transfers, first, [0; RENDEZVOUS_HEADER_LEN]);
+            assert_eq!([find(list, 1), add(list, 4, !0)], [None, None]);
+            assert!(list.take_transfer(&mut transfers).is_some() && transfers.is_empty());
+            assert!(add(list, 4, !0).is_some());
+        });
+    }
+}

@@ -2,7 +2,7 @@
 
 //! The module's protocol core, built by cargo and tested without a kernel.
 //!
-//! - `wire` checks numbers and packet formats against the specification and against scapy.
+//! - `wire` checks packet formats against the specification and against scapy.
 //! - `timeline` plays scripts to one queue pair: these packets in, exactly those out.
 //! - `simulation` runs two queue pairs over a faulty network, against a model.
 

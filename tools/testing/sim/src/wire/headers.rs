@@ -1,21 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Properties of parsing and building, and the packets that parsing refuses.
+//! Properties of parsing and building that hold for every opcode.
 
-use super::hex;
 use crate::random::Random;
-use crate::roce::counter::Counter::{self, *};
-use crate::roce::header::{Header, Syndrome};
+use crate::roce::counter::Counter::DropMalformed;
+use crate::roce::header::Header;
 use crate::roce::number::{Psn, Qpn};
 use crate::roce::opcode::{Opcode, Operation};
 
 fn opcodes() -> impl Iterator<Item = &'static Opcode> {
     (0..=255).filter_map(Opcode::decode)
-}
-
-fn parse(text: &str) -> Result<Header, Counter> {
-    let bytes = hex(text);
-    Header::parse(&bytes, bytes.len())
 }
 
 fn build(header: &Header) -> Vec<u8> {
@@ -83,49 +77,5 @@ fn only_some_operations_carry_a_payload() {
             Header::parse(&bytes, bytes.len()).map(|h| h.payload_len),
             expected
         );
-    }
-}
-
-#[test]
-fn a_bad_bth_is_dropped_by_its_cause() {
-    let with = |start: &str, payload: &str| {
-        parse(&format!("{start} 00000001 00000002 {payload} 00000000")).map(|h| h.payload_len)
-    };
-    assert_eq!(with("04 30 ffff", "aa000000"), Ok(1));
-    assert_eq!(with("04 00 7fff", ""), Ok(0), "a limited member");
-    assert_eq!(with("04 00 fffe", ""), Err(DropBadPkey));
-    assert_eq!(with("04 00 0000", ""), Err(DropBadPkey));
-    assert_eq!(with("04 01 ffff", ""), Err(DropMalformed), "version");
-    assert_eq!(with("04 10 ffff", ""), Err(DropMalformed), "only a pad");
-    assert_eq!(with("04 00 ffff", "aa"), Err(DropMalformed), "no pad");
-    assert_eq!(with("15 00 ffff", ""), Err(DropBadOpcode), "reserved");
-    assert_eq!(with("44 00 ffff", ""), Err(DropBadOpcode), "RD");
-}
-
-#[test]
-fn reserved_and_congestion_bits_are_ignored() {
-    assert_eq!(
-        parse("a4 00 ffff ff000001 7f000002 ff000003 00000000").unwrap(),
-        parse("a4 00 ffff 00000001 00000002 00000003 00000000").unwrap()
-    );
-}
-
-#[test]
-fn syndromes_follow_the_table() {
-    for byte in 0..0x80 {
-        let header = parse(&format!(
-            "1100ffff 00000001 00000002 {byte:02x}000003 00000000"
-        ))
-        .unwrap();
-        let (syndrome, written) = match byte {
-            0x00..=0x1f => (Syndrome::Ack, 0x1f),
-            0x20..=0x3f => (Syndrome::RnrNak(byte - 0x20), byte),
-            0x60 => (Syndrome::SequenceError, byte),
-            0x61 => (Syndrome::InvalidRequest, byte),
-            0x62 => (Syndrome::AccessError, byte),
-            0x63 => (Syndrome::OperationError, byte),
-            _ => (Syndrome::Reserved, 0x7f),
-        };
-        assert_eq!((header.syndrome, build(&header)[12]), (syndrome, written));
     }
 }

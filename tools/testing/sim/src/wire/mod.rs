@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Numbers and formats. No expected value here comes from the code under test.
+//! The tests of packet formats that need random input or long vectors. The small ones are in the
+//! files that they test. No expected value here comes from the code under test.
 
-mod frames;
 mod headers;
 mod icrc;
 mod ip_udp;
-mod numbers;
 mod vectors;
 
 fn hex(text: &str) -> Vec<u8> {
