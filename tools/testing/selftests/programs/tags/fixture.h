@@ -14,6 +14,8 @@
 /* Where a rendezvous' data starts in the requester's buffer. */
 #define DATA 4096
 #define WHOLE (IBV_WC_TM_MATCH | IBV_WC_TM_DATA_VALID)
+/* 134 ms, for tests that also run under loss: a QP's first loss may cost it an ACK timeout. */
+#define LOSSY_TIMEOUT 15
 
 extern struct ibv_srq *srq;
 /* Of the SRQ's PD, which is not the QP's. */

@@ -43,6 +43,7 @@ TEST(long_eager_message_completes_twice)
 	struct ibv_sge pieces[4];
 	struct operation add;
 
+	settings.timeout = LOSSY_TIMEOUT;
 	connect_tagged(1);
 	prepare_add(&add, 1, 7, EXACT, 1500);
 	for (int i = 0; i < 4; i++)

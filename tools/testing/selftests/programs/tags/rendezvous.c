@@ -35,6 +35,7 @@ TEST(rendezvous_of_16_mib_needs_no_help)
 
 	settings.buffer_size = size + 2 * SLOT;
 	settings.mtu = IBV_MTU_4096;
+	settings.timeout = LOSSY_TIMEOUT;
 	connect_tagged(1);
 	add(1, 7, EXACT, size + 1);
 	offer_for_fin();
@@ -63,6 +64,7 @@ static void start_many(int count)
 
 TEST(many_rendezvous_finish_in_order)
 {
+	settings.timeout = LOSSY_TIMEOUT;
 	connect_tagged(60);
 	start_many(60);
 	for (int id = 0; id < 60; id++)
