@@ -231,69 +231,45 @@ impl Header {
     /// Returns the place of the payload, which the caller fills before it seals the ICRC.
     #[inline(always)]
     pub(crate) fn write<'a>(&self, packet: &'a mut [u8]) -> Option<&'a mut [u8]> {
-        let (headers, rest) = packet.split_at_mut_checked(self.len())?;
+        let (to, rest) = packet.split_at_mut_checked(self.len())?;
         let layout = &self.opcode.layout;
         let flags = MIGRATED | (self.pad() << 4) | if self.solicited { SOLICITED } else { 0 };
         let sequence = self.psn.get() | if self.ack_request { ACK_REQUEST } else { 0 };
-        let [pkey_high, pkey_low] = DEFAULT_PKEY.to_be_bytes();
-        put(
-            headers,
-            0,
-            0,
-            [self.opcode.code, flags, pkey_high, pkey_low],
-        )?;
-        put(headers, 4, 0, self.destination.get().to_be_bytes())?;
-        put(headers, 8, 0, sequence.to_be_bytes())?;
+        let first = u32::from_be_bytes([self.opcode.code, flags, 0, 0]) | u32::from(DEFAULT_PKEY);
+        let Reth { va, rkey, len } = self.reth;
+        put(to, 0, 0, first.to_be_bytes())?;
+        put(to, 4, 0, self.destination.get().to_be_bytes())?;
+        put(to, 8, 0, sequence.to_be_bytes())?;
         if layout.deth != 0 {
-            put(headers, layout.deth, 0, self.qkey.to_be_bytes())?;
-            put(headers, layout.deth, 4, self.source.get().to_be_bytes())?;
+            put(to, layout.deth, 0, self.qkey.to_be_bytes())?;
+            put(to, layout.deth, 4, self.source.get().to_be_bytes())?;
         }
         if layout.xrceth != 0 {
-            put(headers, layout.xrceth, 0, self.srq.get().to_be_bytes())?;
+            put(to, layout.xrceth, 0, self.srq.get().to_be_bytes())?;
         }
         if layout.feth != 0 {
-            put(headers, layout.feth, 0, [0, 0, 0, self.flush])?;
+            put(to, layout.feth, 0, [0, 0, 0, self.flush])?;
         }
         if layout.reth != 0 {
-            put(headers, layout.reth, 0, self.reth.va.to_be_bytes())?;
-            put(headers, layout.reth, 8, self.reth.rkey.0.to_be_bytes())?;
-            put(headers, layout.reth, 12, self.reth.len.to_be_bytes())?;
+            put(to, layout.reth, 0, va.to_be_bytes())?;
+            put(to, layout.reth, 8, rkey.0.to_be_bytes())?;
+            put(to, layout.reth, 12, len.to_be_bytes())?;
         }
         if layout.atomic_eth != 0 {
-            put(headers, layout.atomic_eth, 0, self.reth.va.to_be_bytes())?;
-            put(
-                headers,
-                layout.atomic_eth,
-                8,
-                self.reth.rkey.0.to_be_bytes(),
-            )?;
-            put(headers, layout.atomic_eth, 12, self.operand.to_be_bytes())?;
-            put(headers, layout.atomic_eth, 20, self.compare.to_be_bytes())?;
+            put(to, layout.atomic_eth, 0, va.to_be_bytes())?;
+            put(to, layout.atomic_eth, 8, rkey.0.to_be_bytes())?;
+            put(to, layout.atomic_eth, 12, self.operand.to_be_bytes())?;
+            put(to, layout.atomic_eth, 20, self.compare.to_be_bytes())?;
         }
         if layout.aeth != 0 {
-            let [_, high, middle, low] = self.msn.to_be_bytes();
-            put(
-                headers,
-                layout.aeth,
-                0,
-                [self.syndrome.encode(), high, middle, low],
-            )?;
+            let aeth = (u32::from(self.syndrome.encode()) << 24) | (self.msn & 0x00ff_ffff);
+            put(to, layout.aeth, 0, aeth.to_be_bytes())?;
         }
         if layout.atomic_ack_eth != 0 {
-            put(
-                headers,
-                layout.atomic_ack_eth,
-                0,
-                self.operand.to_be_bytes(),
-            )?;
+            put(to, layout.atomic_ack_eth, 0, self.operand.to_be_bytes())?;
         }
         if layout.imm_or_inv != 0 {
-            put(
-                headers,
-                layout.imm_or_inv,
-                0,
-                self.imm_or_rkey.to_be_bytes(),
-            )?;
+            put(to, layout.imm_or_inv, 0, self.imm_or_rkey.to_be_bytes())?;
         }
         let (payload, trailer) = rest.split_at_mut_checked(self.payload_len as usize)?;
         // Zero the pad. Any of these four bytes that lie beyond it belong to the ICRC.

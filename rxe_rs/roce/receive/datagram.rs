@@ -25,14 +25,11 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             return host.count(Counter::DropBadQkey);
         }
         // The MAD layer does not repost a receive that failed, so drop what cannot be a MAD.
-        let management = self.attributes.number == Qpn::GSI;
-        if header.payload_len
-            > if management {
-                MAD_LEN
-            } else {
-                self.attributes.mtu.bytes()
-            }
-        {
+        let limit = match self.attributes.number {
+            Qpn::GSI => MAD_LEN,
+            _ => self.attributes.mtu.bytes(),
+        };
+        if header.payload_len > limit {
             return host.count(Counter::DropMalformed);
         }
         let Some(receive) = self.claim_receive(host) else {

@@ -54,11 +54,10 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             if failure.answered_before {
                 self.acknowledge(failure.psn, Syndrome::AccessError, host);
             } else {
-                let (syndrome, status) = (Syndrome::AccessError, Status::RemoteAccess);
                 self.fatal_nak = Some(FatalNak {
                     psn: failure.psn,
-                    syndrome,
-                    status,
+                    syndrome: Syndrome::AccessError,
+                    status: Status::RemoteAccess,
                 });
             }
         }
@@ -79,12 +78,10 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 self.fail(fatal_nak.status, host);
             } else if let Some(syndrome) = self.ack.take() {
                 self.unacknowledged = false;
-                let positive = syndrome == Syndrome::Ack;
                 // An ACK has the last PSN that was executed, and a NAK the expected one (C9-111).
-                let psn = if positive {
-                    self.epsn.previous()
-                } else {
-                    self.epsn
+                let psn = match syndrome {
+                    Syndrome::Ack => self.epsn.previous(),
+                    _ => self.epsn,
                 };
                 self.acknowledge(psn, syndrome, host);
             }

@@ -119,11 +119,6 @@ impl Recovery {
         }
     }
 
-    fn halve_cwnd(&mut self) {
-        self.losses.note_loss();
-        self.cwnd.halve();
-    }
-
     /// The smoothed round-trip time, or zero before the first sample.
     pub(super) fn round_trip(&self) -> Nanos {
         self.round_trip.srtt
@@ -168,7 +163,8 @@ impl Recovery {
         self.acked_since_probe = self.acked_since_probe.saturating_add(packets as u32);
         self.losses.note_progress(packets as u32);
         if core::mem::take(&mut self.probing) && left > 0 {
-            self.halve_cwnd();
+            self.losses.note_loss();
+            self.cwnd.halve();
         }
         (self.rewound, self.out_of_order, self.fast_retransmits) = (false, None, 0);
         (self.retries_spent, self.rnr_retries_spent, self.open_probes) = (0, 0, 0);
@@ -181,7 +177,8 @@ impl Recovery {
             return false;
         }
         (self.cause, self.probed_packets) = (Cause::Loss, PROBED_PACKETS);
-        self.halve_cwnd();
+        self.losses.note_loss();
+        self.cwnd.halve();
         // The loss, not a slower path, explains the earlier probes. So end the backoff now, as the
         // next RTT sample may be far off.
         (self.rewound, self.timed, self.backoff) = (true, None, 0);

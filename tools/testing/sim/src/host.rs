@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the kernel is to the core: queues, memory and keys. Everything that the core does to them
-//! is recorded as an [`Output`].
+//! The simulator's host for the protocol: stand-ins for the module's queues, memory and keys.
+//! Everything that the protocol does to them is recorded as an [`Output`].
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
@@ -58,7 +58,7 @@ pub enum Output {
 
 pub enum Memory {
     Bytes(Vec<u8>),
-    /// Endless and empty. A payload is the address that it was read from.
+    /// Memory of any size that holds no data. A payload is just the address that it was read from.
     Hollow,
 }
 
@@ -107,7 +107,7 @@ pub struct Machine {
     /// The payloads of the slots whose requests have no buffer.
     inline: HashMap<usize, Vec<u8>>,
     selected: usize,
-    /// The queue and the buffer of the receive in use.
+    /// The queue and the buffer of the current receive.
     claimed: Option<(usize, u64)>,
 }
 

@@ -22,7 +22,7 @@ use crate::roce::work::{Receive, Status};
 
 /// Faults pause after this many ACK timeouts without a completion, before the retries are used up.
 const PATIENCE: Nanos = 4;
-/// Many times what any run needs: more is a livelock.
+/// Many times what any run needs. A run that exceeds it is in a livelock.
 const MAX_STEPS: u32 = 1_000_000;
 
 struct Node {
@@ -228,7 +228,8 @@ impl World {
             node.endpoint.connect(config.psn);
             node.model = Model::new(config, &memories[me], &memories[1 - me]);
             node.application_at = Some(self.now);
-            // An unreliable responder takes any PSN, so its owner has to wait for old packets to die.
+            // A UC or UD responder takes any PSN, so wait until the old packets have left the
+            // network.
             if !config.attributes.transport.is_reliable() {
                 node.inbound.clear();
             }

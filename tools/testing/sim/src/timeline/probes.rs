@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! When a packet is sent again before its timeout, and what that must not cost.
+//! Probes: when a packet is retransmitted before its ACK timeout, and that this uses no retry.
 
 use super::*;
 
@@ -48,7 +48,7 @@ fn probes_follow_a_loss_back_off_and_spend_no_retry() {
                  > SEND_ONLY 3 data=0+8
                  count sent_probes 2",
             );
-            // The new loss explains the silences.
+            // A new loss ends the backoff.
             assert_eq!(silence(timeline, "> SEND_ONLY 3 data=0+8"), first);
         },
     );
