@@ -278,7 +278,8 @@ impl Recovery {
         let timeout = ack_timeout(attributes.timeout);
         let Some(timeout) = timeout.filter(|_| awaiting && !self.is_paused()) else {
             (self.probe_at, self.timeout_at) = (None, None);
-            return self.resume_at;
+            // An RNR wait is not ended while a response waits for a page.
+            return self.resume_at.filter(|&time| time > now);
         };
         let timeout_at = *self
             .timeout_at

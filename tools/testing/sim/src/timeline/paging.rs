@@ -96,6 +96,27 @@ fn a_response_that_waits_for_a_page_does_not_time_out() {
 }
 
 #[test]
+fn a_response_that_waits_for_a_page_leaves_no_expired_timer() {
+    let script = "post 1 read
+                  > READ 0 at=0 len=8
+                  < ACK 0 rnr=1
+                  .
+                  absent 0 0
+                  < RESPONSE_ONLY 0 data=50+8
+                  .
+                  wait 10000000000
+                  .";
+    super::each(
+        RELIABLE,
+        |_| {},
+        |timeline| {
+            timeline.play(script);
+            assert_eq!(timeline.next, crate::roce::qp::Next::Idle);
+        },
+    );
+}
+
+#[test]
 fn a_retransmission_that_waits_for_a_page_does_not_time_out() {
     play_with(
         RELIABLE,
