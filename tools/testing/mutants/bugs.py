@@ -122,7 +122,7 @@ HANDSHAKES = {
         [Edit(WORKER, "None => raise_promptly(|| self.schedule()),", "None => {}")],
     ),
     "an error wakes only the receive worker": (
-        "an_error_reaches_the_other_pipeline",
+        "an_error_reaches_the_other_worker",
         [Edit("rxe_rs/datapath/engine.rs", "}\n        self.send.tasklet.schedule();", "}")],
     ),
     "no barrier in the provider": (
@@ -138,7 +138,7 @@ HANDSHAKES = {
         [Edit(STREAM, "wanted || was_polling", "wanted")],
     ),
     "stopping leaves the polling word set": (
-        "a_stopped_pipeline_does_not_claim_to_poll",
+        "a_stopped_worker_does_not_claim_to_poll",
         [Edit("rxe_rs/datapath/engine.rs", "half.queue.announce_polling(false)", "_ = half")],
     ),
     "a request is dropped while the lock is busy": (

@@ -142,7 +142,7 @@ fn packets_keep_their_order() {
 }
 
 #[test]
-fn an_error_reaches_the_other_pipeline() {
+fn an_error_reaches_the_other_worker() {
     check(|| {
         let mut qp = Qp::new(ReceiveHalf {
             fails: true,
@@ -184,7 +184,7 @@ fn a_doorbell_meets_the_polling() {
 }
 
 #[test]
-fn a_stopped_pipeline_does_not_claim_to_poll() {
+fn a_stopped_worker_does_not_claim_to_poll() {
     check(|| {
         let mut qp = Qp::new(ReceiveHalf::default());
         qp.start_stream();
