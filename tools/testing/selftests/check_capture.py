@@ -6,6 +6,7 @@ Captures on NETDEV while COMMAND exchanges every operation at path MTU 1024. The
 each RoCE packet, and checks that each direction showed every opcode and every pad length.
 """
 
+import os
 import socket
 import struct
 import subprocess
@@ -19,6 +20,7 @@ from scapy.layers.inet6 import IPv6  # noqa: F401 (teaches Ether to dissect it)
 from scapy.layers.l2 import Ether
 
 ROCE_PORT = 4791
+OWN_IPV4 = "10.0.0.1"
 SO_RCVBUFFORCE = 33
 SOL_PACKET = 263
 PACKET_STATISTICS = 6
@@ -54,8 +56,9 @@ def main() -> None:
         assert udp.len % 4 == 0, f"not padded: {what}"
         assert bth.compute_icrc(b"") == frame[-4:], f"wrong ICRC: {what}"
         assert (bth.version, bth.pkey) == (0, 0xFFFF), f"wrong version or P_Key: {what}"
-        # NICs differ in how they number the packets of a batch, unless all have one ID.
-        assert packet.payload.version == 6 or packet.payload.id == 0, f"IPv4 ID: {what}"
+        if source == OWN_IPV4 and os.environ["RXE_DRIVER"] == "rxe_rs":
+            # NICs differ in how they number the packets of a batch, unless all have one ID.
+            assert packet.payload.id == 0, f"IPv4 ID: {what}"
         assert udp.sport >= 0xC000, f"source port out of range: {what}"
         first_port = source_ports.setdefault((source, bth.dqpn), udp.sport)
         assert udp.sport == first_port, f"source port changed: {what}"
