@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What XRC must not deliver. xrc_packets.py has the cases that no proper initiator produces. */
+#include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_rxe.h>
+
 #include "../fixture/inbox.h"
 
 static struct ibv_xrcd *domain;
@@ -70,21 +73,36 @@ TEST(srq_of_another_domain)
 	expect_refusals(&foreign, foreign.number, true, IBV_WC_REM_INV_REQ_ERR);
 }
 
+/* No verb tells the number of such an SRQ, but the response to its command does. */
+static uint32_t create_basic_srq(struct ibv_pd *pd)
+{
+	struct {
+		struct ib_uverbs_create_srq_resp core;
+		struct rxe_create_srq_resp driver;
+	} response = {};
+	struct {
+		struct ib_uverbs_cmd_hdr header;
+		struct ib_uverbs_create_srq body;
+	} command = {
+		{ IB_USER_VERBS_CMD_CREATE_SRQ, sizeof(command) / 4, sizeof(response) / 4 },
+		{ .response = (uintptr_t)&response, .pd_handle = pd->handle, .max_wr = 1, .max_sge = 1 },
+	};
+
+	CHECK_EQ(write(pd->context->cmd_fd, &command, sizeof(command)), sizeof(command));
+	CHECK(response.driver.srq_num);
+	return response.driver.srq_num;
+}
+
 TEST(srq_that_is_not_xrc)
 {
 	struct ibv_srq_init_attr attr = { .attr = { .max_wr = 1, .max_sge = 1 } };
-	struct inbox basic, next;
+	struct ibv_srq *basic;
 	uint32_t number;
 
 	open_all();
-	basic = inbox;
-	CHECK(basic.srq = ibv_create_srq(inbox.pd, &attr));
-	inbox_offer(&basic, 2, 0, INBOX_SIZE);
-	/* No verb tells its number, but numbers are given out in turn. */
-	CHECK_EQ(ibv_get_srq_num(basic.srq, &number), EOPNOTSUPP);
-	inbox_open(&next, domain);
-	CHECK_EQ(next.number, inbox.number + 2);
-	expect_refusals(&inbox, inbox.number + 1, true, IBV_WC_REM_INV_REQ_ERR);
+	CHECK(basic = ibv_create_srq(inbox.pd, &attr));
+	CHECK_EQ(ibv_get_srq_num(basic, &number), EOPNOTSUPP);
+	expect_refusals(&inbox, create_basic_srq(inbox.pd), true, IBV_WC_REM_INV_REQ_ERR);
 }
 
 TEST(rkey_of_another_pd)
