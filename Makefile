@@ -20,7 +20,7 @@ DRIVER := rxe_rs
 
 .PHONY: module provider lab demo shell test lint sim bench bench-scale bench-programs test-programs clean help
 .PHONY: test-debug debug-modules fuzz handshakes mutants
-.PHONY: test-teardown test-flood test-limits test-soak
+.PHONY: test-lifecycle test-teardown test-flood test-limits test-soak
 
 ifdef KDIR
 module:
@@ -76,6 +76,9 @@ FULL_SIZE = $(VM) $(if $(DEBUG),--debug) --timeout 200000 tools/testing/selftest
 ROUNDS := 1000
 PACKETS := 1000000
 DURATION := 1800
+
+test-lifecycle:
+	@$(VM) --timeout 3600 tools/testing/selftests/lifecycle.sh '' 100
 
 test-teardown:
 	@$(FULL_SIZE) '^teardown' TEARDOWN_ROUNDS=$(ROUNDS) SEED=$(or $(SEED),1)
@@ -144,6 +147,7 @@ help:
 	@echo 'make shell      A guest prompt with devices ready'
 	@echo 'make test       All that CI runs; SUITES="verbs loss:ipv6" selects'
 	@echo 'make test-debug The guest suites under KASAN, lockdep and kmemleak; compiles a kernel once'
+	@echo 'make test-lifecycle  100 rounds of load, traffic and unload, of which make test has 20'
 	@echo 'make test-teardown, test-flood, test-limits, test-soak  Robustness at full size; DEBUG=1 on that kernel'
 	@echo 'make test-install  Install and remove rxe_rs on clean systems; CASES=regex selects'
 	@echo 'make test-kernels  Build and run it on each 7.x kernel on offer; CASES=regex selects'

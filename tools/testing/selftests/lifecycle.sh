@@ -1,11 +1,13 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
+# Usage: lifecycle.sh [PATTERN [ROUNDS]]
+#
 # Loading and unloading.
 # shellcheck source=tools/testing/selftests/lib.sh
 . "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
 
-ROUNDS=$((100 / RXE_SLOWDOWN))
+ROUNDS=${2:-$((RXE_SLOWDOWN > 1 ? 100 / RXE_SLOWDOWN : 20))}
 # What the kernel says when the host has kept a vCPU waiting.
 HOST_NOISE='hrtimer: interrupt took\|clocksource\|hogged CPU\|sched: .*throttling'
 
