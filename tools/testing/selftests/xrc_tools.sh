@@ -65,6 +65,10 @@ dissected() {
 
 rxe-pair up
 use_path namespaces ipv4
+# Otherwise a capture counts a whole batch as one packet.
+for side in 0 1; do
+	inside ns$side ethtool --offload veth$side tx-udp-segmentation off
+done
 check "ibv_xsrq_pingpong with three clients" over_xrc xsrq_pingpong
 check "ibv_xsrq_pingpong with events" over_xrc xsrq_pingpong -e
 check ibv_srq_pingpong pingpong ibv_srq_pingpong -n 200
