@@ -27,7 +27,7 @@ use crate::roce::qp::{Access, Attributes, Event, Next, State};
 use crate::roce::send::{Cause, ReadSink, SendHost, Sender, Slot};
 use crate::roce::tags::Rendezvous;
 use crate::roce::time::Nanos;
-use crate::roce::work::{Request, Status, Verb};
+use crate::roce::work::{LocalVerb, Request, Status, Verb};
 use crate::sched::placement::{Demand, LONG_MESSAGE};
 use crate::sched::stream::Stream;
 
@@ -49,6 +49,7 @@ pub(crate) struct SendHalf {
     pub(super) shrink_at: Nanos,
     cq: Loan<CompletionQueue>,
     pd: Domain,
+    is_kernel: bool,
     stream: Stream,
     /// From the latest run that found new requests.
     posts: Posts,
@@ -76,6 +77,7 @@ impl SendHalf {
             shrink_at: 0,
             cq,
             pd,
+            is_kernel,
             stream: Stream::default(),
             posts: Posts::default(),
             tags: tags.map(|link| (link, Rendezvous::default())),
@@ -135,6 +137,7 @@ impl SendHalf {
             attributes: self.sender.attributes,
             queue: &mut self.queue,
             cq: &self.cq,
+            is_kernel: self.is_kernel,
             tags: self.tags.as_mut(),
             fetched: None,
             keys: Keys::new(
@@ -197,6 +200,7 @@ struct SendRun<'a> {
     attributes: Attributes,
     queue: &'a mut SendQueue,
     cq: &'a CompletionQueue,
+    is_kernel: bool,
     tags: Option<&'a mut (Arc<TagLink>, Rendezvous)>,
     fetched: Option<Posts>,
     keys: Keys<'a>,
@@ -285,6 +289,10 @@ impl SendHost for SendRun<'_> {
     }
 
     fn execute(&mut self, request: &Request) -> Result<(), Status> {
+        if request.verb == Verb::Local(LocalVerb::Register) && !self.is_kernel {
+            // Processes have no such opcode.
+            return Err(Status::LocalOperation);
+        }
         self.queue.execute(request, &mut self.keys)
     }
 
