@@ -10,7 +10,7 @@ behind() {
 	local rate=$1 burst=$2 qdisc=$3 name
 	trap 'tc -n ns0 qdisc delete dev veth0 root; tc -n ns1 qdisc delete dev veth1 root' EXIT
 	for side in 0 1; do
-		tc -n ns$side -batch - <<-END
+		tc -n "ns$side" -batch - <<-END
 		qdisc add dev veth$side root handle 1: tbf rate $rate burst $burst limit 100m
 		qdisc add dev veth$side parent 1:1 $qdisc
 		END
@@ -40,16 +40,16 @@ with_xps() {
 	ip link add veth0 netns ns0 numtxqueues 2 numrxqueues 2 type veth \
 		peer veth1 netns ns1 numtxqueues 2 numrxqueues 2
 	for side in 0 1; do
-		inside ns$side ethtool --set-channels veth$side tx 2 rx 2
-		ip -n ns$side address add "$(address ipv4 $side)/24" dev veth$side
-		ip -n ns$side link set veth$side up
-		inside ns$side rdma link add rxe$side type rxe netdev veth$side
+		inside "ns$side" ethtool --set-channels "veth$side" tx 2 rx 2
+		ip -n "ns$side" address add "$(address ipv4 $side)/24" dev "veth$side"
+		ip -n "ns$side" link set "veth$side" up
+		inside "ns$side" rdma link add "rxe$side" type rxe netdev "veth$side"
 	done
 	tc -n ns0 qdisc add dev veth0 root handle 1: mq
 	for queue in 0 1; do
 		tc -n ns0 qdisc add dev veth0 parent 1:$((queue + 1)) tbf rate 100mbit burst 3000 limit 50m
-		ip netns exec ns0 tee /sys/class/net/veth0/queues/tx-$queue/xps_cpus <<<$((queue ? cpus : 1))
-		ip netns exec ns1 tee /sys/class/net/veth1/queues/rx-$queue/rps_cpus <<<$cpus
+		ip netns exec ns0 tee "/sys/class/net/veth0/queues/tx-$queue/xps_cpus" <<<$((queue ? cpus : 1))
+		ip netns exec ns1 tee "/sys/class/net/veth1/queues/rx-$queue/rps_cpus" <<<"$cpus"
 	done
 	wait_until inside ns0 ping -n -c 1 -w 1 "$(address ipv4 1)"
 	use_path namespaces ipv4
