@@ -41,7 +41,7 @@ with_xps() {
 		peer veth1 netns ns1 numtxqueues 2 numrxqueues 2
 	for side in 0 1; do
 		inside "ns$side" ethtool --set-channels "veth$side" tx 2 rx 2
-		ip -n "ns$side" address add "$(address ipv4 $side)/24" dev "veth$side"
+		ip -n "ns$side" address add "$(address ipv4 "$side")/24" dev "veth$side"
 		ip -n "ns$side" link set "veth$side" up
 		inside "ns$side" rdma link add "rxe$side" type rxe netdev "veth$side"
 	done
