@@ -255,6 +255,7 @@ impl<S: Half + Unpin + 'static> Worker<S> {
             here: cpu::current(),
             trigger: self.trigger.load(Relaxed),
             queued: qp.socket.queued(),
+            reliable: qp.transport.is_reliable(),
         };
         let home = inner.placement.begin(facts, &Machine);
         let (at_home, busy) = (home == facts.here, inner.placement.is_busy());

@@ -56,6 +56,8 @@ pub(crate) struct Facts {
     pub(crate) trigger: u32,
     /// The bytes that the queue pair's socket has yet to transmit.
     pub(crate) queued: u32,
+    /// The transport recovers from reordering.
+    pub(crate) reliable: bool,
 }
 
 #[derive(Default)]
@@ -118,8 +120,13 @@ impl Placement {
 
     /// Packets wait in the input queue of the CPU that sent them, where later ones could pass them.
     fn may_move(&self, facts: Facts, cpus: &impl Cpus) -> bool {
-        (self.home == facts.here && cpus.input_queue_len() == 0)
-            || (facts.queued == 0 && facts.now.saturating_sub(self.ran_at) >= SETTLE_TIME)
+        let drained = self.home == facts.here && cpus.input_queue_len() == 0;
+        if facts.queued == 0 {
+            return drained || facts.now.saturating_sub(self.ran_at) >= SETTLE_TIME;
+        }
+        // A qdisc would send the queued packets from both CPUs. A busy half may never see its
+        // socket empty, so it takes that risk if it can recover.
+        self.ran_at == 0 || (drained && facts.reliable && self.is_busy())
     }
 
     #[cold]
@@ -216,6 +223,7 @@ mod tests {
                 here: trigger,
                 trigger,
                 queued: 0,
+                reliable: true,
             };
             for _ in 0..3 {
                 let home = half.begin(facts, self);
@@ -322,6 +330,7 @@ mod tests {
                 here,
                 trigger: 1,
                 queued,
+                reliable: true,
             };
             half.begin(facts, &machine)
         };
@@ -330,7 +339,24 @@ mod tests {
         assert_eq!(home(SETTLE_TIME, 1, 100), 0);
         assert_eq!(home(SETTLE_TIME, 0, 100), 0);
         machine.input_queue.set(0);
-        assert_eq!(home(SETTLE_TIME, 0, 100), 1);
+        assert_eq!(home(SETTLE_TIME, 0, 100), 0);
+        assert_eq!(home(SETTLE_TIME, 0, 0), 1);
+    }
+
+    #[test]
+    fn only_a_reliable_busy_half_moves_while_its_socket_has_packets() {
+        for reliable in [false, true] {
+            let (machine, mut half) = (Machine::new(2), Placement::default());
+            machine.run(&mut half, START, 0, Demand::Aside);
+            let facts = Facts {
+                now: START + 1,
+                here: 0,
+                trigger: 0,
+                queued: 100,
+                reliable,
+            };
+            assert_eq!(half.begin(facts, &machine), reliable.into());
+        }
     }
 
     #[test]

@@ -67,7 +67,8 @@ for name in posts_from_changing_cpus silent_neighbour_delays_no_other cgroup_mar
 	filter_of_the_creators_cgroup_applies service_level_is_the_priority; do
 	check $name on_path network $name
 done
-check "slow link with fq_codel" behind 50mbit 70000 fq_codel uc_messages ud_messages
+check "slow link with fq_codel" behind 50mbit 70000 fq_codel uc_messages ud_messages \
+	posts_from_changing_cpus
 check "slow link with a short queue" \
 	behind 50mbit 10000 "pfifo limit 100" uc_messages ud_messages short_ud_messages
 check both_halves_share_a_slow_link \
