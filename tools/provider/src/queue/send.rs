@@ -5,41 +5,16 @@
 //! Requests are staged in vacant slots, where the driver does not look, and then published together.
 //! So a request that turns out to be wrong leaves no trace.
 
+use super::opcode::{buffers_of, taken_by, Buffers};
 use super::sge::copy_list;
 use super::wqe::{Head, SendWr};
 use crate::ffi::sys::c;
 use crate::ffi::sys::error::{require, Result, EINVAL, EMSGSIZE, ENOMEM};
 use crate::ffi::sys::ring::{DirectHead, Ring, SlotBytes};
 
-/// The opcodes, as bits, that a type of queue pair takes.
-pub(crate) fn opcodes(kind: c::ibv_qp_type) -> u32 {
-    const UD: u32 = (1 << c::IBV_WR_SEND) | (1 << c::IBV_WR_SEND_WITH_IMM);
-    const UC: u32 = UD | LOCAL | (1 << c::IBV_WR_RDMA_WRITE) | (1 << c::IBV_WR_RDMA_WRITE_WITH_IMM);
-    const XRC: u32 = LOCAL | WITH_PAYLOAD | WITH_RESPONSE;
-    const RC: u32 = XRC | (1 << c::IBV_WR_FLUSH) | (1 << c::IBV_WR_ATOMIC_WRITE);
-    match kind {
-        c::IBV_QPT_RAW_PACKET => 1 << c::IBV_WR_SEND,
-        c::IBV_QPT_UD => UD,
-        c::IBV_QPT_UC => UC,
-        c::IBV_QPT_XRC_SEND => XRC,
-        c::IBV_QPT_RC => RC,
-        _ => 0,
-    }
-}
-
 /// The send flags that are carried out. There is no checksum offload.
 const FLAGS: u32 =
     c::IBV_SEND_FENCE | c::IBV_SEND_SIGNALED | c::IBV_SEND_SOLICITED | c::IBV_SEND_INLINE;
-
-const LOCAL: u32 = (1 << c::IBV_WR_LOCAL_INV) | (1 << c::IBV_WR_BIND_MW);
-const WITH_PAYLOAD: u32 = (1 << c::IBV_WR_SEND)
-    | (1 << c::IBV_WR_SEND_WITH_IMM)
-    | (1 << c::IBV_WR_SEND_WITH_INV)
-    | (1 << c::IBV_WR_RDMA_WRITE)
-    | (1 << c::IBV_WR_RDMA_WRITE_WITH_IMM);
-const WITH_RESPONSE: u32 = (1 << c::IBV_WR_RDMA_READ)
-    | (1 << c::IBV_WR_ATOMIC_CMP_AND_SWP)
-    | (1 << c::IBV_WR_ATOMIC_FETCH_AND_ADD);
 
 #[inline(always)]
 fn is_among(opcode: c::ibv_wr_opcode, set: u32) -> bool {
@@ -74,7 +49,7 @@ impl SendQueue {
         Self {
             ring,
             kind,
-            opcodes: opcodes(kind),
+            opcodes: taken_by(kind).0,
             max_message: u32::MAX,
             max_sge: cap.max_send_sge,
             max_inline: cap.max_inline_data,
@@ -159,13 +134,13 @@ impl Wqe<'_> {
     fn start(&mut self, request: SendWr) {
         self.head.start(request);
         *self.needs_destination = matches!(self.kind, c::IBV_QPT_UD | c::IBV_QPT_XRC_SEND)
-            && !is_among(request.opcode, LOCAL);
+            && buffers_of(request.opcode) != Buffers::Local;
     }
 
     /// Sets the buffers. An operation that has none ignores them.
     #[inline(always)]
     pub(crate) fn set_list(&mut self, list: &[c::ibv_sge]) -> Result {
-        if is_among(self.head.opcode(), WITH_PAYLOAD | WITH_RESPONSE) {
+        if let Buffers::Payload | Buffers::Response = buffers_of(self.head.opcode()) {
             let len = copy_list(self.space.reborrow().list(), list, self.max_sge)?;
             self.head.set_list(list.len(), len);
         }
@@ -175,7 +150,7 @@ impl Wqe<'_> {
     /// Copies the payload into the WQE. Only sends and writes have one.
     #[inline(always)]
     pub(crate) fn set_inline<'a>(&mut self, pieces: impl Iterator<Item = &'a [u8]>) -> Result {
-        require(is_among(self.head.opcode(), WITH_PAYLOAD), EINVAL)?;
+        require(buffers_of(self.head.opcode()) == Buffers::Payload, EINVAL)?;
         self.copy_in(pieces, self.max_inline as usize).map(drop)
     }
 

@@ -3,6 +3,7 @@
 //! Writes a work request into the fixed part of a send WQE, in either format: that of a direct ring,
 //! or the classic one of rdma_rxe.
 
+use super::opcode::{buffers_of, Buffers};
 use super::sge::describe;
 use crate::ffi::sys::c;
 use crate::ffi::sys::ring::{DirectHead, SlotBytes};
@@ -161,7 +162,7 @@ impl<'a> Head<'a> {
             Self::Direct(head) => (head.flags, head.count) = (head.flags | INLINE, len as u16),
             Self::Classic(head) => {
                 // rdma_rxe takes the word of an atomic write from here unasked.
-                if head.wr.opcode != c::IBV_WR_ATOMIC_WRITE {
+                if buffers_of(head.wr.opcode) != Buffers::Word {
                     head.wr.send_flags |= c::IBV_SEND_INLINE;
                 }
                 describe(&mut head.dma, len as u32, 0);

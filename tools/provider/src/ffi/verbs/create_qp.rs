@@ -15,8 +15,8 @@ use crate::ffi::sys::error::{check, require, Result, EINVAL, EOPNOTSUPP};
 use crate::ffi::sys::lock::Lock;
 use crate::ffi::sys::object::{create, Extended};
 use crate::ffi::sys::ring::{DirectHead, Ring};
+use crate::queue::opcode;
 use crate::queue::receive::ReceiveQueue;
-use crate::queue::send;
 use crate::queue::send::SendQueue;
 use crate::queue::sge::list_len;
 
@@ -114,12 +114,7 @@ pub(super) unsafe extern "C" fn create_plain(
 
 /// The `send_ops_flags` that a type of queue pair takes.
 fn send_operations(kind: c::ibv_qp_type) -> u64 {
-    // A flag is `1 << opcode`, except for those of FLUSH and ATOMIC WRITE.
-    let opcodes = send::opcodes(kind);
-    let flag = |opcode: u32, flag| if opcodes & opcode != 0 { flag } else { 0 };
-    let flags = (opcodes & (c::IBV_QP_EX_WITH_TSO - 1))
-        | flag(1 << c::IBV_WR_FLUSH, c::IBV_QP_EX_WITH_FLUSH)
-        | flag(1 << c::IBV_WR_ATOMIC_WRITE, c::IBV_QP_EX_WITH_ATOMIC_WRITE);
+    let (_, flags) = opcode::taken_by(kind);
     // UC has no such opcode, so posting it is refused. But other providers take the flag, and
     // programs ask for all that ibv_wr_post(3) lists.
     let tolerated = match kind {

@@ -12,6 +12,7 @@ use super::srq::Srq;
 use crate::ffi::sys::c;
 use crate::ffi::sys::error::{check, code, require, Errno, Result, EINVAL};
 use crate::ffi::sys::object::array;
+use crate::queue::opcode::{look_up, Buffers, Member};
 use crate::queue::receive::ReceiveQueue;
 use crate::queue::send::SendQueue;
 use crate::queue::wqe::{Bind, Operands, Remote, SendWr};
@@ -45,20 +46,17 @@ pub(super) unsafe fn bind_operands(
 
 /// # Safety
 ///
-/// The pointers in the members of `wr` that its opcode selects are valid or null.
+/// The opcode of `wr` selects `member`, and the pointers in that are valid or null.
 #[inline(always)]
-unsafe fn operands(wr: &c::ibv_send_wr) -> Result<Operands> {
+unsafe fn operands(wr: &c::ibv_send_wr, member: Member) -> Result<Operands> {
     // SAFETY: The opcode tells which members of the unions the program has set.
     unsafe {
-        match wr.opcode {
-            c::IBV_WR_RDMA_WRITE
-            | c::IBV_WR_RDMA_WRITE_WITH_IMM
-            | c::IBV_WR_RDMA_READ
-            | c::IBV_WR_ATOMIC_WRITE => Ok(Operands::Rdma(Remote {
+        match member {
+            Member::Rdma => Ok(Operands::Rdma(Remote {
                 addr: wr.wr.rdma.remote_addr,
                 rkey: wr.wr.rdma.rkey,
             })),
-            c::IBV_WR_ATOMIC_CMP_AND_SWP | c::IBV_WR_ATOMIC_FETCH_AND_ADD => Ok(Operands::Atomic {
+            Member::Atomic => Ok(Operands::Atomic {
                 remote: Remote {
                     addr: wr.wr.atomic.remote_addr,
                     rkey: wr.wr.atomic.rkey,
@@ -66,13 +64,13 @@ unsafe fn operands(wr: &c::ibv_send_wr) -> Result<Operands> {
                 compare_add: wr.wr.atomic.compare_add,
                 swap: wr.wr.atomic.swap,
             }),
-            c::IBV_WR_BIND_MW => {
+            Member::Bind => {
                 let bind = &wr.__bindgen_anon_2.bind_mw;
                 bind_operands(bind.mw, bind.rkey, &bind.bind_info)
             }
             // `ibv_send_wr` has no fields for its type and level.
-            c::IBV_WR_FLUSH => Err(EINVAL),
-            _ => Ok(Operands::None),
+            Member::Flush => Err(EINVAL),
+            Member::None => Ok(Operands::None),
         }
     }
 }
@@ -82,17 +80,16 @@ unsafe fn operands(wr: &c::ibv_send_wr) -> Result<Operands> {
 /// `wr` is as `ibv_post_send` requires for a queue pair of type `kind`.
 #[inline(always)]
 unsafe fn stage(queue: &mut SendQueue, kind: c::ibv_qp_type, wr: &c::ibv_send_wr) -> Result {
+    let opcode = look_up(wr.opcode).ok_or(EINVAL)?;
     // SAFETY: The caller vouches for the pointers. Both members of the union are 32-bit integers,
-    // and the program has set one for these opcodes.
+    // and the program has set one if the opcode says so.
     let (list, operands, imm_or_rkey) = unsafe {
-        let imm_or_rkey = match wr.opcode {
-            c::IBV_WR_SEND_WITH_IMM
-            | c::IBV_WR_RDMA_WRITE_WITH_IMM
-            | c::IBV_WR_SEND_WITH_INV
-            | c::IBV_WR_LOCAL_INV => wr.__bindgen_anon_1.imm_data,
-            _ => 0,
+        let imm_or_rkey = match opcode.has_imm_or_rkey {
+            true => wr.__bindgen_anon_1.imm_data,
+            false => 0,
         };
-        (array(wr.sg_list, wr.num_sge)?, operands(wr)?, imm_or_rkey)
+        let list = array(wr.sg_list, wr.num_sge)?;
+        (list, operands(wr, opcode.member)?, imm_or_rkey)
     };
     let request = SendWr {
         wr_id: wr.wr_id,
@@ -113,7 +110,7 @@ unsafe fn stage(queue: &mut SendQueue, kind: c::ibv_qp_type, wr: &c::ibv_send_wr
                 _ => {}
             }
         }
-        let is_word = wr.opcode == c::IBV_WR_ATOMIC_WRITE;
+        let is_word = opcode.buffers == Buffers::Word;
         if wr.send_flags & c::IBV_SEND_INLINE == 0 {
             return require(!is_word, EINVAL).and_then(|()| wqe.set_list(list));
         }
