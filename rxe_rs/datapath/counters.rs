@@ -22,12 +22,6 @@ impl Counters {
         self.0.add(counter as usize, amount as u64);
     }
 
-    #[inline]
-    pub(crate) fn add_two(&self, amounts: [(Counter, usize); 2]) {
-        let [first, second] = amounts.map(|(counter, amount)| (counter as usize, amount as u64));
-        self.0.add_two(first, second);
-    }
-
     pub(crate) fn get(&self, index: usize) -> u64 {
         self.0.sum(index)
     }

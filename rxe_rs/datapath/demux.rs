@@ -2,6 +2,8 @@
 
 //! Hands received packets to the workers of their QPs, by the QPN and opcode in the BTH.
 
+use kernel::sync::rcu;
+
 use super::device::Device;
 use super::{packets, Stats};
 use crate::os::net::{Datagrams, Reader};
@@ -83,8 +85,8 @@ fn deliver_to_qp(
 
 fn deliver_to_group(device: &Device, batch: &Datagrams) {
     let group = IpUdpHeader::parse(batch.headers()).map(|ip_udp| ip_udp.destination());
-    let groups = device.groups.lock();
-    let mut members = groups.members(group.unwrap_or_default()).peekable();
+    let (group, guard) = (group.unwrap_or_default(), rcu::read_lock());
+    let mut members = device.groups.members(group, &guard).peekable();
     if members.peek().is_none() {
         return packets::refuse(Stats::of_device(device), batch, Counter::DropUnknownQp);
     }

@@ -15,7 +15,6 @@ use crate::memory::{Pager, Region};
 use crate::os::cpu::PerCpu;
 use crate::os::net::{Net, PagePool};
 use crate::os::rdma::Tracer;
-use crate::os::sync::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::sync::loan::Loan;
 use crate::os::sync::table::Table;
 use crate::os::sync::workqueue::Workqueue;
@@ -30,14 +29,12 @@ const QP_NUMBERS: RangeInclusive<u32> = 16..=0xff_fffe;
 /// Programs also take a key of all zeros or all ones for an unset one.
 const NUMBERS: RangeInclusive<u32> = 1..=0xff_fffe;
 
-#[pin_data]
 pub(crate) struct Device {
     pub(crate) qps: Arc<Table<QpEngine>>,
     pub(crate) regions: Arc<Table<Region>>,
     pub(crate) srqs: Arc<Table<SharedQueue>>,
     pub(crate) addresses: Arc<Table<Address>>,
-    #[pin]
-    pub(crate) groups: SpinLockBh<Groups>,
+    pub(crate) groups: Pin<KVBox<Groups>>,
     pub(crate) namespace: Arc<Namespace>,
     pub(crate) net: Net,
     pub(crate) pages: PerCpu<PagePool>,
@@ -63,12 +60,12 @@ impl Device {
     ) -> Result<Arc<Self>> {
         let regions = Table::new(NUMBERS)?;
         let pager = Pager::new(regions.clone(), reaper)?;
-        let device = try_pin_init!(Self {
+        let device = Self {
             qps: Table::new(QP_NUMBERS)?,
             regions,
             srqs: Table::new(NUMBERS)?,
             addresses: Table::new(NUMBERS)?,
-            groups <- new_spinlock_bh!(Groups::new()),
+            groups: KVBox::pin_init(Groups::new(), GFP_KERNEL)?,
             namespace,
             net,
             pages: PerCpu::new(PagePool::new)?,
@@ -80,8 +77,8 @@ impl Device {
             counter_sets: Table::new(NUMBERS)?,
             counted_in_sets: Counters::new()?,
             tracer,
-        });
-        Arc::pin_init(device, GFP_KERNEL)
+        };
+        Ok(Arc::new(device, GFP_KERNEL)?)
     }
 
     /// A number that this device never gives out again.

@@ -104,18 +104,10 @@ impl QpEngine {
             }),
             peer_spoke: Atomic::new(false),
             may_lack_cache: Atomic::new(true),
-            send <- Worker::new(
-                new_spinlock_bh!(send),
-                device,
-
-                |qp| qp.send.run_on_tasklet(qp),
-            ),
-            receive <- Worker::new(
-                new_spinlock_bh!(receive),
-                device,
-
-                |qp| qp.receive.run_on_tasklet(qp),
-            ),
+            send <- Worker::new(new_spinlock_bh!(send), device, |qp| qp.send.run_on_tasklet(qp)),
+            receive <- Worker::new(new_spinlock_bh!(receive), device, |qp| {
+                qp.receive.run_on_tasklet(qp)
+            }),
             events <- new_spinlock_irq!(0),
             notifier <- Tasklet::new(Self::notify),
             handle,

@@ -63,12 +63,13 @@ impl Namespace {
             vlan: entry.vlan,
             index: entry.index,
         };
-        self.bindings.push(Binding {
+        let binding = Binding {
             address,
             device: device.clone(),
             own,
             copies: !own && !entry.netdev.is_vlan_or_master(),
-        })?;
+        };
+        self.bindings.insert(binding, |_| false)?;
         self.generation.fetch_add(1, Full);
         Ok(())
     }

@@ -147,11 +147,12 @@ impl Half for ReceiveHalf {
         let device = &*qp.device;
         let peer = self.path.peer(qp.transport);
         let resuming = self.faults.is_pending();
-        let failed_fault = self.faults.begin(&device.pager);
+        let pd = self.source.pd();
+        let keys = self.faults.begin(&device.pager, qp.number, pd);
         let fault_age = self.faults.age();
         let mut host = ReceiveRun {
             run: Run::new(qp),
-            keys: Keys::new(&device.regions, qp.number, self.source.pd(), failed_fault),
+            keys,
             fault_age,
             source: &mut self.source,
             buffers: &mut self.buffers,

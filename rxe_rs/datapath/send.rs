@@ -140,12 +140,7 @@ impl SendHalf {
             is_kernel: self.is_kernel,
             tags: self.tags.as_mut(),
             fetched: None,
-            keys: Keys::new(
-                &device.regions,
-                qp.number,
-                Some(self.pd),
-                self.faults.begin(&device.pager),
-            ),
+            keys: self.faults.begin(&device.pager, qp.number, Some(self.pd)),
             transmitter: Transmitter::new(qp, &mut self.path),
         };
         let was_busy = self.sender.is_busy();

@@ -52,7 +52,8 @@ impl<'a> Stats<'a> {
             Counter::SentUnicast
         };
         self.add(kind, packets);
-        self.add_two([(Counter::SentPackets, packets), (Counter::SentBytes, bytes)]);
+        self.add(Counter::SentPackets, packets);
+        self.add(Counter::SentBytes, bytes);
     }
 
     #[inline]
@@ -63,10 +64,8 @@ impl<'a> Stats<'a> {
             Counter::ReceivedUnicast
         };
         self.add(kind, packets);
-        self.add_two([
-            (Counter::ReceivedPackets, packets),
-            (Counter::ReceivedBytes, bytes),
-        ]);
+        self.add(Counter::ReceivedPackets, packets);
+        self.add(Counter::ReceivedBytes, bytes);
     }
 
     /// Counts packets that could not be sent.
@@ -87,16 +86,6 @@ impl<'a> Stats<'a> {
         match self.counter_set {
             UNBOUND => self.device.counters.add(counter, amount),
             _ => self.add_to_set(counter, amount),
-        }
-    }
-
-    #[inline]
-    fn add_two(self, amounts: [(Counter, usize); 2]) {
-        if self.counter_set == UNBOUND {
-            return self.device.counters.add_two(amounts);
-        }
-        for (counter, amount) in amounts {
-            self.add_to_set(counter, amount);
         }
     }
 

@@ -7,6 +7,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Release};
 use kernel::sync::Arc;
 
+use super::keys::Keys;
 use super::quota::Quota;
 use super::region::{Domain, Kind, Region};
 use crate::os::now;
@@ -15,7 +16,7 @@ use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::Piece;
 use crate::os::sync::table::Table;
 use crate::os::sync::workqueue::{DetachedWorkqueue, Workqueue};
-use crate::roce::number::Key;
+use crate::roce::number::{Key, Qpn};
 use crate::roce::qp::{Access, Next};
 use crate::roce::time::Nanos;
 
@@ -68,10 +69,8 @@ impl Pager {
                 return Err(refuse(EINVAL, "the region is not paged on demand"));
             };
             if region.pd != pd || !grant.access.allows(access) {
-                return Err(refuse(
-                    EPERM,
-                    "the region is in another PD, or is not writable",
-                ));
+                let reason = "the region is in another PD, or is not writable";
+                return Err(refuse(EPERM, reason));
             }
             let offset = grant
                 .locate(key, sge.address, sge.len.into(), access)
@@ -169,7 +168,7 @@ struct Pending {
 #[derive(Default)]
 pub(crate) struct Faults {
     pending: Option<Pending>,
-    /// The identity of the last fault, if it has failed. Its access is to be denied.
+    /// The identity of the last fault if it has failed, or else zero. Its access is to be denied.
     failed: u64,
 }
 
@@ -183,19 +182,17 @@ impl Faults {
         Some(now().saturating_sub(self.pending.as_ref()?.since))
     }
 
-    /// Collects the outcome of the last fault, at the start of a worker's run. Returns the identity
-    /// of the access to deny, or zero.
+    /// Starts a run of QP `qp`: collects the outcome of the last fault, and returns the run's keys.
     #[inline]
-    pub(crate) fn begin(&mut self, pager: &Pager) -> u64 {
+    pub(crate) fn begin<'a>(&mut self, pager: &'a Pager, qp: Qpn, pd: Option<Domain>) -> Keys<'a> {
         if let Some(Pending { fault, outcome, .. }) = &self.pending {
             match outcome.load(Acquire) {
-                IN_PROGRESS if fault.with_memory(&pager.regions, |_| ()).is_some() => return 0,
-                0 | IN_PROGRESS => {}
-                _ => self.failed = fault.identity(),
+                IN_PROGRESS if fault.with_memory(&pager.regions, |_| ()).is_some() => {}
+                0 | IN_PROGRESS => self.pending = None,
+                _ => (self.failed, self.pending) = (fault.identity(), None),
             }
-            self.pending = None;
         }
-        self.failed
+        Keys::new(&pager.regions, qp, pd, self.failed)
     }
 
     /// Called once the denied access has been reported. A later one may find the address mapped.

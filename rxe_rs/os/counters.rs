@@ -40,15 +40,6 @@ impl<const N: usize> PerCpuCounters<N> {
         }
     }
 
-    /// Like [`Self::add`] twice, for the price of one call.
-    #[inline]
-    pub(crate) fn add_two(&self, first: (usize, u64), second: (usize, u64)) {
-        if let Some((one, other)) = self.place(first.0).zip(self.place(second.0)) {
-            // SAFETY: By the invariant, both are per-CPU counters.
-            unsafe { bindings::rdma_rs_counters_add_two(one, first.1, other, second.1) };
-        }
-    }
-
     pub(crate) fn sum(&self, index: usize) -> u64 {
         let Some(counter) = self.place(index) else {
             return 0;

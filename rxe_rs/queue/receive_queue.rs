@@ -24,10 +24,8 @@ const MAX_FLUSH_INTERVAL: Nanos = 500_000_000;
 /// Makes a ring for at least `max_wr` receives, and sets `max_wr` to its capacity.
 pub(crate) fn new_ring(max_wr: &mut u32, max_sge: u32, options: RingOptions<'_>) -> Result<Ring> {
     if *max_wr > MAX_WR || max_sge > MAX_SGE {
-        return Err(refuse(
-            EINVAL,
-            "the receives or their buffers are more than the device's limit",
-        ));
+        let reason = "the receives or their buffers are more than the device's limit";
+        return Err(refuse(EINVAL, reason));
     }
     let buffers = size_of::<Sge>().saturating_mul(max_sge as usize);
     let ring = Ring::new(*max_wr, RECEIVE_BUFFERS.saturating_add(buffers), options)?;

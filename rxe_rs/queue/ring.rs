@@ -188,10 +188,8 @@ impl Migration {
     /// Copies some of the `count` entries from `first` on. After the last, swaps the rings.
     fn step(&mut self, old: &mut Ring, first: u32, count: u32) -> Result<bool> {
         if count > self.ring.capacity() {
-            return Err(refuse(
-                EINVAL,
-                "the entries in the queue do not fit the new size",
-            ));
+            let reason = "the entries in the queue do not fit the new size";
+            return Err(refuse(EINVAL, reason));
         }
         let done = self.copied.map(|copied| copied.wrapping_sub(first));
         let done = done.filter(|&done| done <= count).unwrap_or(0);

@@ -34,10 +34,8 @@ const SGE_SIZE: u32 = size_of::<Sge>() as u32;
 /// Makes a ring of at least the sizes in `cap`, and sets them to the actual ones.
 pub(crate) fn new_ring(cap: &mut QpCap, options: RingOptions<'_>) -> Result<Ring> {
     if cap.max_send_wr > MAX_WR || cap.max_send_sge > MAX_SGE || cap.max_inline_data > MAX_INLINE {
-        return Err(refuse(
-            EINVAL,
-            "the requests, their buffers or their inline data are more than the device's limit",
-        ));
+        let reason = "the requests, their SGEs or their inline data exceed the device's limit";
+        return Err(refuse(EINVAL, reason));
     }
     // SGEs and inline data share one space in a WQE. The provider assumes room for at least one
     // SGE.

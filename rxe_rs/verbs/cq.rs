@@ -51,10 +51,8 @@ impl CqOps<Link> for Cq {
     ) -> Result<Self> {
         let (timed, is_kernel) = (flags != CqFlags::default(), udata.is_none());
         if timed && (is_kernel || flags != CqFlags::TIMESTAMP_COMPLETION) {
-            return Err(refuse(
-                EOPNOTSUPP,
-                "the only flag of a CQ is for timestamps, and for processes",
-            ));
+            let reason = "the only flag of a CQ is for timestamps, and for processes";
+            return Err(refuse(EOPNOTSUPP, reason));
         }
         let share = link.cqs.take()?;
         let (ring, mapping) = new_ring(entries, timed, udata)?;

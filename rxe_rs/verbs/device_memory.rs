@@ -22,10 +22,8 @@ pub(crate) struct Dm {
 impl DmOps<Link> for Dm {
     fn allocate(link: &Link, len: u64, log2_alignment: u32, udata: Udata<'_>) -> Result<Self> {
         if !(1..=MAX_DEVICE_MEMORY.into()).contains(&len) || log2_alignment > PAGE_SHIFT as u32 {
-            return Err(refuse(
-                EINVAL,
-                "the length is zero or above max_dm_size, or the alignment is above a page",
-            ));
+            let reason = "the length is zero or above max_dm_size, or the alignment above a page";
+            return Err(refuse(EINVAL, reason));
         }
         let len = (len as usize).next_multiple_of(PAGE_SIZE);
         let share = link.device_memory.take_many(len as u32)?;

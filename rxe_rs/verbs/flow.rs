@@ -3,13 +3,12 @@
 //! The verbs on flow steering rules, which select the frames that a raw packet QP receives.
 
 use kernel::prelude::*;
-use kernel::rbtree::RBTreeNode;
 use kernel::sync::{new_mutex, Arc, Mutex};
 
 use super::limits::MAX_FLOWS;
 use super::qp_kind::Qp;
 use super::Link;
-use crate::datapath::raw::{Port, Rank, Rule};
+use crate::datapath::raw::{Port, Rule};
 use crate::datapath::Device;
 use crate::memory::{Quota, Share};
 use crate::os::net::{NetDevice, Tap};
@@ -92,10 +91,8 @@ fn narrow(pattern: &mut Pattern, spec: FlowSpec) -> Result {
             require!(Udp, spec, SourcePort = src_port, DestinationPort = dst_port)
         }
         FlowSpec::Other => {
-            return Err(refuse(
-                EOPNOTSUPP,
-                "a rule takes only Ethernet, IP, TCP and UDP specifications",
-            ))
+            let reason = "a rule takes only Ethernet, IP, TCP and UDP specifications";
+            return Err(refuse(EOPNOTSUPP, reason));
         }
     }
     .or_refuse(EINVAL, "the rule has two specifications of one layer")
@@ -129,7 +126,7 @@ fn decode(mut init: FlowInit<'_>) -> Result<(u32, Pattern, bool)> {
 
 pub(crate) struct Flow {
     flows: Arc<Flows>,
-    rank: Rank,
+    serial: u64,
     _share: Share,
 }
 
@@ -140,34 +137,35 @@ impl FlowOps<Link> for Flow {
         };
         let (priority, pattern, traps) = decode(init)?;
         let flows = &link.flows;
-        let share = flows.quota.take()?;
-        let rank = Rank {
-            priority,
-            serial: link.device.serial(),
-        };
+        let serial = link.device.serial();
         let rule = Rule {
+            serial,
+            priority,
             pattern,
             traps,
             endpoint: qp.queues.endpoint.lend(),
         };
-        let node = RBTreeNode::new(rank, rule, GFP_KERNEL_ACCOUNT)?;
+        // From here on, a failure drops this, which closes a tap that no rule needs.
+        let flow = Self {
+            flows: flows.clone(),
+            serial,
+            _share: flows.quota.take()?,
+        };
         let mut tap = flows.tap.lock();
         if tap.is_none() {
             *tap = Some(Tap::open(&link.netdev, flows.port.clone())?);
         }
-        flows.port.add(node);
-        Ok(Self {
-            flows: flows.clone(),
-            rank,
-            _share: share,
-        })
+        let rules = &flows.port.rules;
+        rules.insert(rule, |other| other.priority > priority)?;
+        Ok(flow)
     }
 }
 
 impl Drop for Flow {
     fn drop(&mut self) {
-        let mut tap = self.flows.tap.lock();
-        if !self.flows.port.remove(self.rank) {
+        let (mut tap, rules) = (self.flows.tap.lock(), &self.flows.port.rules);
+        rules.retain(|rule| rule.serial != self.serial);
+        if rules.is_empty() {
             *tap = None;
         }
     }

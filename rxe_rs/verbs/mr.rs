@@ -160,10 +160,8 @@ impl MrOps<Link> for Mr {
 
     fn allocate(link: &Link, pd: &Pd, pages: u32) -> Result<Self> {
         if pages > MAX_FAST_REG_PAGES {
-            return Err(refuse(
-                EINVAL,
-                "the pages are more than max_fast_reg_page_list_len",
-            ));
+            let reason = "the pages are more than max_fast_reg_page_list_len";
+            return Err(refuse(EINVAL, reason));
         }
         let fast = FastRegion {
             pages: PageList::with_capacity(pages as usize)?,
@@ -174,19 +172,14 @@ impl MrOps<Link> for Mr {
     }
 
     fn map(&self, source: ScatterList<'_>) -> Result<u32> {
-        match &self.published.region.kind {
-            Kind::Fast(fast) => {
-                let mut fast = fast.lock();
-                // Callers may map new pages before they post the invalidation. The old key must not
-                // reach those.
-                fast.grant = None;
-                fast.pages.fill(source)
-            }
-            _ => Err(refuse(
-                EINVAL,
-                "the region is not one for fast registration",
-            )),
-        }
+        let Kind::Fast(fast) = &self.published.region.kind else {
+            return Err(refuse(EINVAL, "the region is not for fast registration"));
+        };
+        let mut fast = fast.lock();
+        // Callers may map new pages before they post the invalidation. The old key must not reach
+        // those.
+        fast.grant = None;
+        fast.pages.fill(source)
     }
 
     fn advise(link: &Link, pd: &Pd, paging: Paging, wait: bool, sges: &[Sge]) -> Result {

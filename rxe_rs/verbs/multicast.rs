@@ -3,14 +3,13 @@
 //! Attaches a UD QP to a multicast group, and joins the IP group that carries its packets.
 
 use kernel::prelude::*;
-use kernel::rbtree::RBTreeNode;
 use kernel::sync::Arc;
 
-use super::limits::{MAX_GROUP_ATTACHMENTS, MAX_QPS_PER_GROUP};
+use super::limits::MAX_QPS_PER_GROUP;
 use super::Link;
 use crate::datapath::Device;
+use crate::memory::Share;
 use crate::os::net::GroupMembership;
-use crate::os::refusal::refuse;
 use crate::roce::ip_udp::Gid;
 use crate::roce::number::Qpn;
 
@@ -20,37 +19,27 @@ pub(super) struct Attachment {
     pub(super) group: Gid,
     qp: Qpn,
     _membership: GroupMembership,
+    _share: Share,
 }
 
 impl Attachment {
     /// The QP must not be attached to the group already.
     pub(super) fn new(link: &Link, group: Gid, qp: Qpn) -> Result<Self> {
-        let node = RBTreeNode::new((group, qp.get()), (), GFP_KERNEL_ACCOUNT)?;
+        let share = link.attachments.take()?;
         let membership = link.ip_groups.join(&link.netdev, group.octets())?;
-        let mut groups = link.device.groups.lock();
-        if groups.count >= MAX_GROUP_ATTACHMENTS
-            || groups.members(group).count() >= MAX_QPS_PER_GROUP as usize
-        {
-            return Err(refuse(
-                ENOMEM,
-                "the group or the device has no room for another attachment",
-            ));
-        }
-        groups.attachments.insert(node);
-        groups.count = groups.count.saturating_add(1);
+        link.device.groups.attach(group, qp, MAX_QPS_PER_GROUP)?;
         Ok(Self {
             device: link.device.clone(),
             group,
             qp,
             _membership: membership,
+            _share: share,
         })
     }
 }
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        let mut groups = self.device.groups.lock();
-        groups.attachments.remove(&(self.group, self.qp.get()));
-        groups.count = groups.count.saturating_sub(1);
+        self.device.groups.detach(self.group, self.qp);
     }
 }

@@ -7,7 +7,7 @@ use kernel::prelude::*;
 use super::Link;
 use crate::os::rdma::types::{QpCap, SendFlags, WrOpcode};
 use crate::os::rdma::{SendDetail, SendWr};
-use crate::os::refusal::{refuse, OrRefuse};
+use crate::os::refusal::{ensure, refuse, OrRefuse};
 use crate::queue::abi::{
     self, recast, AtomicOperands, BufferHead, DatagramOperands, GlobalRoute, KeyOperands,
     RdmaOperands, SendHead,
@@ -18,12 +18,17 @@ use crate::roce::qp::Access;
 /// Refuses the opcodes and flags of `struct ib_send_wr` that the driver does not support.
 fn check_supported(request: &SendWr<'_, Link>) -> Result {
     const REGION_FLAGS: u32 = Access::FLUSH_PERSISTENT.0 | Access::ON_DEMAND.0;
-    let reason = match (request.opcode, &request.detail) {
-        (WrOpcode::BIND_MW | WrOpcode::FLUSH | WrOpcode::ATOMIC_WRITE, _) => {
-            "the kernel's verbs have no struct for the operands of that opcode"
+    const WITHOUT_OPERANDS: [WrOpcode; 4] = [
+        WrOpcode::SEND,
+        WrOpcode::SEND_WITH_IMM,
+        WrOpcode::SEND_WITH_INV,
+        WrOpcode::LOCAL_INV,
+    ];
+    let reason = match request.detail {
+        SendDetail::None if !WITHOUT_OPERANDS.contains(&request.opcode) => {
+            "the opcode is not for RoCE, or the kernel's verbs have no struct for its operands"
         }
-        (WrOpcode::RDMA_READ_WITH_INV, _) => "a READ with invalidation is for iWARP",
-        (_, SendDetail::Register { access, .. }) if access & REGION_FLAGS != 0 => {
+        SendDetail::Register { access, .. } if access & REGION_FLAGS != 0 => {
             "a fast region is neither persistent nor paged on demand"
         }
         _ if request.flags.has(SendFlags::IP_CSUM) => "there is no checksum offload",
@@ -42,12 +47,9 @@ pub(super) fn post(producer: &mut Producer, cap: &QpCap, request: &SendWr<'_, Li
         .try_fold(0, |len: u32, sge| len.checked_add(sge.len))
         .or_refuse(EINVAL, "the message is longer than 4 GiB")?;
     let inline = request.inline_data();
-    if sges > cap.max_send_sge || (inline.is_some() && len > cap.max_inline_data) {
-        return Err(refuse(
-            EINVAL,
-            "the request has more buffers or inline data than its queue allows",
-        ));
-    }
+    let fits = sges <= cap.max_send_sge && (inline.is_none() || len <= cap.max_inline_data);
+    let reason = "the request has more buffers or inline data than its queue allows";
+    ensure(fits, EINVAL, reason)?;
     let mut route = GlobalRoute::default();
     let operands = match request.detail {
         SendDetail::None => abi::Operands::default(),

@@ -159,10 +159,8 @@ impl RoceQp {
             _ => return Err(refuse(EOPNOTSUPP, "the type of QP is unknown")),
         };
         if init.table.is_some() {
-            return Err(refuse(
-                EOPNOTSUPP,
-                "only a raw packet QP takes an indirection table",
-            ));
+            let reason = "only a raw packet QP takes an indirection table";
+            return Err(refuse(EOPNOTSUPP, reason));
         }
         let tags = match init.srq.filter(|srq| srq.queue.tags.is_some()) {
             Some(_) if transport != Transport::Rc => {

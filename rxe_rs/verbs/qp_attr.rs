@@ -20,59 +20,29 @@ use crate::roce::time::MAX_TIMER_CODE;
 const MAX_RETRIES: u8 = 7;
 
 /// Checks the range of each attribute that `mask` names.
-pub(super) fn check(changes: &QpAttr, mask: QpMask) -> Result {
-    let rule = |bit, holds: bool, otherwise| ensure(holds || !mask.has(bit), EINVAL, otherwise);
-    rule(QpMask::PORT, changes.port_num == PORT, "the port is not 1")?;
-    rule(
-        QpMask::PKEY_INDEX,
-        changes.pkey_index == 0,
-        "the P_Key index is not 0",
-    )?;
-    rule(
-        QpMask::PATH_MTU,
-        Mtu::from_code(changes.path_mtu).is_some(),
-        "the path MTU is not an IBV_MTU_* code",
-    )?;
-    rule(
-        QpMask::PATH_MIG_STATE,
-        MigState(changes.path_mig_state) == MigState::MIGRATED,
-        "there is no path migration",
-    )?;
-    rule(
-        QpMask::DEST_QPN,
-        Qpn::checked(changes.dest_qp_num).is_some(),
-        "the destination QP has more than 24 bits",
-    )?;
-    rule(
-        QpMask::TIMEOUT,
-        changes.timeout <= MAX_TIMER_CODE,
-        "timeout is above 31",
-    )?;
-    rule(
-        QpMask::MIN_RNR_TIMER,
-        changes.min_rnr_timer <= MAX_TIMER_CODE,
-        "min_rnr_timer is above 31",
-    )?;
-    rule(
-        QpMask::RETRY_CNT,
-        changes.retry_cnt <= MAX_RETRIES,
-        "retry_cnt is above 7",
-    )?;
-    rule(
-        QpMask::RNR_RETRY,
-        changes.rnr_retry <= MAX_RETRIES,
-        "rnr_retry is above 7",
-    )?;
-    rule(
-        QpMask::MAX_QP_RD_ATOMIC,
-        changes.max_rd_atomic <= MAX_RD_ATOMIC,
-        "max_rd_atomic is above the device's limit",
-    )?;
-    rule(
-        QpMask::MAX_DEST_RD_ATOMIC,
-        changes.max_dest_rd_atomic <= MAX_RD_ATOMIC,
-        "max_dest_rd_atomic is above the device's limit",
-    )
+pub(super) fn check(new: &QpAttr, mask: QpMask) -> Result {
+    macro_rules! require {
+        ($($bit:ident: $holds:expr, $otherwise:literal;)*) => {
+            $(ensure($holds || !mask.has(QpMask::$bit), EINVAL, $otherwise)?;)*
+        };
+    }
+    require! {
+        PORT: new.port_num == PORT, "the port is not 1";
+        PKEY_INDEX: new.pkey_index == 0, "the P_Key index is not 0";
+        PATH_MTU: Mtu::from_code(new.path_mtu).is_some(), "the path MTU is not an IBV_MTU_* code";
+        PATH_MIG_STATE: new.path_mig_state == MigState::MIGRATED.0, "there is no path migration";
+        DEST_QPN: Qpn::checked(new.dest_qp_num).is_some(),
+            "the destination QP has more than 24 bits";
+        TIMEOUT: new.timeout <= MAX_TIMER_CODE, "timeout is above 31";
+        MIN_RNR_TIMER: new.min_rnr_timer <= MAX_TIMER_CODE, "min_rnr_timer is above 31";
+        RETRY_CNT: new.retry_cnt <= MAX_RETRIES, "retry_cnt is above 7";
+        RNR_RETRY: new.rnr_retry <= MAX_RETRIES, "rnr_retry is above 7";
+        MAX_QP_RD_ATOMIC: new.max_rd_atomic <= MAX_RD_ATOMIC,
+            "max_rd_atomic is above the device's limit";
+        MAX_DEST_RD_ATOMIC: new.max_dest_rd_atomic <= MAX_RD_ATOMIC,
+            "max_dest_rd_atomic is above the device's limit";
+    }
+    Ok(())
 }
 
 /// Checks a modification of a QP in the state `from`, and returns the state after it.
@@ -89,12 +59,9 @@ pub(super) fn next_state(
     };
     let is_current = !mask.has(QpMask::CUR_STATE) || changes.cur_qp_state == from as u32;
     ensure(is_current, EINVAL, "cur_qp_state is not the QP's state")?;
-    transition_is_ok(from as u32, to as u32, kind, mask)
-        .then_some(to)
-        .or_refuse(
-            EINVAL,
-            "the transition is not allowed, or not with exactly these attributes",
-        )
+    let is_allowed = transition_is_ok(from as u32, to as u32, kind, mask);
+    let reason = "the transition is not allowed, or not with exactly these attributes";
+    ensure(is_allowed, EINVAL, reason).map(|()| to)
 }
 
 impl RoceQp {

@@ -46,13 +46,8 @@ impl QpOps<Link> for Qp {
             require_feature(udata, Features::XRC)?;
         }
         if init.kind == QpType::RAW_PACKET {
-            RawQp::create(
-                link,
-                init,
-                &command,
-                udata.or_refuse(EOPNOTSUPP, "raw packet QPs are for processes")?,
-            )
-            .map(Self::Raw)
+            let udata = udata.or_refuse(EOPNOTSUPP, "raw packet QPs are for processes")?;
+            RawQp::create(link, init, &command, udata).map(Self::Raw)
         } else {
             RoceQp::create(link, init, &command, udata).map(Self::Roce)
         }

@@ -96,10 +96,8 @@ impl SrqOps<Link> for Srq {
             || max_wr == 0
             || limit.unwrap_or(current.srq_limit) > max_wr
         {
-            return Err(refuse(
-                EINVAL,
-                "an attribute is unknown, the size is zero, or the limit is above it",
-            ));
+            let reason = "an attribute is unknown, the size is zero, or the limit is above it";
+            return Err(refuse(EINVAL, reason));
         }
         if resizing {
             let ring =

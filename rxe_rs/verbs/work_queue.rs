@@ -11,7 +11,7 @@ use crate::datapath::raw::{Client, Endpoint, FrameReceiver, Intake};
 use crate::memory::Share;
 use crate::os::rdma::types::{Features, WqState, WqType};
 use crate::os::rdma::{IndirectionTableOps, Mapping, Udata, WqInit, WqOps};
-use crate::os::refusal::{refuse, OrRefuse};
+use crate::os::refusal::{ensure, refuse};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::queue::abi::{require_feature, MapInfo};
 use crate::queue::receive_queue::ReceiveQueue;
@@ -37,16 +37,12 @@ impl WqOps<Link> for Wq {
     fn create(link: &Link, init: WqInit<'_, Link>, mut udata: Udata<'_>) -> Result<Self> {
         require_feature(&udata, Features::RAW)?;
         if init.kind != WqType::RQ || init.flags != 0 {
-            return Err(refuse(
-                EOPNOTSUPP,
-                "a work queue is for receives, and has no flags",
-            ));
+            let reason = "a work queue is for receives, and has no flags";
+            return Err(refuse(EOPNOTSUPP, reason));
         }
         if *init.max_wr == 0 || !udata.expects::<MapInfo>() {
-            return Err(refuse(
-                EINVAL,
-                "the queue's size is zero, or the response has no room",
-            ));
+            let reason = "the queue's size is zero, or the response has no room";
+            return Err(refuse(EINVAL, reason));
         }
         let options = RingOptions::requested(Some(&udata))?;
         let (queue, ring) = ReceiveQueue::new(init.max_wr, init.max_sge, options)?;
@@ -74,10 +70,8 @@ impl WqOps<Link> for Wq {
                 (from, to),
                 (State::Reset, State::Error) | (State::Error, State::ReadyToReceive)
             );
-            (is_current && is_allowed).then_some(to).or_refuse(
-                EINVAL,
-                "the queue is in another state, or cannot go to that one",
-            )
+            let reason = "the queue is in another state, or cannot go to that one";
+            ensure(is_current && is_allowed, EINVAL, reason).map(|()| to)
         })
     }
 }
@@ -90,10 +84,8 @@ pub(crate) struct IndirectionTable {
 impl IndirectionTableOps<Link> for IndirectionTable {
     fn create<'a>(link: &Link, queues: impl ExactSizeIterator<Item = &'a Wq>) -> Result<Self> {
         if queues.len() > MAX_TABLE_LEN as usize {
-            return Err(refuse(
-                EINVAL,
-                "the table is longer than the device's limit",
-            ));
+            let reason = "the table is longer than the device's limit";
+            return Err(refuse(EINVAL, reason));
         }
         let mut endpoints = KVVec::with_capacity(queues.len(), GFP_KERNEL_ACCOUNT)?;
         for wq in queues {

@@ -11,6 +11,6 @@ mod receive;
 mod send;
 
 pub(crate) use endpoint::{Client, Endpoint, Intake, Spread};
-pub(crate) use port::{Port, Rank, Rule};
+pub(crate) use port::{Port, Rule};
 pub(crate) use receive::FrameReceiver;
 pub(crate) use send::FrameSender;

@@ -3,29 +3,21 @@
 //! Steers the frames of a device's netdev to raw packet queues, by flow rules.
 
 use kernel::prelude::*;
-use kernel::rbtree::{RBTree, RBTreeNode};
 use kernel::sync::aref::ARef;
-use kernel::sync::atomic::{Atomic, Relaxed};
-use kernel::sync::Arc;
+use kernel::sync::{rcu, Arc};
 
 use super::Endpoint;
 use crate::datapath::Device;
 use crate::os::net::{Frame, NetDevice, OutgoingFrame, SendSocket, Tapper};
-use crate::os::sync::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::sync::loan::Loan;
+use crate::os::sync::rcu_list::RcuList;
 use crate::roce::counter::Counter;
 use crate::roce::frame::{Fields, Pattern, MAX_HEADERS_LEN};
 
-/// Orders the flow rules. The lowest is tried first.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Rank {
-    pub(crate) priority: u32,
-    /// Unique, and greater for a later rule.
-    pub(crate) serial: u64,
-}
-
-#[derive(Clone)]
 pub(crate) struct Rule {
+    /// Unique within the device.
+    pub(crate) serial: u64,
+    pub(crate) priority: u32,
     pub(crate) pattern: Pattern,
     /// A frame that matches goes to no later rule, and not to the stack.
     pub(crate) traps: bool,
@@ -36,9 +28,9 @@ pub(crate) struct Rule {
 pub(crate) struct Port {
     pub(crate) device: Arc<Device>,
     pub(crate) netdev: ARef<NetDevice>,
+    /// In the order in which they are tried: the lowest priority first, and then the oldest.
     #[pin]
-    rules: SpinLockBh<RBTree<Rank, Rule>>,
-    has_rules: Atomic<bool>,
+    pub(crate) rules: RcuList<Rule>,
 }
 
 impl Port {
@@ -46,45 +38,17 @@ impl Port {
         let port = pin_init!(Self {
             device: device.clone(),
             netdev: netdev.into(),
-            rules <- new_spinlock_bh!(RBTree::new()),
-            has_rules: Atomic::new(false),
+            rules <- RcuList::new(),
         });
         Arc::pin_init(port, GFP_KERNEL)
     }
 
-    pub(crate) fn add(&self, rule: RBTreeNode<Rank, Rule>) {
-        let mut rules = self.rules.lock();
-        rules.insert(rule);
-        self.has_rules.store(true, Relaxed);
-    }
-
-    /// Returns whether other rules are left.
-    pub(crate) fn remove(&self, rank: Rank) -> bool {
-        let mut rules = self.rules.lock();
-        rules.remove(&rank);
-        self.has_rules.store(!rules.is_empty(), Relaxed);
-        !rules.is_empty()
-    }
-
     /// Sends a frame. As with hardware, the port's own rules also get one that is meant for it.
     pub(super) fn send(&self, frame: OutgoingFrame<'_>, socket: &SendSocket) -> bool {
-        if let Some(echo) = self.has_rules.load(Relaxed).then(|| frame.echo()).flatten() {
+        if let Some(echo) = (!self.rules.is_empty()).then(|| frame.echo()).flatten() {
             self.steer(&echo);
         }
         frame.send(socket)
-    }
-
-    /// The first rule from `from` on that is `wanted`. Frames are stored without the lock.
-    fn find(&self, from: Rank, wanted: impl Fn(Rank, &Rule) -> bool) -> Option<(Rank, Rule)> {
-        let mut rules = self.rules.lock();
-        let mut cursor = rules.cursor_lower_bound_mut(&from)?;
-        loop {
-            let (&rank, rule) = cursor.current();
-            if wanted(rank, rule) {
-                return Some((rank, rule.clone()));
-            }
-            cursor = cursor.move_next()?;
-        }
     }
 
     /// Gives the frame to the rules that it matches, and returns whether one has trapped it.
@@ -97,27 +61,24 @@ impl Port {
             return false;
         }
         let fields = Fields::parse(headers);
-        let mut from = Rank::default();
-        // Once a rule has trapped the frame, only identical rules get it too: they are the
-        // members of a multicast group.
-        let mut trap = None;
-        while let Some((rank, rule)) = self.find(from, |rank, rule| match &trap {
-            None => rule.pattern.matches(&fields),
-            Some((priority, pattern)) => rank.priority == *priority && rule.pattern == *pattern,
-        }) {
+        let guard = &rcu::read_lock();
+        let mut trap: Option<&Rule> = None;
+        for rule in self.rules.iter(guard.into()) {
+            // Once a rule has trapped the frame, only identical rules get it too: they are the
+            // members of a multicast group.
+            let takes = match trap {
+                None => rule.pattern.matches(&fields),
+                Some(trap) => rule.priority == trap.priority && rule.pattern == trap.pattern,
+            };
+            if !takes {
+                continue;
+            }
             let (queue, stats) = (rule.endpoint.select(&fields), rule.endpoint.stats());
             if !frame.for_each_segment(|segment| stats.count(queue.store(segment), 1)) {
-                stats.count_drop(
-                    Counter::DropRefused,
-                    1,
-                    c"a merged frame cannot be split again",
-                );
+                let reason = c"a merged frame cannot be split again";
+                stats.count_drop(Counter::DropRefused, 1, reason);
             }
-            trap = trap.or(rule.traps.then_some((rank.priority, rule.pattern)));
-            from = Rank {
-                serial: rank.serial.saturating_add(1),
-                ..rank
-            };
+            trap = trap.or(rule.traps.then_some(rule));
         }
         trap.is_some()
     }

@@ -103,18 +103,12 @@ impl FrameReceiver {
         let Some(receive) = self.take() else {
             return Ok(Counter::DropNoReceive);
         };
-        let device = &*endpoint.port.device;
-        let failed_fault = self.faults.begin(&device.pager);
-        let mut keys = Keys::new(
-            &device.regions,
-            endpoint.number,
-            Some(self.pd),
-            failed_fault,
-        );
+        let pager = &endpoint.port.device.pager;
+        let mut keys = self.faults.begin(pager, endpoint.number, Some(self.pd));
         let stored = self.scatter(&mut keys, &receive, len, copy);
         if let Some(fault) = keys.fault {
             self.stalled = Some(receive);
-            return Err(self.faults.wait(&device.pager, fault, || ()));
+            return Err(self.faults.wait(pager, fault, || ()));
         }
         self.faults.forget_failure();
         let mut received = Received::empty(receive.wr_id, Status::Success);

@@ -64,12 +64,8 @@ impl FrameSender {
         let now = now();
         let room = self.limit.room(now, self.socket.queued(), false);
         let mut left = room;
-        let mut keys = Keys::new(
-            &device.regions,
-            endpoint.number,
-            Some(self.pd),
-            self.faults.begin(&device.pager),
-        );
+        let (pager, pd) = (&device.pager, Some(self.pd));
+        let mut keys = self.faults.begin(pager, endpoint.number, pd);
         for _ in 0..PACKET_BUDGET {
             let flushing = match endpoint.state() {
                 State::ReadyToSend if left == 0 && self.queue.len() > 0 => {
@@ -94,7 +90,7 @@ impl FrameSender {
                 let result = self.send(endpoint, &request, &mut keys);
                 if let Some(fault) = keys.fault {
                     self.stalled = Some(request);
-                    return self.faults.wait(&device.pager, fault, || ());
+                    return self.faults.wait(pager, fault, || ());
                 }
                 result
                     .inspect_err(|_| endpoint.fail_sends())

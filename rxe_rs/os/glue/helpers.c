@@ -42,6 +42,10 @@
 #include <uapi/rdma/rdma_user_rxe.h>
 #include <uapi/rdma/rdma_user_rxe_rs.h>
 
+/* Defines rdma_rs_<name>(), which passes its arguments to the inline function or macro <name>. */
+#define FORWARD(type, name, params, args) type rdma_rs_##name params { return name args; }
+#define FORWARD_VOID(name, params, args) void rdma_rs_##name params { name args; }
+
 #include "helpers/backports.c"
 #include "helpers/counters.c"
 #include "helpers/frame.c"

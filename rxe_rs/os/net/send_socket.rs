@@ -81,7 +81,7 @@ impl SendSocket {
         };
         if creator == Creator::Process {
             // SAFETY: The socket is new, as it is when `inet_create()` runs these programs.
-            to_result(unsafe { bindings::rdma_rs_bpf_sock_create(this.sock) })?;
+            to_result(unsafe { bindings::rdma_rs_BPF_CGROUP_RUN_PROG_INET_SOCK(this.sock) })?;
             this.creator = creator;
         }
         Ok(this)
@@ -124,7 +124,7 @@ impl Drop for SendSocket {
         // socket. A deferred release could outlast the namespace's lease.
         unsafe {
             if self.creator == Creator::Process {
-                bindings::rdma_rs_bpf_sock_release(self.sock);
+                bindings::rdma_rs_BPF_CGROUP_RUN_PROG_INET_SOCK_RELEASE(self.sock);
             }
             bindings::__fput_sync(self.file);
         }

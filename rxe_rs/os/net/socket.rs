@@ -66,7 +66,7 @@ impl Net {
     /// Whether the tunnel is open. If so, the namespace lives until the RCU section ends.
     pub(super) fn is_open(&self, _: &rcu::Guard) -> bool {
         // SAFETY: The socket is counted.
-        !unsafe { bindings::rdma_rs_sk_user_data(self.tunnel.0) }.is_null()
+        !unsafe { bindings::rdma_rs_rcu_dereference_sk_user_data(self.tunnel.0) }.is_null()
     }
 
     pub(crate) fn contains(&self, device: &NetDevice) -> bool {

@@ -96,7 +96,9 @@ impl<R: Receiver> Listening<R> {
         let ((datagrams, ifindex), receiver, reading) = unsafe {
             (
                 Datagrams::from_udp(skb),
-                bindings::rdma_rs_sk_user_data(sock).cast::<R>().as_ref(),
+                bindings::rdma_rs_rcu_dereference_sk_user_data(sock)
+                    .cast::<R>()
+                    .as_ref(),
                 Reading::assume(),
             )
         };
@@ -147,9 +149,7 @@ impl<R: Receiver> NetdevListener for Arc<Mutex<Members<R>>> {
     fn event(&self, event: bindings::netdev_cmd, device: &NetDevice) {
         // Also sent when a device moves to another namespace.
         if event == bindings::NETDEV_UNREGISTER {
-            self.lock()
-                .list
-                .retain(|member| !core::ptr::eq(&*member.device, device));
+            self.lock().list.retain(|member| *member.device != *device);
         }
     }
 }
@@ -163,13 +163,8 @@ pub(crate) struct Tunnels<R: Receiver> {
 
 impl<R: Receiver> Tunnels<R> {
     pub(crate) fn new() -> Result<Self> {
-        let members = Arc::pin_init(
-            new_mutex!(Members {
-                list: KVec::new(),
-                next_id: 0
-            }),
-            GFP_KERNEL,
-        )?;
+        let (list, next_id) = (KVec::new(), 0);
+        let members = Arc::pin_init(new_mutex!(Members { list, next_id }), GFP_KERNEL)?;
         Ok(Self {
             leases: Leases::new()?,
             _notifier: Notifier::register(Netdevs(members.clone()))?,
@@ -186,37 +181,26 @@ impl<R: Receiver> Tunnels<R> {
             return Err(ENODEV);
         }
         let mut members = self.members.lock();
-        if members
-            .list
-            .iter()
-            .any(|member| core::ptr::eq(&*member.device, device))
-        {
+        if members.list.iter().any(|member| *member.device == *device) {
             return Err(EEXIST);
         }
-        let tunnel = match members
-            .list
-            .iter()
-            .find(|member| member.tunnel.ipv4.net == info.net)
-        {
-            Some(member) => member.tunnel.clone(),
+        let mut tunnels = members.list.iter().map(|member| &member.tunnel);
+        let tunnel = match tunnels.find(|tunnel| tunnel.ipv4.net == info.net) {
+            Some(tunnel) => tunnel.clone(),
             None => {
                 let receiver = R::new()?;
                 // SAFETY: The RTNL lock keeps the device in its namespace until the tunnel is
                 // dropped or is a member's, and from then on the invariant of `Members` holds.
                 let open = |ipv4| unsafe { Listening::open(info.net, ipv4, &receiver) };
-                let ipv4 = open(true)?;
-                let ipv6 = match open(false) {
-                    Err(EAFNOSUPPORT) => None,
-                    result => Some(result?),
-                };
-                Arc::new(
-                    Tunnel {
-                        ipv4,
-                        _ipv6: ipv6,
-                        receiver,
+                let tunnel = Tunnel {
+                    ipv4: open(true)?,
+                    _ipv6: match open(false) {
+                        Err(EAFNOSUPPORT) => None,
+                        result => Some(result?),
                     },
-                    GFP_KERNEL,
-                )?
+                    receiver,
+                };
+                Arc::new(tunnel, GFP_KERNEL)?
             }
         };
         let net = Net {
@@ -224,24 +208,16 @@ impl<R: Receiver> Tunnels<R> {
             _lease: unsafe { self.leases.take(info.net) },
             tunnel: tunnel.ipv4.socket.clone(),
         };
-        let (id, receiver) = (members.next_id, tunnel.receiver.clone());
+        let (id, device, receiver) = (members.next_id, device.into(), tunnel.receiver.clone());
         members.next_id = id.wrapping_add(1);
-        members.list.push(
-            Member {
-                id,
-                device: device.into(),
-                tunnel,
-            },
-            GFP_KERNEL,
-        )?;
-        Ok((
-            Membership {
-                members: self.members.clone(),
-                id,
-                receiver,
-            },
-            net,
-        ))
+        let member = Member { id, device, tunnel };
+        members.list.push(member, GFP_KERNEL)?;
+        let membership = Membership {
+            members: self.members.clone(),
+            id,
+            receiver,
+        };
+        Ok((membership, net))
     }
 }
 

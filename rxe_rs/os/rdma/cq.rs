@@ -3,6 +3,7 @@
 //! Completion queues: `struct ib_cq`, and polling for kernel callers.
 
 use kernel::prelude::*;
+use kernel::sync::atomic::{Acquire, Atomic, Release};
 
 use super::device::{driver, DeviceObject};
 use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
@@ -71,16 +72,22 @@ pub(crate) trait CqOps<D: Driver>: Sized + Send + Sync {
 }
 
 /// Calls a CQ's completion handler and event handler.
-pub(crate) type CqHandle = Handle<ib_cq>;
+///
+/// The flag is set during a call of the completion handler, and for good by `pre_destroy_cq`.
+pub(crate) type CqHandle = Handle<ib_cq, Atomic<bool>>;
 
 impl CqHandle {
-    /// Calls the completion handler. The consumer expects one call at a time.
+    /// Calls the completion handler, unless another call is running or the CQ is being destroyed.
     pub(crate) fn completed(&self) {
-        // SAFETY: By the invariant; the handler and its context are set before the queue is armed.
-        unsafe {
-            if let Some(handler) = (*self.0).comp_handler {
-                handler(self.0, (*self.0).cq_context);
+        if !self.1.xchg(true, Acquire) {
+            // SAFETY: By the invariant, and the flag keeps the calls apart, as consumers expect.
+            // The handler and its context are set before the core creates the queue.
+            unsafe {
+                if let Some(handler) = (*self.0).comp_handler {
+                    handler(self.0, (*self.0).cq_context);
+                }
             }
+            self.1.store(false, Release);
         }
     }
 
@@ -89,7 +96,7 @@ impl CqHandle {
     }
 }
 
-pub(super) type CqObject<D> = Object<ib_cq, WithHandle<ib_cq, <D as Driver>::Cq>>;
+pub(super) type CqObject<D> = Object<ib_cq, WithHandle<ib_cq, <D as Driver>::Cq, Atomic<bool>>>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_cq = CqObject::<D>::SIZE;
@@ -114,8 +121,9 @@ unsafe extern "C" fn create_cq<D: Driver>(
         (*cq).cqe = entries as c_int;
         Ok(data)
     };
+    let barred = Atomic::new(false);
     // SAFETY: As above. The data is destroyed before the CQ is freed.
-    unsafe { CqObject::<D>::create("create_cq", cq, || with_handle(cq, create)) }
+    unsafe { CqObject::<D>::create("create_cq", cq, || with_handle(cq, barred, create)) }
 }
 
 unsafe extern "C" fn resize_user_cq<D: Driver>(
@@ -155,7 +163,11 @@ unsafe extern "C" fn poll_cq<D: Driver>(
 
 unsafe extern "C" fn pre_destroy_cq<D: Driver>(cq: *mut ib_cq) -> c_int {
     // SAFETY: The core passes a live queue.
-    unsafe { CqObject::<D>::get(cq) }.0.silence();
+    let (data, handle) = unsafe { CqObject::<D>::get(cq) };
+    data.silence();
+    while handle.1.xchg(true, Acquire) {
+        kernel::processor::cpu_relax();
+    }
     0
 }
 

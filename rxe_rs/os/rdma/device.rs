@@ -110,11 +110,8 @@ unsafe extern "C" fn modify_device(
     if mask & !(bindings::IB_DEVICE_MODIFY_NODE_DESC | bindings::IB_DEVICE_MODIFY_SYS_IMAGE_GUID)
         != 0
     {
-        return refuse(
-            EOPNOTSUPP,
-            "only the description and the image GUID can be set",
-        )
-        .to_errno();
+        let reason = "only the description and the image GUID can be set";
+        return refuse(EOPNOTSUPP, reason).to_errno();
     }
     // SAFETY: Both are valid. The fields are plain bytes, which only C code and `query_device`
     // read, without references.

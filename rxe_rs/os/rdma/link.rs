@@ -3,7 +3,7 @@
 //! `rdma link add`, and the life of a device.
 
 use core::marker::PhantomData;
-use core::ptr::NonNull;
+use core::ptr::{null_mut, NonNull};
 
 use kernel::error::to_result;
 use kernel::prelude::*;
@@ -20,7 +20,7 @@ use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Table;
 
 /// The [`LinkOps`] of the module's only [`Registration`]. `newlink` has no argument to carry it.
-static LINK: Atomic<*mut c_void> = Atomic::new(core::ptr::null_mut());
+static LINK: Atomic<*mut c_void> = Atomic::new(null_mut());
 
 struct LinkOps<D: Driver> {
     link_ops: Opaque<bindings::rdma_link_ops>,
@@ -51,31 +51,26 @@ impl<D: Driver> Registration<D> {
     pub(crate) fn new(module: &'static ThisModule, shared: D::Shared) -> Result<Self> {
         let mut counters = KVec::new();
         for name in D::COUNTERS {
-            counters.push(
-                bindings::rdma_stat_desc {
-                    name: name.as_char_ptr(),
-                    ..Default::default()
-                },
-                GFP_KERNEL,
-            )?;
+            let description = bindings::rdma_stat_desc {
+                name: name.as_char_ptr(),
+                ..Default::default()
+            };
+            counters.push(description, GFP_KERNEL)?;
         }
         let link_ops = Opaque::new(bindings::rdma_link_ops {
             type_: D::LINK_TYPE.as_char_ptr(),
             newlink: Some(Self::newlink),
             ..Default::default()
         });
-        let link = KBox::pin(
-            LinkOps {
-                link_ops,
-                device_ops: device::ops::<D>(module),
-                counters,
-                shared,
-            },
-            GFP_KERNEL,
-        )?;
+        let link = LinkOps {
+            link_ops,
+            device_ops: device::ops::<D>(module),
+            counters,
+            shared,
+        };
+        let link = KBox::pin(link, GFP_KERNEL)?;
         let pointer = core::ptr::from_ref::<LinkOps<D>>(&link).cast_mut().cast();
-        LINK.cmpxchg(core::ptr::null_mut(), pointer, Full)
-            .map_err(|_| EBUSY)?;
+        LINK.cmpxchg(null_mut(), pointer, Full).map_err(|_| EBUSY)?;
         let notifier = Notifier::register(Netdevs(Watcher(PhantomData)))?;
         // SAFETY: The operations are pinned, and unregistered before they are freed.
         unsafe {
@@ -164,19 +159,10 @@ impl<D: Driver> LinkOps<D> {
             // Queues are mapped, so of the data path only the doorbell and arming are commands.
             (*device).uverbs_cmd_mask |= (1 << bindings::IB_USER_VERBS_CMD_POST_SEND)
                 | (1 << bindings::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
-            to_result(bindings::ib_device_set_netdev(
-                device,
-                netdev.as_ptr(),
-                PORT,
-            ))
-            .and_then(|()| {
-                to_result(bindings::ib_register_device(
-                    device,
-                    name.as_char_ptr(),
-                    core::ptr::null_mut(),
-                ))
-            })
-            .inspect_err(|_| bindings::ib_dealloc_device(device))
+            let (netdev, name) = (netdev.as_ptr(), name.as_char_ptr());
+            to_result(bindings::ib_device_set_netdev(device, netdev, PORT))
+                .and_then(|()| to_result(bindings::ib_register_device(device, name, null_mut())))
+                .inspect_err(|_| bindings::ib_dealloc_device(device))
         }
     }
 }

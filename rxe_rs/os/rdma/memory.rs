@@ -218,7 +218,7 @@ impl Umem {
         unsafe {
             bindings::rdma_rs_umem_block_iter_start(&mut blocks, umem, PAGE_SIZE);
             while list.pages.len() < count && bindings::rdma_rs_umem_block_iter_next(&mut blocks) {
-                let address = bindings::rdma_rs_block_iter_dma_address(&mut blocks);
+                let address = bindings::rdma_rs_rdma_block_iter_dma_address(&mut blocks);
                 list.pages.push_within_capacity(address as usize)?;
             }
         }

@@ -152,19 +152,20 @@ unsafe impl<C, X: Sync> Sync for Handle<C, X> {}
 
 /// The data of an object that has handlers. `T` is dropped first; the owner then waits for any loan
 /// of the handle that has outlived it.
-pub(super) type WithHandle<C, T> = (T, Owner<Handle<C>>);
+pub(super) type WithHandle<C, T, X = ()> = (T, Owner<Handle<C, X>>);
 
 /// Lends `create` a handle of `core`.
 ///
 /// # Safety
 ///
 /// `core` must be valid until the result is dropped.
-pub(super) unsafe fn with_handle<C, T>(
+pub(super) unsafe fn with_handle<C, T, X>(
     core: *mut C,
-    create: impl FnOnce(Loan<Handle<C>>) -> Result<T>,
-) -> Result<WithHandle<C, T>> {
+    extra: X,
+    create: impl FnOnce(Loan<Handle<C, X>>) -> Result<T>,
+) -> Result<WithHandle<C, T, X>> {
     // INVARIANT: By the requirement above.
-    let handle = Owner::from_value(Handle(core, ()))?;
+    let handle = Owner::from_value(Handle(core, extra))?;
     Ok((create(handle.lend())?, handle))
 }
 

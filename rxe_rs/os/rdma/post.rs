@@ -136,20 +136,6 @@ impl<W, D> WrList<'_, W, D> {
     }
 }
 
-impl WrList<'_, ib_recv_wr> {
-    /// # Safety
-    ///
-    /// As for [`Self::post`].
-    pub(super) unsafe fn post_receives(
-        first: *const ib_recv_wr,
-        bad: *mut *const ib_recv_wr,
-        post: impl FnOnce(&mut Self) -> Result,
-    ) -> c_int {
-        // SAFETY: By the requirements above.
-        unsafe { Self::post(first, bad, false, post) }
-    }
-}
-
 impl<'a> Iterator for WrList<'a, ib_recv_wr> {
     type Item = RecvWr<'a>;
 

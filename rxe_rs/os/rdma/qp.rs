@@ -149,7 +149,7 @@ pub(crate) fn transition_is_ok(from: u32, to: u32, kind: QpType, mask: QpMask) -
 /// The UDP source port that other RoCEv2 drivers choose for this flow.
 pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) -> u16 {
     // SAFETY: Plain arithmetic.
-    unsafe { bindings::rdma_rs_get_udp_sport(flow_label, local_qpn, remote_qpn) }
+    unsafe { bindings::rdma_rs_rdma_get_udp_sport(flow_label, local_qpn, remote_qpn) }
 }
 
 /// Names a kernel caller's queue pair in its completions. Polling looks the number up in
@@ -373,7 +373,7 @@ unsafe extern "C" fn post_recv<D: Driver>(
 ) -> c_int {
     // SAFETY: The caller passes a live queue pair and a valid list.
     unsafe {
-        WrList::post_receives(first, bad, |requests| {
+        WrList::<_>::post(first, bad, false, |requests| {
             QpObject::<D>::get(qp).0.post_recv(requests)
         })
     }

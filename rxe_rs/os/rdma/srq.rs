@@ -98,7 +98,7 @@ unsafe extern "C" fn create_srq<D: Driver>(
         Ok(data)
     };
     // SAFETY: As above. The data is destroyed before the SRQ is freed.
-    unsafe { SrqObject::<D>::create("create_srq", srq, || with_handle(srq, create)) }
+    unsafe { SrqObject::<D>::create("create_srq", srq, || with_handle(srq, (), create)) }
 }
 
 unsafe extern "C" fn modify_srq<D: Driver>(
@@ -134,7 +134,7 @@ unsafe extern "C" fn post_srq_recv<D: Driver>(
 ) -> c_int {
     // SAFETY: The caller passes a live queue and a valid list.
     unsafe {
-        WrList::post_receives(first, bad, |requests| {
+        WrList::<_>::post(first, bad, false, |requests| {
             SrqObject::<D>::get(srq).0.post(requests)
         })
     }

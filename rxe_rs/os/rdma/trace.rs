@@ -47,14 +47,14 @@ impl Tracer {
     #[inline]
     pub(crate) fn sent(&self, qpn: u32, packet: impl FnOnce() -> TracedPacket) {
         if is_on!(__tracepoint_rxe_rs_send) {
-            self.packet(bindings::rdma_rs_trace_send, qpn, packet());
+            self.packet(bindings::rdma_rs_trace_rxe_rs_send, qpn, packet());
         }
     }
 
     #[inline]
     pub(crate) fn received(&self, qpn: u32, packet: impl FnOnce() -> TracedPacket) {
         if is_on!(__tracepoint_rxe_rs_receive) {
-            self.packet(bindings::rdma_rs_trace_receive, qpn, packet());
+            self.packet(bindings::rdma_rs_trace_rxe_rs_receive, qpn, packet());
         }
     }
 
@@ -69,7 +69,9 @@ impl Tracer {
     pub(crate) fn retransmitted(&self, qpn: u32, psn: u32, cause: &CStr) {
         if is_on!(__tracepoint_rxe_rs_retransmit) {
             // SAFETY: By the invariant, and the cause is a C string.
-            unsafe { bindings::rdma_rs_trace_retransmit(self.0, qpn, psn, cause.as_char_ptr()) };
+            unsafe {
+                bindings::rdma_rs_trace_rxe_rs_retransmit(self.0, qpn, psn, cause.as_char_ptr())
+            };
         }
     }
 
@@ -80,7 +82,7 @@ impl Tracer {
         to: bindings::ib_qp_state,
     ) {
         // SAFETY: By the invariant.
-        unsafe { bindings::rdma_rs_trace_qp_state(self.0, qpn, from, to) };
+        unsafe { bindings::rdma_rs_trace_rxe_rs_qp_state(self.0, qpn, from, to) };
     }
 
     /// This goes to dynamic debug too.

@@ -82,8 +82,8 @@ enums! {
     WrOpcode(u32) {
         IB_WR_ [
             SEND, SEND_WITH_IMM, SEND_WITH_INV, RDMA_WRITE, RDMA_WRITE_WITH_IMM, RDMA_READ,
-            RDMA_READ_WITH_INV, ATOMIC_CMP_AND_SWP, ATOMIC_FETCH_AND_ADD, ATOMIC_WRITE, FLUSH,
-            LOCAL_INV, REG_MR, BIND_MW,
+            ATOMIC_CMP_AND_SWP, ATOMIC_FETCH_AND_ADD, ATOMIC_WRITE, FLUSH, LOCAL_INV, REG_MR,
+            BIND_MW,
         ]
     }
     /// `enum ib_wc_opcode`, and libibverbs' opcodes for tag matching.

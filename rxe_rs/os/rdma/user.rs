@@ -18,7 +18,7 @@ use super::device::{driver, DeviceObject};
 use super::object::{errno, Object};
 use super::{Driver, Umem, UserRange};
 use crate::os::bindings::{self, ib_ucontext, rdma_user_mmap_entry};
-use crate::os::refusal::refuse;
+use crate::os::refusal::{ensure, refuse};
 use crate::os::shared::SharedMemory;
 use crate::os::sync::loan::{Loan, Owner};
 
@@ -75,16 +75,9 @@ impl Udata<'_> {
                 self.raw().inlen,
             )
         };
-        to_result(result).map_err(|error| {
-            if error == E2BIG {
-                refuse(
-                    EOPNOTSUPP,
-                    "the command has fields that the driver does not know",
-                )
-            } else {
-                error
-            }
-        })?;
+        let reason = "the command has fields that the driver does not know";
+        ensure(result != E2BIG.to_errno(), EOPNOTSUPP, reason)?;
+        to_result(result)?;
         Ok(request)
     }
 
@@ -125,10 +118,8 @@ impl Udata<'_> {
     /// Pins whole pages of the command's process.
     pub(crate) fn adopt(&self, start: usize, len: usize) -> Result<Arc<SharedMemory>> {
         if (start | len) % PAGE_SIZE != 0 {
-            return Err(refuse(
-                EINVAL,
-                "the memory for a ring is not in whole pages",
-            ));
+            let reason = "the memory for a ring is not in whole pages";
+            return Err(refuse(EINVAL, reason));
         }
         let access = bindings::IB_ACCESS_LOCAL_WRITE as c_int;
         // SAFETY: The context, and so its device, outlasts the command.
@@ -244,6 +235,8 @@ unsafe extern "C" fn query_ucontext<D: Driver>(
     context: *mut ib_ucontext,
     attrs: *mut bindings::uverbs_attr_bundle,
 ) -> c_int {
+    use bindings::{RXE_RS_ATTR_QUERY_CONTEXT_FEATURES, RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME};
+
     let reply = |id: u32, value: &[u8]| {
         // SAFETY: The core passes the attributes of this command.
         let result = to_result(unsafe {
@@ -253,23 +246,12 @@ unsafe extern "C" fn query_ucontext<D: Driver>(
         result.or_else(|error| (error == ENOENT).then_some(()).ok_or(error))
     };
     // SAFETY: The core passes a live context.
-    let (features, device) = unsafe {
-        (
-            **ContextObject::get(context),
-            DeviceObject::<D>::get((*context).device),
-        )
-    };
+    let features = unsafe { **ContextObject::get(context) };
+    // SAFETY: Its device outlives it.
+    let device = unsafe { DeviceObject::<D>::get((*context).device) };
     let max_frame = device.netdev.max_frame();
-    let result = reply(
-        bindings::RXE_RS_ATTR_QUERY_CONTEXT_FEATURES,
-        features.as_bytes(),
-    )
-    .and_then(|()| {
-        reply(
-            bindings::RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME,
-            max_frame.as_bytes(),
-        )
-    });
+    let result = reply(RXE_RS_ATTR_QUERY_CONTEXT_FEATURES, features.as_bytes())
+        .and_then(|()| reply(RXE_RS_ATTR_QUERY_CONTEXT_MAX_FRAME, max_frame.as_bytes()));
     errno("query_ucontext", result)
 }
 
@@ -286,13 +268,10 @@ unsafe extern "C" fn mmap(context: *mut ib_ucontext, vma: *mut bindings::vm_area
     // SAFETY: The core passes a new mapping. An entry is found only if it is exactly as long,
     // and each entry of the context is an `Export`.
     errno("mmap", unsafe {
-        let entry = bindings::rdma_rs_user_mmap_entry_get(context, vma);
+        let entry = bindings::rdma_rs_rdma_user_mmap_entry_get(context, vma);
         if entry.is_null() {
-            return refuse(
-                EINVAL,
-                "nothing is offered for mapping at that offset and length",
-            )
-            .to_errno();
+            let reason = "nothing is offered for mapping at that offset and length";
+            return refuse(EINVAL, reason).to_errno();
         }
         let memory = &(*entry.cast::<Export>()).memory;
         let result = memory.insert_into(VmaNew::from_raw(vma.cast()));

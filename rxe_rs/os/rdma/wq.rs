@@ -96,7 +96,7 @@ unsafe extern "C" fn create_wq<D: Driver>(
         Ok(data)
     };
     // SAFETY: The data is destroyed before the queue is freed.
-    let create = |wq| unsafe { with_handle(wq, |handle| create(wq, handle)) };
+    let create = |wq| unsafe { with_handle(wq, (), |handle| create(wq, handle)) };
     let wq = WqObject::<D>::leak_with(Default::default(), create);
     pointer("create_wq", wq)
 }

@@ -60,7 +60,7 @@ unsafe fn free<T>(mut first: *mut Node<T>, link: fn(&Node<T>) -> &NodePointer<T>
     }
 }
 
-/// A list in the order of insertion. Changing it sleeps.
+/// A singly linked list. Changing it sleeps.
 ///
 /// # Invariants
 ///
@@ -88,6 +88,10 @@ impl<T> RcuList<T> {
         })
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.first.load(Relaxed).is_null()
+    }
+
     /// A value that is being added or removed meanwhile may or may not be seen.
     #[inline]
     pub(crate) fn iter<'a>(&'a self, _: Reading<'a>) -> impl Iterator<Item = &'a T> + Clone {
@@ -97,19 +101,21 @@ impl<T> RcuList<T> {
             .map(|node| &node.value)
     }
 
-    pub(crate) fn push(&self, value: T) -> Result {
+    /// Adds `value` before the first that `follows` it, or else last.
+    pub(crate) fn insert(&self, value: T, follows: impl Fn(&T) -> bool) -> Result {
         let node = Node {
             next: Atomic::new(null_mut()),
             next_removed: Atomic::new(null_mut()),
             value,
         };
-        let node = KBox::new(node, GFP_KERNEL)?;
+        let node = KBox::new(node, GFP_KERNEL_ACCOUNT)?;
         let _changing = self.changing.lock();
         let mut link = &self.first;
         // SAFETY: By the invariant, no linked node goes while the lock is held.
-        while let Some(node) = unsafe { follow(link) } {
+        while let Some(node) = unsafe { follow(link) }.filter(|node| !follows(&node.value)) {
             link = &node.next;
         }
+        node.next.store(link.load(Relaxed), Relaxed);
         // INVARIANT: The box is leaked here, under the lock.
         link.store(KBox::into_raw(node), Release);
         Ok(())

@@ -9,7 +9,7 @@ use zerocopy_derive::Immutable;
 
 use crate::os::rdma::types::{Features, HashFunction, QueueFlags, TagFlags, TagOpcode};
 use crate::os::rdma::{Mapping, Sge, Udata};
-use crate::os::refusal::OrRefuse;
+use crate::os::refusal::ensure;
 use crate::os::uapi;
 use crate::queue::limits::MAX_TAG_SGE;
 
@@ -17,13 +17,9 @@ use crate::queue::limits::MAX_TAG_SGE;
 ///
 /// The stock provider forwards requests to create objects that it has no other verbs for.
 pub(crate) fn require_feature(udata: &Udata<'_>, feature: Features) -> Result {
-    Features(udata.extensions())
-        .has(feature)
-        .then_some(())
-        .or_refuse(
-            EOPNOTSUPP,
-            "this needs our provider, and raw packets need an Ethernet interface too",
-        )
+    let reason = "this needs our provider, and raw packets need an Ethernet interface too";
+    let agreed = Features(udata.extensions());
+    ensure(agreed.has(feature), EOPNOTSUPP, reason)
 }
 
 mirror_all! {

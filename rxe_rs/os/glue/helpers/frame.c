@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Allocates, sends and segments the Ethernet frames of raw packet QPs. */
 
+FORWARD(struct sk_buff *, alloc_skb, (unsigned int size, gfp_t flags), (size, flags))
+
 bool rdma_rs_same_net(const struct sock *sk, const struct net_device *dev)
 {
 	return net_eq(sock_net(sk), dev_net(dev));
-}
-
-struct sk_buff *rdma_rs_alloc_skb(unsigned int size, gfp_t flags)
-{
-	return alloc_skb(size, flags);
 }
 
 void rdma_rs_skb_reserve_to_mac_header(struct sk_buff *skb, int headroom)

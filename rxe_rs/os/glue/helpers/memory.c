@@ -1,15 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Memory */
 
+FORWARD(unsigned long, totalram_pages, (void), ())
+FORWARD_VOID(put_page, (struct page *page), (page))
+FORWARD_VOID(memmove, (void *to, const void *from, size_t len), (to, from, len))
+FORWARD(int, copy_struct_from_user,
+	(void *to, size_t size, const void __user *from, size_t user_size),
+	(to, size, from, user_size))
+FORWARD_VOID(mmu_interval_set_seq, (struct mmu_interval_notifier *notifier, unsigned long sequence),
+	(notifier, sequence))
+FORWARD(bool, mmu_interval_read_retry,
+	(struct mmu_interval_notifier *notifier, unsigned long sequence), (notifier, sequence))
+FORWARD(unsigned long, untagged_addr_remote, (struct mm_struct *mm, unsigned long address),
+	(mm, address))
+FORWARD(void *, get_mem_cgroup_from_mm, (struct mm_struct *mm), (mm))
+FORWARD(void *, set_active_memcg, (void *cgroup), (cgroup))
+FORWARD_VOID(mem_cgroup_put, (void *cgroup), (cgroup))
+
 const gfp_t RDMA_RS_GFP_OPTIONAL = GFP_KERNEL_ACCOUNT | __GFP_NORETRY | __GFP_NOWARN;
 const gfp_t RDMA_RS_GFP_MAYFAIL = GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN;
 const unsigned int RDMA_RS_FOLL_WRITE = FOLL_WRITE;
 const unsigned int RDMA_RS_FOLL_NOFAULT = FOLL_NOFAULT;
-
-unsigned long rdma_rs_totalram_pages(void)
-{
-	return totalram_pages();
-}
 
 bool rdma_rs_fatal_signal_pending(void)
 {
@@ -29,21 +40,6 @@ struct page *rdma_rs_virt_to_page(unsigned long address)
 unsigned long rdma_rs_page_address(struct page *page)
 {
 	return (unsigned long)page_address(page);
-}
-
-void rdma_rs_put_page(struct page *page)
-{
-	put_page(page);
-}
-
-void rdma_rs_memmove(void *to, const void *from, size_t len)
-{
-	memmove(to, from, len);
-}
-
-int rdma_rs_copy_struct_from_user(void *to, size_t size, const void __user *from, size_t user_size)
-{
-	return copy_struct_from_user(to, size, from, user_size);
 }
 
 bool rdma_rs_virt_addr_valid(unsigned long address)
@@ -69,34 +65,4 @@ bool rdma_rs_pages_are_unshared(void *address)
 void rdma_rs_put_pages(void *address)
 {
 	put_page(virt_to_page(address));
-}
-
-void rdma_rs_mmu_interval_set_seq(struct mmu_interval_notifier *notifier, unsigned long sequence)
-{
-	mmu_interval_set_seq(notifier, sequence);
-}
-
-bool rdma_rs_mmu_interval_read_retry(struct mmu_interval_notifier *notifier, unsigned long sequence)
-{
-	return mmu_interval_read_retry(notifier, sequence);
-}
-
-unsigned long rdma_rs_untagged_addr_remote(struct mm_struct *mm, unsigned long address)
-{
-	return untagged_addr_remote(mm, address);
-}
-
-void *rdma_rs_get_mem_cgroup_from_mm(struct mm_struct *mm)
-{
-	return get_mem_cgroup_from_mm(mm);
-}
-
-void *rdma_rs_set_active_memcg(void *cgroup)
-{
-	return set_active_memcg(cgroup);
-}
-
-void rdma_rs_mem_cgroup_put(void *cgroup)
-{
-	mem_cgroup_put(cgroup);
 }

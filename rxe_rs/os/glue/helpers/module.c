@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Modules */
 
+FORWARD(int, notifier_from_errno, (int error), (error))
+
 bool rdma_rs_module_is_named(const struct module *module, const char *name)
 {
 	return !strcmp(module->name, name);
@@ -17,9 +19,4 @@ bool rdma_rs_module_is_loaded(const char *name)
 #else
 	return false;
 #endif
-}
-
-int rdma_rs_notifier_from_errno(int error)
-{
-	return notifier_from_errno(error);
 }

@@ -1,6 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reads and holds network devices and their IP state, and registers netfilter hooks. */
 
+FORWARD_VOID(eth_random_addr, (u8 *address), (address))
+FORWARD_VOID(dev_hold, (struct net_device *dev), (dev))
+FORWARD_VOID(dev_put, (struct net_device *dev), (dev))
+FORWARD(struct in_device *, in_dev_get, (struct net_device *dev), (dev))
+FORWARD_VOID(in_dev_put, (struct in_device *state), (state))
+FORWARD(struct inet6_dev *, in6_dev_get, (struct net_device *dev), (dev))
+FORWARD_VOID(in6_dev_put, (struct inet6_dev *state), (state))
+FORWARD(struct net_device *, netdev_notifier_info_to_dev, (void *info), (info))
+
 struct rdma_rs_netdev_info {
 	struct net *net;
 	/* NULL if the protocol is off. They may be followed only under the RTNL lock. */
@@ -40,54 +49,14 @@ struct rdma_rs_netdev_info rdma_rs_netdev_info(struct net_device *dev)
 	return info;
 }
 
-void rdma_rs_eth_random_addr(u8 *address)
-{
-	eth_random_addr(address);
-}
-
 struct net *rdma_rs_init_net(void)
 {
 	return &init_net;
 }
 
-void rdma_rs_dev_hold(struct net_device *dev)
-{
-	dev_hold(dev);
-}
-
-void rdma_rs_dev_put(struct net_device *dev)
-{
-	dev_put(dev);
-}
-
-struct in_device *rdma_rs_in_dev_get(struct net_device *dev)
-{
-	return in_dev_get(dev);
-}
-
-void rdma_rs_in_dev_put(struct in_device *state)
-{
-	in_dev_put(state);
-}
-
-struct inet6_dev *rdma_rs_in6_dev_get(struct net_device *dev)
-{
-	return in6_dev_get(dev);
-}
-
-void rdma_rs_in6_dev_put(struct inet6_dev *state)
-{
-	in6_dev_put(state);
-}
-
 struct ip_mc_list *rdma_rs_ip_mc_next(struct ip_mc_list *member)
 {
 	return rtnl_dereference(member->next_rcu);
-}
-
-struct net_device *rdma_rs_netdev_notifier_info_to_dev(void *info)
-{
-	return netdev_notifier_info_to_dev(info);
 }
 
 #ifndef CONFIG_NETFILTER

@@ -1,25 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The RDMA core's inline functions, and the sysfs file that names a device's parent */
 
-struct ib_umem *rdma_rs_ib_umem_get_va(struct ib_device *device, unsigned long address,
-				       size_t size, int access)
-{
-	return ib_umem_get_va(device, address, size, access);
-}
-
-bool rdma_rs_ib_access_writable(int access)
-{
-	return ib_access_writable(access);
-}
+FORWARD(struct ib_umem *, ib_umem_get_va,
+	(struct ib_device *device, unsigned long address, size_t size, int access),
+	(device, address, size, access))
+FORWARD(bool, ib_access_writable, (int access), (access))
+FORWARD(size_t, ib_umem_num_pages, (struct ib_umem *umem), (umem))
+FORWARD(u64, rdma_block_iter_dma_address, (struct ib_block_iter *iter), (iter))
+FORWARD(struct rdma_user_mmap_entry *, rdma_user_mmap_entry_get,
+	(struct ib_ucontext *context, struct vm_area_struct *vma), (context, vma))
+FORWARD(u16, rdma_get_udp_sport, (u32 flow_label, u32 local_qpn, u32 remote_qpn),
+	(flow_label, local_qpn, remote_qpn))
+FORWARD_VOID(nla_nest_end, (struct sk_buff *message, struct nlattr *start), (message, start))
 
 struct device *rdma_rs_ib_device_dev(struct ib_device *device)
 {
 	return &device->dev;
-}
-
-size_t rdma_rs_ib_umem_num_pages(struct ib_umem *umem)
-{
-	return ib_umem_num_pages(umem);
 }
 
 void rdma_rs_umem_block_iter_start(struct ib_block_iter *iter, struct ib_umem *umem, size_t size)
@@ -32,11 +28,6 @@ bool rdma_rs_umem_block_iter_next(struct ib_block_iter *iter)
 	return __rdma_umem_block_iter_next(iter);
 }
 
-u64 rdma_rs_block_iter_dma_address(struct ib_block_iter *iter)
-{
-	return rdma_block_iter_dma_address(iter);
-}
-
 struct ib_ucontext *rdma_rs_udata_context(struct ib_udata *udata)
 {
 	return ib_uverbs_get_ucontext(rdma_udata_to_uverbs_attr_bundle(udata));
@@ -45,17 +36,6 @@ struct ib_ucontext *rdma_rs_udata_context(struct ib_udata *udata)
 struct ib_udata *rdma_rs_attrs_udata(struct uverbs_attr_bundle *attrs)
 {
 	return &attrs->driver_udata;
-}
-
-struct rdma_user_mmap_entry *rdma_rs_user_mmap_entry_get(struct ib_ucontext *context,
-							 struct vm_area_struct *vma)
-{
-	return rdma_user_mmap_entry_get(context, vma);
-}
-
-u16 rdma_rs_get_udp_sport(u32 flow_label, u32 local_qpn, u32 remote_qpn)
-{
-	return rdma_get_udp_sport(flow_label, local_qpn, remote_qpn);
 }
 
 struct net_device *rdma_rs_gid_attr_hold_netdev(const struct ib_gid_attr *attr)
@@ -99,9 +79,4 @@ void rdma_rs_qp_no_track(struct ib_qp *qp)
 struct nlattr *rdma_rs_driver_table_start(struct sk_buff *message)
 {
 	return nla_nest_start(message, RDMA_NLDEV_ATTR_DRIVER);
-}
-
-void rdma_rs_nla_nest_end(struct sk_buff *message, struct nlattr *start)
-{
-	nla_nest_end(message, start);
 }

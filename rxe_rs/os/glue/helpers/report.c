@@ -3,27 +3,17 @@
 
 #include "../trace.h"
 
-void rdma_rs_trace_send(const struct ib_device *device, u32 qpn, u8 opcode, u32 psn, u32 len,
-			u8 syndrome)
-{
-	trace_rxe_rs_send(device, qpn, opcode, psn, len, syndrome);
-}
-
-void rdma_rs_trace_receive(const struct ib_device *device, u32 qpn, u8 opcode, u32 psn, u32 len,
-			   u8 syndrome)
-{
-	trace_rxe_rs_receive(device, qpn, opcode, psn, len, syndrome);
-}
-
-void rdma_rs_trace_retransmit(const struct ib_device *device, u32 qpn, u32 psn, const char *cause)
-{
-	trace_rxe_rs_retransmit(device, qpn, psn, cause);
-}
-
-void rdma_rs_trace_qp_state(const struct ib_device *device, u32 qpn, u32 from, u32 to)
-{
-	trace_rxe_rs_qp_state(device, qpn, from, to);
-}
+FORWARD_VOID(trace_rxe_rs_send,
+	(const struct ib_device *device, u32 qpn, u8 opcode, u32 psn, u32 len, u8 syndrome),
+	(device, qpn, opcode, psn, len, syndrome))
+FORWARD_VOID(trace_rxe_rs_receive,
+	(const struct ib_device *device, u32 qpn, u8 opcode, u32 psn, u32 len, u8 syndrome),
+	(device, qpn, opcode, psn, len, syndrome))
+FORWARD_VOID(trace_rxe_rs_retransmit,
+	(const struct ib_device *device, u32 qpn, u32 psn, const char *cause),
+	(device, qpn, psn, cause))
+FORWARD_VOID(trace_rxe_rs_qp_state, (const struct ib_device *device, u32 qpn, u32 from, u32 to),
+	(device, qpn, from, to))
 
 void rdma_rs_report_drop(const struct ib_device *device, u32 qpn, u32 packets, const char *reason)
 {

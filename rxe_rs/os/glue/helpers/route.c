@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Routes and neighbours */
 
+FORWARD(struct neighbour *, dst_neigh_lookup, (const struct dst_entry *dst, const void *address),
+	(dst, address))
+FORWARD_VOID(skb_dst_set_noref, (struct sk_buff *skb, struct dst_entry *dst), (skb, dst))
+FORWARD(int, net_xmit_eval, (int result), (result))
+
 struct rdma_rs_flow {
 	u8 source[16] __aligned(4);
 	u8 destination[16] __aligned(4);
@@ -77,25 +82,10 @@ struct rdma_rs_route_state rdma_rs_dst_check(struct dst_entry *dst, u32 cookie)
 	};
 }
 
-struct neighbour *rdma_rs_dst_neigh_lookup(const struct dst_entry *dst, const void *address)
-{
-	return dst_neigh_lookup(dst, address);
-}
-
 bool rdma_rs_neigh_release_was_valid(struct neighbour *neighbour)
 {
 	bool valid = READ_ONCE(neighbour->nud_state) & NUD_VALID;
 
 	neigh_release(neighbour);
 	return valid;
-}
-
-void rdma_rs_skb_dst_set_noref(struct sk_buff *skb, struct dst_entry *dst)
-{
-	skb_dst_set_noref(skb, dst);
-}
-
-int rdma_rs_net_xmit_eval(int result)
-{
-	return net_xmit_eval(result);
 }

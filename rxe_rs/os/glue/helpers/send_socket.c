@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sockets that own outgoing skbs */
 
-bool rdma_rs_ipv6_mod_enabled(void)
-{
-	return ipv6_mod_enabled();
-}
+FORWARD(bool, ipv6_mod_enabled, (void), ())
+FORWARD(int, BPF_CGROUP_RUN_PROG_INET_SOCK, (struct sock *sk), (sk))
+FORWARD_VOID(BPF_CGROUP_RUN_PROG_INET_SOCK_RELEASE, (struct sock *sk), (sk))
+FORWARD(int, sk_wmem_alloc_get, (const struct sock *sk), (sk))
+FORWARD(wait_queue_head_t *, sk_sleep, (struct sock *sk), (sk))
+FORWARD_VOID(list_del_init, (struct list_head *entry), (entry))
 
 int rdma_rs_udp_socket(struct net *net, int family, struct socket **socket)
 {
@@ -21,40 +23,15 @@ long rdma_rs_call_on_worker(long (*function)(void *), void *argument)
 	return work_on_cpu(WORK_CPU_UNBOUND, function, argument);
 }
 
-int rdma_rs_bpf_sock_create(struct sock *sk)
-{
-	return BPF_CGROUP_RUN_PROG_INET_SOCK(sk);
-}
-
-void rdma_rs_bpf_sock_release(struct sock *sk)
-{
-	BPF_CGROUP_RUN_PROG_INET_SOCK_RELEASE(sk);
-}
-
-int rdma_rs_sk_wmem_alloc_get(const struct sock *sk)
-{
-	return sk_wmem_alloc_get(sk);
-}
-
 void rdma_rs_set_sndbuf(struct sock *sk, u32 bytes)
 {
 	WRITE_ONCE(sk->sk_sndbuf, bytes);
-}
-
-wait_queue_head_t *rdma_rs_sk_sleep(struct sock *sk)
-{
-	return sk_sleep(sk);
 }
 
 void rdma_rs_init_wait_func(struct wait_queue_entry *entry, wait_queue_func_t function)
 {
 	init_waitqueue_func_entry(entry, function);
 	INIT_LIST_HEAD(&entry->entry);
-}
-
-void rdma_rs_list_del_init(struct list_head *entry)
-{
-	list_del_init(entry);
 }
 
 /* Holds @sk without charging it. */

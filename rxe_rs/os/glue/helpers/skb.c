@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Allocates, fills, sends, inspects and frees socket buffers. */
 
-void rdma_rs_skb_queue_head_init(struct sk_buff_head *queue)
-{
-	skb_queue_head_init(queue);
-}
+FORWARD_VOID(skb_queue_head_init, (struct sk_buff_head *queue), (queue))
+FORWARD_VOID(skb_reserve, (struct sk_buff *skb, int len), (skb, len))
+FORWARD_VOID(consume_skb, (struct sk_buff *skb), (skb))
+FORWARD(int, skb_unclone, (struct sk_buff *skb, gfp_t flags), (skb, flags))
+FORWARD(void *, skb_frag_address, (const skb_frag_t *frag), (frag))
 
 bool rdma_rs_in_softirq_not_hardirq(void)
 {
@@ -15,19 +16,9 @@ bool rdma_rs_in_softirq_not_hardirq(void)
 const size_t RDMA_RS_SKB_HEAD_OVERHEAD = SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
 const size_t RDMA_RS_SKB_HEAD_ALIGN = SMP_CACHE_BYTES;
 
-void rdma_rs_skb_reserve(struct sk_buff *skb, int len)
-{
-	skb_reserve(skb, len);
-}
-
 unsigned int rdma_rs_skb_alloc_cpu(const struct sk_buff *skb)
 {
 	return skb->alloc_cpu;
-}
-
-void rdma_rs_consume_skb(struct sk_buff *skb)
-{
-	consume_skb(skb);
 }
 
 void rdma_rs_get_pages(void *address)
@@ -69,16 +60,6 @@ struct rdma_rs_skb_info rdma_rs_skb_info(const struct sk_buff *skb)
 		.frags_readable = skb_frags_readable(skb),
 		.looped_back = skb->pkt_type == PACKET_LOOPBACK,
 	};
-}
-
-int rdma_rs_skb_unclone(struct sk_buff *skb, gfp_t flags)
-{
-	return skb_unclone(skb, flags);
-}
-
-void *rdma_rs_skb_frag_address(const skb_frag_t *frag)
-{
-	return skb_frag_address(frag);
 }
 
 /* Pulls @len bytes, and parts @skb from its list, device and route so that it can be queued. */

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Hash tables whose key is a number */
 
+FORWARD(bool, refcount_inc_not_zero, (refcount_t *count), (count))
+
 struct rdma_rs_table_node {
 	struct rhash_head head;
 	u32 number;
@@ -31,9 +33,4 @@ int rdma_rs_table_insert(struct rhashtable *table, struct rdma_rs_table_node *no
 void rdma_rs_table_remove(struct rhashtable *table, struct rdma_rs_table_node *node)
 {
 	rhashtable_remove_fast(table, &node->head, rdma_rs_table_params);
-}
-
-bool rdma_rs_refcount_inc_not_zero(refcount_t *count)
-{
-	return refcount_inc_not_zero(count);
 }

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Creates and sets up the UDP tunnel sockets that receive for a namespace. */
 
+FORWARD(void *, rcu_dereference_sk_user_data, (struct sock *sk), (sk))
+FORWARD_VOID(sock_hold, (struct sock *sk), (sk))
+FORWARD_VOID(sock_put, (struct sock *sk), (sk))
+FORWARD(struct net *, sock_net, (const struct sock *sk), (sk))
+
 int rdma_rs_udp_sock_create(struct net *net, u8 family, u16 port, struct socket **socket)
 {
 	struct udp_port_cfg config = {
@@ -40,24 +45,4 @@ struct sock *rdma_rs_setup_udp_tunnel_sock(struct socket *socket, void *user_dat
 	/* A GSO batch from a sender on this host may arrive whole. */
 	udp_set_bit(ACCEPT_L4, sk);
 	return sk;
-}
-
-void *rdma_rs_sk_user_data(struct sock *sk)
-{
-	return rcu_dereference_sk_user_data(sk);
-}
-
-void rdma_rs_sock_hold(struct sock *sk)
-{
-	sock_hold(sk);
-}
-
-void rdma_rs_sock_put(struct sock *sk)
-{
-	sock_put(sk);
-}
-
-struct net *rdma_rs_sock_net(const struct sock *sk)
-{
-	return sock_net(sk);
 }

@@ -269,7 +269,7 @@ static int test_bad_posts(void)
 	CHECK(post_list(IB_WR_SEND, NULL, 0, IB_SEND_IP_CSUM) == -EINVAL);
 	CHECK(post(IB_WR_BIND_MW, 8) == -EINVAL && post(IB_WR_FLUSH, 8) == -EINVAL);
 	CHECK(post(IB_WR_ATOMIC_WRITE, 8) == -EINVAL);
-	CHECK(post(IB_WR_RDMA_READ_WITH_INV, 8) == -EINVAL);
+	CHECK(post(IB_WR_RDMA_READ_WITH_INV, 8) == -EINVAL && post(IB_WR_LSO, 8) == -EINVAL);
 	while (!(error = post(IB_WR_SEND, 64)))
 		CHECK(++posted < 16 * DEPTH);
 	CHECK(error == -ENOMEM && posted >= DEPTH);
