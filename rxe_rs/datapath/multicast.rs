@@ -56,7 +56,7 @@ impl Groups {
         self.bucket(group).insert((group, qp), |_| true)
     }
 
-    /// Sleeps until no packet can find the attachment.
+    /// Sleeps. A packet that is being delivered may still reach the QP.
     pub(crate) fn detach(&self, group: Gid, qp: Qpn) {
         self.bucket(group).retain(|&other| other != (group, qp));
     }

@@ -4,6 +4,9 @@
 //!
 //! All of the module's `unsafe` code is here. It knows of the driver above it only what C must
 //! declare: the ABI headers, the additions to the ioctl interface, and the tracepoints.
+//!
+//! As in the `kernel` crate, the types do not stop a caller from sleeping in atomic context or under
+//! RCU. The documentation says what sleeps, and the debug kernel checks it.
 
 pub(crate) mod counters;
 pub(crate) mod cpu;

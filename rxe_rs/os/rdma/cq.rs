@@ -72,22 +72,26 @@ pub(crate) trait CqOps<D: Driver>: Sized + Send + Sync {
 }
 
 /// Calls a CQ's completion handler and event handler.
-///
-/// The flag is set during a call of the completion handler, and for good by `pre_destroy_cq`.
-pub(crate) type CqHandle = Handle<ib_cq, Atomic<bool>>;
+pub(crate) type CqHandle = Handle<ib_cq, Atomic<u32>>;
+
+/// The states of a [`CqHandle`]. The core finishes setting up a CQ only after `create_cq`, so the
+/// handle is `NEW` until a queue is made on it. From `pre_destroy_cq` on it stays `BUSY`.
+const NEW: u32 = 0;
+const IDLE: u32 = 1;
+const BUSY: u32 = 2;
 
 impl CqHandle {
-    /// Calls the completion handler, unless another call is running or the CQ is being destroyed.
+    /// Calls the completion handler, unless another call is running or the CQ is not in use.
     pub(crate) fn completed(&self) {
-        if !self.1.xchg(true, Acquire) {
-            // SAFETY: By the invariant, and the flag keeps the calls apart, as consumers expect.
-            // The handler and its context are set before the core creates the queue.
+        if self.1.cmpxchg(IDLE, BUSY, Acquire).is_ok() {
+            // SAFETY: By the invariant. The state shows that the core has set the CQ up, and keeps
+            // the calls apart, as consumers expect.
             unsafe {
                 if let Some(handler) = (*self.0).comp_handler {
                     handler(self.0, (*self.0).cq_context);
                 }
             }
-            self.1.store(false, Release);
+            self.1.store(IDLE, Release);
         }
     }
 
@@ -96,7 +100,19 @@ impl CqHandle {
     }
 }
 
-pub(super) type CqObject<D> = Object<ib_cq, WithHandle<ib_cq, <D as Driver>::Cq, Atomic<bool>>>;
+type CqObject<D> = Object<ib_cq, WithHandle<ib_cq, <D as Driver>::Cq, Atomic<u32>>>;
+
+/// The CQ that a new QP, SRQ or WQ names, if any.
+///
+/// # Safety
+///
+/// `cq` must be null, or a CQ of `D` that the core has set up and keeps during `'a`.
+pub(super) unsafe fn for_queue<'a, D: Driver>(cq: *mut ib_cq) -> Option<&'a D::Cq> {
+    // SAFETY: By the requirement above.
+    let (data, handle) = unsafe { CqObject::<D>::get_optional(cq) }?;
+    let _ = handle.1.cmpxchg(NEW, IDLE, Release);
+    Some(data)
+}
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_cq = CqObject::<D>::SIZE;
@@ -121,9 +137,9 @@ unsafe extern "C" fn create_cq<D: Driver>(
         (*cq).cqe = entries as c_int;
         Ok(data)
     };
-    let barred = Atomic::new(false);
+    let state = Atomic::new(NEW);
     // SAFETY: As above. The data is destroyed before the CQ is freed.
-    unsafe { CqObject::<D>::create("create_cq", cq, || with_handle(cq, barred, create)) }
+    unsafe { CqObject::<D>::create("create_cq", cq, || with_handle(cq, state, create)) }
 }
 
 unsafe extern "C" fn resize_user_cq<D: Driver>(
@@ -165,7 +181,7 @@ unsafe extern "C" fn pre_destroy_cq<D: Driver>(cq: *mut ib_cq) -> c_int {
     // SAFETY: The core passes a live queue.
     let (data, handle) = unsafe { CqObject::<D>::get(cq) };
     data.silence();
-    while handle.1.xchg(true, Acquire) {
+    while handle.1.xchg(BUSY, Acquire) == BUSY {
         kernel::processor::cpu_relax();
     }
     0

@@ -21,8 +21,8 @@
 //! - Ask [`KernelMemory`] only for addresses that a kernel caller's outstanding SGE names, or that a
 //!   peer names under that caller's global rkey (`IB_PD_UNSAFE_GLOBAL_RKEY`).
 //! - Use a [`PageList`] filled by `ib_map_mr_sg` only while its registration is valid.
-//! - Complete a kernel caller's work request at most once, with the `wr_id` that it was posted with.
-//!   The core follows that as a pointer to a `struct ib_cqe`.
+//! - Complete a kernel caller's work request at most once, with the `wr_id` that it was posted with
+//!   and the [`QpToken`] of its QP. The caller follows both to structs of its own.
 
 #![allow(clippy::missing_safety_doc)]
 

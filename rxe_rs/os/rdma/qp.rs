@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 
-use super::cq::CqObject;
+use super::cq;
 use super::device::{driver, DeviceObject};
 use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, raise, Handle, Object};
@@ -222,8 +222,8 @@ unsafe extern "C" fn create_qp<D: Driver>(
                 } else {
                     None
                 },
-                send_cq: CqObject::<D>::get_optional(attr.send_cq).map(|(cq, _)| cq),
-                recv_cq: CqObject::<D>::get_optional(attr.recv_cq).map(|(cq, _)| cq),
+                send_cq: cq::for_queue::<D>(attr.send_cq),
+                recv_cq: cq::for_queue::<D>(attr.recv_cq),
                 srq: SrqObject::<D>::get_optional(attr.srq)
                     .filter(|_| !is_target)
                     .map(|(srq, _)| srq),

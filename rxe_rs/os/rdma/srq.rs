@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 
-use super::cq::CqObject;
+use super::cq;
 use super::device::driver;
 use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
@@ -72,16 +72,17 @@ unsafe extern "C" fn create_srq<D: Driver>(
     // SAFETY: The core passes a new object of our size, with its device, PD and type set, and
     // the completion queue if the type has one. For XRC it sets the domain, or null.
     let create = |handle| unsafe {
+        let cq = || cq::for_queue::<D>((*srq).ext.cq).ok_or(EINVAL);
         let kind = match (*srq).srq_type {
             bindings::IB_SRQT_BASIC => SrqKind::Basic,
             bindings::IB_SRQT_XRC => SrqKind::Xrc(
                 XrcdObject::<D>::get_optional((*srq).ext.__bindgen_anon_1.xrc.xrcd)
                     .ok_or(EINVAL)?,
-                &CqObject::<D>::get((*srq).ext.cq).0,
+                cq()?,
             ),
             bindings::IB_SRQT_TM => SrqKind::TagMatching {
                 max_tags: (*init).ext.__bindgen_anon_1.tag_matching.max_num_tags,
-                cq: &CqObject::<D>::get((*srq).ext.cq).0,
+                cq: cq()?,
             },
             _ => return Err(EOPNOTSUPP),
         };

@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 
-use super::cq::CqObject;
+use super::cq;
 use super::device::driver;
 use super::domain::PdObject;
 use super::object::{errno, pointer, raise, with_handle, Handle, Object, WithHandle};
@@ -87,7 +87,7 @@ unsafe extern "C" fn create_wq<D: Driver>(
             max_wr: &mut attr.max_wr,
             max_sge: attr.max_sge,
             pd: PdObject::<D>::get(pd),
-            cq: &CqObject::<D>::get(attr.cq).0,
+            cq: cq::for_queue::<D>(attr.cq).ok_or(EINVAL)?,
             handle,
         };
         let udata = Udata::from_raw(udata).ok_or(EINVAL)?;

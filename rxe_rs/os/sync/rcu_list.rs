@@ -8,6 +8,7 @@ use core::ptr::{null_mut, NonNull};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed, Release};
 use kernel::sync::{new_mutex, rcu, Mutex};
+use kernel::types::Opaque;
 
 use crate::os::bindings;
 
@@ -32,7 +33,10 @@ impl<'a> From<&'a rcu::Guard> for Reading<'a> {
 
 type NodePointer<T> = Atomic<*mut Node<T>>;
 
+#[repr(C)]
 struct Node<T> {
+    /// First, as `kvfree_rcu()` needs it near the start.
+    rcu: Opaque<bindings::kvfree_rcu_head>,
     next: NodePointer<T>,
     /// Chains the nodes that wait for a grace period, since readers may still follow `next`.
     next_removed: NodePointer<T>,
@@ -104,6 +108,7 @@ impl<T> RcuList<T> {
     /// Adds `value` before the first that `follows` it, or else last.
     pub(crate) fn insert(&self, value: T, follows: impl Fn(&T) -> bool) -> Result {
         let node = Node {
+            rcu: Opaque::uninit(),
             next: Atomic::new(null_mut()),
             next_removed: Atomic::new(null_mut()),
             value,
@@ -121,7 +126,7 @@ impl<T> RcuList<T> {
         Ok(())
     }
 
-    /// Drops the values that `keep` refuses, once no reader has them.
+    /// Removes the values that `keep` refuses. If they need dropping, this waits for their readers.
     pub(crate) fn retain(&self, keep: impl Fn(&T) -> bool) {
         let changing = self.changing.lock();
         let (mut link, mut removed) = (&self.first, null_mut());
@@ -129,10 +134,16 @@ impl<T> RcuList<T> {
         while let Some(node) = unsafe { follow(link) } {
             if keep(&node.value) {
                 link = &node.next;
-            } else {
+                continue;
+            }
+            let unlinked = link.load(Relaxed);
+            link.store(node.next.load(Relaxed), Release);
+            if core::mem::needs_drop::<T>() {
                 node.next_removed.store(removed, Release);
-                removed = link.load(Relaxed);
-                link.store(node.next.load(Relaxed), Release);
+                removed = unlinked;
+            } else {
+                // SAFETY: By the invariant it is a leaked box, and no new reader can reach it.
+                unsafe { bindings::kvfree_call_rcu(node.rcu.get(), unlinked.cast()) };
             }
         }
         if !removed.is_null() {

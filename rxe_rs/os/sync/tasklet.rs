@@ -87,7 +87,7 @@ impl<T> Tasklet<T> {
     /// Only the first call has an effect.
     pub(crate) fn start(&self, subject: Loan<T>)
     where
-        T: Sync,
+        T: Sync + 'static,
     {
         let mut phase = self.phase.lock();
         if *phase == Phase::New {
