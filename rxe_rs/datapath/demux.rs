@@ -74,7 +74,7 @@ fn deliver_to_qp(
     dispatch: Dispatch,
 ) {
     if route == Some((Qpn::MULTICAST, false)) {
-        return deliver_to_group(device, &batch);
+        return deliver_to_group(device, &batch, dispatch);
     }
     match route.and_then(|(qp, responses)| Some((device.qps.get(qp.get())?, responses))) {
         Some((qp, true)) => qp.take_responses(batch, dispatch),
@@ -83,7 +83,7 @@ fn deliver_to_qp(
     }
 }
 
-fn deliver_to_group(device: &Device, batch: &Datagrams) {
+fn deliver_to_group(device: &Device, batch: &Datagrams, dispatch: Dispatch) {
     let group = IpUdpHeader::parse(batch.headers()).map(|ip_udp| ip_udp.destination());
     let (group, guard) = (group.unwrap_or_default(), rcu::read_lock());
     let mut members = device.groups.members(group, &guard).peekable();
@@ -92,7 +92,7 @@ fn deliver_to_group(device: &Device, batch: &Datagrams) {
     }
     for qp in members.filter_map(|qp| device.qps.get(qp.get())) {
         match batch.try_clone() {
-            Some(copy) => qp.take_requests(copy, Dispatch::Deferred),
+            Some(copy) => qp.take_requests(copy, dispatch),
             None => Stats::of_device(device).count(Counter::DropBacklog, packets::count(batch)),
         }
     }

@@ -122,12 +122,9 @@ impl QpEngine {
     pub(crate) fn stop(&self) {
         self.tasklets().iter().for_each(|tasklet| tasklet.stop());
         // Otherwise a process whose device is gone would skip its doorbells, and get no error.
-        self.inspect(|_, halves| {
-            halves
-                .send
-                .iter()
-                .for_each(|half| half.queue.announce_polling(false))
-        });
+        if let Some(half) = &self.send.inner.lock().half {
+            half.queue.announce_polling(false);
+        }
     }
 
     fn tasklets(&self) -> [&Tasklet<Self>; 4] {

@@ -174,17 +174,10 @@ impl Checker<'_> {
             .copy_words_to(start, prefix)
             .ok_or(Counter::DropMalformed)?;
         let header = Header::parse(prefix, len)?;
-        let guesses = if ip_udp.is_ipv4() && self.index > 0 {
-            2
-        } else {
-            1
-        };
-        for _ in 0..guesses {
-            ip_udp.set_packet(
-                self.first_id
-                    .wrapping_add(if self.ids_step { self.index } else { 0 }),
-                len,
-            );
+        let is_unsure = ip_udp.is_ipv4() && self.index > 0;
+        for _ in 0..if is_unsure { 2 } else { 1 } {
+            let step = if self.ids_step { self.index } else { 0 };
+            ip_udp.set_packet(self.first_id.wrapping_add(step), len);
             if local
                 || self
                     .icrc_holds(start, len, header.len(), ip_udp)
@@ -192,7 +185,7 @@ impl Checker<'_> {
             {
                 return Ok(header);
             }
-            self.ids_step ^= guesses == 2;
+            self.ids_step ^= is_unsure;
         }
         Err(Counter::DropBadIcrc)
     }

@@ -27,6 +27,16 @@ pub(super) struct ResolvedPath {
     generation: u32,
 }
 
+impl ResolvedPath {
+    /// Whether packets can leave without waiting for a neighbour's address.
+    pub(super) fn has_next_hop(&self) -> bool {
+        match &self.via {
+            Via::Loopback(_) => true,
+            Via::Network(route) => route.is_resolved(self.ip_udp.destination().octets()),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Path {
     pub(super) destination: Option<AddressVector>,

@@ -50,10 +50,8 @@ impl QpEngine {
             if let Some(half) = &halves.send {
                 describe_send(half, details)?;
             }
-            halves
-                .receive
-                .as_ref()
-                .map_or(Ok(()), |half| describe_receive(half, details))
+            let receive = halves.receive.as_ref();
+            receive.map_or(Ok(()), |half| describe_receive(half, details))
         })
     }
 }

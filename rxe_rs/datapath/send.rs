@@ -279,6 +279,10 @@ impl SendHost for SendRun<'_> {
         })
     }
 
+    fn is_backed_up(&self) -> bool {
+        self.transmitter.is_backed_up()
+    }
+
     fn retransmitted(&mut self, psn: Psn, cause: Cause) {
         self.run.qp.stats().trace_retransmission(psn, cause);
     }

@@ -5,7 +5,7 @@
 use kernel::prelude::*;
 
 use super::demux::{self, Dispatch};
-use super::path::{Path, Via};
+use super::path::{Path, ResolvedPath, Via};
 use super::{QpEngine, Stats};
 use crate::os::net::{AppendError, Batch, HeadSource};
 use crate::os::span::SpanMut;
@@ -46,6 +46,12 @@ impl<'a> Transmitter<'a> {
             heads: qp.device.pages.get(cpu::current()).map(HeadSource::new),
             revalidated: false,
         }
+    }
+
+    /// Whether the QP's packets wait for the interface, and not for a neighbour that may be gone.
+    pub(super) fn is_backed_up(&self) -> bool {
+        let resolved = self.path.resolved.as_ref();
+        self.qp.socket.queued() > 0 && resolved.is_some_and(ResolvedPath::has_next_hop)
     }
 
     /// Sends the following packets to `destination`.
@@ -119,8 +125,7 @@ impl<'a> Transmitter<'a> {
             Via::Network(route) => {
                 // Packets wait for seconds for a neighbour that has gone. On UC and UD they must not
                 // block the socket meanwhile, as a NIC would go on completing sends.
-                let charged = self.qp.transport.is_reliable()
-                    || route.is_resolved(resolved.ip_udp.destination().octets());
+                let charged = self.qp.transport.is_reliable() || resolved.has_next_hop();
                 if !route.send(outgoing, &self.qp.socket, charged) {
                     return self.stats.lose(packets, NOT_TAKEN);
                 }

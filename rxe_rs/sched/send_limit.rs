@@ -12,10 +12,10 @@ use super::Nanos;
 const FAST: Nanos = 400_000;
 const SLOW: Nanos = 1_500_000;
 
-/// The bounds of the limit, in bytes. Nothing repairs a loss on an unreliable transport, so its
-/// packets must also fit a short queue.
+/// The bounds of the limit, in bytes, which starts at the lower. Nothing repairs a loss on an
+/// unreliable transport, so the packets of many such QPs must fit a short queue together.
 const RELIABLE: (u32, u32) = (64 << 10, 1 << 20);
-const UNRELIABLE: (u32, u32) = (8 << 10, 64 << 10);
+const UNRELIABLE: (u32, u32) = (2 << 10, 64 << 10);
 
 pub(crate) struct SendLimit {
     bytes: u32,
@@ -29,7 +29,7 @@ impl SendLimit {
     pub(crate) fn new(reliable: bool) -> Self {
         let bounds = if reliable { RELIABLE } else { UNRELIABLE };
         Self {
-            bytes: bounds.1 / 4,
+            bytes: bounds.0,
             bounds,
             unfinished: false,
             blocked_since: None,
@@ -91,7 +91,7 @@ mod tests {
 
     #[test]
     fn the_queue_stays_under_the_delay_at_which_codel_drops() {
-        for rate in [20, 50, 200, 1000, 100_000] {
+        for rate in [4, 20, 50, 200, 1000, 100_000] {
             assert!(u64::from(longest_queue(false, rate)) * 8000 / rate < 5_000_000);
         }
     }

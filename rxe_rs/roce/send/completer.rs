@@ -192,6 +192,14 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     pub(super) fn handle_timers(&mut self, now: Nanos, host: &mut impl SendHost) {
         match self.recovery.expire(now) {
+            // A NIC starts its timer when a packet leaves, and ours may not have left yet. But the
+            // waiting packets could also be responses, and the request lost, so send it again.
+            Some(Expiry::Timeout) if host.is_backed_up() && self.recovery.excuse_timeout() => {
+                match self.attributes.retry_count {
+                    0 => self.recovery.abandon_probe(),
+                    _ => self.go_back(host),
+                }
+            }
             Some(Expiry::Timeout) => self.retry(host),
             Some(Expiry::Probe) => {
                 host.count(Counter::Probe);

@@ -39,6 +39,9 @@ pub(crate) trait SendHost: Host {
     /// error.
     fn transmit(&mut self, header: &Header, slot: usize, offset: u32) -> Result<(), Status>;
 
+    /// Whether packets of this QP still wait in the host, as behind a slow interface.
+    fn is_backed_up(&self) -> bool;
+
     /// Reports that the packet just transmitted was a retransmission.
     fn retransmitted(&mut self, _psn: Psn, _cause: Cause) {}
 

@@ -90,6 +90,8 @@ pub(super) struct Recovery {
     fast_retransmits: u8,
     pub(super) retries_spent: u8,
     pub(super) rnr_retries_spent: u8,
+    /// ACK timeouts since the last progress that have used no retry.
+    excused: u8,
     /// What is left of `PROBED_PACKETS`.
     probed_packets: u32,
     /// Probes since the last progress that no RNR NAK has answered. An RNR NAK for a probe uses no
@@ -167,7 +169,8 @@ impl Recovery {
             self.cwnd.halve();
         }
         (self.rewound, self.out_of_order, self.fast_retransmits) = (false, None, 0);
-        (self.retries_spent, self.rnr_retries_spent, self.open_probes) = (0, 0, 0);
+        (self.retries_spent, self.rnr_retries_spent) = (0, 0);
+        (self.open_probes, self.excused) = (0, 0);
         (self.probe_at, self.timeout_at, self.resume_at) = (None, None, None);
     }
 
@@ -204,6 +207,12 @@ impl Recovery {
     pub(super) fn spend_retry(&mut self, attributes: &Attributes) -> bool {
         self.retries_spent = self.retries_spent.saturating_add(1);
         self.retries_spent <= attributes.retry_count
+    }
+
+    /// Lets an ACK timeout pass without a retry. Fails after 254 in a row, as a queue may be stuck.
+    pub(super) fn excuse_timeout(&mut self) -> bool {
+        self.excused = self.excused.saturating_add(1);
+        self.excused < u8::MAX
     }
 
     /// Pauses until `resume_at` after an RNR NAK. Returns false if no RNR retry is left (C9-132).

@@ -20,6 +20,13 @@ behind() {
 	done
 }
 
+# unbatched TEST: each packet arrives in an skb of its own, as from a NIC.
+unbatched() {
+	trap 'ip -n ns0 link set veth0 gso_max_segs 65535' EXIT
+	ip -n ns0 link set veth0 gso_max_segs 1
+	on_path network "$1"
+}
+
 added_under_a_filter() {
 	on_path network link_is_added_under_a_filter
 	use_path namespaces ipv4
@@ -67,6 +74,8 @@ for name in posts_from_changing_cpus silent_neighbour_delays_no_other cgroup_mar
 	filter_of_the_creators_cgroup_applies service_level_is_the_priority; do
 	check $name on_path network $name
 done
+check flood_of_multicast_datagrams unbatched flood_of_multicast_datagrams
+check own_queue_spends_no_retry behind 1mbit 10000 "pfifo limit 10000" own_queue_spends_no_retry
 check "slow link with fq_codel" behind 50mbit 70000 fq_codel uc_messages ud_messages \
 	posts_from_changing_cpus
 check "slow link with a short queue" \

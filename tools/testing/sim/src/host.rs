@@ -89,6 +89,8 @@ pub struct Machine {
     /// How many accesses succeed before one finds its page absent, and whether one has.
     pub fault_after: Option<u8>,
     pub stalled: bool,
+    /// Packets wait in the host's own transmit queue.
+    pub backed_up: bool,
     /// Addresses whose pages stay absent, and for how long their fault has been in progress.
     pub absent: Range<u64>,
     pub fault_age: Nanos,
@@ -120,6 +122,7 @@ impl Machine {
             exposed: 0..u64::MAX,
             fault_after: None,
             stalled: false,
+            backed_up: false,
             absent: 0..0,
             fault_age: 0,
             sends: VecDeque::new(),
@@ -226,6 +229,10 @@ impl Host for Machine {
 }
 
 impl SendHost for Machine {
+    fn is_backed_up(&self) -> bool {
+        self.backed_up
+    }
+
     fn fetch(&mut self, slot: usize) -> Option<Request> {
         self.inline.remove(&slot);
         let take = || {

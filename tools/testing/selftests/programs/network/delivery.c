@@ -6,6 +6,9 @@
 #include "../fixture/fixture.h"
 
 #define OUTSTANDING 128
+#define MULTICAST_QPN 0xffffff
+
+static bool to_group;
 
 static void run_on(int cpu)
 {
@@ -16,6 +19,18 @@ static void run_on(int cpu)
 	CHECK_EQ(sched_setaffinity(0, sizeof(set), &set), 0);
 }
 
+/* Like connect_pair(), but the requester addresses a group that the responder is attached to. */
+static void connect_through_group(void)
+{
+	struct address group = {};
+
+	open_pair();
+	CHECK(inet_pton(AF_INET6, "::ffff:239.1.2.5", &group.gid));
+	endpoint_connect(&requester, group);
+	endpoint_connect(&responder, requester.self);
+	CHECK_EQ(ibv_attach_mcast(responder.qp, &group.gid, 0), 0);
+}
+
 /* Sends numbered messages as fast as they complete. Every @per_cpu posts, it changes its CPU. */
 static void deliver(enum ibv_qp_type type, uint32_t count, uint32_t size, uint32_t per_cpu)
 {
@@ -24,7 +39,10 @@ static void deliver(enum ibv_qp_type type, uint32_t count, uint32_t size, uint32
 
 	settings.type = type;
 	settings.depth = settings.cq_size = count;
-	connect_pair();
+	if (to_group)
+		connect_through_group();
+	else
+		connect_pair();
 	out_of_sequence = counter(&responder, "out_of_seq_request");
 	for (uint32_t i = 0; i < count; i++)
 		post_receive(&responder, i, GRH_SIZE + size);
@@ -37,6 +55,8 @@ static void deliver(enum ibv_qp_type type, uint32_t count, uint32_t size, uint32
 				run_on(posted / per_cpu % cpus);
 			prepare(&work, posted, IBV_WR_SEND_WITH_IMM, size);
 			work.wr.imm_data = posted++;
+			if (to_group)
+				work.wr.wr.ud.remote_qpn = MULTICAST_QPN;
 			submit(&work);
 		}
 		if (queue_poll(&requester.sends, &wc)) {
@@ -52,12 +72,30 @@ static void deliver(enum ibv_qp_type type, uint32_t count, uint32_t size, uint32
 			FAIL("%u were sent, and only %u received", sent, received);
 	}
 	CHECK_EQ(counter(&responder, "out_of_seq_request"), out_of_sequence);
-	close_pair();
+	if (!to_group)
+		close_pair();
 }
 
 TEST(flood_of_long_uc_messages)
 {
 	deliver(IBV_QPT_UC, 3000 / atoi(getenv("RXE_SLOWDOWN")), 65536, -1);
+}
+
+TEST(flood_of_multicast_datagrams)
+{
+	to_group = true;
+	deliver(IBV_QPT_UD, 30000 / atoi(getenv("RXE_SLOWDOWN")), 1024, -1);
+}
+
+/* The message waits in the interface's queue for five times as long as all retries take. */
+TEST(own_queue_spends_no_retry)
+{
+	settings.timeout = 10;
+	settings.buffer_size = 65536;
+	connect_pair();
+	post(1, IBV_WR_RDMA_WRITE, settings.buffer_size);
+	expect_completion(&requester.sends, 1, IBV_WC_SUCCESS);
+	CHECK(!memcmp(responder.buffer, requester.buffer, settings.buffer_size));
 }
 
 TEST(uc_messages)

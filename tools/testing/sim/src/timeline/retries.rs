@@ -197,3 +197,38 @@ fn timeout_zero_waits_for_ever() {
         },
     );
 }
+
+#[test]
+fn a_timeout_spends_no_retry_while_packets_wait_in_the_host() {
+    for (retry_count, outcome) in [(0, "."), (1, REPEAT)] {
+        each(
+            RELIABLE,
+            |config| config.attributes.retry_count = retry_count,
+            |timeline| {
+                timeline.play(POST);
+                timeline.endpoint.machine.backed_up = true;
+                for _ in 0..254 {
+                    timeline.play(&format!("wait {}\n{outcome}", 3 * TIMEOUT));
+                }
+                timeline.play("< ACK 0\n= send 1 Success");
+            },
+        );
+    }
+}
+
+#[test]
+fn a_queue_that_never_drains_still_ends_in_an_error() {
+    each(
+        RELIABLE,
+        |config| config.attributes.retry_count = 0,
+        |timeline| {
+            timeline.play(POST);
+            timeline.endpoint.machine.backed_up = true;
+            let wait = format!("wait {}", 3 * TIMEOUT);
+            for _ in 0..254 {
+                timeline.play(&format!("{wait}\n."));
+            }
+            timeline.play(&format!("{wait}\n= state Error\n= send 1 RetryExceeded"));
+        },
+    );
+}
