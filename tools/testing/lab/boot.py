@@ -48,10 +48,12 @@ class Kernel(NamedTuple):
     build: Path  # Holds what is built for this kernel.
     memory: str
     slowdown: int  # Time limits are this many times as long.
+    arguments: str = ""
 
 
 STOCK = Kernel("stock", Path("/opt/kernel"), BUILD, "2G", 1)
-DEBUG = Kernel("debug", Path("/opt/debug-kernel"), BUILD / "debug", "3G", 10)
+# Slab debugging turns off the per-CPU sheaves, whose stale pointers hide leaks from kmemleak.
+DEBUG = Kernel("debug", Path("/opt/debug-kernel"), BUILD / "debug", "3G", 10, "slab_debug=Z")
 
 
 class EmulatorCrash(Exception):
@@ -113,7 +115,7 @@ class Guest:
             setpriv --pdeathsig KILL qemu-system-x86_64 -nodefaults -no-reboot -display none
             {processors(options)} -m {self.kernel.memory} -nic none
             -kernel {self.kernel.directory}/vmlinuz -initrd {initramfs.relative_to(BUILD)}
-            -append '{KERNEL_ARGUMENTS} job={relative}'
+            -append '{KERNEL_ARGUMENTS} {self.kernel.arguments} job={relative}'
             -virtfs local,path={options.root},mount_tag=root,{SHARING},readonly=on
             -virtfs local,path=vm,mount_tag=vm,{SHARING}
             -serial file:{relative}/kernel.log
