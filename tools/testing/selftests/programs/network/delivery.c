@@ -8,8 +8,6 @@
 #define OUTSTANDING 128
 #define MULTICAST_QPN 0xffffff
 
-static bool to_group;
-
 static void run_on(int cpu)
 {
 	cpu_set_t set;
@@ -17,18 +15,6 @@ static void run_on(int cpu)
 	CPU_ZERO(&set);
 	CPU_SET(cpu, &set);
 	CHECK_EQ(sched_setaffinity(0, sizeof(set), &set), 0);
-}
-
-/* Like connect_pair(), but the requester addresses a group that the responder is attached to. */
-static void connect_through_group(void)
-{
-	struct address group = {};
-
-	open_pair();
-	CHECK(inet_pton(AF_INET6, "::ffff:239.1.2.5", &group.gid));
-	endpoint_connect(&requester, group);
-	endpoint_connect(&responder, requester.self);
-	CHECK_EQ(ibv_attach_mcast(responder.qp, &group.gid, 0), 0);
 }
 
 /* Sends numbered messages as fast as they complete. Every @per_cpu posts, it changes its CPU. */
@@ -39,10 +25,7 @@ static void deliver(enum ibv_qp_type type, uint32_t count, uint32_t size, uint32
 
 	settings.type = type;
 	settings.depth = settings.cq_size = count;
-	if (to_group)
-		connect_through_group();
-	else
-		connect_pair();
+	connect_pair();
 	out_of_sequence = counter(&responder, "out_of_seq_request");
 	for (uint32_t i = 0; i < count; i++)
 		post_receive(&responder, i, GRH_SIZE + size);
@@ -55,8 +38,6 @@ static void deliver(enum ibv_qp_type type, uint32_t count, uint32_t size, uint32
 				run_on(posted / per_cpu % cpus);
 			prepare(&work, posted, IBV_WR_SEND_WITH_IMM, size);
 			work.wr.imm_data = posted++;
-			if (to_group)
-				work.wr.wr.ud.remote_qpn = MULTICAST_QPN;
 			submit(&work);
 		}
 		if (queue_poll(&requester.sends, &wc)) {
@@ -72,8 +53,7 @@ static void deliver(enum ibv_qp_type type, uint32_t count, uint32_t size, uint32
 			FAIL("%u were sent, and only %u received", sent, received);
 	}
 	CHECK_EQ(counter(&responder, "out_of_seq_request"), out_of_sequence);
-	if (!to_group)
-		close_pair();
+	close_pair();
 }
 
 TEST(flood_of_long_uc_messages)
@@ -81,10 +61,31 @@ TEST(flood_of_long_uc_messages)
 	deliver(IBV_QPT_UC, 3000 / atoi(getenv("RXE_SLOWDOWN")), 65536, -1);
 }
 
+/* One list of requests, so that they leave faster than the member takes them. */
 TEST(flood_of_multicast_datagrams)
 {
-	to_group = true;
-	deliver(IBV_QPT_UD, 30000 / atoi(getenv("RXE_SLOWDOWN")), 1024, -1);
+	static struct work works[6000];
+	const uint32_t count = sizeof(works) / sizeof(*works), size = 1024;
+	struct address group = {};
+
+	settings.type = IBV_QPT_UD;
+	settings.depth = settings.cq_size = count;
+	open_pair();
+	CHECK(inet_pton(AF_INET6, "::ffff:239.1.2.5", &group.gid));
+	endpoint_connect(&requester, group);
+	endpoint_connect(&responder, requester.self);
+	CHECK_EQ(ibv_attach_mcast(responder.qp, &group.gid, 0), 0);
+	for (uint32_t i = 0; i < count; i++) {
+		post_receive(&responder, i, GRH_SIZE + size);
+		prepare(&works[i], i, IBV_WR_SEND, size);
+		works[i].wr.wr.ud.remote_qpn = MULTICAST_QPN;
+		works[i].wr.next = i + 1 < count ? &works[i + 1].wr : NULL;
+	}
+	submit(works);
+	for (uint32_t i = 0; i < count; i++) {
+		expect_completion(&requester.sends, i, IBV_WC_SUCCESS);
+		expect_completion(&responder.receives, i, IBV_WC_SUCCESS);
+	}
 }
 
 /* The message waits in the interface's queue for five times as long as all retries take. */
