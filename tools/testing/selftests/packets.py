@@ -380,6 +380,9 @@ def padded_send_keeps_its_place(merging: str, rig: Rig) -> None:
 def forwarded_packets_stay_as_they_are(merging: str, rig: Rig) -> None:
     """The device's host routes them back to the sender. They all have the same IPv4 ID."""
     shell("ns1", "sysctl -qw net.ipv4.ip_forward=1; ip route replace 10.9.0.1 via 10.0.0.1")
+    # The stack reorders packets that wait for a neighbour, or that it forwards on different CPUs.
+    shell("ns1", "ping -n -c 1 10.0.0.1 >/dev/null")
+    os.sched_setaffinity(0, {0})
     sent = [IP(rig.peer.build(rig.transport(SEND_ONLY, bytes(64), psn))) for psn in range(4)]
     for packet in sent:
         packet.dst = "10.9.0.1"
@@ -388,7 +391,8 @@ def forwarded_packets_stay_as_they_are(merging: str, rig: Rig) -> None:
         for packet in sent:
             while (seen := IP(wire.recv(9000))).dst != packet.dst:
                 pass
-            assert (seen.id, bytes(seen[UDP].payload)) == (packet.id, bytes(packet[UDP].payload))
+            assert seen.id == packet.id, f"renumbered to {seen.id}"
+            assert bytes(seen[UDP].payload) == bytes(packet[UDP].payload), "changed or reordered"
 
 
 def run(function: Case, context: Context, peer: Peer, datagram: bool = False) -> None:
