@@ -23,6 +23,11 @@ traffic_with_atomic_allocations_failing() {
 	set_allocators probability 3
 	SEED=1 SOAK_SECONDS=2 on_path robustness soak
 	set_allocators probability 0
+	# Batches come from caches, and may never meet a fault. Splitting them allocates for each packet.
+	inside ns0 ethtool --offload veth0 tx-udp-segmentation off
+	set_allocators probability 3
+	SEED=2 SOAK_SECONDS=2 on_path robustness soak
+	set_allocators probability 0
 	[ "$(cat "$FAULTS/failslab/times")" -lt 999900 ]
 	[ "$(counter rxe0 send_err)" -gt "$unsent" ]
 }
