@@ -27,12 +27,9 @@ use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
 use crate::roce::qp::State;
 
-/// The state that only the verbs use, and the workers do not.
+/// The state that only the verbs on a UD QP or of a kernel caller use. Other QPs save its memory.
 #[pin_data]
-pub(super) struct Control {
-    /// The attributes as they were set. The lock serialises modifications.
-    #[pin]
-    pub(super) attr: Mutex<QpAttr>,
+struct Control {
     #[pin]
     attachments: Mutex<KVVec<Attachment>>,
     /// Present for a kernel caller.
@@ -48,7 +45,9 @@ pub(crate) struct RoceQp {
     pub(super) engine: Owner<QpEngine>,
     _leftovers: Leftovers,
     _mappings: [Option<Mapping>; 2],
-    pub(super) control: Pin<KBox<Control>>,
+    /// The attributes as they were set. The lock serialises modifications.
+    pub(super) attr: Pin<KBox<Mutex<QpAttr>>>,
+    control: Option<Pin<KBox<Control>>>,
     pub(super) kind: QpType,
     pub(super) cap: QpCap,
     pub(super) signal_all: bool,
@@ -190,12 +189,14 @@ impl RoceQp {
         };
         let (sends, receives) = (producer(send_ring)?, producer(receive_ring)?);
         let control = pin_init!(Control {
-            attr <- new_mutex!(QpAttr::default()),
             attachments <- new_mutex!(KVVec::new()),
             sends <- new_spinlock_irq!(sends),
             receives <- new_spinlock_irq!(receives),
         });
-        let control = KBox::pin_init(control, GFP_KERNEL_ACCOUNT)?;
+        let control = (is_kernel || transport == Transport::Ud)
+            .then(|| KBox::pin_init(control, GFP_KERNEL_ACCOUNT))
+            .transpose()?;
+        let attr = KBox::pin_init(new_mutex!(QpAttr::default()), GFP_KERNEL_ACCOUNT)?;
 
         let cqs = [
             init.send_cq.filter(|_| send.is_some()),
@@ -224,6 +225,7 @@ impl RoceQp {
             engine,
             _leftovers: leftovers,
             _mappings: mappings,
+            attr,
             control,
             kind: init.kind,
             cap: *init.cap,
@@ -235,9 +237,14 @@ impl RoceQp {
         self.entry.number()
     }
 
+    fn control(&self) -> Result<&Control> {
+        let control = self.control.as_deref();
+        control.or_refuse(EINVAL, "the QP is neither UD nor a kernel caller's")
+    }
+
     pub(super) fn attach(&self, link: &Link, group: [u8; 16]) -> Result {
         let group = Gid::new(group);
-        let mut attachments = self.control.attachments.lock();
+        let mut attachments = self.control()?.attachments.lock();
         if attachments
             .iter()
             .all(|attachment| attachment.group != group)
@@ -251,7 +258,7 @@ impl RoceQp {
     }
 
     pub(super) fn detach(&self, group: [u8; 16]) -> Result {
-        let mut attachments = self.control.attachments.lock();
+        let mut attachments = self.control()?.attachments.lock();
         let index = attachments
             .iter()
             .position(|attachment| attachment.group == Gid::new(group));
@@ -273,7 +280,7 @@ impl RoceQp {
         if !self.engine.state().accepts_sends() {
             return Err(refuse(EINVAL, "the QP is not ready to send"));
         }
-        let result = (*self.control.sends.lock())
+        let result = (*self.control()?.sends.lock())
             .as_mut()
             .or_refuse(EINVAL, "the QP has no send queue for a kernel caller")
             .and_then(|producer| {
@@ -288,7 +295,7 @@ impl RoceQp {
         if self.engine.state() == State::Reset {
             return Err(refuse(EINVAL, "the QP is in RESET"));
         }
-        let result = (*self.control.receives.lock())
+        let result = (*self.control()?.receives.lock())
             .as_mut()
             .or_refuse(EINVAL, "the QP has no receive queue for a kernel caller")
             .and_then(|producer| {

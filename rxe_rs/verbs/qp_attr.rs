@@ -81,7 +81,7 @@ impl RoceQp {
             })
             .transpose()?;
 
-        let mut attr = self.control.attr.lock();
+        let mut attr = self.attr.lock();
         self.engine.reconfigure(|from, halves| {
             let to = next_state(self.kind, from, changes, mask)?;
             if from == State::SendDrain && to.sends() && halves.is_sending() {
@@ -145,7 +145,7 @@ impl RoceQp {
     }
 
     pub(super) fn query_attributes(&self) -> QpAttr {
-        let guard = self.control.attr.lock();
+        let guard = self.attr.lock();
         let mut attr = *guard;
         self.engine.inspect(|state, halves| {
             (attr.qp_state, attr.cur_qp_state) = (state as u32, state as u32);
