@@ -58,6 +58,9 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
 
 
 def counter(name: str) -> int:
+    # The RDMA core repeats its last answer until the next jiffy, which times() shows.
+    tick = os.times().elapsed
+    wait_until(lambda: os.times().elapsed != tick, "a jiffy")
     return int((COUNTERS / name).read_text())
 
 

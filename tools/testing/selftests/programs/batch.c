@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A buffer starts with the arena that the peer's requests reach. Ours use the one after it. */
-#include <netinet/in.h>
-
 #include "batch.h"
 #include "control.h"
 #include "random.h"
@@ -205,7 +203,7 @@ static void check_grh(struct batch *batch, const struct layout *layout)
 
 	for (int i = 0; i < GRH_SIZE; i++)
 		grh[i] = *byte_at(end->buffer, layout, i);
-	if (IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)source)) {
+	if (is_ipv4(end->peer.gid)) {
 		CHECK_EQ(grh[20], 0x45);
 		CHECK(!memcmp(grh + 32, source + 12, 4) && !memcmp(grh + 36, destination + 12, 4));
 	} else {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <netinet/in.h>
 #include <sys/mman.h>
 
 #include "endpoint.h"
@@ -290,4 +291,9 @@ bool queue_poll(struct queue *queue, struct ibv_wc *wc)
 	};
 	ibv_end_poll(cq);
 	return true;
+}
+
+bool is_ipv4(union ibv_gid gid)
+{
+	return IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)gid.raw);
 }

@@ -73,4 +73,6 @@ void endpoint_connect(struct endpoint *end, struct address peer);
 void endpoint_post(struct endpoint *end, struct ibv_send_wr *list);
 bool queue_poll(struct queue *queue, struct ibv_wc *wc);
 
+bool is_ipv4(union ibv_gid gid);
+
 #endif

@@ -1,27 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Datagrams to a group, of the same IP version as the sites' GIDs. */
-#include <arpa/inet.h>
 #include <unistd.h>
 
 #include "../random.h"
 #include "../fixture/fixture.h"
 
-#define MULTICAST_QPN 0xffffff
-
 static void send_to_group(uint32_t size)
 {
-	struct work work;
-
 	random_fill(size, requester.buffer, size);
-	prepare(&work, size, IBV_WR_SEND, size);
-	work.wr.wr.ud.remote_qpn = MULTICAST_QPN;
-	submit(&work);
+	post(size, IBV_WR_SEND, size);
 	expect_completion(&requester.sends, size, IBV_WC_SUCCESS);
-}
-
-static bool is_ipv4(void)
-{
-	return IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)requester.self.gid.raw);
 }
 
 static void expect_copy(struct endpoint *member, uint32_t size)
@@ -30,7 +18,7 @@ static void expect_copy(struct endpoint *member, uint32_t size)
 
 	CHECK_EQ(wc.byte_len, GRH_SIZE + size);
 	CHECK_EQ(wc.src_qp, requester.self.qpn);
-	CHECK_EQ(wc.sl, is_ipv4() ? 2 : 1); /* As on NICs, the IP version. */
+	CHECK_EQ(wc.sl, is_ipv4(requester.self.gid) ? 2 : 1); /* As on NICs, the IP version. */
 	CHECK(!memcmp(member->buffer + GRH_SIZE, requester.buffer, size));
 	post_receive(member, 0, settings.buffer_size);
 }
@@ -38,11 +26,8 @@ static void expect_copy(struct endpoint *member, uint32_t size)
 /* For a script that looks at the netdevs meanwhile, and then kills this. */
 TEST(stay_attached)
 {
-	union ibv_gid group;
+	union ibv_gid group = connect_to_group();
 
-	settings.type = IBV_QPT_UD;
-	open_pair();
-	CHECK(inet_pton(AF_INET6, "::ffff:239.1.2.4", &group));
 	CHECK_EQ(ibv_attach_mcast(responder.qp, &group, 0), 0);
 	pause();
 }
@@ -50,20 +35,15 @@ TEST(stay_attached)
 TEST(each_member_gets_one_copy)
 {
 	struct endpoint members[2];
-	struct address group = {};
+	union ibv_gid group = connect_to_group();
 	uint64_t sent, received, unicast, count = 0;
 
-	settings.type = IBV_QPT_UD;
-	open_pair();
-	CHECK(inet_pton(AF_INET6, is_ipv4() ? "::ffff:239.1.2.4" : "ff0e::1234", &group.gid));
-	endpoint_connect(&requester, group);
-	endpoint_connect(&responder, requester.self);
 	post_receive(&responder, 0, settings.buffer_size);
 	for (int i = 0; i < 2; i++) {
 		endpoint_open(&members[i], sites[1], &settings);
 		endpoint_connect(&members[i], requester.self);
 		post_receive(&members[i], 0, settings.buffer_size);
-		CHECK_EQ(ibv_attach_mcast(members[i].qp, &group.gid, 0), 0);
+		CHECK_EQ(ibv_attach_mcast(members[i].qp, &group, 0), 0);
 	}
 	sent = port_counter(&requester, "multicast_xmit_packets");
 	received = port_counter(&responder, "multicast_rcv_packets");
@@ -76,7 +56,7 @@ TEST(each_member_gets_one_copy)
 	WAIT_UNTIL(port_counter(&requester, "multicast_xmit_packets") == sent + count);
 	WAIT_UNTIL(port_counter(&responder, "multicast_rcv_packets") == received + 2 * count);
 	CHECK_EQ(port_counter(&requester, "unicast_xmit_packets"), unicast);
-	CHECK_EQ(ibv_detach_mcast(members[0].qp, &group.gid, 0), 0);
+	CHECK_EQ(ibv_detach_mcast(members[0].qp, &group, 0), 0);
 	send_to_group(1024);
 	expect_copy(&members[1], 1024);
 	expect_no_completion(&members[0].receives);

@@ -6,7 +6,6 @@
 #include "../fixture/fixture.h"
 
 #define OUTSTANDING 128
-#define MULTICAST_QPN 0xffffff
 
 static void run_on(int cpu)
 {
@@ -66,19 +65,14 @@ TEST(flood_of_multicast_datagrams)
 {
 	static struct work works[6000];
 	const uint32_t count = sizeof(works) / sizeof(*works), size = 1024;
-	struct address group = {};
+	union ibv_gid group;
 
-	settings.type = IBV_QPT_UD;
 	settings.depth = settings.cq_size = count;
-	open_pair();
-	CHECK(inet_pton(AF_INET6, "::ffff:239.1.2.5", &group.gid));
-	endpoint_connect(&requester, group);
-	endpoint_connect(&responder, requester.self);
-	CHECK_EQ(ibv_attach_mcast(responder.qp, &group.gid, 0), 0);
+	group = connect_to_group();
+	CHECK_EQ(ibv_attach_mcast(responder.qp, &group, 0), 0);
 	for (uint32_t i = 0; i < count; i++) {
 		post_receive(&responder, i, GRH_SIZE + size);
 		prepare(&works[i], i, IBV_WR_SEND, size);
-		works[i].wr.wr.ud.remote_qpn = MULTICAST_QPN;
 		works[i].wr.next = i + 1 < count ? &works[i + 1].wr : NULL;
 	}
 	submit(works);

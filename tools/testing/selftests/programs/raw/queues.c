@@ -38,7 +38,7 @@ TEST(frames_of_each_length_arrive_whole)
 		CHECK(is_zero(responder.buffer + frame.len, 8));
 	}
 	CHECK_EQ(counter(&requester, "sent_frames") - sent, ARRAY_SIZE(lengths));
-	CHECK_EQ(counter(&responder, "rcvd_frames") - received, ARRAY_SIZE(lengths));
+	WAIT_UNTIL(counter(&responder, "rcvd_frames") - received == ARRAY_SIZE(lengths));
 }
 
 /* The stack takes a VLAN tag out of the frame, so the seams around it matter. */

@@ -66,11 +66,6 @@ static uint32_t crc32(uint32_t crc, const void *data, size_t size)
 	return crc;
 }
 
-static bool is_ipv4(union ibv_gid gid)
-{
-	return IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)gid.raw);
-}
-
 int forge_open(union ibv_gid to)
 {
 	int raw = socket(is_ipv4(to) ? AF_INET : AF_INET6, SOCK_RAW, IPPROTO_RAW);

@@ -235,7 +235,7 @@ static union ibv_gid group_of(const struct ibv_qp *qp)
 	union ibv_gid ipv4 = { .raw = { [10] = 0xff, 0xff, 239, 1, qp->qp_num >> 8, qp->qp_num } };
 	union ibv_gid ipv6 = { .raw = { 0xff, 0x0e, [14] = qp->qp_num >> 8, qp->qp_num } };
 
-	return IN6_IS_ADDR_V4MAPPED((struct in6_addr *)responder.self.gid.raw) ? ipv4 : ipv6;
+	return is_ipv4(responder.self.gid) ? ipv4 : ipv6;
 }
 
 static void *make_group_member(void)

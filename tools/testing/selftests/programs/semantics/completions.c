@@ -122,7 +122,7 @@ TEST(a_datagram_completes_with_its_ip_version)
 	post_receive(&responder, 2, 1024);
 	post(1, IBV_WR_SEND, 64);
 	wc = expect_completion(&responder.receives, 2, IBV_WC_SUCCESS);
-	CHECK_EQ(wc.sl, requester.self.gid.global.subnet_prefix ? ipv6 : ipv4);
+	CHECK_EQ(wc.sl, is_ipv4(requester.self.gid) ? ipv4 : ipv6);
 }
 
 TEST(resized_cq_keeps_its_completions)
