@@ -14,7 +14,7 @@ pub(crate) const LONG_MESSAGE: u32 = 24_000;
 const REVIEW_PERIOD: Nanos = 20_000_000;
 /// A busy half that nothing triggers runs after this long, to take its load off its CPU.
 const IDLE_REVIEW: Nanos = 5 * REVIEW_PERIOD;
-/// Within this time, a packet that has left its socket has also left its CPU's network stack.
+/// This long after a run, its packets have left the CPU's network stack, unless a qdisc held them.
 const SETTLE_TIME: Nanos = 1_000_000;
 /// How many more skbs in the input queue a tasklet tolerates for each time that it has yielded.
 const YIELD_STEP: u32 = 4;
@@ -121,12 +121,13 @@ impl Placement {
     /// Packets wait in the input queue of the CPU that sent them, where later ones could pass them.
     fn may_move(&self, facts: Facts, cpus: &impl Cpus) -> bool {
         let drained = self.home == facts.here && cpus.input_queue_len() == 0;
-        if facts.queued == 0 {
-            return drained || facts.now.saturating_sub(self.ran_at) >= SETTLE_TIME;
-        }
+        // Only the home can tell that no packet is left. A half that can recover goes by the clock
+        // too, because thousands that queue up to ask a busy home would time out.
+        let settled = facts.reliable && facts.now.saturating_sub(self.ran_at) >= SETTLE_TIME;
         // A qdisc would send the queued packets from both CPUs. A busy half may never see its
         // socket empty, so it takes that risk if it can recover.
-        self.ran_at == 0 || (drained && facts.reliable && self.is_busy())
+        let risked = drained && facts.reliable && self.is_busy();
+        self.ran_at == 0 || risked || (facts.queued == 0 && (drained || settled))
     }
 
     #[cold]
@@ -341,6 +342,23 @@ mod tests {
         machine.input_queue.set(0);
         assert_eq!(home(SETTLE_TIME, 0, 100), 0);
         assert_eq!(home(SETTLE_TIME, 0, 0), 1);
+    }
+
+    #[test]
+    fn only_a_reliable_half_moves_without_asking_its_home() {
+        for reliable in [false, true] {
+            let (machine, mut half) = (Machine::new(2), Placement::default());
+            machine.run(&mut half, START, 0, Demand::Light);
+            let facts = Facts {
+                now: 2 * START,
+                here: 1,
+                trigger: 1,
+                queued: 0,
+                reliable,
+            };
+            assert_eq!(half.begin(facts, &machine), reliable.into());
+            assert_eq!(half.begin(Facts { here: 0, ..facts }, &machine), 1);
+        }
     }
 
     #[test]

@@ -12,8 +12,8 @@ export INCAST_SECONDS=${2:-25}
 TIME_LIMIT=$((300 * RXE_SLOWDOWN + INCAST_SECONDS))
 
 on_busy_cpus() {
-	taskset -c 0 sh -c 'while :; do :; done' &
-	taskset -c 1 sh -c 'while :; do :; done' &
+	hog 0
+	hog 1
 	"$@"
 }
 

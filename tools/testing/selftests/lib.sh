@@ -62,6 +62,11 @@ start_inside() {
 	timeout "$TIME_LIMIT" nsenter --net="/run/netns/$1" "${@:2}" &
 }
 
+# hog CPU [NICENESS]: keeps that CPU busy until the case ends.
+hog() {
+	taskset -c "$1" nice -n "${2:-0}" sh -c 'while :; do :; done' &
+}
+
 # counter DEVICE NAME
 counter() {
 	cat "/sys/class/infiniband/$1/ports/1/hw_counters/$2"

@@ -27,6 +27,12 @@ unbatched() {
 	on_path network "$1"
 }
 
+# beside_a_hog TEST: the last CPU, which receives, has little time for softirqs.
+beside_a_hog() {
+	hog $(($(nproc) - 1)) -10
+	on_path network "$1"
+}
+
 added_under_a_filter() {
 	on_path network link_is_added_under_a_filter
 	use_path namespaces ipv4
@@ -68,7 +74,7 @@ mountpoint -q /sys/fs/cgroup || mount -t cgroup2 none /sys/fs/cgroup
 rxe-pair up
 for path in one_device namespaces; do
 	use_path $path ipv4
-	check "$path flood_of_long_uc_messages" on_path network flood_of_long_uc_messages
+	check "$path flood_of_long_uc_messages" beside_a_hog flood_of_long_uc_messages
 done
 for name in posts_from_changing_cpus silent_neighbour_delays_no_other cgroup_marks_the_socket \
 	filter_of_the_creators_cgroup_applies service_level_is_the_priority; do
