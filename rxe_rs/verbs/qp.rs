@@ -27,38 +27,39 @@ use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
 use crate::roce::qp::State;
 
-/// The state that only the verbs on a UD QP or of a kernel caller use. Other QPs save its memory.
-#[pin_data]
-struct Control {
-    #[pin]
-    attachments: Mutex<KVVec<Attachment>>,
-    /// Present for a kernel caller.
-    #[pin]
-    sends: SpinLockIrq<Option<KBox<Producer>>>,
-    #[pin]
-    receives: SpinLockIrq<Option<KBox<Producer>>>,
-}
+/// The end of a ring that a kernel caller posts to. A process has its own.
+type KernelProducer = Option<Pin<KBox<SpinLockIrq<Producer>>>>;
 
 /// The order of the fields matters on drop: the QPN is withdrawn, then running workers are awaited.
 pub(crate) struct RoceQp {
     entry: Entry<QpEngine>,
     pub(super) engine: Owner<QpEngine>,
-    _leftovers: Leftovers,
+    pub(super) leftovers: Leftovers,
     _mappings: [Option<Mapping>; 2],
     /// The attributes as they were set. The lock serialises modifications.
     pub(super) attr: Pin<KBox<Mutex<QpAttr>>>,
-    control: Option<Pin<KBox<Control>>>,
+    /// Present for UD.
+    attachments: Option<Pin<KBox<Mutex<KVVec<Attachment>>>>>,
+    sends: KernelProducer,
+    receives: KernelProducer,
     pub(super) kind: QpType,
     pub(super) cap: QpCap,
     pub(super) signal_all: bool,
 }
 
-/// On drop, removes a destroyed QP's completions from a kernel caller's CQs.
-struct Leftovers(QpToken, [Option<Loan<CompletionQueue>>; 2]);
+/// The completions that a QP has left in a kernel caller's CQs.
+pub(super) struct Leftovers(QpToken, [Option<Loan<CompletionQueue>>; 2]);
+
+impl Leftovers {
+    /// As on NICs, a QP that is reset or destroyed leaves no completion behind.
+    pub(super) fn purge(&self) {
+        self.1.iter().flatten().for_each(|cq| cq.forget(self.0));
+    }
+}
 
 impl Drop for Leftovers {
     fn drop(&mut self) {
-        self.1.iter().flatten().for_each(|cq| cq.forget(self.0));
+        self.purge();
     }
 }
 
@@ -182,19 +183,13 @@ impl RoceQp {
 
         let mappings = export_rings([&send_ring, &receive_ring], udata)?;
         let producer = |ring: Option<Ring>| {
-            let producer = ring.filter(|_| is_kernel).map(Producer::new);
-            producer
-                .map(|producer| KBox::new(producer, GFP_KERNEL))
+            ring.filter(|_| is_kernel)
+                .map(|ring| KBox::pin_init(new_spinlock_irq!(Producer::new(ring)), GFP_KERNEL))
                 .transpose()
         };
         let (sends, receives) = (producer(send_ring)?, producer(receive_ring)?);
-        let control = pin_init!(Control {
-            attachments <- new_mutex!(KVVec::new()),
-            sends <- new_spinlock_irq!(sends),
-            receives <- new_spinlock_irq!(receives),
-        });
-        let control = (is_kernel || transport == Transport::Ud)
-            .then(|| KBox::pin_init(control, GFP_KERNEL_ACCOUNT))
+        let attachments = (transport == Transport::Ud)
+            .then(|| KBox::pin_init(new_mutex!(KVVec::new()), GFP_KERNEL_ACCOUNT))
             .transpose()?;
         let attr = KBox::pin_init(new_mutex!(QpAttr::default()), GFP_KERNEL_ACCOUNT)?;
 
@@ -223,10 +218,12 @@ impl RoceQp {
         Ok(Self {
             entry: entry.publish(engine.lend()),
             engine,
-            _leftovers: leftovers,
+            leftovers,
             _mappings: mappings,
             attr,
-            control,
+            attachments,
+            sends,
+            receives,
             kind: init.kind,
             cap: *init.cap,
             signal_all: init.signal_all,
@@ -237,14 +234,14 @@ impl RoceQp {
         self.entry.number()
     }
 
-    fn control(&self) -> Result<&Control> {
-        let control = self.control.as_deref();
-        control.or_refuse(EINVAL, "the QP is neither UD nor a kernel caller's")
+    fn attachments(&self) -> Result<&Mutex<KVVec<Attachment>>> {
+        let attachments = self.attachments.as_deref();
+        attachments.or_refuse(EINVAL, "only a UD QP joins multicast groups")
     }
 
     pub(super) fn attach(&self, link: &Link, group: [u8; 16]) -> Result {
         let group = Gid::new(group);
-        let mut attachments = self.control()?.attachments.lock();
+        let mut attachments = self.attachments()?.lock();
         if attachments
             .iter()
             .all(|attachment| attachment.group != group)
@@ -258,7 +255,7 @@ impl RoceQp {
     }
 
     pub(super) fn detach(&self, group: [u8; 16]) -> Result {
-        let mut attachments = self.control()?.attachments.lock();
+        let mut attachments = self.attachments()?.lock();
         let index = attachments
             .iter()
             .position(|attachment| attachment.group == Gid::new(group));
@@ -280,12 +277,10 @@ impl RoceQp {
         if !self.engine.state().accepts_sends() {
             return Err(refuse(EINVAL, "the QP is not ready to send"));
         }
-        let result = (*self.control()?.sends.lock())
-            .as_mut()
-            .or_refuse(EINVAL, "the QP has no send queue for a kernel caller")
-            .and_then(|producer| {
-                requests.try_for_each(|request| post_send::post(producer, &self.cap, &request))
-            });
+        let reason = "the QP has no send queue for a kernel caller";
+        let mut producer = self.sends.as_ref().or_refuse(EINVAL, reason)?.lock();
+        let result = requests.try_for_each(|wr| post_send::post(&mut producer, &self.cap, &wr));
+        drop(producer);
         // The caller may have interrupts off, or hold what its completion handler needs.
         self.engine.schedule_send();
         result
@@ -295,14 +290,11 @@ impl RoceQp {
         if self.engine.state() == State::Reset {
             return Err(refuse(EINVAL, "the QP is in RESET"));
         }
-        let result = (*self.control()?.receives.lock())
-            .as_mut()
-            .or_refuse(EINVAL, "the QP has no receive queue for a kernel caller")
-            .and_then(|producer| {
-                requests.try_for_each(|request| {
-                    receive_queue::post(producer, self.cap.max_recv_sge, &request)
-                })
-            });
+        let reason = "the QP has no receive queue for a kernel caller";
+        let mut producer = self.receives.as_ref().or_refuse(EINVAL, reason)?.lock();
+        let max_sge = self.cap.max_recv_sge;
+        let result = requests.try_for_each(|wr| receive_queue::post(&mut producer, max_sge, &wr));
+        drop(producer);
         // Pairs with the change of state: either the flush sees the receives, or this sees the error.
         smp_mb(Full);
         if self.engine.state() == State::Error {

@@ -485,6 +485,16 @@ static int flush_receive(struct ib_qp *qp, u64 id)
 	return 0;
 }
 
+/* Waits until @cq holds a completion, and leaves it there. */
+static int wait_until_pending(struct ib_cq *cq)
+{
+	unsigned long deadline = jiffies + PATIENCE;
+
+	for (; ib_req_notify_cq(cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) < 1; msleep(1))
+		CHECK(time_before(jiffies, deadline));
+	return 0;
+}
+
 static int destroy_second_qp(struct ib_cq *cq, struct ib_qp **qps)
 {
 	struct ib_qp_init_attr init = {
@@ -507,12 +517,12 @@ static int destroy_second_qp(struct ib_cq *cq, struct ib_qp **qps)
 	/* The CQ was full, so this one fits only in the place of the destroyed QP's. */
 	CHECK(!flush_receive(qps[0], 2));
 	for (u64 id = 0; id < 3; id++) {
-		unsigned long deadline = jiffies + PATIENCE;
-
-		for (; !ib_poll_cq(cq, 1, &wc); msleep(1))
-			CHECK(time_before(jiffies, deadline));
+		CHECK(!wait_until_pending(cq) && ib_poll_cq(cq, 1, &wc) == 1);
 		CHECK(wc.wr_id == id && wc.qp == qps[0]);
 	}
+	CHECK(!flush_receive(qps[0], 3) && !wait_until_pending(cq));
+	CHECK(!ib_modify_qp(qps[0], &(struct ib_qp_attr){ .qp_state = IB_QPS_RESET }, IB_QP_STATE));
+	CHECK(!ib_poll_cq(cq, 1, &wc));
 	return 0;
 }
 
