@@ -175,7 +175,8 @@ impl Checker<'_> {
             .ok_or(Counter::DropMalformed)?;
         let header = Header::parse(prefix, len)?;
         let is_unsure = ip_udp.is_ipv4() && self.index > 0;
-        for _ in 0..if is_unsure { 2 } else { 1 } {
+        let guesses = if is_unsure { 2 } else { 1 };
+        for _ in 0..guesses {
             let step = if self.ids_step { self.index } else { 0 };
             ip_udp.set_packet(self.first_id.wrapping_add(step), len);
             if local

@@ -14,20 +14,23 @@ set_allocators() {
 	echo "$2" | tee $FAULTS/{failslab,fail_page_alloc}/"$1" >/dev/null
 }
 
+# soak_with_faults SEED
+soak_with_faults() {
+	set_allocators probability 3
+	SEED=$1 SOAK_SECONDS=2 on_path robustness soak
+	set_allocators probability 0
+}
+
 # The data path allocates in softirqs, which belong to no task, so there the faults are random.
 traffic_with_atomic_allocations_failing() {
 	local unsent
 	unsent=$(counter rxe0 send_err)
 	set_allocators ignore-gfp-wait Y
 	set_allocators times 1000000
-	set_allocators probability 3
-	SEED=1 SOAK_SECONDS=2 on_path robustness soak
-	set_allocators probability 0
+	soak_with_faults 1
 	# Batches come from caches, and may never meet a fault. Splitting them allocates for each packet.
 	inside ns0 ethtool --offload veth0 tx-udp-segmentation off
-	set_allocators probability 3
-	SEED=2 SOAK_SECONDS=2 on_path robustness soak
-	set_allocators probability 0
+	soak_with_faults 2
 	[ "$(cat "$FAULTS/failslab/times")" -lt 999900 ]
 	[ "$(counter rxe0 send_err)" -gt "$unsent" ]
 }

@@ -64,12 +64,5 @@ struct ip_mc_list *rdma_rs_ip_mc_next(struct ip_mc_list *member)
 #define nf_unregister_net_hook(net, ops) ((void)0)
 #endif
 
-int rdma_rs_nf_register_net_hook(struct net *net, const struct nf_hook_ops *ops)
-{
-	return nf_register_net_hook(net, ops);
-}
-
-void rdma_rs_nf_unregister_net_hook(struct net *net, const struct nf_hook_ops *ops)
-{
-	nf_unregister_net_hook(net, ops);
-}
+FORWARD(int, nf_register_net_hook, (struct net *net, const struct nf_hook_ops *ops), (net, ops))
+FORWARD_VOID(nf_unregister_net_hook, (struct net *net, const struct nf_hook_ops *ops), (net, ops))

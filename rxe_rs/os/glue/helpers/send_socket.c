@@ -6,6 +6,7 @@ FORWARD(int, BPF_CGROUP_RUN_PROG_INET_SOCK, (struct sock *sk), (sk))
 FORWARD_VOID(BPF_CGROUP_RUN_PROG_INET_SOCK_RELEASE, (struct sock *sk), (sk))
 FORWARD(int, sk_wmem_alloc_get, (const struct sock *sk), (sk))
 FORWARD(wait_queue_head_t *, sk_sleep, (struct sock *sk), (sk))
+FORWARD(bool, skb_set_owner_sk_safe, (struct sk_buff *skb, struct sock *sk), (skb, sk))
 FORWARD_VOID(list_del_init, (struct list_head *entry), (entry))
 
 int rdma_rs_udp_socket(struct net *net, int family, struct socket **socket)
@@ -32,12 +33,6 @@ void rdma_rs_init_wait_func(struct wait_queue_entry *entry, wait_queue_func_t fu
 {
 	init_waitqueue_func_entry(entry, function);
 	INIT_LIST_HEAD(&entry->entry);
-}
-
-/* Holds @sk without charging it. */
-bool rdma_rs_skb_set_owner_sk_safe(struct sk_buff *skb, struct sock *sk)
-{
-	return skb_set_owner_sk_safe(skb, sk);
 }
 
 /* Gives @skb what the stack otherwise takes from a socket and the CPU that it sends on. */
