@@ -19,7 +19,6 @@ use crate::os::refusal::refuse;
 use crate::os::sync::bottom_half::{new_spinlock_bh, raise_promptly};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::tasklet::Tasklet;
-use crate::queue::cqe::Origin;
 use crate::roce::counter::Counter;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
@@ -231,13 +230,6 @@ impl QpEngine {
         self.peer_spoke.store(true, Relaxed);
         self.receive.trigger_here();
         self.receive.take(self, batch, dispatch);
-    }
-
-    pub(super) fn origin(&self) -> Origin {
-        Origin {
-            number: self.number,
-            token: self.handle.token(),
-        }
     }
 
     /// Moves from `seen` into an error state, has both workers take notice, and returns the state.

@@ -10,6 +10,7 @@ use kernel::sync::atomic::{Full, Relaxed};
 use kernel::sync::barrier::smp_mb;
 use kernel::sync::Arc;
 
+use super::device::Device;
 use super::packets::Payload;
 use super::path::Path;
 use super::run::{impl_host, unless_stalled, waker, Run};
@@ -18,6 +19,7 @@ use super::worker::{Half, Reschedule, Turn};
 use super::{QpEngine, TagLink};
 use crate::memory::{gather_into, scatter_bytes, visit_list, Domain, Faults, Keys};
 use crate::os::sync::loan::Loan;
+use crate::os::sync::table::Table;
 use crate::queue::cq::CompletionQueue;
 use crate::queue::cqe::Arrival;
 use crate::queue::receive_queue::{ReceiveBuffers, ReceiveQueue};
@@ -51,15 +53,17 @@ pub(crate) enum ReceiveSource {
     /// Each request names an SRQ. None is held between runs, so any may be destroyed at any time.
     Xrc {
         domain: Domain,
+        srqs: Arc<Table<SharedQueue>>,
         /// The number and the serial of the SRQ that the current receive WQE came from.
         claimed: Option<(SrqNumber, u64)>,
     },
 }
 
 impl ReceiveSource {
-    pub(crate) fn xrc(domain: Domain) -> Self {
+    pub(crate) fn xrc(domain: Domain, device: &Device) -> Self {
         Self::Xrc {
             domain,
+            srqs: device.srqs.clone(),
             claimed: None,
         }
     }
@@ -114,6 +118,7 @@ impl ReceiveHalf {
         if let Some(tags) = self.tags.as_deref().and_then(TagLink::tags) {
             self.responder.forget_unexpected(&mut tags.list.lock());
         }
+        self.give_up_receive();
         self.responder.restart(Psn::default());
         self.path = Path::default();
         self.faults = Faults::default();
@@ -123,13 +128,25 @@ impl ReceiveHalf {
             ReceiveSource::Xrc { claimed, .. } => *claimed = None,
         }
     }
+
+    /// An SRQ outlives its QPs, so a receive that one has taken must not stay outstanding.
+    fn give_up_receive(&self) -> Option<()> {
+        let wr_id = self.responder.current_receive()?.wr_id;
+        match &self.source {
+            ReceiveSource::Own { cq, .. } | ReceiveSource::Shared { cq, .. } => cq.skip(wr_id),
+            ReceiveSource::Xrc { srqs, claimed, .. } => {
+                let (number, serial) = (*claimed)?;
+                let queue = srqs.get(number.get()).filter(|it| it.serial == serial)?;
+                queue.xrc.as_ref()?.cq.skip(wr_id);
+            }
+        }
+        Some(())
+    }
 }
 
 impl Drop for ReceiveHalf {
     fn drop(&mut self) {
-        if self.tags.is_some() {
-            self.reset();
-        }
+        self.reset();
     }
 }
 
@@ -247,7 +264,10 @@ impl ReceiveHost for ReceiveRun<'_> {
     type TagSlots = TagSlots;
 
     fn select_srq(&mut self, number: SrqNumber) -> Result<(), Denied> {
-        let ReceiveSource::Xrc { domain, claimed } = *self.source else {
+        let ReceiveSource::Xrc {
+            domain, claimed, ..
+        } = *self.source
+        else {
             return Err(Denied);
         };
         if self
@@ -318,7 +338,7 @@ impl ReceiveHost for ReceiveRun<'_> {
         }
         if let Some(cq) = cq {
             let result = cq.complete_receive(
-                self.run.qp.origin(),
+                self.run.qp.number,
                 received,
                 self.arrival.take().filter(|_| success),
             );
@@ -359,7 +379,7 @@ impl ReceiveHost for ReceiveRun<'_> {
     }
 
     fn scatter_bytes(&mut self, bytes: &[u8]) -> Result<(), Denied> {
-        self.with_buffers(|keys, buffers| scatter_bytes(keys, buffers.sges(), 0, bytes))
+        self.with_buffers(|keys, buffers| scatter_bytes(keys, buffers.list(), 0, bytes))
     }
 
     fn check(&mut self, reth: Reth, access: Access) -> Result<(), Denied> {
@@ -416,7 +436,7 @@ impl PayloadSink<Payload<'_>> for ReceiveRun<'_> {
         self.with_buffers(|keys, buffers| {
             visit_list(
                 keys,
-                buffers.sges(),
+                buffers.list(),
                 (offset, payload.len),
                 Access::LOCAL_WRITE,
                 |piece| payload.read(piece.writable()?),

@@ -237,7 +237,7 @@ impl SendRun<'_> {
         if let Some((tags, received)) = tags.zip(Rendezvous::completion(request, status)) {
             let result = tags
                 .cq
-                .complete_receive(self.run.qp.origin(), &received, None);
+                .complete_receive(self.run.qp.number, &received, None);
             self.run.completed(result);
         }
     }
@@ -313,8 +313,10 @@ impl SendHost for SendRun<'_> {
             self.run.qp.stats().count(Counter::Sends, 1);
         }
         if request.signaled || status != Status::Success {
-            let result = self.cq.complete_send(self.run.qp.origin(), request, status);
+            let result = self.cq.complete_send(self.run.qp.number, request, status);
             self.run.completed(result);
+        } else {
+            self.cq.skip(request.wr_id);
         }
     }
 }

@@ -33,6 +33,8 @@ pub(crate) struct Keys<'a> {
     /// The PD that keys must belong to. For XRC it is that of the current SRQ; without one, every
     /// access is denied.
     pub(crate) pd: Option<Domain>,
+    /// The request whose SGEs are being visited.
+    pub(super) wr_id: u64,
     /// A cache of the last region looked up, which the next packet most likely uses too.
     recent: Option<(u32, Loan<Region>)>,
     /// The [`Fault::identity`] of a page fault that has failed. That access is denied, not retried.
@@ -52,6 +54,7 @@ impl<'a> Keys<'a> {
             table,
             qp,
             pd,
+            wr_id: 0,
             recent: None,
             failed_fault,
             fault: None,
@@ -87,6 +90,7 @@ impl<'a> Keys<'a> {
         mut touch: impl FnMut(Piece<'_>) -> Option<()>,
     ) -> Result<(), Denied> {
         let (key, qp, failed_fault) = (Key(range.key), self.qp, self.failed_fault);
+        let wr_id = self.wr_id;
         let len = len.min(range.len) as usize;
         let locate = |grant: &Grant| grant.locate(key, range.address, range.len.into(), access);
         // Accesses take effect in the order of their packets, as a NIC's do: a program may poll a
@@ -132,13 +136,14 @@ impl<'a> Keys<'a> {
                 walk(locate(grant)?.saturating_add(*base), len, rest, touch)
             }
             Kind::Dma(grant, memory) => {
-                walk(locate(grant)?, len, |at| memory.span_at(at as u64), touch)
+                let range = (locate(grant)?, len);
+                memory.visit(wr_id, range, touch).ok_or(Denied)
             }
-            Kind::Fast(fast) => {
-                let fast = fast.lock();
-                let start = locate(fast.grant.as_ref().ok_or(Denied)?)?;
-                walk(start, len, |at| fast.pages.span_at(at), touch)
-            }
+            Kind::Fast(fast) => fast
+                .with(|asked, pages| {
+                    walk(locate(&asked.into())?, len, |at| pages.span_at(at), touch)
+                })
+                .ok_or(Denied)?,
             Kind::Window(_) => Err(Denied),
         }
     }
@@ -151,26 +156,18 @@ impl<'a> Keys<'a> {
             | Kind::OnDemand(grant, ..)
             | Kind::Device(grant, ..)
             | Kind::Dma(grant, _) => *grant,
-            Kind::Fast(fast) => fast.lock().grant.ok_or(Denied)?,
+            Kind::Fast(fast) => fast.with(|asked, _| asked.into()).ok_or(Denied)?,
             Kind::Window(window) => *window.lock().open_to(qp, access)?.0,
         };
         grant.locate(key, grant.start, 0, access).map(drop)
     }
 
     /// Makes the fast-registration MR `region` valid, with the pages last mapped into it.
-    pub(crate) fn register(&mut self, region: Key, asked: Grant) -> Result<(), Denied> {
-        let Kind::Fast(fast) = &self.region(region)?.kind else {
-            return Err(Denied);
-        };
-        let mut fast = fast.lock();
-        if fast.grant.is_some()
-            || asked.key.index() != region.index()
-            || asked.len > fast.pages.len() as u64
-        {
-            return Err(Denied);
+    pub(crate) fn register(&mut self, region: Key, wr_id: u64) -> Result<(), Denied> {
+        match &self.region(region)?.kind {
+            Kind::Fast(fast) => fast.register(wr_id).ok_or(Denied),
+            _ => Err(Denied),
         }
-        fast.grant = Some(Grant::new(asked.key, asked.access, asked.start, asked.len));
-        Ok(())
     }
 
     /// Binds `window` to a range of `region`. A length of zero unbinds a type 1 window.
@@ -189,11 +186,7 @@ impl<'a> Keys<'a> {
     pub(crate) fn invalidate(&mut self, key: Key) -> Result<(), Denied> {
         let qp = self.qp;
         match &self.region(key)?.kind {
-            Kind::Fast(fast) => {
-                let mut fast = fast.lock();
-                fast.grant.take_if(|grant| grant.key == key);
-                fast.grant.is_none().then_some(()).ok_or(Denied)
-            }
+            Kind::Fast(fast) => fast.invalidate(key.0).ok_or(Denied),
             Kind::Window(window) => window.lock().invalidate(key, qp),
             Kind::User { .. } | Kind::OnDemand(..) | Kind::Device(..) | Kind::Dma(..) => {
                 Err(Denied)

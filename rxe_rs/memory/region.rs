@@ -4,13 +4,13 @@
 
 use kernel::prelude::*;
 use kernel::sync::atomic::Atomic;
-use kernel::sync::{Arc, SpinLockIrq};
+use kernel::sync::Arc;
 
 use super::window::MemoryWindow;
-use crate::os::rdma::{KernelMemory, OnDemand, PageList, Umem};
+use crate::os::rdma::{FastRegion, FastRegistration, KernelMemory, OnDemand, Umem};
 use crate::os::shared::SharedMemory;
 use crate::os::sync::bottom_half::SpinLockBh;
-use crate::os::sync::loan::Owner;
+use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::table::{Entry, Table};
 use crate::roce::number::Key;
 use crate::roce::qp::Access;
@@ -65,11 +65,10 @@ impl Grant {
     }
 }
 
-/// An MR from `ib_alloc_mr`, which a REG_MR work request makes valid.
-pub(crate) struct FastRegion {
-    pub(crate) pages: PageList,
-    /// Present from registration to invalidation.
-    pub(crate) grant: Option<Grant>,
+impl From<FastRegistration> for Grant {
+    fn from(asked: FastRegistration) -> Self {
+        Self::new(Key(asked.key), Access(asked.access), asked.iova, asked.len)
+    }
 }
 
 /// The memory behind a key. Where a work request can revoke the grant, each access holds the lock,
@@ -88,7 +87,8 @@ pub(crate) enum Kind {
     /// Device memory, and the region's offset in it.
     Device(Grant, Arc<SharedMemory>, usize),
     Dma(Grant, KernelMemory),
-    Fast(Pin<KBox<SpinLockIrq<FastRegion>>>),
+    /// An MR from `ib_alloc_mr`, which a REG_MR work request makes valid.
+    Fast(Loan<FastRegion>),
     Window(Pin<KBox<SpinLockBh<MemoryWindow>>>),
 }
 

@@ -8,6 +8,14 @@ use crate::os::span::{Piece, Span, SpanMut};
 use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
 
+/// The scatter/gather list of a work request.
+#[derive(Clone, Copy)]
+pub(crate) struct SgeList<'a> {
+    /// A kernel caller's buffers open only to their own request.
+    pub(crate) wr_id: u64,
+    pub(crate) sges: &'a [Sge],
+}
+
 /// The length of a list in bytes, saturating at `u32::MAX`.
 pub(crate) fn total_len(sges: &[Sge]) -> u32 {
     sges.iter().map(|sge| sge.len).fold(0, u32::saturating_add)
@@ -17,12 +25,13 @@ pub(crate) fn total_len(sges: &[Sge]) -> u32 {
 #[inline]
 pub(crate) fn visit_list(
     keys: &mut Keys<'_>,
-    sges: &[Sge],
+    list: SgeList<'_>,
     (mut offset, mut len): (u32, u32),
     access: Access,
     mut touch: impl FnMut(Piece<'_>) -> Option<()>,
 ) -> Result<(), Denied> {
-    for sge in sges {
+    keys.wr_id = list.wr_id;
+    for sge in list.sges {
         if len == 0 {
             break;
         }
@@ -57,14 +66,14 @@ pub(crate) fn gather_into(mut to: SpanMut<'_>) -> impl FnMut(Piece<'_>) -> Optio
 /// Stores `bytes` at `offset` in a list.
 pub(crate) fn scatter_bytes(
     keys: &mut Keys<'_>,
-    sges: &[Sge],
+    list: SgeList<'_>,
     offset: u32,
     bytes: &[u8],
 ) -> Result<(), Denied> {
     let mut from = Span::from(bytes);
     visit_list(
         keys,
-        sges,
+        list,
         (offset, bytes.len() as u32),
         Access::LOCAL_WRITE,
         |piece| {

@@ -6,11 +6,12 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 
-use super::cqe::{self, Arrival, Completion, Origin, SLOT_SIZE, TIMED_SLOT_SIZE};
-use super::ring::{Consumer, Migration, Producer, Ring, RingOptions};
-use crate::os::rdma::{CqHandle, QpToken, WorkCompletion};
+use super::cqe::{Arrival, Completion, SLOT_SIZE, TIMED_SLOT_SIZE};
+use super::ring::{Migration, Producer, Ring, RingOptions};
+use crate::os::rdma::CqHandle;
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::tasklet::Tasklet;
+use crate::roce::number::Qpn;
 use crate::roce::work::{Received, Request, Status};
 
 /// A completion was lost because the CQ was full.
@@ -34,9 +35,8 @@ impl Armed {
 }
 
 struct State {
-    producer: Producer,
-    /// Present if the kernel polls the queue.
-    consumer: Option<Consumer>,
+    /// A kernel caller's CQ has no ring. Its entries are in [`CqHandle::kernel`].
+    producer: Option<Producer>,
     armed: Armed,
     /// Calls of the completion handler that are due.
     notifications: u32,
@@ -68,14 +68,12 @@ pub(crate) fn new_ring(entries: u32, timed: bool, options: RingOptions<'_>) -> R
 impl CompletionQueue {
     /// The owner must call [`Self::silence`] before it drops the queue.
     pub(crate) fn new(
-        ring: Ring,
+        ring: Option<Ring>,
         timed: bool,
-        is_kernel: bool,
         handle: Loan<CqHandle>,
     ) -> Result<Owner<Self>> {
         let state = State {
-            consumer: is_kernel.then(|| Consumer::new(ring.clone())),
-            producer: Producer::new(ring),
+            producer: ring.map(Producer::new),
             armed: Armed::No,
             notifications: 0,
             overflowed: false,
@@ -94,30 +92,30 @@ impl CompletionQueue {
 
     pub(crate) fn complete_send(
         &self,
-        origin: Origin,
+        qp: Qpn,
         request: &Request,
         status: Status,
     ) -> Result<(), Overflow> {
-        self.push(Completion::of_send(origin, request, status))
+        self.push(Completion::of_send(qp, request, status))
     }
 
     pub(crate) fn complete_receive(
         &self,
-        origin: Origin,
+        qp: Qpn,
         received: &Received,
         arrival: Option<Arrival>,
     ) -> Result<(), Overflow> {
-        self.push(Completion::of_receive(origin, received, arrival))
+        self.push(Completion::of_receive(qp, received, arrival))
     }
 
     #[inline]
     pub(super) fn push(&self, completion: Completion) -> Result<(), Overflow> {
         let mut state = self.state.lock();
-        self.polled_late.store(state.producer.len() > 0, Relaxed);
-        let for_kernel = state.consumer.is_some();
-        let pushed = state
-            .producer
-            .push(|slot| completion.store(slot, for_kernel, self.timed));
+        self.polled_late.store(self.has_entries(&state), Relaxed);
+        let pushed = match (&mut state.producer, self.handle.kernel()) {
+            (Some(producer), _) => producer.push(|slot| completion.store(slot, self.timed)),
+            (None, kernel) => kernel.map_or(Ok(()), |cq| cq.complete(completion.for_kernel())),
+        };
         if pushed.is_err() {
             if !core::mem::replace(&mut state.overflowed, true) {
                 state.overflow_due = true;
@@ -139,41 +137,34 @@ impl CompletionQueue {
         self.polled_late.load(Relaxed)
     }
 
-    /// Removes a QP's completions, if the consumer is in the kernel.
-    ///
-    /// A process may be reading its ring at this moment, so there only the provider can remove
-    /// them.
-    pub(crate) fn forget(&self, qp: QpToken) {
-        if let Some(consumer) = &mut self.state.lock().consumer {
-            consumer.retain(|slot| cqe::load(slot).is_some_and(|entry| entry.qp != qp));
+    #[inline]
+    fn has_entries(&self, state: &State) -> bool {
+        match &state.producer {
+            Some(producer) => producer.len() > 0,
+            None => self.handle.kernel().is_some_and(|cq| cq.len() > 0),
         }
     }
 
-    /// Passes up to `max` completions to `take`, if the consumer is in the kernel.
-    pub(crate) fn poll(&self, max: usize, mut take: impl FnMut(&WorkCompletion)) {
-        let mut state = self.state.lock();
-        let Some(consumer) = &mut state.consumer else {
-            return;
-        };
-        let entries = core::iter::from_fn(|| {
-            let entry = cqe::load(consumer.read()?);
-            consumer.release();
-            entry
-        });
-        entries.take(max).for_each(|entry| take(&entry));
+    /// Ends a request that gets no completion. A kernel caller then has its buffers back.
+    #[inline]
+    pub(crate) fn skip(&self, wr_id: u64) {
+        if let Some(cq) = self.handle.kernel() {
+            cq.retire(wr_id);
+        }
     }
 
     /// Requests a notification, and returns whether there are completions to poll already.
     pub(crate) fn arm(&self, solicited_only: bool) -> bool {
         let mut state = self.state.lock();
         state.armed = state.armed.max(Armed::new(solicited_only));
-        state.producer.len() > 0
+        self.has_entries(&state)
     }
 
     /// Moves the entries into `ring`, which replaces the old one. Sleeps.
     pub(crate) fn resize(&self, ring: Ring) -> Result {
         Migration::run(ring, |migration| {
-            self.state.lock().producer.move_to(migration)
+            let mut state = self.state.lock();
+            state.producer.as_mut().ok_or(EINVAL)?.move_to(migration)
         })
     }
 

@@ -9,39 +9,22 @@ use kernel::prelude::*;
 use super::abi::{Cqe, CqeTag, CqeTime, CQE_TIME, USER_WC_WITH_INVALIDATE};
 use super::send_wqe::completion_of;
 use crate::os::rdma::types::{NetworkType, WcFlags, WcOpcode};
-use crate::os::rdma::{QpToken, WorkCompletion, PORT};
-use crate::os::span::{Span, SpanMut};
+use crate::os::rdma::{WorkCompletion, PORT};
+use crate::os::span::SpanMut;
 use crate::os::{now, real_time};
 use crate::roce::number::Qpn;
 use crate::roce::opcode::{ImmOrInv, Operation};
 use crate::roce::tags::{Label, Tagging};
 use crate::roce::work::{Received, Request, Status};
 
-/// The fields of `struct ib_wc` that a [`Cqe`] lacks. They follow it in a kernel caller's ring.
-#[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
-#[repr(C)]
-struct KernelPart {
-    qp: QpToken,
-    vlan: u16,
-    network_type: NetworkType,
-    unused: u32,
-}
-
-pub(super) const SLOT_SIZE: usize = size_of::<Cqe>() + size_of::<KernelPart>();
+pub(super) const SLOT_SIZE: usize = size_of::<Cqe>() + size_of::<CqeTag>();
 pub(super) const TIMED_SLOT_SIZE: usize = CQE_TIME + size_of::<CqeTime>();
-static_assert!(size_of::<CqeTag>() == size_of::<KernelPart>() && SLOT_SIZE == CQE_TIME);
+static_assert!(SLOT_SIZE == CQE_TIME);
 
 /// RoCE has no service level on the wire. NICs use a CQE's `sl` to tell a process the IP version of
 /// a datagram, which UCX needs to find the addresses in the GRH.
 const SL_IPV6: u8 = 1;
 const SL_IPV4: u8 = 2;
-
-/// The QP that a completion belongs to.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Origin {
-    pub(crate) number: Qpn,
-    pub(crate) token: QpToken,
-}
 
 /// The IP version and the VLAN of a received UD packet.
 #[derive(Clone, Copy)]
@@ -54,7 +37,6 @@ pub(crate) struct Arrival {
 #[derive(Default)]
 pub(super) struct Completion {
     cqe: Cqe,
-    origin: Origin,
     arrival: Option<Arrival>,
     /// Present with the opcodes of tag matching.
     label: Option<Label>,
@@ -63,28 +45,24 @@ pub(super) struct Completion {
 
 impl Completion {
     #[inline]
-    pub(super) fn of_send(origin: Origin, request: &Request, status: Status) -> Self {
+    pub(super) fn of_send(qp: Qpn, request: &Request, status: Status) -> Self {
         let (opcode, byte_len) = completion_of(request);
         let cqe = Cqe {
             wr_id: request.wr_id,
             status: status as u32,
             opcode,
             byte_len,
+            qp: qp.get(),
             ..Cqe::default()
         };
         Self {
             cqe,
-            origin,
             ..Self::default()
         }
     }
 
     #[inline]
-    pub(super) fn of_receive(
-        origin: Origin,
-        received: &Received,
-        arrival: Option<Arrival>,
-    ) -> Self {
+    pub(super) fn of_receive(qp: Qpn, received: &Received, arrival: Option<Arrival>) -> Self {
         let (flags, imm_or_rkey) = match received.imm_or_inv {
             ImmOrInv::None => (WcFlags::default(), 0),
             ImmOrInv::Immediate => (WcFlags::WITH_IMM, received.imm_or_rkey.to_be()),
@@ -107,6 +85,7 @@ impl Completion {
             opcode,
             byte_len: received.len,
             imm_or_rkey,
+            qp: qp.get(),
             source_qp: received.source.get(),
             flags: flags | tag_flags(received) | WcFlags::GRH.when(arrival.is_some()),
             // Not for kernel callers, whose `sl` the core copies into the address of a reply.
@@ -115,7 +94,6 @@ impl Completion {
         };
         Self {
             cqe,
-            origin,
             arrival,
             label,
             solicited: received.solicited,
@@ -148,26 +126,21 @@ impl Completion {
         self.solicited || self.cqe.status != Status::Success as u32
     }
 
-    /// Writes the entry in the format of a kernel caller or of a process.
+    /// Writes the entry into a process's ring.
     #[inline]
-    pub(super) fn store(&self, slot: SpanMut<'_>, for_kernel: bool, timed: bool) -> Option<()> {
+    pub(super) fn store(&self, slot: SpanMut<'_>, timed: bool) -> Option<()> {
         let mut cqe = self.cqe;
-        (cqe.qp, cqe.port) = (self.origin.number.get(), PORT as u8);
-        if for_kernel {
-            let part = KernelPart::new(self.origin, self.arrival, &mut cqe.flags);
-            slot.store(size_of::<Cqe>(), part)?;
-        } else {
-            if cqe.flags.has(WcFlags::WITH_INVALIDATE) {
-                cqe.flags = cqe.flags.without(WcFlags::WITH_INVALIDATE) | USER_WC_WITH_INVALIDATE;
-            }
-            if let Some(Label { tag, context }) = self.label {
-                let entry = CqeTag {
-                    tag,
-                    context,
-                    reserved: 0,
-                };
-                slot.store(size_of::<Cqe>(), entry)?;
-            }
+        cqe.port = PORT as u8;
+        if cqe.flags.has(WcFlags::WITH_INVALIDATE) {
+            cqe.flags = cqe.flags.without(WcFlags::WITH_INVALIDATE) | USER_WC_WITH_INVALIDATE;
+        }
+        if let Some(Label { tag, context }) = self.label {
+            let entry = CqeTag {
+                tag,
+                context,
+                reserved: 0,
+            };
+            slot.store(size_of::<Cqe>(), entry)?;
         }
         if timed {
             let monotonic = now();
@@ -176,24 +149,28 @@ impl Completion {
         }
         slot.store(0, cqe)
     }
-}
 
-/// Reads an entry of a kernel caller's ring.
-#[inline]
-pub(super) fn load(slot: Span<'_>) -> Option<WorkCompletion> {
-    let (cqe, part): (Cqe, KernelPart) = (slot.load(0)?, slot.load(size_of::<Cqe>())?);
-    Some(WorkCompletion {
-        wr_id: cqe.wr_id,
-        status: cqe.status,
-        opcode: cqe.opcode,
-        flags: cqe.flags,
-        byte_len: cqe.byte_len,
-        imm_or_rkey: cqe.imm_or_rkey,
-        qp: part.qp,
-        source_qp: cqe.source_qp,
-        vlan: part.vlan,
-        network_type: part.network_type,
-    })
+    pub(super) fn for_kernel(&self) -> WorkCompletion {
+        let (cqe, vlan) = (self.cqe, self.arrival.and_then(|arrival| arrival.vlan));
+        WorkCompletion {
+            wr_id: cqe.wr_id,
+            status: cqe.status,
+            opcode: cqe.opcode,
+            flags: cqe.flags
+                | WcFlags::WITH_NETWORK_HDR_TYPE.when(self.arrival.is_some())
+                | WcFlags::WITH_VLAN.when(vlan.is_some()),
+            byte_len: cqe.byte_len,
+            imm_or_rkey: cqe.imm_or_rkey,
+            qp: cqe.qp,
+            source_qp: cqe.source_qp,
+            vlan: vlan.unwrap_or(0),
+            network_type: match self.arrival {
+                Some(arrival) if arrival.ipv4 => NetworkType::IPV4,
+                Some(_) => NetworkType::IPV6,
+                None => NetworkType::default(),
+            },
+        }
+    }
 }
 
 #[inline]
@@ -208,25 +185,5 @@ fn tag_flags(received: &Received) -> WcFlags {
             ..
         } => WcFlags::TM_MATCH | WcFlags::TM_SYNC_REQ.when(sync_wanted) | valid.when(finished),
         Tagging::Finished => valid,
-    }
-}
-
-impl KernelPart {
-    fn new(origin: Origin, arrival: Option<Arrival>, flags: &mut WcFlags) -> Self {
-        let mut part = Self {
-            qp: origin.token,
-            ..Self::default()
-        };
-        if let Some(Arrival { ipv4, vlan }) = arrival {
-            *flags =
-                *flags | WcFlags::WITH_NETWORK_HDR_TYPE | WcFlags::WITH_VLAN.when(vlan.is_some());
-            part.vlan = vlan.unwrap_or(0);
-            part.network_type = if ipv4 {
-                NetworkType::IPV4
-            } else {
-                NetworkType::IPV6
-            };
-        }
-        part
     }
 }

@@ -9,7 +9,7 @@ use kernel::prelude::*;
 use super::abi::{BufferHead, RECEIVE_BUFFERS, RECEIVE_BUFFER_HEAD, RECEIVE_ID};
 use super::limits::{MAX_SGE, MAX_WR};
 use super::ring::{Consumer, Producer, Ring, RingOptions};
-use crate::memory::total_len;
+use crate::memory::{total_len, SgeList};
 use crate::os::rdma::{RecvWr, Sge};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::SpanMut;
@@ -50,6 +50,7 @@ pub(crate) fn post(producer: &mut Producer, max_sge: u32, request: &RecvWr<'_>) 
 pub(crate) struct ReceiveBuffers {
     storage: KVec<Sge>,
     count: usize,
+    wr_id: u64,
 }
 
 impl ReceiveBuffers {
@@ -57,6 +58,7 @@ impl ReceiveBuffers {
         Ok(Self {
             storage: KVec::from_elem(Sge::default(), max_sge as usize, GFP_KERNEL_ACCOUNT)?,
             count: 0,
+            wr_id: 0,
         })
     }
 
@@ -68,8 +70,11 @@ impl ReceiveBuffers {
         }
     }
 
-    pub(crate) fn sges(&self) -> &[Sge] {
-        self.storage.get(..self.count).unwrap_or_default()
+    pub(crate) fn list(&self) -> SgeList<'_> {
+        SgeList {
+            wr_id: self.wr_id,
+            sges: self.storage.get(..self.count).unwrap_or_default(),
+        }
     }
 }
 
@@ -116,7 +121,7 @@ impl ReceiveQueue {
         SpanMut::from(list.as_mut_bytes()).copy_from(wqe.skip(RECEIVE_BUFFERS));
         self.consumer.release();
         let capacity = total_len(list);
-        buffers.count = list.len();
+        (buffers.count, buffers.wr_id) = (list.len(), wr_id);
         Some(Receive {
             wr_id,
             capacity,

@@ -320,23 +320,6 @@ impl Consumer {
         self.ring.memory.span().store(POLLING, u32::from(polling));
     }
 
-    /// Drops the entries that are not `wanted`. The others close up, in order. None may be held.
-    pub(crate) fn retain(&mut self, wanted: impl Fn(Span<'_>) -> bool) {
-        let len = self.len();
-        let end = self.released.wrapping_add(len);
-        self.released = end;
-        for index in (1..=len).map(|age| end.wrapping_sub(age)) {
-            let slot = self.ring.slot(index).read_only();
-            if wanted(slot) {
-                self.released = self.released.wrapping_sub(1);
-                if self.released != index {
-                    self.ring.slot(self.released).copy_from(slot);
-                }
-            }
-        }
-        self.ring.publish(CONSUMER, self.released);
-    }
-
     /// Drops every entry.
     pub(crate) fn clear(&mut self) {
         (self.released, self.held) = (self.ring.load(PRODUCER), 0);
@@ -400,13 +383,5 @@ mod tests {
         producer.ring.publish(PRODUCER, 1000);
         assert_eq!(consumer.read().map(|entry| entry.len()), Some(0));
         assert!(consumer.read().is_none());
-    }
-
-    #[test]
-    fn retained_entries_close_up_in_order() {
-        let (mut producer, mut consumer) = ends(7, false);
-        (0..6).for_each(|value| push(&mut producer, value).unwrap());
-        consumer.retain(|slot| slot.load::<u32>(0).unwrap() % 2 == 0);
-        assert!(core::iter::from_fn(|| pop(&mut consumer)).eq([0, 2, 4]));
     }
 }

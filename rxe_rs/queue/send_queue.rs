@@ -14,7 +14,7 @@ use super::limits::{MAX_INLINE, MAX_SGE, MAX_TAG_SGE, MAX_WR};
 use super::ring::{Consumer, Ring, RingOptions};
 use super::send_wqe::{Shape, Wqe};
 use super::tags::TaggedBuffer;
-use crate::memory::{Domain, Grant, Keys};
+use crate::memory::{Domain, Grant, Keys, SgeList};
 use crate::os::rdma::types::QpCap;
 use crate::os::rdma::Sge;
 use crate::os::refusal::refuse;
@@ -61,9 +61,9 @@ pub(crate) fn new_ring(cap: &mut QpCap, options: RingOptions<'_>) -> Result<Ring
 /// Where the bytes of a request are.
 pub(crate) enum Buffers<'a> {
     Inline(&'a [u8]),
-    List(&'a [Sge]),
+    List(SgeList<'a>),
     /// SGEs whose lkeys belong to the PD of a tag-matching SRQ.
-    Tagged(&'a [Sge]),
+    Tagged(SgeList<'a>),
 }
 
 /// The size of [`Copies`].
@@ -77,7 +77,8 @@ pub(crate) struct Dimensions {
 
 /// The private copy of the SGEs or the inline data of each request in progress.
 pub(crate) struct Copies {
-    shapes: KVec<Shape>,
+    /// With the request's `wr_id`.
+    shapes: KVec<(Shape, u64)>,
     /// `stride` entries for each slot.
     storage: KVVec<Sge>,
 }
@@ -86,7 +87,7 @@ impl Copies {
     pub(crate) fn new(Dimensions { slots, stride }: Dimensions, flags: Flags) -> Result<Self> {
         let entries = slots.saturating_mul(stride);
         Ok(Self {
-            shapes: KVec::from_elem(Shape::List { sges: 0 }, slots, flags)?,
+            shapes: KVec::from_elem((Shape::List { sges: 0 }, 0), slots, flags)?,
             storage: KVVec::from_elem(Sge::default(), entries, flags)?,
         })
     }
@@ -171,10 +172,16 @@ impl SendQueue {
 
     pub(crate) fn buffers(&self, slot: usize) -> Option<Buffers<'_>> {
         let storage = self.copies.storage.get(self.storage_range(slot))?;
-        match *self.copies.shapes.get(slot)? {
+        let (shape, wr_id) = *self.copies.shapes.get(slot)?;
+        let list = |len: u16| {
+            storage
+                .get(..len.into())
+                .map(|sges| SgeList { wr_id, sges })
+        };
+        match shape {
             Shape::Inline { bytes } => storage.as_bytes().get(..bytes.into()).map(Buffers::Inline),
-            Shape::List { sges } => storage.get(..sges.into()).map(Buffers::List),
-            Shape::Tagged { sges } => storage.get(..sges.into()).map(Buffers::Tagged),
+            Shape::List { sges } => list(sges).map(Buffers::List),
+            Shape::Tagged { sges } => list(sges).map(Buffers::Tagged),
         }
     }
 
@@ -199,7 +206,7 @@ impl SendQueue {
             };
             let wqe = wqe.ok_or(Status::LocalOperation)?;
             let head = &wqe.head;
-            *shape = wqe.decode(&mut request, storage)?;
+            *shape = (wqe.decode(&mut request, storage)?, head.wr_id);
             match (request.verb, self.transport) {
                 (Verb::Local(_), _) => self.key_operands = recast(head.operands),
                 (_, Transport::Xrc) => {
@@ -243,7 +250,7 @@ impl SendQueue {
         };
         let range = self.storage_range(slot);
         SpanMut::from(self.copies.storage.get_mut(range)?.as_mut_bytes()).copy_from(bytes.into());
-        *self.copies.shapes.get_mut(slot)? = shape;
+        *self.copies.shapes.get_mut(slot)? = (shape, 0);
         Some(())
     }
 
@@ -259,7 +266,7 @@ impl SendQueue {
         };
         match request.verb {
             Verb::Local(LocalVerb::Invalidate) => keys.invalidate(Key(request.imm_or_rkey)),
-            Verb::Local(LocalVerb::Register) => keys.register(region, asked),
+            Verb::Local(LocalVerb::Register) => keys.register(region, request.wr_id),
             Verb::Local(LocalVerb::Bind) => keys.bind(Key(operands.window), region, asked),
             Verb::Remote(_) => return Err(Status::LocalOperation),
         }

@@ -92,10 +92,9 @@ impl SharedQueue {
         Some(receive)
     }
 
-    /// Posts a kernel caller's receives, up to the first that is refused.
-    pub(crate) fn post<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
-        let producer = &mut self.state.lock().producer;
-        requests.try_for_each(|request| receive_queue::post(producer, self.max_sge, &request))
+    /// Posts a kernel caller's receive.
+    pub(crate) fn post(&self, request: &RecvWr<'_>) -> Result {
+        receive_queue::post(&mut self.state.lock().producer, self.max_sge, request)
     }
 
     pub(crate) fn attributes(&self) -> SrqAttr {

@@ -8,7 +8,7 @@ use kernel::sync::{new_mutex, Mutex};
 use super::Link;
 use crate::memory::Share;
 use crate::os::rdma::types::CqFlags;
-use crate::os::rdma::{CqHandle, CqOps, Mapping, Udata, WorkCompletion};
+use crate::os::rdma::{CqHandle, CqOps, Mapping, Udata};
 use crate::os::refusal::{ensure, refuse};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::queue::abi::MapInfo;
@@ -26,19 +26,23 @@ pub(crate) struct Cq {
 fn new_ring(
     entries: &mut u32,
     timed: bool,
-    udata: Option<Udata<'_>>,
+    mut udata: Udata<'_>,
 ) -> Result<(Ring, Option<Mapping>)> {
-    let has_room = udata.as_ref().is_none_or(Udata::expects::<MapInfo>);
-    let reason = "the CQ's size is zero or above max_cqe, or the response has no room";
-    ensure((1..=MAX_CQE).contains(entries) && has_room, EINVAL, reason)?;
-    let options = RingOptions::requested(udata.as_ref())?;
-    let ring = cq::new_ring(*entries, timed, options)?;
-    let mapping = ring.export(udata.as_ref())?;
-    if let Some(mut udata) = udata {
-        udata.respond(MapInfo::new(mapping.as_ref())?)?;
-    }
+    ensure(
+        udata.expects::<MapInfo>(),
+        EINVAL,
+        "the response has no room",
+    )?;
+    let ring = cq::new_ring(*entries, timed, RingOptions::requested(Some(&udata))?)?;
+    let mapping = ring.export(Some(&udata))?;
+    udata.respond(MapInfo::new(mapping.as_ref())?)?;
     *entries = ring.capacity();
     Ok((ring, mapping))
+}
+
+fn check_size(entries: u32) -> Result {
+    let reason = "the CQ's size is zero or above max_cqe";
+    ensure((1..=MAX_CQE).contains(&entries), EINVAL, reason)
 }
 
 impl CqOps<Link> for Cq {
@@ -55,24 +59,23 @@ impl CqOps<Link> for Cq {
             return Err(refuse(EOPNOTSUPP, reason));
         }
         let share = link.cqs.take()?;
-        let (ring, mapping) = new_ring(entries, timed, udata)?;
+        check_size(*entries)?;
+        let mapped = udata.map(|udata| new_ring(entries, timed, udata));
+        let (ring, mapping) = mapped.transpose()?.unzip();
         Ok(Self {
-            mapping: KBox::pin_init(new_mutex!(mapping), GFP_KERNEL_ACCOUNT)?,
-            queue: CompletionQueue::new(ring, timed, is_kernel, handle)?,
+            mapping: KBox::pin_init(new_mutex!(mapping.flatten()), GFP_KERNEL_ACCOUNT)?,
+            queue: CompletionQueue::new(ring, timed, handle)?,
             _share: share,
         })
     }
 
     fn resize(&self, entries: &mut u32, udata: Udata<'_>) -> Result {
+        check_size(*entries)?;
         let mut mapping = self.mapping.lock();
-        let (ring, new_mapping) = new_ring(entries, self.queue.timed, Some(udata))?;
+        let (ring, new_mapping) = new_ring(entries, self.queue.timed, udata)?;
         self.queue.resize(ring)?;
         *mapping = new_mapping;
         Ok(())
-    }
-
-    fn poll(&self, max: usize, take: impl FnMut(&WorkCompletion)) {
-        self.queue.poll(max, take);
     }
 
     fn arm(&self, solicited_only: bool) -> bool {

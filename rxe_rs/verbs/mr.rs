@@ -4,19 +4,16 @@
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
-use kernel::sync::{new_spinlock_irq, Arc};
+use kernel::sync::Arc;
 
 use super::device_memory::Dm;
 use super::domain::Pd;
-use super::limits::MAX_FAST_REG_PAGES;
 use super::Link;
-use crate::memory::{FastRegion, Grant, Kind, Published, Region};
+use crate::memory::{Grant, Kind, Published, Region};
 use crate::os::rdma::types::ReregFlags;
-use crate::os::rdma::{
-    KernelMemory, MrOps, OnDemand, PageList, Paging, ScatterList, Sge, Umem, UserRange,
-};
+use crate::os::rdma::{FastRegion, KernelMemory, MrOps, OnDemand, Paging, Sge, Umem, UserRange};
 use crate::os::refusal::{refuse, OrRefuse};
-use crate::os::sync::loan::Owner;
+use crate::os::sync::loan::{Loan, Owner};
 use crate::roce::number::Key;
 use crate::roce::qp::Access;
 
@@ -158,28 +155,8 @@ impl MrOps<Link> for Mr {
         Self::new(link, pd, None, |key| Ok(Kind::Dma(grant(key), memory)))
     }
 
-    fn allocate(link: &Link, pd: &Pd, pages: u32) -> Result<Self> {
-        if pages > MAX_FAST_REG_PAGES {
-            let reason = "the pages are more than max_fast_reg_page_list_len";
-            return Err(refuse(EINVAL, reason));
-        }
-        let fast = FastRegion {
-            pages: PageList::with_capacity(pages as usize)?,
-            grant: None,
-        };
-        let fast = KBox::pin_init(new_spinlock_irq!(fast), GFP_KERNEL_ACCOUNT)?;
-        Self::new(link, pd, None, |_| Ok(Kind::Fast(fast)))
-    }
-
-    fn map(&self, source: ScatterList<'_>) -> Result<u32> {
-        let Kind::Fast(fast) = &self.published.region.kind else {
-            return Err(refuse(EINVAL, "the region is not for fast registration"));
-        };
-        let mut fast = fast.lock();
-        // Callers may map new pages before they post the invalidation. The old key must not reach
-        // those.
-        fast.grant = None;
-        fast.pages.fill(source)
+    fn allocate(link: &Link, pd: &Pd, region: Loan<FastRegion>) -> Result<Self> {
+        Self::new(link, pd, None, |_| Ok(Kind::Fast(region)))
     }
 
     fn advise(link: &Link, pd: &Pd, paging: Paging, wait: bool, sges: &[Sge]) -> Result {

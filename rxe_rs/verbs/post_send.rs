@@ -28,7 +28,7 @@ fn check_supported(request: &SendWr<'_, Link>) -> Result {
         SendDetail::None if !WITHOUT_OPERANDS.contains(&request.opcode) => {
             "the opcode is not for RoCE, or the kernel's verbs have no struct for its operands"
         }
-        SendDetail::Register { access, .. } if access & REGION_FLAGS != 0 => {
+        SendDetail::Register(asked) if asked.access & REGION_FLAGS != 0 => {
             "a fast region is neither persistent nor paged on demand"
         }
         _ if request.flags.has(SendFlags::IP_CSUM) => "there is no checksum offload",
@@ -78,19 +78,9 @@ pub(super) fn post(producer: &mut Producer, cap: &QpCap, request: &SendWr<'_, Li
                 ..Default::default()
             })
         }
-        SendDetail::Register {
-            region,
-            key,
-            access,
-            iova,
-            len,
-        } => recast(KeyOperands {
-            address: iova,
-            len,
-            region,
-            window: 0,
-            key,
-            access,
+        SendDetail::Register(asked) => recast(KeyOperands {
+            region: asked.region,
+            ..Default::default()
         }),
     };
     let head = SendHead {

@@ -13,12 +13,11 @@ use super::{post_send, Link};
 use crate::datapath::{QpEngine, ReceiveHalf, ReceiveSource, SendHalf, TagLink};
 use crate::os::net::Creator;
 use crate::os::rdma::types::{QpCap, QpType};
-use crate::os::rdma::{Mapping, QpAttr, QpInit, QpToken, RecvWr, SendWr, Udata};
+use crate::os::rdma::{Mapping, QpAttr, QpInit, RecvWr, SendWr, Udata};
 use crate::os::refusal::{ensure, refuse, OrRefuse};
-use crate::os::sync::loan::{Loan, Owner};
+use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Entry;
 use crate::queue::abi::{CreateQpCommand, CreateQpResponse, MapInfo};
-use crate::queue::cq::CompletionQueue;
 use crate::queue::receive_queue::{self, ReceiveBuffers, ReceiveQueue};
 use crate::queue::ring::{Producer, Ring, RingOptions};
 use crate::queue::send_queue::{self, SendQueue};
@@ -34,7 +33,6 @@ type KernelProducer = Option<Pin<KBox<SpinLockIrq<Producer>>>>;
 pub(crate) struct RoceQp {
     entry: Entry<QpEngine>,
     pub(super) engine: Owner<QpEngine>,
-    pub(super) leftovers: Leftovers,
     _mappings: [Option<Mapping>; 2],
     /// The attributes as they were set. The lock serialises modifications.
     pub(super) attr: Pin<KBox<Mutex<QpAttr>>>,
@@ -45,22 +43,6 @@ pub(crate) struct RoceQp {
     pub(super) kind: QpType,
     pub(super) cap: QpCap,
     pub(super) signal_all: bool,
-}
-
-/// The completions that a QP has left in a kernel caller's CQs.
-pub(super) struct Leftovers(QpToken, [Option<Loan<CompletionQueue>>; 2]);
-
-impl Leftovers {
-    /// As on NICs, a QP that is reset or destroyed leaves no completion behind.
-    pub(super) fn purge(&self) {
-        self.1.iter().flatten().for_each(|cq| cq.forget(self.0));
-    }
-}
-
-impl Drop for Leftovers {
-    fn drop(&mut self) {
-        self.purge();
-    }
 }
 
 fn new_send_half(
@@ -86,6 +68,7 @@ fn new_send_half(
 }
 
 fn new_receive_half(
+    link: &Link,
     init: &mut QpInit<'_, Link>,
     tags: Option<Arc<TagLink>>,
     options: RingOptions<'_>,
@@ -101,7 +84,7 @@ fn new_receive_half(
             let xrcd = init
                 .xrcd
                 .or_refuse(EINVAL, "the target lacks its XRC domain")?;
-            (ReceiveSource::xrc(xrcd.domain), MAX_SGE, None)
+            (ReceiveSource::xrc(xrcd.domain, &link.device), MAX_SGE, None)
         }
         (_, Some(srq)) => {
             let queue = srq.queue.lend();
@@ -172,7 +155,7 @@ impl RoceQp {
         let options = RingOptions::new(udata.as_ref(), command.send, command.flags)?;
         let (send, send_ring) = new_send_half(&mut init, transport, tags.clone(), options)?;
         let options = RingOptions::new(udata.as_ref(), command.receive, command.flags)?;
-        let (receive, receive_ring) = new_receive_half(&mut init, tags, options)?;
+        let (receive, receive_ring) = new_receive_half(link, &mut init, tags, options)?;
         if receive_ring.is_none() {
             (init.cap.max_recv_wr, init.cap.max_recv_sge) = (0, 0);
         }
@@ -193,14 +176,6 @@ impl RoceQp {
             .transpose()?;
         let attr = KBox::pin_init(new_mutex!(QpAttr::default()), GFP_KERNEL_ACCOUNT)?;
 
-        let cqs = [
-            init.send_cq.filter(|_| send.is_some()),
-            init.recv_cq.filter(|_| transport != Transport::Xrc),
-        ];
-        let leftovers = Leftovers(
-            init.handle.token(),
-            cqs.map(|cq| cq.map(|cq| cq.queue.lend())),
-        );
         let creator = match init.kind {
             QpType::GSI => Creator::Nobody,
             _ if is_kernel => Creator::Kernel,
@@ -218,7 +193,6 @@ impl RoceQp {
         Ok(Self {
             entry: entry.publish(engine.lend()),
             engine,
-            leftovers,
             _mappings: mappings,
             attr,
             attachments,
@@ -270,37 +244,30 @@ impl RoceQp {
         self.engine.ring_doorbell()
     }
 
-    pub(super) fn post_send<'a>(
-        &self,
-        mut requests: impl Iterator<Item = SendWr<'a, Link>>,
-    ) -> Result {
+    pub(super) fn post_send(&self, request: &SendWr<'_, Link>) -> Result {
         if !self.engine.state().accepts_sends() {
             return Err(refuse(EINVAL, "the QP is not ready to send"));
         }
         let reason = "the QP has no send queue for a kernel caller";
         let mut producer = self.sends.as_ref().or_refuse(EINVAL, reason)?.lock();
-        let result = requests.try_for_each(|wr| post_send::post(&mut producer, &self.cap, &wr));
-        drop(producer);
-        // The caller may have interrupts off, or hold what its completion handler needs.
-        self.engine.schedule_send();
-        result
+        post_send::post(&mut producer, &self.cap, request)
     }
 
-    pub(super) fn post_recv<'a>(&self, mut requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
+    pub(super) fn post_recv(&self, request: &RecvWr<'_>) -> Result {
         if self.engine.state() == State::Reset {
             return Err(refuse(EINVAL, "the QP is in RESET"));
         }
         let reason = "the QP has no receive queue for a kernel caller";
         let mut producer = self.receives.as_ref().or_refuse(EINVAL, reason)?.lock();
-        let max_sge = self.cap.max_recv_sge;
-        let result = requests.try_for_each(|wr| receive_queue::post(&mut producer, max_sge, &wr));
-        drop(producer);
+        receive_queue::post(&mut producer, self.cap.max_recv_sge, request)
+    }
+
+    pub(super) fn receives_posted(&self) {
         // Pairs with the change of state: either the flush sees the receives, or this sees the error.
         smp_mb(Full);
         if self.engine.state() == State::Error {
             self.engine.schedule_receive();
         }
-        result
     }
 }
 

@@ -92,7 +92,6 @@ impl RoceQp {
             if to == State::Reset {
                 *attr = QpAttr::default();
                 halves.reset();
-                self.leftovers.purge();
             }
             self.configure(halves, &attr, mask);
             if let Some(half) = &mut halves.send {

@@ -96,11 +96,21 @@ impl QpOps<Link> for Qp {
         }
     }
 
-    fn post_send<'a>(&self, requests: impl Iterator<Item = SendWr<'a, Link>>) -> Result {
-        self.roce()?.post_send(requests)
+    fn post_send(&self, request: &SendWr<'_, Link>) -> Result {
+        self.roce()?.post_send(request)
     }
 
-    fn post_recv<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
-        self.roce()?.post_recv(requests)
+    /// The caller may have interrupts off, or hold what its completion handler needs, so the
+    /// requester does not run at once.
+    fn sends_posted(&self) {
+        self.roce().iter().for_each(|qp| qp.engine.schedule_send());
+    }
+
+    fn post_recv(&self, request: &RecvWr<'_>) -> Result {
+        self.roce()?.post_recv(request)
+    }
+
+    fn receives_posted(&self) {
+        self.roce().iter().for_each(|qp| qp.receives_posted());
     }
 }

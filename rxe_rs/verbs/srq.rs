@@ -22,7 +22,6 @@ pub(crate) struct Srq {
     entry: Entry<SharedQueue>,
     pub(crate) queue: Owner<SharedQueue>,
     mapping: Pin<KBox<Mutex<Option<Mapping>>>>,
-    is_mapped: bool,
 }
 
 impl SrqOps<Link> for Srq {
@@ -51,7 +50,6 @@ impl SrqOps<Link> for Srq {
         };
         let options = RingOptions::requested(udata.as_ref())?;
         let (queue, ring) = ReceiveQueue::new(&mut attr.max_wr, attr.max_sge, options)?;
-        let is_mapped = udata.is_some();
         let mapping = ring.export(udata.as_ref())?;
         let entry = Entry::reserve(&link.device.srqs)?;
         if let Some(mut udata) = udata {
@@ -68,7 +66,6 @@ impl SrqOps<Link> for Srq {
             entry: entry.publish(queue.lend()),
             queue,
             mapping,
-            is_mapped,
         })
     }
 
@@ -123,11 +120,8 @@ impl SrqOps<Link> for Srq {
         self.queue.attributes()
     }
 
-    fn post<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result {
-        if self.is_mapped {
-            return Err(refuse(EINVAL, "a process posts through its ring"));
-        }
-        self.queue.post(requests)
+    fn post(&self, request: &RecvWr<'_>) -> Result {
+        self.queue.post(request)
     }
 }
 

@@ -17,7 +17,6 @@ use crate::os::sync::bottom_half::{new_spinlock_bh, raise_promptly, SpinLockBh};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::tasklet::Tasklet;
 use crate::queue::cq::Overflow;
-use crate::queue::cqe::Origin;
 use crate::roce::counter::Counter;
 use crate::roce::frame::Fields;
 use crate::roce::number::Qpn;
@@ -189,13 +188,6 @@ impl Endpoint {
         let receives = self.receiver.lock().as_ref().map(FrameReceiver::posted);
         sends.map_or(Ok(()), |count| details.number(c"sq_queued", count))?;
         receives.map_or(Ok(()), |count| details.number(c"rq_queued", count))
-    }
-
-    pub(super) fn origin(&self) -> Origin {
-        Origin {
-            number: self.number,
-            ..Origin::default()
-        }
     }
 
     /// The send queue stops, and frames are still received.

@@ -146,8 +146,8 @@ impl FrameReceiver {
             .ok()
             .filter(|&len| len <= receive.capacity)
             .ok_or(Status::LocalLength)?;
-        let (sges, mut offset) = (self.buffers.sges(), 0usize);
-        visit_list(keys, sges, (0, len), Access::LOCAL_WRITE, |piece| {
+        let (list, mut offset) = (self.buffers.list(), 0usize);
+        visit_list(keys, list, (0, len), Access::LOCAL_WRITE, |piece| {
             copy(offset, piece.writable()?)?;
             offset = offset.wrapping_add(piece.len());
             Some(())
@@ -167,6 +167,6 @@ impl FrameReceiver {
     }
 
     fn complete(&self, endpoint: &Endpoint, received: &Received) {
-        endpoint.completed(self.cq.complete_receive(endpoint.origin(), received, None));
+        endpoint.completed(self.cq.complete_receive(endpoint.number, received, None));
     }
 }

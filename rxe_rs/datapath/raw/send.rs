@@ -101,7 +101,7 @@ impl FrameSender {
             // Before the CQE, so that a program that polls it can post again at once.
             self.queue.release();
             if request.signaled || status != Status::Success {
-                endpoint.completed(self.cq.complete_send(endpoint.origin(), &request, status));
+                endpoint.completed(self.cq.complete_send(endpoint.number, &request, status));
             }
         }
         Next::Soon

@@ -1,55 +1,41 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Completion queues: `struct ib_cq`, and polling for kernel callers.
+//! Completion queues: `struct ib_cq`, and the calls of its handlers.
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Release};
 
-use super::device::{driver, DeviceObject};
+use super::callers::{KernelCq, WorkCompletion};
+use super::device::{callers, driver};
 use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
-use super::types::{CqFlags, NetworkType, WcFlags, WcOpcode};
-use super::{Driver, QpToken, Udata, PORT};
+use super::types::CqFlags;
+use super::{Driver, Udata, PORT};
 use crate::os::bindings::{self, ib_cq};
 use crate::os::sync::loan::Loan;
 
-/// A `struct ib_wc`, as a kernel caller polls it. For `wr_id`, see "Trust" in the parent module.
-pub(crate) struct WorkCompletion {
-    pub(crate) wr_id: u64,
-    pub(crate) status: bindings::ib_wc_status,
-    pub(crate) opcode: WcOpcode,
-    pub(crate) flags: WcFlags,
-    pub(crate) byte_len: u32,
-    /// Immediate data in network byte order, or the invalidated key.
-    pub(crate) imm_or_rkey: u32,
-    pub(crate) qp: QpToken,
-    pub(crate) source_qp: u32,
-    pub(crate) vlan: u16,
-    pub(crate) network_type: NetworkType,
-}
-
-impl WorkCompletion {
-    fn to_c(&self, qp: *mut bindings::ib_qp) -> bindings::ib_wc {
-        let mut wc = bindings::ib_wc {
-            status: self.status,
-            opcode: self.opcode.0,
-            byte_len: self.byte_len,
-            qp,
-            src_qp: self.source_qp,
-            wc_flags: self.flags.0 as c_int,
-            port_num: PORT,
-            vlan_id: self.vlan,
-            network_hdr_type: self.network_type.0 as u8,
-            ..Default::default()
-        };
-        wc.__bindgen_anon_1.wr_id = self.wr_id;
-        wc.ex.imm_data = self.imm_or_rkey;
-        wc
-    }
+/// `qp` is the address of a live `struct ib_qp`.
+fn wc_to_c((completion, qp): (WorkCompletion, usize)) -> bindings::ib_wc {
+    let mut wc = bindings::ib_wc {
+        status: completion.status,
+        opcode: completion.opcode.0,
+        byte_len: completion.byte_len,
+        qp: qp as *mut bindings::ib_qp,
+        src_qp: completion.source_qp,
+        wc_flags: completion.flags.0 as c_int,
+        port_num: PORT,
+        vlan_id: completion.vlan,
+        network_hdr_type: completion.network_type.0 as u8,
+        ..Default::default()
+    };
+    wc.__bindgen_anon_1.wr_id = completion.wr_id;
+    wc.ex.imm_data = completion.imm_or_rkey;
+    wc
 }
 
 /// A completion queue.
 pub(crate) trait CqOps<D: Driver>: Sized + Send + Sync {
-    /// `entries` is the requested capacity, and is set to the actual one.
+    /// `entries` is the requested capacity, and is set to the actual one. A kernel caller's CQ has
+    /// its entries in [`CqHandle::kernel`].
     fn create(
         device: &D,
         entries: &mut u32,
@@ -60,9 +46,6 @@ pub(crate) trait CqOps<D: Driver>: Sized + Send + Sync {
 
     fn resize(&self, entries: &mut u32, udata: Udata<'_>) -> Result;
 
-    /// Passes up to `max` completions to `take`. May be called in any context.
-    fn poll(&self, max: usize, take: impl FnMut(&WorkCompletion));
-
     /// Arms the queue, and returns whether it holds completions. May be called in any context.
     fn arm(&self, solicited_only: bool) -> bool;
 
@@ -72,26 +55,36 @@ pub(crate) trait CqOps<D: Driver>: Sized + Send + Sync {
 }
 
 /// Calls a CQ's completion handler and event handler.
-pub(crate) type CqHandle = Handle<ib_cq, Atomic<u32>>;
+pub(crate) type CqHandle = Handle<ib_cq, CqState>;
 
-/// The states of a [`CqHandle`]. The core finishes setting up a CQ only after `create_cq`, so the
+pub(crate) struct CqState {
+    phase: Atomic<u32>,
+    kernel: Option<Pin<KBox<KernelCq>>>,
+}
+
+/// The phases of a [`CqHandle`]. The core finishes setting up a CQ only after `create_cq`, so the
 /// handle is `NEW` until a queue is made on it. From `pre_destroy_cq` on it stays `BUSY`.
 const NEW: u32 = 0;
 const IDLE: u32 = 1;
 const BUSY: u32 = 2;
 
 impl CqHandle {
+    /// Present if a kernel caller polls the CQ.
+    pub(crate) fn kernel(&self) -> Option<&KernelCq> {
+        self.1.kernel.as_deref()
+    }
+
     /// Calls the completion handler, unless another call is running or the CQ is not in use.
     pub(crate) fn completed(&self) {
-        if self.1.cmpxchg(IDLE, BUSY, Acquire).is_ok() {
-            // SAFETY: By the invariant. The state shows that the core has set the CQ up, and keeps
+        if self.1.phase.cmpxchg(IDLE, BUSY, Acquire).is_ok() {
+            // SAFETY: By the invariant. The phase shows that the core has set the CQ up, and keeps
             // the calls apart, as consumers expect.
             unsafe {
                 if let Some(handler) = (*self.0).comp_handler {
                     handler(self.0, (*self.0).cq_context);
                 }
             }
-            self.1.store(IDLE, Release);
+            self.1.phase.store(IDLE, Release);
         }
     }
 
@@ -100,7 +93,7 @@ impl CqHandle {
     }
 }
 
-type CqObject<D> = Object<ib_cq, WithHandle<ib_cq, <D as Driver>::Cq, Atomic<u32>>>;
+type CqObject<D> = Object<ib_cq, WithHandle<ib_cq, <D as Driver>::Cq, CqState>>;
 
 /// The CQ that a new QP, SRQ or WQ names, if any.
 ///
@@ -110,8 +103,18 @@ type CqObject<D> = Object<ib_cq, WithHandle<ib_cq, <D as Driver>::Cq, Atomic<u32
 pub(super) unsafe fn for_queue<'a, D: Driver>(cq: *mut ib_cq) -> Option<&'a D::Cq> {
     // SAFETY: By the requirement above.
     let (data, handle) = unsafe { CqObject::<D>::get_optional(cq) }?;
-    let _ = handle.1.cmpxchg(NEW, IDLE, Release);
+    let _ = handle.1.phase.cmpxchg(NEW, IDLE, Release);
     Some(data)
+}
+
+/// The handle of the CQ that a new queue names, if any.
+///
+/// # Safety
+///
+/// `cq` must be null, or a live CQ of `D`.
+pub(super) unsafe fn lend<D: Driver>(cq: *mut ib_cq) -> Option<Loan<CqHandle>> {
+    // SAFETY: By the requirement above.
+    unsafe { CqObject::<D>::get_optional(cq) }.map(|(_, handle)| handle.lend())
 }
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -130,16 +133,25 @@ unsafe extern "C" fn create_cq<D: Driver>(
     attrs: *mut bindings::uverbs_attr_bundle,
 ) -> c_int {
     // SAFETY: The core passes a new object of our size with its device set, and valid attributes.
-    let create = |handle| unsafe {
-        let (device, udata) = (driver((*cq).device), Udata::from_attrs(attrs));
-        let mut entries = (*attr).cqe;
-        let data = D::Cq::create(device, &mut entries, CqFlags((*attr).flags), handle, udata)?;
-        (*cq).cqe = entries as c_int;
-        Ok(data)
-    };
-    let state = Atomic::new(NEW);
-    // SAFETY: As above. The data is destroyed before the CQ is freed.
-    unsafe { CqObject::<D>::create("create_cq", cq, || with_handle(cq, state, create)) }
+    // The data is destroyed before the CQ is freed.
+    unsafe {
+        CqObject::<D>::create("create_cq", cq, || {
+            let (device, udata) = ((*cq).device, Udata::from_attrs(attrs));
+            let (mut entries, flags) = ((*attr).cqe, CqFlags((*attr).flags));
+            let mut kernel = None;
+            // The driver refuses other sizes. NICs round up likewise, which callers may rely on.
+            if udata.is_none() && (1..=(*device).attrs.max_cqe as u32).contains(&entries) {
+                entries = u32::MAX.wrapping_shr(entries.leading_zeros());
+                kernel = Some(KernelCq::new(entries, callers::<D>(device).clone())?);
+            }
+            let phase = Atomic::new(NEW);
+            with_handle(cq, CqState { phase, kernel }, |handle| {
+                let data = D::Cq::create(driver(device), &mut entries, flags, handle, udata)?;
+                (*cq).cqe = entries as c_int;
+                Ok(data)
+            })
+        })
+    }
 }
 
 unsafe extern "C" fn resize_user_cq<D: Driver>(
@@ -161,27 +173,19 @@ unsafe extern "C" fn poll_cq<D: Driver>(
     max: c_int,
     completions: *mut bindings::ib_wc,
 ) -> c_int {
-    let mut count = 0;
-    // SAFETY: The core passes a live queue, whose device is ours.
-    let qps = &unsafe { DeviceObject::<D>::get((*cq).device) }.kernel_qps;
     // SAFETY: The core passes a live queue.
-    unsafe { CqObject::<D>::get(cq) }
-        .0
-        .poll(max.max(0) as usize, |completion| {
-            if let Some(qp) = qps.get(completion.qp.0 as u32).filter(|_| count < max) {
-                // SAFETY: The caller has room for `max` completions.
-                unsafe { completions.add(count as usize).write(completion.to_c(qp.0)) };
-                count = count.wrapping_add(1);
-            }
-        });
-    count
+    let (_, handle) = unsafe { CqObject::<D>::get(cq) };
+    let polled = core::iter::from_fn(|| handle.kernel()?.poll()).map(wc_to_c);
+    // SAFETY: The caller has room for `max` completions.
+    let store = |(index, wc)| unsafe { completions.add(index).write(wc) };
+    (0..max.max(0) as usize).zip(polled).map(store).count() as c_int
 }
 
 unsafe extern "C" fn pre_destroy_cq<D: Driver>(cq: *mut ib_cq) -> c_int {
     // SAFETY: The core passes a live queue.
     let (data, handle) = unsafe { CqObject::<D>::get(cq) };
     data.silence();
-    while handle.1.xchg(BUSY, Acquire) == BUSY {
+    while handle.1.phase.xchg(BUSY, Acquire) == BUSY {
         kernel::processor::cpu_relax();
     }
     0

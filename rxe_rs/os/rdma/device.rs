@@ -7,15 +7,14 @@ use core::ptr::NonNull;
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
-use kernel::sync::Arc;
 
+use super::callers::Callers;
 use super::object::{errno, Object};
 use super::{user, Driver, Tracer, PORT};
 use crate::os::bindings::{self, ib_device};
 use crate::os::net::NetDevice;
 use crate::os::refusal::refuse;
 use crate::os::sync::loan::Owner;
-use crate::os::sync::table::Table;
 
 /// A `struct ib_device_attr` and a `struct ib_port_attr`. They hold nothing but numbers.
 pub(crate) use bindings::{ib_device_attr as DeviceAttr, ib_port_attr as PortAttr};
@@ -26,8 +25,7 @@ pub(super) struct DeviceData<D> {
     /// Dropped after `driver`, which holds its loans.
     pub(super) _tracer: Owner<Tracer>,
     pub(super) netdev: ARef<NetDevice>,
-    /// The queue pairs of kernel callers, by their tokens.
-    pub(super) kernel_qps: Arc<Table<super::QpHandle>>,
+    pub(super) callers: Callers,
     /// One description for each of `D::COUNTERS`. They outlive the device.
     pub(super) counters: *const bindings::rdma_stat_desc,
 }
@@ -40,6 +38,14 @@ pub(super) type DeviceObject<D> = Object<ib_device, DeviceData<D>>;
 pub(super) unsafe fn driver<'a, D>(device: *const ib_device) -> &'a D {
     // SAFETY: By the requirement above.
     &unsafe { DeviceObject::<D>::get(device) }.driver
+}
+
+/// # Safety
+///
+/// As for [`driver`].
+pub(super) unsafe fn callers<'a, D: 'a>(device: *const ib_device) -> &'a Callers {
+    // SAFETY: By the requirement above.
+    &unsafe { DeviceObject::<D>::get(device) }.callers
 }
 
 /// An entry of the GID table: a `struct ib_gid_attr`.

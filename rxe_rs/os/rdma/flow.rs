@@ -8,7 +8,7 @@ use kernel::prelude::*;
 
 use super::device::driver;
 use super::object::{pointer, Object};
-use super::qp::QpObject;
+use super::qp;
 use super::types::{FlowFlags, FlowType};
 use super::Driver;
 use crate::os::bindings::{self, ib_flow, ib_flow_attr};
@@ -100,7 +100,7 @@ unsafe extern "C" fn create_flow<D: Driver>(
             left: (*attr).num_of_specs,
             attr: PhantomData,
         };
-        (driver::<D>((*qp).device), &QpObject::<D>::get(qp).0, init)
+        (driver::<D>((*qp).device), qp::get::<D>(qp).0, init)
     };
     let flow = D::Flow::create(device, qp, init);
     pointer(

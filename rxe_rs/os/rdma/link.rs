@@ -10,6 +10,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Full};
 use kernel::types::Opaque;
 
+use super::callers::Callers;
 use super::device::{self, DeviceData, DeviceObject};
 use super::object::errno;
 use super::{Driver, Tracer, PORT};
@@ -17,7 +18,6 @@ use crate::os::bindings;
 use crate::os::net::{rtnl_lock, NetDevice, NetdevListener, Netdevs};
 use crate::os::notifier::Notifier;
 use crate::os::sync::loan::Owner;
-use crate::os::sync::table::Table;
 
 /// The [`LinkOps`] of the module's only [`Registration`]. `newlink` has no argument to carry it.
 static LINK: Atomic<*mut c_void> = Atomic::new(null_mut());
@@ -136,7 +136,7 @@ impl<D: Driver> LinkOps<D> {
                 driver: D::new(&self.shared, netdev, tracer.lend())?,
                 _tracer: tracer,
                 netdev: netdev.into(),
-                kernel_qps: Table::new(1..=u32::MAX)?,
+                callers: Callers::new()?,
                 counters: self.counters.as_ptr(),
             })
         };

@@ -8,11 +8,12 @@ use core::marker::PhantomData;
 use core::ptr::NonNull;
 
 use kernel::device::Device;
-use kernel::error::from_err_ptr;
+use kernel::error::{from_err_ptr, to_result};
 use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 
+use super::callers::Callers;
 use crate::os::bindings;
 use crate::os::span::Piece;
 use crate::os::sync::loan::Loan;
@@ -33,7 +34,7 @@ pub(crate) struct PageList {
 
 impl PageList {
     /// An empty list, for [`Self::fill`].
-    pub(crate) fn with_capacity(pages: usize) -> Result<Self> {
+    pub(super) fn with_capacity(pages: usize) -> Result<Self> {
         let pages = KVVec::with_capacity(pages, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
         Ok(Self {
             pages,
@@ -70,8 +71,19 @@ impl PageList {
         })
     }
 
-    /// Replaces the list by as much of `source` as fits, and returns how many entries that is.
-    pub(crate) fn fill(&mut self, source: ScatterList<'_>) -> Result<u32> {
+    /// Replaces the pages by as much of `list` as fits, and returns how many entries that is.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must be those of a call of `ib_map_mr_sg`. The pages may be reached only while
+    /// that caller lends them.
+    pub(super) unsafe fn fill(
+        &mut self,
+        mr: *mut bindings::ib_mr,
+        list: *mut bindings::scatterlist,
+        count: c_int,
+        offset: *mut c_uint,
+    ) -> Result<c_int> {
         /// # Safety
         ///
         /// Must be called by `ib_sg_to_pages`, on behalf of `fill`.
@@ -93,8 +105,8 @@ impl PageList {
         // INVARIANT: The range is empty until the pages are all in.
         self.len = 0;
         self.pages.clear();
-        // SAFETY: By the invariant of `source`.
-        let page_size = unsafe { (*source.mr).page_size };
+        // SAFETY: By the requirements above.
+        let page_size = unsafe { (*mr).page_size };
         if !page_size.is_power_of_two() {
             return Err(EINVAL);
         }
@@ -105,20 +117,15 @@ impl PageList {
             },
             pages: &raw mut self.pages,
         };
-        // SAFETY: By the invariant of `source`. Of the region, the function uses only `page_size`,
+        // SAFETY: By the requirements above. Of the region, the function uses only `page_size`,
         // `iova` and `length`.
         let count = unsafe {
-            let count = bindings::ib_sg_to_pages(
-                (&raw mut filling).cast(),
-                source.list,
-                source.count,
-                source.offset,
-                Some(set_page),
-            );
-            ((*source.mr).iova, (*source.mr).length) = (filling.mr.iova, filling.mr.length);
+            let stand_in = (&raw mut filling).cast();
+            let count = bindings::ib_sg_to_pages(stand_in, list, count, offset, Some(set_page));
+            ((*mr).iova, (*mr).length) = (filling.mr.iova, filling.mr.length);
             count
         };
-        let count = u32::try_from(count).map_err(|_| Error::from_errno(count))?;
+        to_result(count)?;
         // INVARIANT: The caller of `ib_map_mr_sg` hands this range to the device.
         self.shift = page_size.trailing_zeros();
         self.start = filling.mr.iova as usize & (page_size as usize).wrapping_sub(1);
@@ -127,19 +134,6 @@ impl PageList {
         self.len = (filling.mr.length as usize).min(covered.saturating_sub(self.start));
         Ok(count)
     }
-}
-
-/// The arguments of `ib_map_mr_sg`.
-///
-/// # Invariants
-///
-/// They are valid, and ours to use, during `'a`.
-pub(crate) struct ScatterList<'a> {
-    pub(super) mr: *mut bindings::ib_mr,
-    pub(super) list: *mut bindings::scatterlist,
-    pub(super) count: c_int,
-    pub(super) offset: *mut c_uint,
-    pub(super) call: PhantomData<&'a ()>,
 }
 
 /// Memory that the current process asks to register.
@@ -242,12 +236,11 @@ impl Drop for Umem {
     }
 }
 
-/// The memory of a DMA region: all of the kernel's linear map.
-///
-/// Only `get_dma_mr` makes one. It is writable only if that region is, and it cannot outlast the
-/// region. Which addresses may be asked for is told under "Trust" in the parent module.
+/// The memory of a DMA region: the buffers of kernel callers' outstanding requests.
 pub(crate) struct KernelMemory {
-    writable: bool,
+    callers: Callers,
+    /// The region has a global rkey, by which its caller lends all of the linear map.
+    is_global: bool,
     _region: Loan<()>,
 }
 
@@ -256,23 +249,45 @@ impl KernelMemory {
     ///
     /// A kernel caller must be registering a DMA region with `access`, and its deregistration must
     /// wait for `region`.
-    pub(super) unsafe fn new(region: Loan<()>, access: c_int) -> Self {
+    pub(super) unsafe fn new(callers: Callers, region: Loan<()>, access: c_int) -> Self {
         Self {
-            // SAFETY: The function only tests bits.
-            writable: unsafe { bindings::rdma_rs_ib_access_writable(access) },
+            callers,
+            is_global: access as u32 & bindings::IB_ACCESS_REMOTE_WRITE != 0,
             _region: region,
         }
     }
 
-    /// The bytes from `address` to the end of its page, if that is RAM.
-    pub(crate) fn span_at(&self, address: u64) -> Option<Piece<'_>> {
-        let address = address as usize;
-        let len = PAGE_SIZE.wrapping_sub(address % PAGE_SIZE);
-        // SAFETY: Any address may be checked, and one that passes is in the linear map. That the
-        // device may use it rests on "Trust" in the parent module.
-        unsafe {
-            bindings::rdma_rs_virt_addr_valid(address)
-                .then(|| Piece::from_raw(address, len, self.writable))
+    /// Calls `touch` on each page's part of `len` bytes at `address`.
+    ///
+    /// Without a global rkey, they must be within an SGE of the outstanding request `wr_id`. It
+    /// cannot complete meanwhile. May be called in any context.
+    pub(crate) fn visit(
+        &self,
+        wr_id: u64,
+        (mut address, len): (usize, usize),
+        mut touch: impl FnMut(Piece<'_>) -> Option<()>,
+    ) -> Option<()> {
+        let end = address.checked_add(len)?;
+        let range = (address as u64, end as u64);
+        let mut walk = |writable| {
+            while address < end {
+                let rest_of_page = PAGE_SIZE.wrapping_sub(address % PAGE_SIZE);
+                let len = end.wrapping_sub(address).min(rest_of_page);
+                // SAFETY: Any address may be checked, and one that passes is in the linear map.
+                // Both calls below are for memory that is lent until they return, and the piece
+                // cannot leave `touch`.
+                touch(unsafe {
+                    bindings::rdma_rs_virt_addr_valid(address)
+                        .then(|| Piece::from_raw(address, len, writable))?
+                })?;
+                address = address.wrapping_add(len);
+            }
+            Some(())
+        };
+        if self.is_global {
+            walk(true)
+        } else {
+            self.callers.with_buffer(wr_id, range, walk)
         }
     }
 }

@@ -12,21 +12,12 @@
 //! installed as, on a device of its `D`. The core then passes valid arguments, and objects that
 //! were created and are not being destroyed.
 //!
-//! # Trust
-//!
-//! A software device does by CPU what a NIC does by DMA, and kernel callers (ULPs) trust it as they
-//! trust a NIC without an IOMMU. A process's memory and cookies need no such trust. The types leave
-//! three duties to the driver, because the values travel as integers through WQEs or packets:
-//!
-//! - Ask [`KernelMemory`] only for addresses that a kernel caller's outstanding SGE names, or that a
-//!   peer names under that caller's global rkey (`IB_PD_UNSAFE_GLOBAL_RKEY`).
-//! - Use a [`PageList`] filled by `ib_map_mr_sg` only while its registration is valid.
-//! - Complete a kernel caller's work request at most once, with the `wr_id` that it was posted with
-//!   and the [`QpToken`] of its QP. The caller follows both to structs of its own.
+//! Kernel callers (ULPs) must keep the rules of the verbs, which [`callers`] lists.
 
 #![allow(clippy::missing_safety_doc)]
 
 mod address;
+mod callers;
 mod cq;
 mod details;
 mod device;
@@ -49,19 +40,20 @@ mod user;
 mod wq;
 
 pub(crate) use address::{AddressAttr, AhOps};
-pub(crate) use cq::{CqHandle, CqOps, WorkCompletion};
+pub(crate) use callers::{FastRegion, FastRegistration, WorkCompletion};
+pub(crate) use cq::{CqHandle, CqOps};
 pub(crate) use details::DriverAttributes;
 pub(crate) use device::{DeviceAttr, GidEntry, PortAttr};
 pub(crate) use dm::DmOps;
 pub(crate) use domain::DomainOps;
 pub(crate) use flow::{FlowInit, FlowOps, FlowSpec};
 pub(crate) use link::Registration;
-pub(crate) use memory::{KernelMemory, PageList, ScatterList, Umem, UserRange};
+pub(crate) use memory::{KernelMemory, PageList, Umem, UserRange};
 pub(crate) use mr::{MrOps, MwOps};
 pub(crate) use on_demand::{OnDemand, Paging};
 pub(crate) use performance::PortCounters;
-pub(crate) use post::{RecvWr, SendDetail, SendWr, Sge, WrList};
-pub(crate) use qp::{transition_is_ok, udp_source_port, QpAttr, QpHandle, QpInit, QpOps, QpToken};
+pub(crate) use post::{RecvWr, SendDetail, SendWr, Sge};
+pub(crate) use qp::{transition_is_ok, udp_source_port, QpAttr, QpHandle, QpInit, QpOps};
 pub(crate) use srq::{SrqHandle, SrqInit, SrqKind, SrqOps};
 pub(crate) use statistics::CounterSetOps;
 pub(crate) use trace::{TracedPacket, Tracer};

@@ -2,20 +2,19 @@
 
 //! Memory regions and memory windows: `struct ib_mr` and `struct ib_mw`.
 
-use core::marker::PhantomData;
-
 use kernel::error::from_result;
 use kernel::prelude::*;
 
-use super::device::driver;
+use super::device::{callers, driver};
 use super::dm::DmObject;
 use super::domain::PdObject;
 use super::object::{errno, pointer, Object};
 use super::types::{MwType, ReregFlags};
-use super::{Driver, KernelMemory, Paging, ScatterList, Sge, UserRange};
+use super::{Driver, FastRegion, KernelMemory, PageList, Paging, Sge, UserRange};
 use crate::os::bindings::{self, ib_mr, ib_mw, ib_pd, ib_udata};
-use crate::os::refusal::refuse;
-use crate::os::sync::loan::Owner;
+use crate::os::refusal::{ensure, refuse};
+use crate::os::sync::loan::{Loan, Owner};
+use crate::os::sync::table::Entry;
 
 /// A memory region. For a process, the core has checked that access flags are consistent.
 pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
@@ -45,13 +44,8 @@ pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
     /// `get_dma_mr`: the region behind a kernel PD's `local_dma_lkey` or global rkey.
     fn register_dma(device: &D, pd: &D::Pd, memory: KernelMemory, access: u32) -> Result<Self>;
 
-    /// Makes a region for fast registration of up to `pages` pages.
-    fn allocate(device: &D, pd: &D::Pd, pages: u32) -> Result<Self>;
-
-    /// `ib_map_mr_sg`: sets the pages of a region for fast registration.
-    ///
-    /// May be called in any context.
-    fn map(&self, source: ScatterList<'_>) -> Result<u32>;
+    /// `ib_alloc_mr`: makes a region for fast registration.
+    fn allocate(device: &D, pd: &D::Pd, region: Loan<FastRegion>) -> Result<Self>;
 
     /// `ibv_advise_mr`. Unless `wait`, the work may go on after the return.
     fn advise(device: &D, pd: &D::Pd, paging: Paging, wait: bool, sges: &[Sge]) -> Result;
@@ -70,8 +64,15 @@ pub(crate) trait MwOps<D: Driver>: Sized + Send + Sync {
     fn key(&self) -> u32;
 }
 
-/// The driver allocates regions. The owner is that of a DMA region's [`KernelMemory`].
-type MrObject<D> = Object<ib_mr, (<D as Driver>::Mr, Option<Owner<()>>)>;
+/// What a kernel caller lends through a region. Dropping it takes that back.
+enum Lent {
+    Nothing,
+    Dma { _memory: Owner<()> },
+    Fast(Owner<FastRegion>),
+}
+
+/// The driver allocates regions. The entry keeps the keys of kernel callers apart.
+type MrObject<D> = Object<ib_mr, (<D as Driver>::Mr, Option<Entry<FastRegion>>, Lent)>;
 type MwObject<D> = Object<ib_mw, <D as Driver>::Mw>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -94,19 +95,30 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
 unsafe fn new_mr<D: Driver>(
     pd: *mut ib_pd,
     length: u64,
-    create: impl FnOnce(&D, &D::Pd) -> Result<(D::Mr, Option<Owner<()>>)>,
+    create: impl FnOnce(&D, &D::Pd) -> Result<(D::Mr, Lent)>,
 ) -> *mut ib_mr {
     // SAFETY: By the requirement above.
     let (device, domain) = unsafe { (driver((*pd).device), PdObject::<D>::get(pd)) };
+    // SAFETY: As above.
+    let callers = unsafe { callers::<D>((*pd).device) };
     let make = || -> Result<*mut ib_mr> {
-        let (data, owner) = create(device, domain)?;
+        // Locals are dropped in reverse order, and `lent` waits for the loans that `data` holds.
+        let (lent, data);
+        (data, lent) = create(device, domain)?;
+        let key = data.key();
+        let reserve = || callers.reserve_key(key);
+        let entry = match &lent {
+            Lent::Nothing => None,
+            Lent::Dma { .. } => Some(reserve()?),
+            Lent::Fast(region) => Some(reserve()?.publish(region.lend())),
+        };
         let core = ib_mr {
-            lkey: data.key(),
-            rkey: data.key(),
+            lkey: key,
+            rkey: key,
             length,
             ..Default::default()
         };
-        MrObject::<D>::leak(core, (data, owner))
+        MrObject::<D>::leak(core, (data, entry, lent))
     };
     pointer("reg_mr", make())
 }
@@ -127,7 +139,10 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
     unsafe {
         let range = UserRange::new((*pd).device, start as usize, len as usize, access);
         new_mr::<D>(pd, len, |device, pd| {
-            Ok((D::Mr::register_user(device, pd, range, iova)?, None))
+            Ok((
+                D::Mr::register_user(device, pd, range, iova)?,
+                Lent::Nothing,
+            ))
         })
     }
 }
@@ -170,7 +185,7 @@ unsafe extern "C" fn reg_dm_mr<D: Driver>(
             let (offset, len, access) = ((*attr).offset, (*attr).length, (*attr).access_flags);
             Ok((
                 D::Mr::register_device_memory(device, pd, dm, offset, len, access)?,
-                None,
+                Lent::Nothing,
             ))
         })
     }
@@ -180,11 +195,12 @@ unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut ib_pd, access: c_int) -> *mu
     // SAFETY: The core passes a live PD. Only kernel callers reach this operation, and the
     // owner is dropped with the region.
     unsafe {
+        let callers = callers::<D>((*pd).device);
         new_mr::<D>(pd, 0, |device, pd| {
-            let owner = Owner::from_value(())?;
-            let memory = KernelMemory::new(owner.lend(), access);
+            let _memory = Owner::from_value(())?;
+            let memory = KernelMemory::new(callers.clone(), _memory.lend(), access);
             let data = D::Mr::register_dma(device, pd, memory, access as u32)?;
-            Ok((data, Some(owner)))
+            Ok((data, Lent::Dma { _memory }))
         })
     }
 }
@@ -199,8 +215,15 @@ unsafe extern "C" fn alloc_mr<D: Driver>(
     }
     // SAFETY: The core passes a live PD.
     unsafe {
+        let callers = callers::<D>((*pd).device);
+        let fits = pages <= (*(*pd).device).attrs.max_fast_reg_page_list_len;
         new_mr::<D>(pd, 0, |device, pd| {
-            Ok((D::Mr::allocate(device, pd, pages)?, None))
+            let reason = "the pages are more than max_fast_reg_page_list_len";
+            ensure(fits, EINVAL, reason)?;
+            let region =
+                FastRegion::new(PageList::with_capacity(pages as usize)?, callers.clone())?;
+            let data = D::Mr::allocate(device, pd, region.lend())?;
+            Ok((data, Lent::Fast(region)))
         })
     }
 }
@@ -211,16 +234,12 @@ unsafe extern "C" fn map_mr_sg<D: Driver>(
     count: c_int,
     offset: *mut c_uint,
 ) -> c_int {
-    // INVARIANT: These are the arguments of the call.
-    let source = ScatterList {
-        mr,
-        list,
-        count,
-        offset,
-        call: PhantomData,
-    };
     // SAFETY: The core passes a live region.
-    from_result(|| Ok(unsafe { MrObject::<D>::get(mr) }.0.map(source)? as c_int))
+    let (.., Lent::Fast(region)) = (unsafe { MrObject::<D>::get(mr) }) else {
+        return refuse(EINVAL, "the region is not for fast registration").to_errno();
+    };
+    // SAFETY: These are the arguments of the call, and `FastRegion` guards the pages.
+    from_result(|| region.remap(|pages| unsafe { pages.fill(mr, list, count, offset) }))
 }
 
 unsafe extern "C" fn advise_mr<D: Driver>(

@@ -2,16 +2,16 @@
 
 //! Reads the work request lists that kernel callers post. Processes post through mapped rings.
 
-use core::marker::PhantomData;
-
 use kernel::prelude::*;
 use zerocopy_derive::Immutable;
 
 use super::address::AhObject;
+use super::callers::{Ledger, Permit, Records};
 use super::object::errno;
 use super::types::{SendFlags, WrOpcode};
-use super::Driver;
+use super::{Driver, FastRegistration};
 use crate::os::bindings::{self, ib_recv_wr, ib_send_wr};
+use crate::os::refusal::OrRefuse;
 use crate::os::span::Span;
 
 /// A `struct ib_sge`.
@@ -37,7 +37,7 @@ pub(super) unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> &'
     }
 }
 
-/// A `struct ib_recv_wr`.
+/// A `struct ib_recv_wr`. Its `wr_id` is a ticket of the [`Ledger`].
 pub(crate) struct RecvWr<'a> {
     pub(crate) wr_id: u64,
     pub(crate) sges: &'a [Sge],
@@ -61,17 +61,10 @@ pub(crate) enum SendDetail<'a, D: Driver> {
         qpn: u32,
         qkey: u32,
     },
-    /// Fast registration. `region` is the region's lkey, and `key` its new key.
-    Register {
-        region: u32,
-        key: u32,
-        access: u32,
-        iova: u64,
-        len: u64,
-    },
+    Register(FastRegistration),
 }
 
-/// A `struct ib_send_wr`.
+/// A `struct ib_send_wr`. Its `wr_id` is a ticket of the [`Ledger`].
 pub(crate) struct SendWr<'a, D: Driver> {
     pub(crate) wr_id: u64,
     pub(crate) opcode: WrOpcode,
@@ -97,76 +90,36 @@ impl<'a, D: Driver> SendWr<'a, D> {
         };
         self.inline.then(|| self.sges.iter().map(span))
     }
-}
 
-/// A caller's linked list of work requests.
-///
-/// # Invariants
-///
-/// `next` is null or a kernel caller's valid list, during `'a`.
-pub(crate) struct WrList<'a, W, D = ()> {
-    next: *const W,
-    taken: *const W,
-    datagrams: bool,
-    call: PhantomData<(&'a W, D)>,
-}
+    /// The request as its ledger keeps it. Inline data is lent only for the call.
+    fn lent(&self) -> (u64, Permit, &'a [Sge]) {
+        let permit = match (&self.detail, self.opcode) {
+            (SendDetail::Register(registration), _) => Permit::Register(*registration),
+            (SendDetail::Atomic { .. }, _) | (_, WrOpcode::RDMA_READ) => Permit::Write,
+            (_, WrOpcode::LOCAL_INV) => Permit::Invalidate(self.imm_or_rkey),
+            _ => Permit::Read,
+        };
+        (
+            self.wr_id,
+            permit,
+            if self.inline { &[] } else { self.sges },
+        )
+    }
 
-impl<W, D> WrList<'_, W, D> {
-    /// Gives the list to `post`. On failure, `bad` names the request that it took last.
-    ///
     /// # Safety
     ///
-    /// `first` must satisfy the invariant, and `bad` must be writable. `datagrams` must say whether
-    /// SENDs are `struct ib_ud_wr`, whose handles then are of `D`.
-    pub(super) unsafe fn post(
-        first: *const W,
-        bad: *mut *const W,
-        datagrams: bool,
-        post: impl FnOnce(&mut Self) -> Result,
-    ) -> c_int {
-        let mut list = Self {
-            next: first,
-            taken: first,
-            datagrams,
-            call: PhantomData,
-        };
-        // SAFETY: By the requirements above.
-        let result = post(&mut list).inspect_err(|_| unsafe { bad.write(list.taken) });
-        errno("a kernel caller's post", result)
-    }
-}
-
-impl<'a> Iterator for WrList<'a, ib_recv_wr> {
-    type Item = RecvWr<'a>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        // SAFETY: By the invariant. Both members of the union are eight bytes.
-        unsafe {
-            let wr = self.next.as_ref()?;
-            (self.taken, self.next) = (self.next, wr.next);
-            Some(RecvWr {
-                wr_id: wr.__bindgen_anon_1.wr_id,
-                sges: sges(wr.sg_list, wr.num_sge),
-            })
-        }
-    }
-}
-
-impl<'a, D: Driver> Iterator for WrList<'a, ib_send_wr, D> {
-    type Item = SendWr<'a, D>;
-
-    fn next(&mut self) -> Option<Self::Item> {
+    /// `raw` must be a kernel caller's request during `'a`. `datagrams` must say whether SENDs are
+    /// `struct ib_ud_wr`, whose handles then are of `D`.
+    unsafe fn from_c(raw: *const ib_send_wr, datagrams: bool) -> Self {
         use bindings::*;
 
-        let raw = self.next;
-        // SAFETY: By the invariant. The opcode, the kind of queue pair and `IB_SEND_XRC_WR` say
-        // which struct the request is the start of, and what it points to is alive for the call.
+        // SAFETY: By the requirements above. The opcode, the kind of queue pair and
+        // `IB_SEND_XRC_WR` say which struct the request is the start of.
         unsafe {
-            let wr = raw.as_ref()?;
-            (self.taken, self.next) = (raw, wr.next);
+            let wr = &*raw;
             let flags = wr.send_flags as u32;
             let detail = match wr.opcode {
-                IB_WR_SEND | IB_WR_SEND_WITH_IMM if self.datagrams => {
+                IB_WR_SEND | IB_WR_SEND_WITH_IMM if datagrams => {
                     let ud = &*raw.cast::<ib_ud_wr>();
                     AhObject::<D>::get_optional(ud.ah).map_or(SendDetail::None, |ah| {
                         SendDetail::Datagram {
@@ -195,18 +148,18 @@ impl<'a, D: Driver> Iterator for WrList<'a, ib_send_wr, D> {
                 IB_WR_REG_MR => {
                     let reg = &*raw.cast::<ib_reg_wr>();
                     let mr = reg.mr;
-                    SendDetail::Register {
+                    SendDetail::Register(FastRegistration {
                         region: (*mr).lkey,
                         key: reg.key,
                         access: reg.access as u32,
                         iova: (*mr).iova,
                         len: (*mr).length,
-                    }
+                    })
                 }
                 _ => SendDetail::None,
             };
             let names_srq = flags & IB_SEND_XRC_WR != 0;
-            Some(SendWr {
+            SendWr {
                 wr_id: wr.__bindgen_anon_1.wr_id,
                 opcode: WrOpcode(wr.opcode),
                 flags: SendFlags(flags),
@@ -231,7 +184,78 @@ impl<'a, D: Driver> Iterator for WrList<'a, ib_send_wr, D> {
                     sges(wr.sg_list, wr.num_sge)
                 },
                 inline: flags & IB_SEND_INLINE as u32 != 0,
-            })
+            }
         }
+    }
+}
+
+/// Calls `post` on each request of a list, which returns the next. On failure, `bad` names it.
+///
+/// # Safety
+///
+/// `bad` must be writable.
+unsafe fn post_list<W>(
+    ledger: Option<&Ledger>,
+    mut wr: *const W,
+    bad: *mut *const W,
+    mut post: impl FnMut(&mut Records, *const W) -> Result<*const W>,
+) -> c_int {
+    let mut post_all = || {
+        let ledger = ledger.or_refuse(EINVAL, "a process posts through its ring")?;
+        let mut records = ledger.records.lock();
+        while !wr.is_null() {
+            wr = post(&mut records, wr)?;
+        }
+        Ok(())
+    };
+    // SAFETY: By the requirement above.
+    let result = post_all().inspect_err(|_| unsafe { bad.write(wr) });
+    errno("a kernel caller's post", result)
+}
+
+/// Enters each receive that `post` accepts in `ledger`.
+///
+/// # Safety
+///
+/// `bad` must be writable. With a ledger, `first` must be a valid list of that queue's caller.
+pub(super) unsafe fn post_receives(
+    ledger: Option<&Ledger>,
+    first: *const ib_recv_wr,
+    bad: *mut *const ib_recv_wr,
+    post: impl Fn(&RecvWr<'_>) -> Result,
+) -> c_int {
+    // SAFETY: By the requirements above. Both members of the union are eight bytes.
+    unsafe {
+        post_list(ledger, first, bad, |records, wr| {
+            let sges = sges((*wr).sg_list, (*wr).num_sge);
+            let (lent, next) = (
+                ((*wr).__bindgen_anon_1.wr_id, Permit::Write, sges),
+                (*wr).next,
+            );
+            records.enter(lent, |wr_id| post(&RecvWr { wr_id, sges }))?;
+            Ok(next)
+        })
+    }
+}
+
+/// Enters each send that `post` accepts in `ledger`.
+///
+/// # Safety
+///
+/// As for [`post_receives`] and [`SendWr::from_c`].
+pub(super) unsafe fn post_sends<D: Driver>(
+    ledger: &Ledger,
+    first: *const ib_send_wr,
+    bad: *mut *const ib_send_wr,
+    datagrams: bool,
+    post: impl Fn(&SendWr<'_, D>) -> Result,
+) -> c_int {
+    // SAFETY: By the requirements above.
+    unsafe {
+        post_list(Some(ledger), first, bad, |records, raw| {
+            let (wr, next) = (SendWr::from_c(raw, datagrams), (*raw).next);
+            records.enter(wr.lent(), |wr_id| post(&SendWr { wr_id, ..wr }))?;
+            Ok(next)
+        })
     }
 }

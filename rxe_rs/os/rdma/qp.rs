@@ -4,20 +4,21 @@
 
 use kernel::prelude::*;
 
+use super::callers::{OpenLedger, Place, Queue};
 use super::cq;
-use super::device::{driver, DeviceObject};
+use super::device::{callers, driver};
 use super::domain::{PdObject, XrcdObject};
-use super::object::{errno, raise, Handle, Object};
+use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
+use super::post::{post_receives, post_sends};
 use super::srq::SrqObject;
 use super::types::{QpCap, QpEvent, QpMask, QpType};
 use super::wq::TableObject;
-use super::{AddressAttr, Driver, DriverAttributes, RecvWr, SendWr, Udata, WrList};
+use super::{AddressAttr, Driver, DriverAttributes, RecvWr, SendWr, Udata};
 use crate::os::bindings::{
     self, ib_qp, ib_qp_attr, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata,
 };
 use crate::os::refusal::{ensure, refuse};
-use crate::os::sync::loan::{Loan, Owner};
-use crate::os::sync::table::Entry;
+use crate::os::sync::loan::Loan;
 
 /// A `struct ib_qp_init_attr`. Which objects are present depends on its type.
 pub(crate) struct QpInit<'a, D: Driver> {
@@ -130,11 +131,17 @@ pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
     /// sleep.
     fn ring_doorbell(&self) -> Result;
 
-    /// On an error, `bad_wr` is the request taken last. May be called in any context.
-    fn post_send<'a>(&self, requests: impl Iterator<Item = SendWr<'a, D>>) -> Result;
+    /// Queues a kernel caller's request. Called with interrupts off.
+    fn post_send(&self, request: &SendWr<'_, D>) -> Result;
 
-    /// On an error, `bad_wr` is the request taken last. May be called in any context.
-    fn post_recv<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result;
+    /// Follows the last [`Self::post_send`] of a list. May be called in any context.
+    fn sends_posted(&self);
+
+    /// Queues a kernel caller's request. Called with interrupts off.
+    fn post_recv(&self, request: &RecvWr<'_>) -> Result;
+
+    /// Follows the last [`Self::post_recv`] of a list. May be called in any context.
+    fn receives_posted(&self);
 }
 
 /// Whether the specification allows this transition with exactly these attributes.
@@ -152,29 +159,67 @@ pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) 
     unsafe { bindings::rdma_rs_rdma_get_udp_sport(flow_label, local_qpn, remote_qpn) }
 }
 
-/// Names a kernel caller's queue pair in its completions. Polling looks the number up in
-/// `DeviceData::kernel_qps`, so a stale or made-up one names nothing.
-#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes)]
-#[repr(transparent)]
-pub(crate) struct QpToken(pub(super) u64);
-
 /// Calls a QP's event handler.
-pub(crate) type QpHandle = Handle<ib_qp, QpToken>;
+pub(crate) type QpHandle = Handle<ib_qp>;
 
 impl QpHandle {
-    pub(crate) fn token(&self) -> QpToken {
-        self.1
-    }
-
     pub(crate) fn raise(&self, event: QpEvent) {
         raise!(self, qp, qp_context, event.0);
     }
 }
 
-/// Dropped in order: the driver's QP, its entry in `kernel_qps`, and the owner of the handle, which
-/// waits for any loan that is left.
-pub(super) type QpObject<D> =
-    Object<ib_qp, (<D as Driver>::Qp, Option<Entry<QpHandle>>, Owner<QpHandle>)>;
+/// The ledgers of a kernel caller's QP.
+pub(super) struct Ledgers {
+    sends: OpenLedger,
+    receives: OpenLedger,
+}
+
+impl Ledgers {
+    /// # Safety
+    ///
+    /// `qp` must be a kernel caller's new QP of `D`, with its number and made from `attr`. It must
+    /// outlive the result.
+    unsafe fn new<D: Driver>(qp: *mut ib_qp, attr: &ib_qp_init_attr) -> Result<KBox<Self>> {
+        let (source, recv_cq) = match attr.qp_type {
+            bindings::IB_QPT_XRC_TGT => (attr.xrcd.addr(), core::ptr::null_mut()),
+            _ => (attr.srq.addr(), attr.recv_cq),
+        };
+        // SAFETY: By the requirements above. The core keeps the PD and the CQs as long as the QP.
+        let open = |queue: Queue, size, cq| unsafe {
+            let place = Place {
+                number: queue.ledger((*qp).qp_num),
+                qp: Some(qp as usize),
+                source,
+                cq: cq::lend::<D>(cq),
+            };
+            callers::<D>((*qp).device).open(place, (*(*qp).pd).local_dma_lkey, size)
+        };
+        let cap = attr.cap;
+        let this = Self {
+            sends: open(
+                Queue::Send,
+                (cap.max_send_wr, cap.max_send_sge),
+                attr.send_cq,
+            )?,
+            receives: open(Queue::Receive, (cap.max_recv_wr, cap.max_recv_sge), recv_cq)?,
+        };
+        Ok(KBox::new(this, GFP_KERNEL)?)
+    }
+}
+
+/// The driver's QP is dropped first, so that it has stopped when its requests are taken back.
+type QpObject<D> = Object<ib_qp, WithHandle<ib_qp, (<D as Driver>::Qp, Option<KBox<Ledgers>>)>>;
+
+/// The driver's QP, and a kernel caller's ledgers.
+///
+/// # Safety
+///
+/// `qp` must be a QP of `D`, or an opened XRC target, that lives during `'a`.
+pub(super) unsafe fn get<'a, D: Driver>(qp: *mut ib_qp) -> (&'a D::Qp, Option<&'a Ledgers>) {
+    // SAFETY: By the requirement above.
+    let ((data, ledgers), _) = unsafe { QpObject::<D>::get((*qp).real_qp) };
+    (data, ledgers.as_deref())
+}
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_qp = QpObject::<D>::SIZE;
@@ -196,50 +241,39 @@ unsafe extern "C" fn create_qp<D: Driver>(
 ) -> c_int {
     // SAFETY: The core passes a new object of our size, and attributes whose objects are live or
     // null. It keeps alive only the objects that the QP's type calls for.
-    unsafe {
-        QpObject::<D>::create("create_qp", qp, || {
-            let attr = &mut *attr;
-            let kernel_qps = &DeviceObject::<D>::get((*qp).device).kernel_qps;
-            let entry = udata
-                .is_null()
-                .then(|| Entry::reserve(kernel_qps))
-                .transpose()?;
-            let token = QpToken(entry.as_ref().map_or(0, Entry::number).into());
-            // INVARIANT: The handle is destroyed before the queue pair is freed.
-            let handle = Owner::from_value(Handle(qp, token))?;
-            let is_target = attr.qp_type == bindings::IB_QPT_XRC_TGT;
-            if is_target {
-                // An XRC target has no PD, and `rdma resource` would follow the null pointer.
-                bindings::rdma_rs_qp_no_track(qp);
-            }
-            let init = QpInit {
-                kind: QpType(attr.qp_type),
-                flags: attr.create_flags,
-                signal_all: attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
-                pd: PdObject::<D>::get_optional((*qp).pd),
-                xrcd: if is_target {
-                    XrcdObject::<D>::get_optional(attr.xrcd)
-                } else {
-                    None
-                },
-                send_cq: cq::for_queue::<D>(attr.send_cq),
-                recv_cq: cq::for_queue::<D>(attr.recv_cq),
-                srq: SrqObject::<D>::get_optional(attr.srq)
-                    .filter(|_| !is_target)
-                    .map(|(srq, _)| srq),
-                table: TableObject::<D>::get_optional(attr.rwq_ind_tbl),
-                cap: &mut attr.cap,
-                handle: handle.lend(),
-            };
-            let data = D::Qp::create(driver((*qp).device), init, Udata::from_raw(udata))?;
-            (*qp).qp_num = data.number();
-            Ok((
-                data,
-                entry.map(|entry| entry.publish(handle.lend())),
-                handle,
-            ))
-        })
-    }
+    let create = |handle| unsafe {
+        let attr = &mut *attr;
+        let is_target = attr.qp_type == bindings::IB_QPT_XRC_TGT;
+        if is_target {
+            // An XRC target has no PD, and `rdma resource` would follow the null pointer.
+            bindings::rdma_rs_qp_no_track(qp);
+        }
+        let init = QpInit {
+            kind: QpType(attr.qp_type),
+            flags: attr.create_flags,
+            signal_all: attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
+            pd: PdObject::<D>::get_optional((*qp).pd),
+            xrcd: if is_target {
+                XrcdObject::<D>::get_optional(attr.xrcd)
+            } else {
+                None
+            },
+            send_cq: cq::for_queue::<D>(attr.send_cq),
+            recv_cq: cq::for_queue::<D>(attr.recv_cq),
+            srq: SrqObject::<D>::get_optional(attr.srq)
+                .filter(|_| !is_target)
+                .map(|((srq, _), _)| srq),
+            table: TableObject::<D>::get_optional(attr.rwq_ind_tbl),
+            cap: &mut attr.cap,
+            handle,
+        };
+        let data = D::Qp::create(driver((*qp).device), init, Udata::from_raw(udata))?;
+        (*qp).qp_num = data.number();
+        let ledgers = udata.is_null().then(|| Ledgers::new::<D>(qp, attr));
+        Ok((data, ledgers.transpose()?))
+    };
+    // SAFETY: As above. The data is destroyed before the QP is freed.
+    unsafe { QpObject::<D>::create("create_qp", qp, || with_handle(qp, (), create)) }
 }
 
 unsafe extern "C" fn modify_qp<D: Driver>(
@@ -253,18 +287,16 @@ unsafe extern "C" fn modify_qp<D: Driver>(
         return refuse(EOPNOTSUPP, "a QP has no rate limit").to_errno();
     }
     // SAFETY: The core passes a live queue pair, and the attributes that `mask` names.
-    let (qp, changes) = unsafe {
-        (
-            &QpObject::<D>::get(qp).0,
-            QpAttr::from_c(attr, QpMask(mask)),
-        )
-    };
+    let ((qp, ledgers), changes) = unsafe { (get::<D>(qp), QpAttr::from_c(attr, QpMask(mask))) };
     let is_known = changes.qp_access_flags as u32 & !bindings::IB_ACCESS_SUPPORTED == 0;
     let result = ensure(is_known, EINVAL, "an access flag is unknown");
-    errno(
-        "modify_qp",
-        result.and_then(|()| qp.modify(&changes, QpMask(mask))),
-    )
+    let result = result.and_then(|()| qp.modify(&changes, QpMask(mask)));
+    let resets = mask & bindings::IB_QP_STATE != 0 && changes.qp_state == bindings::IB_QPS_RESET;
+    if let Some(ledgers) = ledgers.filter(|_| resets && result.is_ok()) {
+        ledgers.sends.1.reset();
+        ledgers.receives.1.reset();
+    }
+    errno("modify_qp", result)
 }
 
 unsafe extern "C" fn query_qp<D: Driver>(
@@ -275,7 +307,7 @@ unsafe extern "C" fn query_qp<D: Driver>(
 ) -> c_int {
     // SAFETY: The core passes a live queue pair, and uninitialised room for the results.
     unsafe {
-        let (current, cap, signal_all) = QpObject::<D>::get(qp).0.query();
+        let (current, cap, signal_all) = get::<D>(qp).0.query();
         attr.write(current.to_c(cap));
         init.write(ib_qp_init_attr {
             event_handler: (*qp).registered_event_handler,
@@ -304,11 +336,8 @@ unsafe extern "C" fn fill_res_qp_entry<D: Driver>(
 ) -> c_int {
     // SAFETY: The core passes the message that it is building, and holds off the destruction of
     // a queue pair that it tracks.
-    let result = unsafe {
-        DriverAttributes::add_to(message, |details| {
-            QpObject::<D>::get(qp).0.describe(details)
-        })
-    };
+    let result =
+        unsafe { DriverAttributes::add_to(message, |details| get::<D>(qp).0.describe(details)) };
     result.map_or_else(Error::to_errno, |()| 0)
 }
 
@@ -319,7 +348,7 @@ unsafe extern "C" fn attach_mcast<D: Driver>(
 ) -> c_int {
     // SAFETY: The core passes a live queue pair and a GID.
     errno("attach_mcast", unsafe {
-        QpObject::<D>::get(qp)
+        get::<D>(qp)
             .0
             .attach(driver((*qp).device), group.cast::<[u8; 16]>().read())
     })
@@ -332,9 +361,7 @@ unsafe extern "C" fn detach_mcast<D: Driver>(
 ) -> c_int {
     // SAFETY: The core passes a live queue pair and a GID.
     errno("detach_mcast", unsafe {
-        QpObject::<D>::get(qp)
-            .0
-            .detach(group.cast::<[u8; 16]>().read())
+        get::<D>(qp).0.detach(group.cast::<[u8; 16]>().read())
     })
 }
 
@@ -343,16 +370,14 @@ unsafe extern "C" fn post_send<D: Driver>(
     first: *const ib_send_wr,
     bad: *mut *const ib_send_wr,
 ) -> c_int {
-    // SAFETY: The caller passes a live queue pair. A list reaches the driver only if it is a
-    // kernel caller's: uverbs posts to queue pairs that have a user object, and to XRC targets.
+    // SAFETY: The caller passes a live queue pair. A list is read only if it is a kernel caller's.
     unsafe {
-        let data = &QpObject::<D>::get(qp).0;
-        let kind = (*qp).qp_type;
-        if (*qp).uobject.is_null() && kind != bindings::IB_QPT_XRC_TGT {
+        let ((data, ledgers), kind) = (get::<D>(qp), (*qp).qp_type);
+        if let Some(Ledgers { sends, .. }) = ledgers {
             let datagrams = matches!(kind, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
-            return WrList::<_, D>::post(first, bad, datagrams, |requests| {
-                data.post_send(requests)
-            });
+            let errno = post_sends(&sends.1, first, bad, datagrams, |wr| data.post_send(wr));
+            data.sends_posted();
+            return errno;
         }
         bad.write(first);
         errno(
@@ -371,10 +396,11 @@ unsafe extern "C" fn post_recv<D: Driver>(
     first: *const ib_recv_wr,
     bad: *mut *const ib_recv_wr,
 ) -> c_int {
-    // SAFETY: The caller passes a live queue pair and a valid list.
-    unsafe {
-        WrList::<_>::post(first, bad, false, |requests| {
-            QpObject::<D>::get(qp).0.post_recv(requests)
-        })
-    }
+    // SAFETY: The caller passes a live queue pair.
+    let (data, ledgers) = unsafe { get::<D>(qp) };
+    let ledger = ledgers.map(|ledgers| &*ledgers.receives.1);
+    // SAFETY: The caller passes a valid list, and room for `bad`.
+    let errno = unsafe { post_receives(ledger, first, bad, |wr| data.post_recv(wr)) };
+    data.receives_posted();
+    errno
 }

@@ -4,12 +4,14 @@
 
 use kernel::prelude::*;
 
+use super::callers::{OpenLedger, Place, Queue};
 use super::cq;
-use super::device::driver;
+use super::device::{callers, driver};
 use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
+use super::post::post_receives;
 use super::types::{SrqAttr, SrqMask};
-use super::{Driver, RecvWr, Udata, WrList};
+use super::{Driver, RecvWr, Udata};
 use crate::os::bindings::{self, ib_recv_wr, ib_srq, ib_udata};
 use crate::os::sync::loan::Loan;
 
@@ -40,8 +42,8 @@ pub(crate) trait SrqOps<D: Driver>: Sized + Send + Sync {
 
     fn query(&self) -> SrqAttr;
 
-    /// On an error, `bad_wr` is the request taken last. May be called in any context.
-    fn post<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result;
+    /// Queues a kernel caller's request. Called with interrupts off.
+    fn post(&self, request: &RecvWr<'_>) -> Result;
 }
 
 /// Calls an SRQ's event handler.
@@ -53,7 +55,9 @@ impl SrqHandle {
     }
 }
 
-pub(super) type SrqObject<D> = Object<ib_srq, WithHandle<ib_srq, <D as Driver>::Srq>>;
+/// A kernel caller's SRQ has a ledger.
+pub(super) type SrqObject<D> =
+    Object<ib_srq, WithHandle<ib_srq, (<D as Driver>::Srq, Option<OpenLedger>)>>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_srq = SrqObject::<D>::SIZE;
@@ -86,17 +90,30 @@ unsafe extern "C" fn create_srq<D: Driver>(
             },
             _ => return Err(EOPNOTSUPP),
         };
+        let attr = &mut (*init).attr;
         let init = SrqInit {
             pd: PdObject::<D>::get((*srq).pd),
             kind,
-            attr: &mut (*init).attr,
+            attr,
             handle,
         };
         let data = D::Srq::create(driver((*srq).device), init, Udata::from_raw(udata))?;
+        let (mut source, mut cq) = (srq.addr(), None);
         if (*srq).srq_type == bindings::IB_SRQT_XRC {
-            (*srq).ext.__bindgen_anon_1.xrc.srq_num = data.number();
+            let xrc = &mut (*srq).ext.__bindgen_anon_1.xrc;
+            xrc.srq_num = data.number();
+            (source, cq) = (xrc.xrcd.addr(), cq::lend::<D>((*srq).ext.cq));
         }
-        Ok(data)
+        let place = Place {
+            number: Queue::Shared.ledger(data.number()),
+            qp: None,
+            source,
+            cq,
+        };
+        let (lkey, size) = ((*(*srq).pd).local_dma_lkey, (attr.max_wr, attr.max_sge));
+        let open = || callers::<D>((*srq).device).open(place, lkey, size);
+        let ledger = udata.is_null().then(open);
+        Ok((data, ledger.transpose()?))
     };
     // SAFETY: As above. The data is destroyed before the SRQ is freed.
     unsafe { SrqObject::<D>::create("create_srq", srq, || with_handle(srq, (), create)) }
@@ -116,15 +133,20 @@ unsafe extern "C" fn modify_srq<D: Driver>(
             srq_limit: given(bindings::IB_SRQ_LIMIT, &raw const (*attr).srq_limit),
             max_sge: 0,
         };
-        SrqObject::<D>::get(srq)
-            .0
-            .modify(&attr, SrqMask(mask), Udata::from_raw(udata))
+        let ((data, ledger), _) = SrqObject::<D>::get(srq);
+        // The ledger grows first, so that its failure changes nothing. The driver refuses a size
+        // above the limit, and may round any other up as the ledger does.
+        let fits = attr.max_wr <= (*(*srq).device).attrs.max_srq_wr as u32;
+        let ledger = ledger.as_ref().filter(|_| fits);
+        ledger
+            .map_or(Ok(()), |(_, ledger)| ledger.grow(attr.max_wr))
+            .and_then(|()| data.modify(&attr, SrqMask(mask), Udata::from_raw(udata)))
     })
 }
 
 unsafe extern "C" fn query_srq<D: Driver>(srq: *mut ib_srq, attr: *mut SrqAttr) -> c_int {
     // SAFETY: The core passes a live queue, and room for the result.
-    unsafe { attr.write(SrqObject::<D>::get(srq).0.query()) };
+    unsafe { attr.write(SrqObject::<D>::get(srq).0 .0.query()) };
     0
 }
 
@@ -133,10 +155,9 @@ unsafe extern "C" fn post_srq_recv<D: Driver>(
     first: *const ib_recv_wr,
     bad: *mut *const ib_recv_wr,
 ) -> c_int {
-    // SAFETY: The caller passes a live queue and a valid list.
-    unsafe {
-        WrList::<_>::post(first, bad, false, |requests| {
-            SrqObject::<D>::get(srq).0.post(requests)
-        })
-    }
+    // SAFETY: The caller passes a live queue.
+    let ((data, ledger), _) = unsafe { SrqObject::<D>::get(srq) };
+    let ledger = ledger.as_ref().map(|(_, ledger)| &**ledger);
+    // SAFETY: The caller passes a valid list, and room for `bad`.
+    unsafe { post_receives(ledger, first, bad, |wr| data.post(wr)) }
 }

@@ -7,7 +7,7 @@ use kernel::sync::atomic::{Atomic, Full};
 
 use super::device::{driver, DeviceObject};
 use super::object::{errno, Object};
-use super::qp::QpObject;
+use super::qp;
 use super::{Driver, PORT};
 use crate::os::bindings::{self, ib_device, ib_qp, rdma_counter, rdma_hw_stats};
 
@@ -133,7 +133,7 @@ unsafe extern "C" fn counter_bind_qp<D: Driver>(
             drop(data.take_if(|_| is_new));
             return Err(EINVAL);
         }
-        D::CounterSet::bind(data.as_ref(), &QpObject::<D>::get(qp).0);
+        D::CounterSet::bind(data.as_ref(), qp::get::<D>(qp).0);
         Ok(())
     };
     errno("counter_bind_qp", bind())
@@ -142,7 +142,7 @@ unsafe extern "C" fn counter_bind_qp<D: Driver>(
 unsafe extern "C" fn counter_unbind_qp<D: Driver>(qp: *mut ib_qp, _: u32) -> c_int {
     // SAFETY: As in `counter_bind_qp`.
     let previous = unsafe {
-        D::CounterSet::bind(None, &QpObject::<D>::get(qp).0);
+        D::CounterSet::bind(None, qp::get::<D>(qp).0);
         binding(qp).xchg(0, Full)
     };
     // The core gives up a reference for each success.

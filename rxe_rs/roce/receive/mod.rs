@@ -141,6 +141,11 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
     }
 
+    /// The WQE that has been taken from its queue and not yet completed.
+    pub(crate) fn current_receive(&self) -> Option<Receive> {
+        self.receive
+    }
+
     pub(crate) fn expected_psn(&self) -> Psn {
         self.epsn
     }

@@ -22,12 +22,15 @@ for path in "namespaces ipv4" "namespaces ipv6" "one_device ipv4"; do
 	done
 done
 use_path namespaces ipv4
-check destroy_removes_completions kernel_test destroy_removes_completions
+for name in destroy_removes_completions never_signal reset_within_a_message; do
+	check $name kernel_test $name
+done
 for name in page_sizes local_invalidate remote_invalidate invalidate_behind_send previous_key; do
 	check "fast registration $name" kernel_test $name
 done
 for kind in srq xrc; do
-	for name in send write read atomic inline interrupts_off srq_limit last_wqe; do
+	for name in send write read atomic inline interrupts_off srq_limit last_wqe \
+		reset_within_a_message; do
 		check "$kind $name" kernel_test $name $kind
 	done
 done

@@ -22,9 +22,9 @@ use crate::process::{scribble, udata, MappedRing};
 use crate::queue::abi::{
     CreateQueueCommand, ModifySrqCommand, RingPlace, TagOperation, RECEIVE_ID,
 };
-use crate::queue::cqe::Origin;
 use crate::queue::limits::MAX_TAG_SGE;
 use crate::queue::receive_queue::ReceiveBuffers;
+use crate::roce::number::Qpn;
 use crate::roce::work::{Request, Status};
 use crate::verbs::cq::Cq;
 use crate::verbs::domain::{Pd, Xrcd};
@@ -244,7 +244,7 @@ impl Session<'_> {
         let result = self
             .cq
             .queue
-            .complete_send(Origin::default(), &request, Status::Success);
+            .complete_send(Qpn::default(), &request, Status::Success);
         assert!(self.completions.ids.is_none() || result.is_err() == full);
         if !full {
             self.completions.added(wr_id);

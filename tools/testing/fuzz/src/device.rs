@@ -39,9 +39,9 @@ impl Link {
         kernel::alloc::FAIL_AFTER.set(None);
         Self {
             device: Device {
-                regions: Table::new(),
-                srqs: Table::new(),
-                addresses: Table::new(),
+                regions: Table::new(1..=u32::MAX).unwrap(),
+                srqs: Table::new(1..=u32::MAX).unwrap(),
+                addresses: Table::new(1..=u32::MAX).unwrap(),
                 serials: Cell::new(0),
             },
             cqs: Quota::new(u32::MAX).unwrap(),

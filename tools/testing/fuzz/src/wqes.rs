@@ -9,13 +9,15 @@ use std::collections::VecDeque;
 
 use kernel::prelude::*;
 use kernel::sync::atomic::Atomic;
-use kernel::sync::{new_spinlock_irq, Arc};
+use kernel::sync::Arc;
 
 use crate::device::Link;
 use crate::input::Input;
-use crate::memory::{total_len, visit_list, FastRegion, Grant, Keys, Kind, Published};
+use crate::memory::{total_len, visit_list, Grant, Keys, Kind, Published, SgeList};
 use crate::os::rdma::types::{MwType, QpCap, QueueFlags, SendFlags, WrOpcode};
-use crate::os::rdma::{AddressAttr, AhOps, DomainOps, MwOps, PageList, Rings, Sge};
+use crate::os::rdma::{
+    AddressAttr, AhOps, DomainOps, FastRegistration, KernelCaller, MwOps, PageList, Rings, Sge,
+};
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Piece, SpanMut};
 use crate::process::{scribble, udata, MappedRing};
@@ -74,18 +76,22 @@ fn user_region(link: &Link, pd: &Pd, mark: u8, access: u32) -> Published {
     Published::new(&link.device.regions, pd.domain, kind).unwrap()
 }
 
-fn fast_region(link: &Link, pd: &Pd) -> Published {
-    let region = FastRegion {
-        pages: pages(WRITABLE, REGION_LEN),
-        grant: None,
+/// A registered fast region, which WQEs can invalidate, and what its kernel caller holds.
+fn fast_region(link: &Link, pd: &Pd) -> (Published, impl Sized) {
+    let (caller, mut held) = (KernelCaller::new(1), None);
+    let kind = |Key(key)| {
+        let asked = FastRegistration {
+            region: key,
+            key,
+            access: 0xf,
+            iova: REGION_START,
+            len: REGION_LEN as u64,
+        };
+        let (_, region) = held.insert(caller.register(pages(WRITABLE, 2 * REGION_LEN), asked));
+        Ok(Kind::Fast(region.lend()))
     };
-    let kind = |_| {
-        Ok(Kind::Fast(KBox::pin_init(
-            new_spinlock_irq!(region),
-            GFP_KERNEL,
-        )?))
-    };
-    Published::new(&link.device.regions, pd.domain, kind).unwrap()
+    let published = Published::new(&link.device.regions, pd.domain, kind).unwrap();
+    (published, held)
 }
 
 /// Checks each piece of memory that an access is given, and adds up their lengths.
@@ -103,11 +109,11 @@ fn inspector(access: Access, total: &mut u32) -> impl FnMut(Piece<'_>) -> Option
     }
 }
 
-fn touch_list(keys: &mut Keys<'_>, sges: &[Sge], access: Access, input: &mut Input<'_>) {
+fn touch_list(keys: &mut Keys<'_>, list: SgeList<'_>, access: Access, input: &mut Input<'_>) {
     let (offset, len, mut total) = (input.mostly_below(8), input.mostly_below(128), 0);
     if visit_list(
         keys,
-        sges,
+        list,
         (offset, len),
         access,
         inspector(access, &mut total),
@@ -237,7 +243,7 @@ impl Sends {
     fn contents(&self, slot: usize) -> Vec<u8> {
         match self.queue.buffers(slot).expect("a slot has no buffers") {
             Buffers::Inline(bytes) => bytes.to_vec(),
-            Buffers::List(sges) | Buffers::Tagged(sges) => sges.as_bytes().to_vec(),
+            Buffers::List(list) | Buffers::Tagged(list) => list.sges.as_bytes().to_vec(),
         }
     }
 
@@ -299,7 +305,7 @@ impl Sends {
                 );
                 assert_eq!(bytes.len(), request.reth.len as usize);
             }
-            Buffers::List(sges) => {
+            Buffers::List(list @ SgeList { sges, .. }) => {
                 assert!(sges.len() <= self.cap.max_send_sge as usize);
                 assert!(operation == Operation::Flush || total_len(sges) == request.reth.len);
                 let access = if operation.has_payload() {
@@ -307,7 +313,7 @@ impl Sends {
                 } else {
                     Access::LOCAL_WRITE
                 };
-                touch_list(keys, sges, access, input);
+                touch_list(keys, list, access, input);
             }
             Buffers::Tagged(_) => panic!("a WQE has the keys of a tag list"),
         }
@@ -324,8 +330,8 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
         user_region(&link, &pd, WRITABLE, reading | 0xf),
         user_region(&link, &pd, READ_ONLY, reading),
         user_region(&link, &other_pd, FORBIDDEN, reading | 0xf),
-        fast_region(&link, &pd),
     ];
+    let _fast = fast_region(&link, &pd);
     let _windows = [
         (&pd, MwType::TYPE_1),
         (&pd, MwType::TYPE_2),
@@ -388,8 +394,8 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
             6 => receive_ring.produce(|slot| fill_receive(slot, input)),
             7 => {
                 if let Some(receive) = receives.take(&mut buffers) {
-                    assert_eq!(receive.capacity, total_len(buffers.sges()));
-                    touch_list(keys, buffers.sges(), Access::LOCAL_WRITE, input);
+                    assert_eq!(receive.capacity, total_len(buffers.list().sges));
+                    touch_list(keys, buffers.list(), Access::LOCAL_WRITE, input);
                 }
             }
             8 => input.pick(&[&sends.ring, &receive_ring]).spoil(input),

@@ -3,34 +3,33 @@
 //! Whoever arms a CQ and then finds it empty hears of the next completion.
 
 use crate::machine::{check, settle, spawn};
-use crate::os::rdma::{Handle, Rings, Udata};
+use crate::os::rdma::{Handle, KernelCaller, Rings, Udata};
 use crate::os::sync::loan::Owner;
 use crate::os::uapi;
 use crate::provider;
 use crate::queue::cq::{new_ring, CompletionQueue};
-use crate::queue::cqe::Origin;
-use crate::queue::ring::RingOptions;
+use crate::queue::ring::{Ring, RingOptions};
+use crate::roce::number::Qpn;
 use crate::roce::work::{Request, Status};
 
 const COMPLETIONS: usize = 2;
 
 /// Makes a CQ, to which the other CPU starts to add.
-fn busy_cq(handle: &Owner<Handle>, udata: Option<Udata<'_>>) -> Owner<CompletionQueue> {
-    let ring = new_ring(3, false, RingOptions::default()).unwrap();
-    ring.export(udata.as_ref()).unwrap();
-    let cq = CompletionQueue::new(ring, false, udata.is_none(), handle.lend()).unwrap();
-    let (queue, origin) = (
-        cq.lend(),
-        Origin {
-            token: handle.token(),
-            ..Origin::default()
-        },
-    );
+fn busy_cq(
+    handle: &Owner<Handle>,
+    ring: Option<Ring>,
+    wr_ids: [u64; COMPLETIONS],
+) -> Owner<CompletionQueue> {
+    let cq = CompletionQueue::new(ring, false, handle.lend()).unwrap();
+    let queue = cq.lend();
     spawn(1, move || {
-        for _ in 0..COMPLETIONS {
-            assert!(queue
-                .complete_send(origin, &Request::default(), Status::Success)
-                .is_ok());
+        for wr_id in wr_ids {
+            let request = Request {
+                wr_id,
+                ..Request::default()
+            };
+            let result = queue.complete_send(Qpn::default(), &request, Status::Success);
+            assert!(result.is_ok());
         }
     });
     cq
@@ -48,7 +47,9 @@ fn a_process_arms_and_polls() {
             response_len: 64,
             rings: rings.clone(),
         };
-        let cq = busy_cq(&handle, Some(udata));
+        let ring = new_ring(3, false, RingOptions::default()).unwrap();
+        ring.export(Some(&udata)).unwrap();
+        let cq = busy_cq(&handle, Some(ring), [0; COMPLETIONS]);
         let mut ring = provider::map::<uapi::ib_uverbs_wc>(rings.take().remove(0));
         cq.arm(false);
         let mut polled = 0;
@@ -68,17 +69,17 @@ fn a_process_arms_and_polls() {
 #[test]
 fn a_kernel_caller_polls_and_arms() {
     check(|| {
-        let handle = Owner::from_value(Handle::default()).unwrap();
-        let cq = busy_cq(&handle, None);
-        let mut polled = 0;
-        cq.poll(COMPLETIONS, |_| polled += 1);
+        let caller = KernelCaller::new(3);
+        let wr_ids = [(); COMPLETIONS].map(|()| caller.post_send());
+        let cq = busy_cq(&caller.cq, None, wr_ids);
+        let mut polled = caller.poll();
         while cq.arm(false) {
-            cq.poll(COMPLETIONS, |_| polled += 1);
+            polled += caller.poll();
         }
         settle();
         cq.silence();
         assert!(
-            polled == COMPLETIONS || handle.calls() > 0,
+            polled == COMPLETIONS || caller.cq.calls() > 0,
             "lost a wake-up"
         );
     });

@@ -2,6 +2,8 @@
 
 //! Stands in for `os::rdma`: what the RDMA core hands to a driver.
 
+#[path = "../../../../rxe_rs/os/rdma/callers/mod.rs"]
+mod callers;
 #[allow(dead_code, unused_imports)]
 #[path = "../../../../rxe_rs/os/rdma/types.rs"]
 pub(crate) mod types;
@@ -16,10 +18,13 @@ use kernel::sync::Arc;
 use zerocopy_derive::Immutable;
 
 use super::shared::SharedMemory;
-use super::sync::loan::Loan;
+use super::sync::loan::{Loan, Owner};
+use super::sync::table::Entry;
 use crate::os::span::Piece;
+use callers::{Callers, KernelCq, OpenLedger, Permit, Place, Queue};
+pub(crate) use callers::{FastRegion, FastRegistration, WorkCompletion};
 use kernel::bindings;
-use types::{CqFlags, MwType, NetworkType, QpEvent, SrqAttr, SrqMask, WcFlags, WcOpcode};
+use types::{CqFlags, MwType, QpEvent, SrqAttr, SrqMask};
 
 pub(crate) const PORT: u32 = 1;
 
@@ -53,7 +58,6 @@ pub(crate) trait CqOps<D>: Sized {
         udata: Option<Udata<'_>>,
     ) -> Result<Self>;
     fn resize(&self, entries: &mut u32, udata: Udata<'_>) -> Result;
-    fn poll(&self, max: usize, take: impl FnMut(&WorkCompletion));
     fn arm(&self, solicited_only: bool) -> bool;
     fn silence(&self);
 }
@@ -63,7 +67,7 @@ pub(crate) trait SrqOps<D: Driver>: Sized {
     fn number(&self) -> u32;
     fn modify(&self, attr: &SrqAttr, mask: SrqMask, udata: Option<Udata<'_>>) -> Result;
     fn query(&self) -> SrqAttr;
-    fn post<'a>(&self, requests: impl Iterator<Item = RecvWr<'a>>) -> Result;
+    fn post(&self, request: &RecvWr<'_>) -> Result;
 }
 
 pub(crate) enum SrqKind<'a, D: Driver> {
@@ -81,11 +85,19 @@ pub(crate) struct SrqInit<'a, D: Driver> {
 
 /// The handle of any object. It counts the calls of its handlers.
 #[derive(Default)]
-pub(crate) struct Handle(AtomicU32);
+pub(crate) struct Handle(AtomicU32, Option<Pin<KBox<KernelCq>>>);
 
 pub(crate) use {Handle as CqHandle, Handle as QpHandle, Handle as SrqHandle};
 
 impl Handle {
+    fn with_kernel(cq: Pin<KBox<KernelCq>>) -> Self {
+        Self(AtomicU32::new(0), Some(cq))
+    }
+
+    pub(crate) fn kernel(&self) -> Option<&KernelCq> {
+        self.1.as_deref()
+    }
+
     pub(crate) fn calls(&self) -> u32 {
         self.0.load(Relaxed)
     }
@@ -105,27 +117,65 @@ impl Handle {
     pub(crate) fn raise(&self, _: QpEvent) {
         self.completed();
     }
-
-    pub(crate) fn token(&self) -> QpToken {
-        QpToken(1)
-    }
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes)]
-#[repr(transparent)]
-pub(crate) struct QpToken(u64);
+/// A kernel caller with a send queue and its CQ, for the part that the RDMA core plays.
+pub(crate) struct KernelCaller {
+    sends: OpenLedger,
+    pub(crate) cq: Owner<CqHandle>,
+    callers: Callers,
+}
 
-pub(crate) struct WorkCompletion {
-    pub(crate) wr_id: u64,
-    pub(crate) status: u32,
-    pub(crate) opcode: WcOpcode,
-    pub(crate) flags: WcFlags,
-    pub(crate) byte_len: u32,
-    pub(crate) imm_or_rkey: u32,
-    pub(crate) qp: QpToken,
-    pub(crate) source_qp: u32,
-    pub(crate) vlan: u16,
-    pub(crate) network_type: NetworkType,
+impl KernelCaller {
+    pub(crate) fn new(depth: u32) -> Self {
+        let callers = Callers::new().unwrap();
+        let cq = KernelCq::new(depth, callers.clone()).unwrap();
+        let cq = Owner::from_value(Handle::with_kernel(cq)).unwrap();
+        let place = Place {
+            number: Queue::Send.ledger(0),
+            qp: Some(0),
+            source: 0,
+            cq: Some(cq.lend()),
+        };
+        let sends = callers.open(place, 0, (depth, 1)).unwrap();
+        Self { sends, cq, callers }
+    }
+
+    fn enter(&self, permit: Permit) -> u64 {
+        let mut issued = 0;
+        let post = |ticket| {
+            issued = ticket;
+            Ok(())
+        };
+        let mut records = self.sends.1.records.lock();
+        records.enter((0, permit, &[]), post).unwrap();
+        issued
+    }
+
+    /// Returns the `wr_id` that the driver would get.
+    pub(crate) fn post_send(&self) -> u64 {
+        self.enter(Permit::Read)
+    }
+
+    /// Takes all completions, and counts them.
+    pub(crate) fn poll(&self) -> usize {
+        std::iter::from_fn(|| self.cq.kernel()?.poll()).count()
+    }
+
+    /// Makes a fast region, and registers it.
+    pub(crate) fn register(
+        &self,
+        pages: PageList,
+        asked: FastRegistration,
+    ) -> (Entry<FastRegion>, Owner<FastRegion>) {
+        let region = FastRegion::new(pages, self.callers.clone()).unwrap();
+        let entry = self.callers.reserve_key(asked.region).unwrap();
+        let entry = entry.publish(region.lend());
+        region
+            .register(self.enter(Permit::Register(asked)))
+            .unwrap();
+        (entry, region)
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -154,7 +204,21 @@ pub(crate) struct RecvWr<'a> {
 /// The memory of a region.
 pub(crate) struct PageList(pub(crate) Arc<SharedMemory>);
 
-pub(crate) use {PageList as KernelMemory, PageList as OnDemand, PageList as Umem};
+pub(crate) use {PageList as OnDemand, PageList as Umem};
+
+/// No process can name a kernel caller's DMA region, so nothing here has one.
+pub(crate) enum KernelMemory {}
+
+impl KernelMemory {
+    pub(crate) fn visit(
+        &self,
+        _: u64,
+        _: (usize, usize),
+        _: impl FnMut(Piece<'_>) -> Option<()>,
+    ) -> Option<()> {
+        match *self {}
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Paging {
@@ -191,8 +255,8 @@ impl PageList {
 
     // In the model checks, a piece is a span.
     #[allow(clippy::useless_conversion)]
-    pub(crate) fn span_at(&self, offset: impl TryInto<usize>) -> Option<Piece<'_>> {
-        let offset = offset.try_into().ok().filter(|&at| at < self.len())?;
+    pub(crate) fn span_at(&self, offset: usize) -> Option<Piece<'_>> {
+        let offset = Some(offset).filter(|&at| at < self.len())?;
         Some(
             self.0
                 .span()

@@ -294,6 +294,94 @@ static int test_srq_limit(void)
 	return 0;
 }
 
+/* The caller reuses nothing that it has posted, so it need not signal at all. */
+static int test_never_signal(void)
+{
+	struct ib_sge sge = span(requester, 0, 64);
+	struct ib_xrc_wr request = {
+		.wr = { .opcode = IB_WR_SEND, .sg_list = &sge, .num_sge = 1 },
+	};
+
+	for (int i = 0; i < 8 * DEPTH; i++) {
+		CHECK(!post_receive(responder, 64) && !submit(&request));
+		CHECK(!await(responder, IB_WC_RECV));
+	}
+	CHECK(!atomic_read(&requester->waiter.count));
+	return 0;
+}
+
+static int connect_end(struct end *end, struct end *peer)
+{
+	struct ib_qp_attr attr = {
+		.port_num = 1,
+		.qp_access_flags = REMOTE_ACCESS,
+		.path_mtu = IB_MTU_1024,
+		.dest_qp_num = peer->qp->qp_num,
+		.max_rd_atomic = 4,
+		.max_dest_rd_atomic = 4,
+		.min_rnr_timer = IB_RNR_TIMER_001_28,
+		.timeout = 18,
+		.retry_cnt = 7,
+		.rnr_retry = 7,
+		.ah_attr.type = RDMA_AH_ATTR_TYPE_ROCE,
+	};
+	union ib_gid destination = peer->gid->gid;
+	int responding = IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER;
+	int requesting = IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC;
+
+	if (end->qp->qp_type == IB_QPT_XRC_INI)
+		responding = 0;
+	if (end->qp->qp_type == IB_QPT_XRC_TGT)
+		requesting = 0;
+	rdma_ah_set_port_num(&attr.ah_attr, 1);
+	rdma_ah_set_grh(&attr.ah_attr, &destination, 0, end->gid->index, 64, 0);
+	CHECK(!rdma_read_gid_l2_fields(peer->gid, NULL, attr.ah_attr.roce.dmac));
+	attr.qp_state = IB_QPS_INIT;
+	CHECK(!ib_modify_qp(end->qp, &attr,
+			    IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS));
+	attr.qp_state = IB_QPS_RTR;
+	CHECK(!ib_modify_qp(end->qp, &attr,
+			    IB_QP_STATE | IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN |
+			    IB_QP_RQ_PSN | responding));
+	attr.qp_state = IB_QPS_RTS;
+	CHECK(!ib_modify_qp(end->qp, &attr,
+			    IB_QP_STATE | IB_QP_SQ_PSN | IB_QP_TIMEOUT | requesting));
+	return 0;
+}
+
+/* With a path MTU of 1024, the message gets as far as its second SGE. */
+static int send_half_a_message(void)
+{
+	struct ib_sge list[] = { span(requester, 0, 2048), { requester->dma, 64, 0 } };
+	unsigned long deadline = jiffies + PATIENCE;
+	u8 *last = responder->buffer + 2047;
+
+	*last = 0;
+	requester->buffer[2047] = 1;
+	CHECK(!post_receive(responder, BUFFER_SIZE));
+	CHECK(!post_list(IB_WR_SEND, list, ARRAY_SIZE(list), 0));
+	CHECK(wait_for_completion_timeout(&requester->waiter.done, PATIENCE));
+	CHECK(requester->waiter.wc.status == IB_WC_LOC_PROT_ERR);
+	for (; !READ_ONCE(*last); msleep(1))
+		CHECK(time_before(jiffies, deadline));
+	return 0;
+}
+
+/* Each reset loses the receive in use, which must not keep its place in the SRQ. */
+static int test_reset_within_a_message(void)
+{
+	struct ib_qp_attr reset = { .qp_state = IB_QPS_RESET };
+
+	for (int i = 0; i < 3 * DEPTH; i++) {
+		CHECK(!send_half_a_message());
+		CHECK(!ib_modify_qp(requester->qp, &reset, IB_QP_STATE));
+		CHECK(!ib_modify_qp(responder->qp, &reset, IB_QP_STATE));
+		CHECK(!connect_end(requester, responder) && !connect_end(responder, requester));
+	}
+	CHECK(!atomic_read(&responder->waiter.count));
+	return test_send();
+}
+
 static int test_last_wqe(void)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
@@ -618,45 +706,6 @@ static void close_end(struct end *end)
 	kfree(end->buffer);
 }
 
-static int connect_end(struct end *end, struct end *peer)
-{
-	struct ib_qp_attr attr = {
-		.port_num = 1,
-		.qp_access_flags = REMOTE_ACCESS,
-		.path_mtu = IB_MTU_1024,
-		.dest_qp_num = peer->qp->qp_num,
-		.max_rd_atomic = 4,
-		.max_dest_rd_atomic = 4,
-		.min_rnr_timer = IB_RNR_TIMER_001_28,
-		.timeout = 18,
-		.retry_cnt = 7,
-		.rnr_retry = 7,
-		.ah_attr.type = RDMA_AH_ATTR_TYPE_ROCE,
-	};
-	union ib_gid destination = peer->gid->gid;
-	int responding = IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER;
-	int requesting = IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC;
-
-	if (end->qp->qp_type == IB_QPT_XRC_INI)
-		responding = 0;
-	if (end->qp->qp_type == IB_QPT_XRC_TGT)
-		requesting = 0;
-	rdma_ah_set_port_num(&attr.ah_attr, 1);
-	rdma_ah_set_grh(&attr.ah_attr, &destination, 0, end->gid->index, 64, 0);
-	CHECK(!rdma_read_gid_l2_fields(peer->gid, NULL, attr.ah_attr.roce.dmac));
-	attr.qp_state = IB_QPS_INIT;
-	CHECK(!ib_modify_qp(end->qp, &attr,
-			    IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS));
-	attr.qp_state = IB_QPS_RTR;
-	CHECK(!ib_modify_qp(end->qp, &attr,
-			    IB_QP_STATE | IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN |
-			    IB_QP_RQ_PSN | responding));
-	attr.qp_state = IB_QPS_RTS;
-	CHECK(!ib_modify_qp(end->qp, &attr,
-			    IB_QP_STATE | IB_QP_SQ_PSN | IB_QP_TIMEOUT | requesting));
-	return 0;
-}
-
 static int run_test(void)
 {
 	static const struct {
@@ -673,6 +722,8 @@ static int run_test(void)
 		{ "drain", test_drain },
 		{ "bad_posts", test_bad_posts },
 		{ "destroy_removes_completions", test_destroy_removes_completions },
+		{ "never_signal", test_never_signal },
+		{ "reset_within_a_message", test_reset_within_a_message },
 		{ "srq_limit", test_srq_limit },
 		{ "last_wqe", test_last_wqe },
 		{ "page_sizes", test_page_sizes },

@@ -18,7 +18,7 @@ pub(crate) struct Device {
 impl Device {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let device = Self {
-            qps: Table::new(),
+            qps: Table::new(1..=u32::MAX).unwrap(),
             backlog: Totals,
             net: (),
         };

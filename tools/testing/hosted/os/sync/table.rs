@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Stands in for `os::sync::table`. Numbers count from one, and are not used again.
+//! Stands in for `os::sync::table`. Drawn numbers count from one, and are not used again.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::Mutex;
 
 use kernel::prelude::*;
@@ -11,28 +14,35 @@ use super::loan::Loan;
 
 pub(crate) const CAPACITY: u32 = 1 << 20;
 
-pub(crate) struct Table<T>(Mutex<Vec<Option<Loan<T>>>>);
-pub(crate) struct Entry<T>(Arc<Table<T>>, usize);
+pub(crate) struct Table<T>(Mutex<BTreeMap<u32, Option<Loan<T>>>>, AtomicU32);
+pub(crate) struct Entry<T>(Arc<Table<T>>, u32);
 
 impl<T> Table<T> {
-    pub(crate) fn new() -> Arc<Self> {
-        Arc::new(Self(Mutex::new(vec![None])), GFP_KERNEL).unwrap()
+    pub(crate) fn new(_: RangeInclusive<u32>) -> Result<Arc<Self>> {
+        Arc::new(Self(Mutex::default(), AtomicU32::new(1)), GFP_KERNEL)
     }
 
     pub(crate) fn get(&self, number: u32) -> Option<Loan<T>> {
-        self.0.lock().unwrap().get(number as usize)?.clone()
+        self.0.lock().unwrap().get(&number)?.clone()
     }
 }
 
 impl<T> Entry<T> {
     pub(crate) fn reserve(table: &Arc<Table<T>>) -> Result<Self> {
+        Self::reserve_exact(table, table.1.fetch_add(1, Relaxed))
+    }
+
+    pub(crate) fn reserve_exact(table: &Arc<Table<T>>, number: u32) -> Result<Self> {
         let mut entries = table.0.lock().unwrap();
-        entries.push(None);
-        Ok(Self(table.clone(), entries.len() - 1))
+        if entries.contains_key(&number) {
+            return Err(EBUSY);
+        }
+        entries.insert(number, None);
+        Ok(Self(table.clone(), number))
     }
 
     pub(crate) fn number(&self) -> u32 {
-        self.1 as u32
+        self.1
     }
 
     pub(crate) fn publish(mut self, loan: Loan<T>) -> Self {
@@ -41,12 +51,12 @@ impl<T> Entry<T> {
     }
 
     pub(crate) fn replace(&mut self, loan: Loan<T>) {
-        self.0 .0.lock().unwrap()[self.1] = Some(loan);
+        self.0 .0.lock().unwrap().insert(self.1, Some(loan));
     }
 }
 
 impl<T> Drop for Entry<T> {
     fn drop(&mut self) {
-        self.0 .0.lock().unwrap()[self.1] = None;
+        self.0 .0.lock().unwrap().remove(&self.1);
     }
 }

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The entries of a CQ that a kernel caller polls. Each is made from a ticket of a [`Ledger`].
+
+use kernel::prelude::*;
+use kernel::sync::{new_spinlock_irq, SpinLockIrq};
+
+use super::super::types::{NetworkType, WcFlags, WcOpcode};
+use super::ledger::Record;
+use super::{Callers, Ledger, Permit, Queue};
+use crate::os::sync::loan::Loan;
+use crate::os::uapi::IB_WC_SUCCESS;
+
+/// A `struct ib_wc`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct WorkCompletion {
+    /// From the driver, a ticket. To the caller, its own.
+    pub(crate) wr_id: u64,
+    pub(crate) status: u32,
+    pub(crate) opcode: WcOpcode,
+    pub(crate) flags: WcFlags,
+    pub(crate) byte_len: u32,
+    /// Immediate data in network byte order, or the invalidated key.
+    pub(crate) imm_or_rkey: u32,
+    pub(crate) qp: u32,
+    pub(crate) source_qp: u32,
+    pub(crate) vlan: u16,
+    pub(crate) network_type: NetworkType,
+}
+
+/// A completion that has yet to be polled.
+#[derive(Clone, Copy, Default)]
+struct Pending {
+    completion: WorkCompletion,
+    /// The ledgers of the request and of the QP, which differ with an SRQ, and their source.
+    ledgers: [u32; 2],
+    source: usize,
+}
+
+struct Fifo {
+    slots: KVVec<Pending>,
+    first: usize,
+    len: usize,
+}
+
+impl Fifo {
+    fn push(&mut self, entry: Pending) -> Option<()> {
+        let size = Some(self.slots.len()).filter(|&size| self.len < size)?;
+        let index = self.first.wrapping_add(self.len).checked_rem(size)?;
+        *self.slots.get_mut(index)? = entry;
+        self.len = self.len.wrapping_add(1);
+        Some(())
+    }
+
+    fn pop(&mut self) -> Option<Pending> {
+        self.len = self.len.checked_sub(1)?;
+        let entry = *self.slots.get(self.first)?;
+        self.first = self.first.wrapping_add(1).checked_rem(self.slots.len())?;
+        Some(entry)
+    }
+}
+
+/// A kernel caller's CQ. All methods may be called in any context.
+#[pin_data]
+pub(crate) struct KernelCq {
+    #[pin]
+    entries: SpinLockIrq<Fifo>,
+    callers: Callers,
+}
+
+impl KernelCq {
+    pub(in super::super) fn new(capacity: u32, callers: Callers) -> Result<Pin<KBox<Self>>> {
+        let entries = Fifo {
+            slots: KVVec::from_elem(Pending::default(), capacity as usize, GFP_KERNEL)?,
+            first: 0,
+            len: 0,
+        };
+        let this = pin_init!(Self {
+            entries <- new_spinlock_irq!(entries),
+            callers,
+        });
+        KBox::pin_init(this, GFP_KERNEL)
+    }
+
+    /// The completions that wait to be polled.
+    pub(crate) fn len(&self) -> u32 {
+        self.entries.lock().len as u32
+    }
+
+    /// Ends a request with a completion. Fails with `ENOMEM` if the CQ is full, and with `EINVAL`
+    /// if the request is not outstanding, not in turn, or not for this CQ.
+    pub(crate) fn complete(&self, mut completion: WorkCompletion) -> Result {
+        let ledger = self.callers.issuer(completion.wr_id).ok_or(EINVAL)?;
+        let qp = self.qp_of(&ledger, completion.qp).ok_or(EINVAL)?;
+        // Held throughout, so that a reset finds either the request or its completion.
+        let mut records = ledger.records.lock();
+        let record = records.redeem(completion.wr_id).ok_or(EINVAL)?;
+        if completion.status == IB_WC_SUCCESS {
+            self.succeeded(record);
+        }
+        if completion.flags.has(WcFlags::WITH_INVALIDATE) {
+            self.callers.invalidate(completion.imm_or_rkey);
+        }
+        if completion.opcode == WcOpcode::RECV {
+            completion.byte_len = completion.byte_len.min(record.len);
+        }
+        completion.wr_id = record.wr_id;
+        let entry = Pending {
+            completion,
+            ledgers: [ledger.place.number, qp.place.number],
+            source: qp.place.source,
+        };
+        self.entries.lock().push(entry).ok_or(ENOMEM)
+    }
+
+    /// Ends a request without a completion: an unsignaled send, or a receive that is given up.
+    pub(crate) fn retire(&self, wr_id: u64) {
+        if let Some(ledger) = self.callers.issuer(wr_id) {
+            let mut records = ledger.records.lock();
+            records.redeem(wr_id).inspect(|&it| self.succeeded(it));
+        }
+    }
+
+    fn succeeded(&self, record: Record) {
+        if let Permit::Invalidate(key) = record.permit {
+            self.callers.invalidate(key);
+        }
+    }
+
+    /// The ledger of the QP that completes a request of `ledger`, if it does so on this CQ.
+    fn qp_of(&self, ledger: &Loan<Ledger>, number: u32) -> Option<Loan<Ledger>> {
+        let qp = match ledger.place.qp {
+            Some(_) => ledger.clone(),
+            None => self.find(Queue::Receive.ledger(number), ledger.place.source)?,
+        };
+        let cq = ledger.place.cq.as_ref().or(qp.place.cq.as_ref())?;
+        core::ptr::eq(cq.kernel()?, self).then_some(qp)
+    }
+
+    fn find(&self, number: u32, source: usize) -> Option<Loan<Ledger>> {
+        let ledger = self.callers.ledgers.get(number);
+        ledger.filter(|ledger| ledger.place.source == source)
+    }
+
+    /// Takes the next completion, with the address of its QP.
+    ///
+    /// An XRC target does not know the CQs of its SRQs, so its completions may outlive it.
+    pub(in super::super) fn poll(&self) -> Option<(WorkCompletion, usize)> {
+        let mut entries = self.entries.lock();
+        core::iter::from_fn(|| entries.pop()).find_map(|entry| {
+            let [_, qp] = entry.ledgers;
+            Some((entry.completion, self.find(qp, entry.source)?.place.qp?))
+        })
+    }
+
+    /// Removes the completions that name a ledger. The others keep their order.
+    pub(super) fn forget(&self, ledger: u32) {
+        let mut entries = self.entries.lock();
+        for _ in 0..entries.len {
+            let kept = entries.pop().filter(|it| !it.ledgers.contains(&ledger));
+            kept.and_then(|entry| entries.push(entry));
+        }
+    }
+}

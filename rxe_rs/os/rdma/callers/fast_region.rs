@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The pages of a region from `ib_alloc_mr`, which its kernel caller lends for a time.
+//!
+//! They are open from the execution of an `IB_WR_REG_MR` until the caller maps other pages,
+//! deregisters the region, or can learn that its key is invalid.
+
+use kernel::prelude::*;
+use kernel::sync::{new_spinlock_irq, SpinLockIrq};
+
+use super::super::PageList;
+use super::{key_index, Callers, Permit};
+use crate::os::sync::loan::Owner;
+
+/// The operands of a `struct ib_reg_wr`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct FastRegistration {
+    /// The region's lkey, and its new key.
+    pub(crate) region: u32,
+    pub(crate) key: u32,
+    pub(crate) access: u32,
+    pub(crate) iova: u64,
+    pub(crate) len: u64,
+}
+
+struct State {
+    pages: PageList,
+    /// Present while the pages are open.
+    registration: Option<FastRegistration>,
+}
+
+/// All methods may be called in any context.
+#[pin_data]
+pub(crate) struct FastRegion {
+    #[pin]
+    state: SpinLockIrq<State>,
+    callers: Callers,
+}
+
+impl FastRegion {
+    pub(in super::super) fn new(pages: PageList, callers: Callers) -> Result<Owner<Self>> {
+        let state = State {
+            pages,
+            registration: None,
+        };
+        Owner::new(pin_init!(Self {
+            state <- new_spinlock_irq!(state),
+            callers,
+        }))
+    }
+
+    /// Lets `change` replace the pages. Callers may do that before they post the invalidation, and
+    /// the old key must not reach the new pages.
+    pub(in super::super) fn remap<R>(&self, change: impl FnOnce(&mut PageList) -> R) -> R {
+        let mut state = self.state.lock();
+        state.registration = None;
+        change(&mut state.pages)
+    }
+
+    /// Calls `access` if the pages are open. They stay so until it returns.
+    pub(crate) fn with<R>(
+        &self,
+        access: impl FnOnce(FastRegistration, &PageList) -> R,
+    ) -> Option<R> {
+        let state = self.state.lock();
+        Some(access(state.registration?, &state.pages))
+    }
+
+    /// Executes the outstanding `IB_WR_REG_MR` that has `wr_id`. Fails if the region is valid
+    /// already, or if the request does not fit it.
+    pub(crate) fn register(&self, wr_id: u64) -> Option<()> {
+        let ledger = self.callers.issuer(wr_id)?;
+        let mut records = ledger.records.lock();
+        let Permit::Register(asked) = records.get(wr_id)?.0.permit else {
+            return None;
+        };
+        let named = self.callers.regions.get(key_index(asked.region))?;
+        let mut state = self.state.lock();
+        let fits = core::ptr::eq(&*named, self)
+            && key_index(asked.key) == key_index(asked.region)
+            && asked.len <= state.pages.len() as u64;
+        (fits && state.registration.is_none()).then(|| state.registration = Some(asked))
+    }
+
+    /// Closes the pages if they are open under `key`. Fails if they stay open under another.
+    pub(crate) fn invalidate(&self, key: u32) -> Option<()> {
+        let registration = &mut self.state.lock().registration;
+        registration.take_if(|registration| registration.key == key);
+        registration.is_none().then_some(())
+    }
+}
