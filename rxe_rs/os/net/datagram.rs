@@ -17,7 +17,6 @@ use crate::os::cpu::{self, PerCpu};
 use crate::os::span::{Span, SpanMut};
 
 /// What a [`Datagrams`] keeps in its skb's control buffer.
-#[derive(Clone, Copy)]
 #[repr(C)]
 struct Control {
     /// The first contiguous part of the skb's data, which is all of most single datagrams.
@@ -70,9 +69,7 @@ impl Datagrams {
                     (*first).len,
                 );
             }
-            // INVARIANT: The control buffer is set here.
-            let mut this = Self(Skb::from_raw(NonNull::new_unchecked(skb)));
-            this.set_control(Control {
+            (&raw mut (*skb).cb).cast::<Control>().write(Control {
                 block: block.0,
                 block_len: block.1,
                 start: 0,
@@ -86,23 +83,21 @@ impl Datagrams {
                 headers_len: payload_offset.wrapping_sub(info.network_offset) as u16,
                 looped_back: info.looped_back,
             });
+            // INVARIANT: The control buffer was just set.
+            let this = Self(Skb::from_raw(NonNull::new_unchecked(skb)));
             let on_loopback = info.ifindex == bindings::LOOPBACK_IFINDEX as i32;
             (this, if on_loopback { 0 } else { info.ifindex })
         }
     }
 
-    fn control(&self) -> Control {
+    fn control(&self) -> &Control {
         // SAFETY: By the invariant. The buffer is aligned to eight bytes.
-        unsafe { (&raw const (*self.0.as_ptr()).cb).cast::<Control>().read() }
+        unsafe { &*(&raw const (*self.0.as_ptr()).cb).cast() }
     }
 
-    fn set_control(&mut self, control: Control) {
-        // SAFETY: The buffer is ours, large enough and aligned to eight bytes.
-        unsafe {
-            (&raw mut (*self.0.as_ptr()).cb)
-                .cast::<Control>()
-                .write(control)
-        };
+    fn control_mut(&mut self) -> &mut Control {
+        // SAFETY: As in `control`. A clone has a buffer of its own.
+        unsafe { &mut *(&raw mut (*self.0.as_ptr()).cb).cast() }
     }
 
     /// The IP and UDP headers of the batch's first packet. Their length fields cover the whole batch.
@@ -133,10 +128,7 @@ impl Datagrams {
     }
 
     pub(crate) fn set_mark(&mut self, mark: u32) {
-        self.set_control(Control {
-            mark,
-            ..self.control()
-        });
+        self.control_mut().mark = mark;
     }
 
     /// The same payloads again, without a copy, unless memory is short.
@@ -148,22 +140,16 @@ impl Datagrams {
 
     /// Removes the payloads before `offset`.
     pub(crate) fn skip_to(&mut self, offset: usize) {
-        let control = self.control();
-        self.set_control(Control {
-            start: offset.min(control.end as usize) as u32,
-            ..control
-        });
+        let control = self.control_mut();
+        control.start = offset.min(control.end as usize) as u32;
     }
 
     /// Removes the payloads before `offset` and returns them, unless memory is short.
     pub(crate) fn split_off_front(&mut self, offset: usize) -> Option<Self> {
-        let control = self.control();
+        let front = self.try_clone();
         self.skip_to(offset);
-        let mut front = self.try_clone()?;
-        front.set_control(Control {
-            end: self.control().start,
-            ..control
-        });
+        let mut front = front?;
+        front.control_mut().end = self.control().start;
         Some(front)
     }
 
@@ -347,10 +333,7 @@ impl DatagramQueue {
             return Err(datagrams);
         }
         let queued_by = cpu::current();
-        datagrams.set_control(Control {
-            queued_by,
-            ..datagrams.control()
-        });
+        datagrams.control_mut().queued_by = queued_by;
         self.account(queued_by, datagrams.memory());
         // SAFETY: The list is initialised, and takes over an skb that is on no other.
         unsafe { bindings::skb_queue_tail(self.list.get(), datagrams.0.into_raw()) };
