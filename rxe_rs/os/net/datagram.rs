@@ -2,8 +2,7 @@
 
 //! Reads and queues received UDP payloads. An skb holds one payload, or a GSO batch of them.
 
-use core::marker::PhantomData;
-use core::mem::{size_of, MaybeUninit};
+use core::mem::size_of;
 use core::ptr::NonNull;
 
 use kernel::prelude::*;
@@ -162,9 +161,7 @@ impl Datagrams {
             // fragment is always mapped.
             block: unsafe { Span::from_raw(control.block, control.block_len as usize) },
             block_offset: 0,
-            walk: MaybeUninit::uninit(),
-            walking: false,
-            datagrams: PhantomData,
+            walk: None,
         }
     }
 
@@ -180,15 +177,13 @@ impl Datagrams {
 ///
 /// # Invariants
 ///
-/// `block` is the skb's data at `block_offset`. If `walking`, `walk` is a prepared sequential read
+/// `skb` lives for `'a`, and `block` is its data at `block_offset`. Any `walk` is a sequential read
 /// of `skb` that has reached `block`. Without highmem, a block stays valid when the walk goes on.
 pub(crate) struct Reader<'a> {
     skb: *mut bindings::sk_buff,
     block: Span<'a>,
     block_offset: usize,
-    walk: MaybeUninit<bindings::skb_seq_state>,
-    walking: bool,
-    datagrams: PhantomData<&'a Datagrams>,
+    walk: Option<bindings::skb_seq_state>,
 }
 
 static_assert!(!cfg!(CONFIG_HIGHMEM));
@@ -212,16 +207,12 @@ impl<'a> Reader<'a> {
         let mut start = core::ptr::null();
         // SAFETY: The skb lives for `'a`, and a walk is only ever asked for growing offsets.
         self.block = unsafe {
-            if !core::mem::replace(&mut self.walking, true) {
-                bindings::skb_prepare_seq_read(
-                    self.skb,
-                    0,
-                    (*self.skb).len,
-                    self.walk.as_mut_ptr(),
-                );
-            }
-            let len =
-                bindings::skb_seq_read(offset.try_into().ok()?, &mut start, self.walk.as_mut_ptr());
+            let walk = self.walk.get_or_insert_with(|| {
+                let mut walk = Default::default();
+                bindings::skb_prepare_seq_read(self.skb, 0, (*self.skb).len, &mut walk);
+                walk
+            });
+            let len = bindings::skb_seq_read(offset.try_into().ok()?, &mut start, walk);
             Span::from_raw(start, len as usize)
         };
         self.block_offset = offset;
@@ -233,9 +224,9 @@ impl<'a> Reader<'a> {
     }
 
     fn end_walk(&mut self) {
-        if core::mem::take(&mut self.walking) {
+        if let Some(mut walk) = self.walk.take() {
             // SAFETY: By the invariant, the walk is prepared.
-            unsafe { bindings::skb_abort_seq_read(self.walk.as_mut_ptr()) };
+            unsafe { bindings::skb_abort_seq_read(&mut walk) };
         }
     }
 
