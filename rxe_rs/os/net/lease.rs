@@ -13,7 +13,7 @@ use crate::os::bindings;
 
 static REGISTERED: Atomic<bool> = Atomic::new(false);
 
-/// The right to take leases. There is one at a time, and dropping it waits for all leases.
+/// Lets each [`super::Net`] hold a lease. There is one at a time, and dropping it waits for them.
 pub(super) struct Leases(());
 
 impl Leases {
@@ -24,15 +24,6 @@ impl Leases {
             .map(|()| Self(()))
             .inspect_err(|_| REGISTERED.store(false, Release))
     }
-
-    /// # Safety
-    ///
-    /// `net` must be a namespace that still has a registered device.
-    pub(super) unsafe fn take(&self, net: *mut bindings::net) -> Lease {
-        // SAFETY: Devices leave before the wait for leases begins, so the count exists.
-        unsafe { bindings::rdma_rs_lease_get(net) };
-        Lease(net)
-    }
 }
 
 impl Drop for Leases {
@@ -40,32 +31,5 @@ impl Drop for Leases {
         // SAFETY: `new` registered the operations.
         unsafe { bindings::rdma_rs_unregister_leases() };
         REGISTERED.store(false, Release);
-    }
-}
-
-/// Keeps the protocols of a namespace in place. May be cloned and dropped in any context.
-///
-/// # Invariants
-///
-/// It holds one of the namespace's leases.
-pub(super) struct Lease(*mut bindings::net);
-
-// SAFETY: The count is atomic.
-unsafe impl Send for Lease {}
-// SAFETY: As above.
-unsafe impl Sync for Lease {}
-
-impl Clone for Lease {
-    fn clone(&self) -> Self {
-        // SAFETY: By the invariant, the count exists and is not zero.
-        unsafe { bindings::rdma_rs_lease_get(self.0) };
-        Self(self.0)
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant.
-        unsafe { bindings::rdma_rs_lease_put(self.0) };
     }
 }

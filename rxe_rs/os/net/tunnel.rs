@@ -10,7 +10,6 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 
 use super::gso_hook::GsoHook;
 use super::lease::Leases;
-use super::socket::Socket;
 use super::{rtnl_lock, Datagrams, Net, NetDevice, NetdevListener, Netdevs};
 use crate::os::bindings;
 use crate::os::notifier::Notifier;
@@ -30,18 +29,18 @@ pub(crate) trait Receiver: Sized + Send + Sync + 'static {
 ///
 /// # Invariants
 ///
-/// The socket's user data points to the receiver, and `net` is alive: [`Members`] drops every
-/// listener before its namespace can end.
+/// It owns the socket, whose user data points to the receiver. `net` is alive: [`Members`] drops
+/// every listener before its namespace can end.
 struct Listening<R> {
     net: *mut bindings::net,
-    socket: Socket,
+    socket: *mut bindings::sock,
     gso_hook: Option<GsoHook>,
     _receiver: Arc<R>,
 }
 
 // SAFETY: Sockets and hooks may be released from any thread.
 unsafe impl<R: Send + Sync> Send for Listening<R> {}
-// SAFETY: A shared reference gives access to the `Socket` only.
+// SAFETY: A shared reference only lets the socket be counted, and the receiver be shared.
 unsafe impl<R: Send + Sync> Sync for Listening<R> {}
 
 impl<R: Receiver> Listening<R> {
@@ -65,11 +64,7 @@ impl<R: Receiver> Listening<R> {
                 R::PORT,
                 &mut socket,
             ))?;
-            Socket::hold(bindings::rdma_rs_setup_udp_tunnel_sock(
-                socket,
-                data,
-                Some(Self::on_receive),
-            ))
+            bindings::rdma_rs_setup_udp_tunnel_sock(socket, data, Some(Self::on_receive))
         };
         // INVARIANT: By the above and the caller's promise.
         let mut listening = Self {
@@ -116,7 +111,7 @@ impl<R> Drop for Listening<R> {
         // SAFETY: By the invariant. Releasing the socket clears its user data, and the grace period
         // ends all callbacks and senders that saw it set.
         unsafe {
-            bindings::udp_tunnel_sock_release(self.socket.as_ptr());
+            bindings::udp_tunnel_sock_release(self.socket);
             bindings::synchronize_net();
         }
     }
@@ -158,7 +153,7 @@ impl<R: Receiver> NetdevListener for Arc<Mutex<Members<R>>> {
 pub(crate) struct Tunnels<R: Receiver> {
     members: Arc<Mutex<Members<R>>>,
     _notifier: Notifier<Netdevs<Arc<Mutex<Members<R>>>>>,
-    leases: Leases,
+    _leases: Leases,
 }
 
 impl<R: Receiver> Tunnels<R> {
@@ -166,7 +161,7 @@ impl<R: Receiver> Tunnels<R> {
         let (list, next_id) = (KVec::new(), 0);
         let members = Arc::pin_init(new_mutex!(Members { list, next_id }), GFP_KERNEL)?;
         Ok(Self {
-            leases: Leases::new()?,
+            _leases: Leases::new()?,
             _notifier: Notifier::register(Netdevs(members.clone()))?,
             members,
         })
@@ -203,11 +198,9 @@ impl<R: Receiver> Tunnels<R> {
                 Arc::new(tunnel, GFP_KERNEL)?
             }
         };
-        let net = Net {
-            // SAFETY: The RTNL lock keeps the device in its namespace, which has therefore not ended.
-            _lease: unsafe { self.leases.take(info.net) },
-            tunnel: tunnel.ipv4.socket.clone(),
-        };
+        // SAFETY: `self` has the `Leases`, and the RTNL lock keeps the device registered in its
+        // namespace. By the invariant of `Listening`, that outlives the socket's user data.
+        let net = unsafe { Net::hold(info.net, tunnel.ipv4.socket) };
         let (id, device, receiver) = (members.next_id, device.into(), tunnel.receiver.clone());
         members.next_id = id.wrapping_add(1);
         let member = Member { id, device, tunnel };

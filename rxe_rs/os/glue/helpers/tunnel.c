@@ -4,7 +4,6 @@
 FORWARD(void *, rcu_dereference_sk_user_data, (struct sock *sk), (sk))
 FORWARD_VOID(sock_hold, (struct sock *sk), (sk))
 FORWARD_VOID(sock_put, (struct sock *sk), (sk))
-FORWARD(struct net *, sock_net, (const struct sock *sk), (sk))
 
 int rdma_rs_udp_sock_create(struct net *net, u8 family, u16 port, struct socket **socket)
 {
