@@ -93,8 +93,8 @@ impl Driver for Link {
             pr_err!("add the link on the device below the VLAN, which serves its VLANs too\n");
             return Err(EPERM);
         }
-        let (membership, net) = tunnels.join(netdev)?;
-        let device = Device::new(membership.receiver().clone(), net, reaper, tracer)?;
+        let (membership, net, namespace) = tunnels.join(netdev)?;
+        let device = Device::new(namespace, net, reaper, tracer)?;
         let link = Self {
             flows: flow::Flows::new(&device, netdev)?,
             device,

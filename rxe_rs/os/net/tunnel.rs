@@ -35,7 +35,7 @@ struct Listening<R> {
     net: *mut bindings::net,
     socket: *mut bindings::sock,
     gso_hook: Option<GsoHook>,
-    _receiver: Arc<R>,
+    receiver: Arc<R>,
 }
 
 // SAFETY: Sockets and hooks may be released from any thread.
@@ -71,7 +71,7 @@ impl<R: Receiver> Listening<R> {
             net,
             socket,
             gso_hook: None,
-            _receiver: receiver.clone(),
+            receiver: receiver.clone(),
         };
         // SAFETY: By the caller's promise, since the hook is dropped with the result.
         listening.gso_hook = unsafe { GsoHook::register(net, ipv4, R::PORT) }?;
@@ -120,7 +120,6 @@ impl<R> Drop for Listening<R> {
 struct Tunnel<R> {
     ipv4: Listening<R>,
     _ipv6: Option<Listening<R>>,
-    receiver: Arc<R>,
 }
 
 struct Member<R> {
@@ -168,8 +167,10 @@ impl<R: Receiver> Tunnels<R> {
     }
 
     /// Keeps the tunnel of `device`'s namespace open until the membership is dropped or the device
-    /// leaves the namespace. Fails with `EEXIST` if the device is a member already.
-    pub(crate) fn join(&self, device: &NetDevice) -> Result<(Membership<R>, Net)> {
+    /// leaves the namespace. Also returns the namespace and its receiver.
+    ///
+    /// Fails with `EEXIST` if the device is a member already.
+    pub(crate) fn join(&self, device: &NetDevice) -> Result<(Membership<R>, Net, Arc<R>)> {
         let _rtnl = rtnl_lock();
         let info = device.info();
         if !info.registered {
@@ -193,7 +194,6 @@ impl<R: Receiver> Tunnels<R> {
                         Err(EAFNOSUPPORT) => None,
                         result => Some(result?),
                     },
-                    receiver,
                 };
                 Arc::new(tunnel, GFP_KERNEL)?
             }
@@ -201,16 +201,16 @@ impl<R: Receiver> Tunnels<R> {
         // SAFETY: `self` has the `Leases`, and the RTNL lock keeps the device registered in its
         // namespace. By the invariant of `Listening`, that outlives the socket's user data.
         let net = unsafe { Net::hold(info.net, tunnel.ipv4.socket) };
-        let (id, device, receiver) = (members.next_id, device.into(), tunnel.receiver.clone());
+        let receiver = tunnel.ipv4.receiver.clone();
+        let (id, device) = (members.next_id, device.into());
         members.next_id = id.wrapping_add(1);
         let member = Member { id, device, tunnel };
         members.list.push(member, GFP_KERNEL)?;
         let membership = Membership {
             members: self.members.clone(),
             id,
-            receiver,
         };
-        Ok((membership, net))
+        Ok((membership, net, receiver))
     }
 }
 
@@ -225,13 +225,6 @@ impl<R: Receiver> Drop for Tunnels<R> {
 pub(crate) struct Membership<R> {
     members: Arc<Mutex<Members<R>>>,
     id: u64,
-    receiver: Arc<R>,
-}
-
-impl<R> Membership<R> {
-    pub(crate) fn receiver(&self) -> &Arc<R> {
-        &self.receiver
-    }
 }
 
 impl<R> Drop for Membership<R> {
