@@ -16,7 +16,7 @@
 //! ```
 
 use core::marker::PhantomData;
-use core::mem::offset_of;
+use core::mem::{offset_of, ManuallyDrop};
 use core::ops::Deref;
 use core::ptr::NonNull;
 
@@ -43,9 +43,10 @@ pub(super) struct Lent<T> {
 ///
 /// # Invariants
 ///
-/// The pointer is a leaked `KBox`, and this is its only `Owner`. The memory, though not the
-/// value, lasts for an RCU grace period after the drop.
-pub(crate) struct Owner<T>(NonNull<Lent<T>>, PhantomData<T>);
+/// Its loan is the first of a leaked `KBox`, and this is the box's only `Owner`. The memory, though
+/// not the value, lasts for an RCU grace period after the drop.
+// The owner drops `T` on whichever thread it is on, so the marker makes `Send` need `T: Send` too.
+pub(crate) struct Owner<T>(ManuallyDrop<Loan<T>>, PhantomData<T>);
 
 /// A reference that keeps an [`Owner`] waiting. It may be cloned and dropped in any context.
 ///
@@ -54,10 +55,6 @@ pub(crate) struct Owner<T>(NonNull<Lent<T>>, PhantomData<T>);
 /// It holds one count in `users`.
 pub(crate) struct Loan<T>(NonNull<Lent<T>>);
 
-// SAFETY: The owner drops `T` on whichever thread it is on, and loans share `&T` among threads.
-unsafe impl<T: Send + Sync> Send for Owner<T> {}
-// SAFETY: `&Owner` gives only `&T` and loans.
-unsafe impl<T: Sync> Sync for Owner<T> {}
 // SAFETY: A loan gives only `&T`, and never drops `T`.
 unsafe impl<T: Sync> Send for Loan<T> {}
 // SAFETY: As above.
@@ -80,8 +77,8 @@ impl<T> Owner<T> {
         )?;
         // SAFETY: The value is never moved; it is dropped in place.
         let lent = KBox::leak(unsafe { Pin::into_inner_unchecked(lent) });
-        // INVARIANT: The box was just leaked.
-        Ok(Self(NonNull::from(lent), PhantomData))
+        // INVARIANT: The box was just leaked, with one count in `users`.
+        Ok(Self(ManuallyDrop::new(Loan(lent.into())), PhantomData))
     }
 
     /// Like [`Self::new`], for a value that needs no pinning.
@@ -89,15 +86,8 @@ impl<T> Owner<T> {
         Self::new::<core::convert::Infallible>(value)
     }
 
-    fn lent(&self) -> &Lent<T> {
-        // SAFETY: By the invariant, the box lives as long as its owner.
-        unsafe { self.0.as_ref() }
-    }
-
     pub(crate) fn lend(&self) -> Loan<T> {
-        self.lent().users.inc();
-        // INVARIANT: The count was just taken.
-        Loan(self.0)
+        Loan::clone(&self.0)
     }
 }
 
@@ -105,16 +95,16 @@ impl<T> Deref for Owner<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.lent().value
+        &self.0
     }
 }
 
 impl<T> Drop for Owner<T> {
     fn drop(&mut self) {
-        if !self.lent().users.dec_and_test() {
-            self.lent().returned.wait_for_completion();
+        if !self.0.lent().users.dec_and_test() {
+            self.0.lent().returned.wait_for_completion();
         }
-        let lent = self.0.as_ptr();
+        let lent = self.0.as_ptr().as_ptr();
         const { assert!(offset_of!(Lent<T>, rcu) < 4096) };
         // SAFETY: `users` is zero and cannot rise again, so nobody else refers to the value. RCU
         // readers may still look at its start, which is why the box is freed after a grace period.
@@ -128,7 +118,8 @@ impl<T> Drop for Owner<T> {
 
 impl<T> Loan<T> {
     fn lent(&self) -> &Lent<T> {
-        // SAFETY: The owner does not destroy the object while this count is held.
+        // SAFETY: The owner destroys the object only after its last use of its own loan, and when
+        // all others are back.
         unsafe { self.0.as_ref() }
     }
 
