@@ -22,16 +22,6 @@ pub(super) enum Dispatch {
     Deferred,
 }
 
-/// Counts packets that came in on a device's interface, but not to one of its addresses.
-pub(super) fn drop_unaddressed(device: &Device, datagrams: &Datagrams, well_formed: bool) {
-    let counter = if well_formed {
-        Counter::DropRefused
-    } else {
-        Counter::DropMalformed
-    };
-    Stats::of_device(device).count(counter, packets::count(datagrams));
-}
-
 pub(super) fn deliver(device: &Device, mut datagrams: Datagrams, dispatch: Dispatch) {
     if datagrams.segment_len() < BTH_LEN + ICRC_LEN {
         return Stats::of_device(device).count(Counter::DropMalformed, packets::count(&datagrams));

@@ -9,10 +9,12 @@ use kernel::sync::{rcu, Arc};
 
 use super::demux::{self, Dispatch};
 use super::device::Device;
-use super::packets::Mark;
+use super::packets::{self, Mark};
+use super::Stats;
 use crate::os::net::{Datagrams, Receiver};
 use crate::os::rdma::GidEntry;
 use crate::os::sync::rcu_list::{RcuList, Reading};
+use crate::roce::counter::Counter;
 use crate::roce::ip_udp::{Gid, IpUdpHeader, UDP_PORT};
 
 /// An entry of a device's GID table.
@@ -160,7 +162,9 @@ impl Receiver for Namespace {
         let Some((to, binding)) = found else {
             let mut all = self.bindings.iter(reading);
             if let Some(binding) = all.find(|binding| binding.address.ifindex == ifindex) {
-                demux::drop_unaddressed(&binding.device, &datagrams, destination.is_some());
+                // They came in on this device's interface, but not to one of its addresses.
+                let counter = destination.map_or(Counter::DropMalformed, |_| Counter::DropRefused);
+                Stats::of_device(&binding.device).count(counter, packets::count(&datagrams));
             }
             return;
         };

@@ -3,6 +3,7 @@
 //! Flow rules, which steer Ethernet frames to queue pairs.
 
 use core::marker::PhantomData;
+use core::ptr::read_unaligned;
 
 use kernel::prelude::*;
 
@@ -47,28 +48,18 @@ impl Iterator for FlowInit<'_> {
         // SAFETY: By the invariant. All start with a type and a size, like the one for dropping,
         // and the type tells which struct follows. The core packs them without alignment.
         unsafe {
-            let head = spec
-                .cast::<bindings::ib_flow_spec_action_drop>()
-                .read_unaligned();
+            let head: bindings::ib_flow_spec_action_drop = read_unaligned(spec.cast());
             self.next = spec.add(head.size.into());
             Some(match head.type_ {
-                bindings::IB_FLOW_SPEC_ETH => FlowSpec::Ethernet(read(spec)),
-                bindings::IB_FLOW_SPEC_IPV4 => FlowSpec::Ipv4(read(spec)),
-                bindings::IB_FLOW_SPEC_IPV6 => FlowSpec::Ipv6(read(spec)),
-                bindings::IB_FLOW_SPEC_TCP => FlowSpec::Tcp(read(spec)),
-                bindings::IB_FLOW_SPEC_UDP => FlowSpec::Udp(read(spec)),
+                bindings::IB_FLOW_SPEC_ETH => FlowSpec::Ethernet(read_unaligned(spec.cast())),
+                bindings::IB_FLOW_SPEC_IPV4 => FlowSpec::Ipv4(read_unaligned(spec.cast())),
+                bindings::IB_FLOW_SPEC_IPV6 => FlowSpec::Ipv6(read_unaligned(spec.cast())),
+                bindings::IB_FLOW_SPEC_TCP => FlowSpec::Tcp(read_unaligned(spec.cast())),
+                bindings::IB_FLOW_SPEC_UDP => FlowSpec::Udp(read_unaligned(spec.cast())),
                 _ => FlowSpec::Other,
             })
         }
     }
-}
-
-/// # Safety
-///
-/// `spec` must point to a `T`.
-unsafe fn read<T>(spec: *const u8) -> T {
-    // SAFETY: By the requirement above.
-    unsafe { spec.cast::<T>().read_unaligned() }
 }
 
 /// A rule. The core has checked `CAP_NET_RAW`, and keeps the queue pair as long as the rule.

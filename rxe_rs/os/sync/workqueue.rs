@@ -32,10 +32,6 @@ impl Workqueue {
         NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }
 
-    pub(crate) fn try_spawn(&self, flags: Flags, work: impl FnOnce() + Send + 'static) -> Result {
-        Ok(self.queue().try_spawn(flags, work)?)
-    }
-
     /// Private, because `destroy_workqueue()` does not wait for delayed work.
     fn queue(&self) -> &Queue {
         // SAFETY: By the invariant, the queue lives as long as `self`.
@@ -86,7 +82,7 @@ impl DetachedWorkqueue {
 
     pub(crate) fn try_spawn(&self, flags: Flags, work: impl FnOnce() + Send + 'static) -> Result {
         let destroyer = self.destroyer.as_ref().ok_or(ENODEV)?;
-        destroyer.queue.try_spawn(flags, work)
+        Ok(destroyer.queue.queue().try_spawn(flags, work)?)
     }
 }
 

@@ -119,7 +119,7 @@ impl<B: Copy, S: DerefMut<Target = [TagSlot<B>]>> TagList<S> {
         }
         let handle = (0..self.slots.len() as u32)
             .map(|skipped| Handle(self.next_handle.wrapping_add(skipped)))
-            .find(|&handle| self.slot(handle).is_some_and(|slot| slot.entry.is_none()))?;
+            .find(|&handle| self.entry(handle).is_none())?;
         let entry = Entry {
             posting,
             handle,
@@ -223,17 +223,13 @@ impl<B: Copy, S: DerefMut<Target = [TagSlot<B>]>> TagList<S> {
         self.index(hash.rotate_left(self.slots.len().trailing_zeros()) as u32)
     }
 
-    fn slot(&self, handle: Handle) -> Option<&TagSlot<B>> {
-        self.slots.get(self.index(handle.0))
-    }
-
     fn slot_mut(&mut self, handle: Handle) -> Option<&mut TagSlot<B>> {
         let index = self.index(handle.0);
         self.slots.get_mut(index)
     }
 
     fn entry(&self, handle: Handle) -> Option<&Entry<B>> {
-        self.slot(handle)?.entry.as_ref()
+        self.slots.get(self.index(handle.0))?.entry.as_ref()
     }
 
     fn entry_mut(&mut self, handle: Handle) -> Option<&mut Entry<B>> {
