@@ -5,15 +5,13 @@
 use kernel::prelude::*;
 
 use super::bindings;
-use super::notifier::{Listener, Notifier};
+use super::notifier::{ChainFn, Listener, Notifier};
 
 struct Rival(&'static CStr);
 
 impl Listener for Rival {
-    const REGISTER: unsafe extern "C" fn(*mut bindings::notifier_block) -> c_int =
-        bindings::register_module_notifier;
-    const UNREGISTER: unsafe extern "C" fn(*mut bindings::notifier_block) -> c_int =
-        bindings::unregister_module_notifier;
+    const REGISTER: ChainFn = bindings::register_module_notifier;
+    const UNREGISTER: ChainFn = bindings::unregister_module_notifier;
 
     unsafe fn notify(&self, event: c_ulong, module: *mut c_void) -> Result {
         // SAFETY: The module chain passes a live `struct module`, and the name is a C string.

@@ -8,7 +8,7 @@ use kernel::types::Opaque;
 
 use super::bindings;
 
-type ChainFn = unsafe extern "C" fn(*mut bindings::notifier_block) -> c_int;
+pub(super) type ChainFn = unsafe extern "C" fn(*mut bindings::notifier_block) -> c_int;
 
 /// A listener to one chain.
 pub(super) trait Listener: Send + Sync + 'static {

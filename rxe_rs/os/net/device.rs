@@ -9,7 +9,7 @@ use kernel::sync::aref::AlwaysRefCounted;
 use kernel::types::{NotThreadSafe, Opaque};
 
 use crate::os::bindings;
-use crate::os::notifier::Listener;
+use crate::os::notifier::{ChainFn, Listener};
 
 /// A `struct net_device`. A counted reference must be dropped once the device unregisters.
 #[repr(transparent)]
@@ -131,10 +131,8 @@ pub(in super::super) trait NetdevListener: Send + Sync + 'static {
 pub(in super::super) struct Netdevs<L>(pub(in super::super) L);
 
 impl<L: NetdevListener> Listener for Netdevs<L> {
-    const REGISTER: unsafe extern "C" fn(*mut bindings::notifier_block) -> c_int =
-        bindings::register_netdevice_notifier;
-    const UNREGISTER: unsafe extern "C" fn(*mut bindings::notifier_block) -> c_int =
-        bindings::unregister_netdevice_notifier;
+    const REGISTER: ChainFn = bindings::register_netdevice_notifier;
+    const UNREGISTER: ChainFn = bindings::unregister_netdevice_notifier;
 
     unsafe fn notify(&self, event: c_ulong, info: *mut c_void) -> Result {
         // SAFETY: This chain passes a `netdev_notifier_info`, whose device lives for the call.
