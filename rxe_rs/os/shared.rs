@@ -47,7 +47,7 @@ impl SharedMemory {
         for _ in 0..count {
             might_sleep();
             // SAFETY: It reads the current task.
-            if unsafe { bindings::rdma_rs_fatal_signal_pending() } {
+            if unsafe { bindings::rdma_rs_fatal_signal_pending(current!().as_ptr().cast()) } {
                 return Err(ENOMEM);
             }
             pages.push(Page::alloc_page(GFP_MAYFAIL | __GFP_ZERO)?, GFP_MAYFAIL)?;
@@ -66,7 +66,7 @@ impl SharedMemory {
             .map_or(&[][..], |umem| umem.pages().addresses());
         let count = pages.len().max(addresses.len());
         // SAFETY: These are the kernel addresses of pinned pages.
-        let page_at = |&address| unsafe { bindings::rdma_rs_virt_to_page(address) };
+        let page_at = |&address| unsafe { bindings::rdma_rs_virt_to_page(address as *mut c_void) };
         let own = pages.iter().map(|page| page.as_ptr().cast());
         let mut list = KVVec::with_capacity(count, GFP_MAYFAIL)?;
         for page in Iterator::chain(own, addresses.iter().map(page_at)) {

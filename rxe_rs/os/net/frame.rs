@@ -133,7 +133,8 @@ impl Frame<'_> {
                 bindings::RDMA_RS_GFP_ATOMIC,
             ))
             .ok()?;
-            from_err_ptr(bindings::rdma_rs_skb_gso_segment(clone.as_ptr())).ok()
+            let list = bindings::__skb_gso_segment(clone.as_ptr(), bindings::RDMA_RS_F_SG, false);
+            from_err_ptr(list).ok()
         }
     }
 }
@@ -164,7 +165,8 @@ impl<'a> OutgoingFrame<'a> {
                 size,
                 bindings::RDMA_RS_GFP_ATOMIC,
             ))?;
-            bindings::rdma_rs_skb_reserve_to_mac_header(skb.as_ptr(), info.headroom as c_int);
+            bindings::rdma_rs_skb_reserve(skb.as_ptr(), info.headroom as c_int);
+            bindings::rdma_rs_skb_reset_mac_header(skb.as_ptr());
             Skb::from_raw(skb)
         };
         // INVARIANT: Established above.

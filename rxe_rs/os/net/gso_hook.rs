@@ -14,7 +14,6 @@ use crate::os::bindings;
 /// Flags that a plain UDP batch may have. An IPv4 sender sets the last two to keep the ID fixed.
 const HARMLESS_GSO_FLAGS: i32 =
     bindings::SKB_GSO_DODGY | bindings::SKB_GSO_TCP_FIXEDID | bindings::SKB_GSO_TCP_FIXEDID_INNER;
-const PROTOCOL_UDP: u8 = 17;
 
 /// The hook for one address family and port. Dropping it sleeps.
 ///
@@ -78,7 +77,7 @@ impl GsoHook {
             let ip = (*skb).data;
             let protocol = *ip.add(if *ip >> 4 == 4 { 9 } else { 6 });
             let mut ports = [0u16; 2];
-            if protocol == PROTOCOL_UDP
+            if protocol == bindings::IPPROTO_UDP as u8
                 && bindings::skb_copy_bits(skb, info.transport_offset, (&raw mut ports).cast(), 4)
                     == 0
                 && usize::from(u16::from_be(ports[1])) == port.addr()

@@ -103,7 +103,11 @@ impl SendSocket {
                 true => bindings::AF_INET6,
                 false => bindings::AF_INET,
             };
-            match bindings::rdma_rs_udp_socket(net, family as c_int, &mut socket) {
+            let (kind, protocol) = (
+                bindings::SOCK_DGRAM as c_int,
+                bindings::IPPROTO_UDP as c_int,
+            );
+            match bindings::sock_create_kern(net, family as c_int, kind, protocol, &mut socket) {
                 0 => bindings::sock_alloc_file(socket, 0, core::ptr::null()) as c_long,
                 error => error as c_long,
             }

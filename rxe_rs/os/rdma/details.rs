@@ -27,7 +27,8 @@ impl DriverAttributes {
     ) -> Result {
         // SAFETY: By the requirement above. After a failure the core takes back the whole entry.
         unsafe {
-            let table = bindings::rdma_rs_driver_table_start(message);
+            let kind = bindings::RDMA_NLDEV_ATTR_DRIVER as c_int;
+            let table = bindings::rdma_rs_nla_nest_start(message, kind);
             if table.is_null() {
                 return Err(EMSGSIZE);
             }

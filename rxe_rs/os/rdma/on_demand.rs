@@ -198,7 +198,7 @@ impl OnDemand {
         for (found, &page) in found.iter_mut().zip(&pages).take(result as usize) {
             // SAFETY: The lookup has taken a reference to the page.
             unsafe {
-                *found = bindings::rdma_rs_page_address(page);
+                *found = bindings::rdma_rs_page_address(page) as usize;
                 bindings::rdma_rs_put_page(page);
             }
         }

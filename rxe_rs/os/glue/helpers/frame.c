@@ -2,16 +2,11 @@
 /* Allocates, sends and segments the Ethernet frames of raw packet QPs. */
 
 FORWARD(struct sk_buff *, alloc_skb, (unsigned int size, gfp_t flags), (size, flags))
+FORWARD_VOID(skb_reset_mac_header, (struct sk_buff *skb), (skb))
 
 bool rdma_rs_same_net(const struct sock *sk, const struct net_device *dev)
 {
 	return net_eq(sock_net(sk), dev_net(dev));
-}
-
-void rdma_rs_skb_reserve_to_mac_header(struct sk_buff *skb, int headroom)
-{
-	skb_reserve(skb, headroom);
-	skb_reset_mac_header(skb);
 }
 
 /* Consumes @skb. Returns 0 unless it was dropped. */
@@ -25,11 +20,6 @@ int rdma_rs_dev_queue_xmit(struct sk_buff *skb, struct net_device *dev, u16 prot
 	skb_set_network_header(skb, network_offset);
 	result = dev_queue_xmit(skb);
 	return net_xmit_eval(result);
-}
-
-struct sk_buff *rdma_rs_skb_gso_segment(struct sk_buff *skb)
-{
-	return __skb_gso_segment(skb, NETIF_F_SG, false);
 }
 
 /* Takes @skb off the front of its list, and returns the rest. */

@@ -2,6 +2,9 @@
 /* Memory */
 
 FORWARD(unsigned long, totalram_pages, (void), ())
+FORWARD(bool, fatal_signal_pending, (struct task_struct *task), (task))
+FORWARD(struct page *, virt_to_page, (void *address), (address))
+FORWARD(void *, page_address, (struct page *page), (page))
 FORWARD_VOID(put_page, (struct page *page), (page))
 FORWARD_VOID(memmove, (void *to, const void *from, size_t len), (to, from, len))
 FORWARD(int, copy_struct_from_user,
@@ -22,24 +25,9 @@ const gfp_t RDMA_RS_GFP_MAYFAIL = GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __G
 const unsigned int RDMA_RS_FOLL_WRITE = FOLL_WRITE;
 const unsigned int RDMA_RS_FOLL_NOFAULT = FOLL_NOFAULT;
 
-bool rdma_rs_fatal_signal_pending(void)
-{
-	return fatal_signal_pending(current);
-}
-
 void *rdma_rs_vmap(struct page **pages, unsigned int count)
 {
 	return vmap(pages, count, VM_MAP, PAGE_KERNEL);
-}
-
-struct page *rdma_rs_virt_to_page(unsigned long address)
-{
-	return virt_to_page((void *)address);
-}
-
-unsigned long rdma_rs_page_address(struct page *page)
-{
-	return (unsigned long)page_address(page);
 }
 
 bool rdma_rs_virt_addr_valid(unsigned long address)

@@ -11,6 +11,7 @@ FORWARD(struct rdma_user_mmap_entry *, rdma_user_mmap_entry_get,
 	(struct ib_ucontext *context, struct vm_area_struct *vma), (context, vma))
 FORWARD(u16, rdma_get_udp_sport, (u32 flow_label, u32 local_qpn, u32 remote_qpn),
 	(flow_label, local_qpn, remote_qpn))
+FORWARD(struct nlattr *, nla_nest_start, (struct sk_buff *message, int type), (message, type))
 FORWARD_VOID(nla_nest_end, (struct sk_buff *message, struct nlattr *start), (message, start))
 
 struct device *rdma_rs_ib_device_dev(struct ib_device *device)
@@ -74,9 +75,4 @@ const struct attribute_group *rdma_rs_parent_group(void)
 void rdma_rs_qp_no_track(struct ib_qp *qp)
 {
 	rdma_restrack_no_track(&qp->res);
-}
-
-struct nlattr *rdma_rs_driver_table_start(struct sk_buff *message)
-{
-	return nla_nest_start(message, RDMA_NLDEV_ATTR_DRIVER);
 }

@@ -9,11 +9,6 @@ FORWARD(wait_queue_head_t *, sk_sleep, (struct sock *sk), (sk))
 FORWARD(bool, skb_set_owner_sk_safe, (struct sk_buff *skb, struct sock *sk), (skb, sk))
 FORWARD_VOID(list_del_init, (struct list_head *entry), (entry))
 
-int rdma_rs_udp_socket(struct net *net, int family, struct socket **socket)
-{
-	return sock_create_kern(net, family, SOCK_DGRAM, IPPROTO_UDP, socket);
-}
-
 struct sock *rdma_rs_sock_from_file(struct file *file)
 {
 	return sock_from_file(file)->sk;
