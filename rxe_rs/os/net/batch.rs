@@ -227,15 +227,9 @@ impl Outgoing {
                 true => bindings::skb_set_owner_w(skb, socket.sock),
                 false => _ = bindings::rdma_rs_skb_set_owner_sk_safe(skb, socket.sock),
             }
-            bindings::rdma_rs_skb_inherit(skb, socket.sock, socket.xps_cpu);
-            if self.priority != 0 {
-                bindings::rdma_rs_skb_set_priority(skb, self.priority.into());
-            }
+            bindings::rdma_rs_skb_inherit(skb, socket.sock, socket.xps_cpu, self.priority.into());
             // Segmentation always computes the UDP checksum, so single datagrams get one too.
-            match self.ipv4 {
-                true => bindings::rdma_rs_skb_set_udp4(skb),
-                false => bindings::rdma_rs_skb_set_udp6(skb),
-            }
+            bindings::rdma_rs_skb_set_udp(skb, self.ipv4);
             if self.segments > 1 {
                 // Every packet keeps the batch's IPv4 ID, as the caller's checksums may cover it.
                 let flags = match self.ipv4 {

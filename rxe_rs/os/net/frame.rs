@@ -239,7 +239,7 @@ impl<'a> OutgoingFrame<'a> {
         // SAFETY: The device and the socket are alive. The skb has that header, and is given away.
         unsafe {
             bindings::skb_set_owner_w(skb, socket.sock);
-            bindings::rdma_rs_skb_inherit(skb, socket.sock, socket.xps_cpu);
+            bindings::rdma_rs_skb_inherit(skb, socket.sock, socket.xps_cpu, 0);
             bindings::rdma_rs_dev_queue_xmit(skb, device, protocol, header_len as c_int) == 0
         }
     }

@@ -30,19 +30,17 @@ void rdma_rs_init_wait_func(struct wait_queue_entry *entry, wait_queue_func_t fu
 	INIT_LIST_HEAD(&entry->entry);
 }
 
-/* Gives @skb what the stack otherwise takes from a socket and the CPU that it sends on. */
-void rdma_rs_skb_inherit(struct sk_buff *skb, const struct sock *sk, unsigned int xps_cpu)
+/*
+ * Gives @skb what the stack otherwise takes from a socket and the CPU that it sends on.
+ * A @priority of zero stands for that of the socket.
+ */
+void rdma_rs_skb_inherit(struct sk_buff *skb, const struct sock *sk, u32 xps_cpu, u32 priority)
 {
 	skb->mark = READ_ONCE(sk->sk_mark);
-	skb->priority = READ_ONCE(sk->sk_priority);
+	skb->priority = priority ?: READ_ONCE(sk->sk_priority);
 #ifdef CONFIG_XPS
 	skb->sender_cpu = xps_cpu + 1;
 #endif
-}
-
-void rdma_rs_skb_set_priority(struct sk_buff *skb, u32 priority)
-{
-	skb->priority = priority;
 }
 
 const unsigned int RDMA_RS_GSO_FIXED_ID = SKB_GSO_TCP_FIXEDID | SKB_GSO_TCP_FIXEDID_INNER;
@@ -55,28 +53,19 @@ void rdma_rs_skb_set_gso(struct sk_buff *skb, u16 size, u16 segments, unsigned i
 }
 
 /* Marks the headers of an skb that starts with IP, and leaves the UDP checksum to the device. */
-static struct udphdr *set_udp_headers(struct sk_buff *skb, unsigned int ip_len)
+void rdma_rs_skb_set_udp(struct sk_buff *skb, bool ipv4)
 {
+	unsigned int ip_len = ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);
+	unsigned int len = skb->len - ip_len;
+
 	skb_reset_network_header(skb);
 	skb_set_transport_header(skb, ip_len);
 	skb->ip_summed = CHECKSUM_PARTIAL;
 	skb->csum_start = skb->transport_header;
 	skb->csum_offset = offsetof(struct udphdr, check);
-	return udp_hdr(skb);
-}
-
-void rdma_rs_skb_set_udp4(struct sk_buff *skb)
-{
-	struct udphdr *udp = set_udp_headers(skb, sizeof(struct iphdr));
-
-	udp->check = ~udp_v4_check(skb->len - sizeof(struct iphdr), ip_hdr(skb)->saddr,
-				   ip_hdr(skb)->daddr, 0);
-}
-
-void rdma_rs_skb_set_udp6(struct sk_buff *skb)
-{
-	struct udphdr *udp = set_udp_headers(skb, sizeof(struct ipv6hdr));
-
-	udp->check = ~udp_v6_check(skb->len - sizeof(struct ipv6hdr), &ipv6_hdr(skb)->saddr,
-				   &ipv6_hdr(skb)->daddr, 0);
+	if (ipv4)
+		udp_hdr(skb)->check = ~udp_v4_check(len, ip_hdr(skb)->saddr, ip_hdr(skb)->daddr, 0);
+	else
+		udp_hdr(skb)->check = ~udp_v6_check(len, &ipv6_hdr(skb)->saddr,
+						    &ipv6_hdr(skb)->daddr, 0);
 }
