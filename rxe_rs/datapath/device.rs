@@ -97,7 +97,7 @@ impl Device {
     pub(crate) fn total(&self, counter: Counter) -> u64 {
         let index = counter as usize;
         self.counters
-            .get(index)
-            .wrapping_add(self.counted_in_sets.get(index))
+            .sum(index)
+            .wrapping_add(self.counted_in_sets.sum(index))
     }
 }

@@ -83,19 +83,20 @@ impl<'a> Stats<'a> {
 
     #[inline]
     fn add(self, counter: Counter, amount: usize) {
+        let (index, amount) = (counter as usize, amount as u64);
         match self.counter_set {
-            UNBOUND => self.device.counters.add(counter, amount),
-            _ => self.add_to_set(counter, amount),
+            UNBOUND => self.device.counters.add(index, amount),
+            _ => self.add_to_set(index, amount),
         }
     }
 
     #[cold]
-    fn add_to_set(self, counter: Counter, amount: usize) {
+    fn add_to_set(self, index: usize, amount: u64) {
         let Some(set) = self.device.counter_sets.get(self.counter_set) else {
-            return self.device.counters.add(counter, amount);
+            return self.device.counters.add(index, amount);
         };
-        set.add(counter, amount);
-        self.device.counted_in_sets.add(counter, amount);
+        set.add(index, amount);
+        self.device.counted_in_sets.add(index, amount);
     }
 
     #[inline]

@@ -40,6 +40,6 @@ impl CounterSetOps<Link> for CounterSet {
     }
 
     fn counter(&self, index: usize) -> u64 {
-        self.counters.get(index)
+        self.counters.sum(index)
     }
 }

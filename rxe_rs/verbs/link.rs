@@ -9,7 +9,7 @@ use kernel::sync::Arc;
 
 use super::limits::{self, MAX_OBJECTS};
 use super::{ah, counters, cq, device_memory, domain, flow, mr, mw, qp_kind, srq, work_queue};
-use crate::datapath::{Device, Namespace};
+use crate::datapath::{Device, Namespace, Stats};
 use crate::memory::Quota;
 use crate::os::net::{Membership, MulticastGroups, NetDevice, Tunnels};
 use crate::os::rdma::types::{
@@ -237,7 +237,7 @@ impl Driver for Link {
     }
 
     fn counter(&self, index: usize) -> u64 {
-        self.device.counters.get(index)
+        self.device.counters.sum(index)
     }
 
     fn port_counters(&self) -> PortCounters {
@@ -265,7 +265,7 @@ impl Driver for Link {
         self.follow_mtu();
         let active = self.netdev.is_active();
         if self.active.xchg(active, Relaxed) && !active {
-            self.device.counters.add(Counter::LinkDowned, 1);
+            Stats::of_device(&self.device).count(Counter::LinkDowned, 1);
         }
     }
 }
