@@ -123,9 +123,7 @@ pub(crate) trait Host {
     ///
     /// The protocol then leaves its state unchanged. Once the page fault is resolved, the host
     /// passes in the same packet again, or polls again.
-    fn is_stalled(&self) -> bool {
-        false
-    }
+    fn is_stalled(&self) -> bool;
 }
 
 /// When a half wants to be polled again, if nothing arrives before.

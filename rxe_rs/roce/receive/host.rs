@@ -8,7 +8,7 @@ use core::ops::DerefMut;
 
 use super::super::header::{Header, Reth};
 use super::super::number::{Key, SrqNumber};
-use super::super::qp::{Access, Event, Host};
+use super::super::qp::{Access, Host};
 use super::super::tags::{Handle, TagList, TagSlot, RENDEZVOUS_HEADER_LEN};
 use super::super::time::Nanos;
 use super::super::work::{Receive, Received};
@@ -31,9 +31,7 @@ pub(crate) trait ReceiveHost: Host {
     ///
     /// The host then drops the stalled packet instead of passing it in again. The page is still
     /// faulted in.
-    fn abandon_stall(&mut self, _limit: Nanos) -> Option<Nanos> {
-        None
-    }
+    fn abandon_stall(&mut self, limit: Nanos) -> Option<Nanos>;
 
     /// Takes the next receive WQE. The host keeps its SGEs, as those of the current receive.
     fn take_receive(&mut self) -> Option<Receive>;
@@ -41,9 +39,7 @@ pub(crate) trait ReceiveHost: Host {
     fn complete(&mut self, received: &Received);
 
     /// Reports that the QP will complete no more WQEs of its SRQ.
-    fn announce_flushed(&mut self) {
-        self.raise(Event::LastWqeReached);
-    }
+    fn announce_flushed(&mut self);
 
     /// Calls `action` with the SRQ's tag list locked. Returns `None` if there is no such list.
     fn with_tags<R>(

@@ -339,6 +339,10 @@ impl ReceiveHost for Machine {
         self.outputs.push(Output::Received(queue, *received));
     }
 
+    fn announce_flushed(&mut self) {
+        self.raise(Event::LastWqeReached);
+    }
+
     fn with_tags<R>(
         &mut self,
         action: impl FnOnce(&mut Self, &mut TagList<TagSlots>) -> R,
