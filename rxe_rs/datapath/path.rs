@@ -5,14 +5,16 @@
 use super::device::Device;
 use super::packets::Mark;
 use crate::os::net::{Route, RouteKey, SendSocket};
+use crate::os::rdma::types::AddressVector;
 use crate::os::rdma::udp_source_port;
-use crate::queue::address::AddressVector;
 use crate::roce::ip_udp::{FlowKey, Gid, IpUdpHeader, UDP_PORT};
 use crate::roce::opcode::Transport;
 use crate::roce::qp::Attributes;
 
 /// Stands in for a hop limit of zero, with which no packet would get anywhere.
 const DEFAULT_HOP_LIMIT: u8 = 64;
+/// A flow label has 20 bits. UCX sets higher ones too, which other drivers ignore.
+const FLOW_LABEL_BITS: u32 = 0x000f_ffff;
 
 pub(super) enum Via {
     /// The destination is this same device.
@@ -50,7 +52,7 @@ impl Path {
         self.source_port = match attributes.transport {
             Transport::Ud => udp_source_port(0, attributes.number.get(), 1),
             _ => udp_source_port(
-                destination.flow_label,
+                destination.flow_label & FLOW_LABEL_BITS,
                 attributes.number.get(),
                 attributes.peer.get(),
             ),
@@ -63,7 +65,7 @@ impl Path {
     pub(super) fn peer(&self, transport: Transport) -> Option<Gid> {
         self.destination
             .filter(|_| transport != Transport::Ud)
-            .map(|destination| destination.gid)
+            .map(|destination| Gid::new(destination.dgid))
     }
 
     /// Resolves the path again if addresses or routes have changed, or the last attempt failed.
@@ -90,10 +92,11 @@ impl Path {
         generation: u32,
     ) -> Option<ResolvedPath> {
         let to = self.destination?;
+        let gid = Gid::new(to.dgid);
         let (source, local) = device
             .namespace
-            .endpoints(device, to.source_index.into(), to.gid)?;
-        if source.gid.is_ipv4() != to.gid.is_ipv4() {
+            .endpoints(device, to.sgid_index.into(), gid)?;
+        if source.gid.is_ipv4() != gid.is_ipv4() {
             return None;
         }
         let via = match local {
@@ -104,18 +107,18 @@ impl Path {
             None => {
                 let key = RouteKey {
                     source: source.gid.octets(),
-                    destination: to.gid.octets(),
+                    destination: gid.octets(),
                     ifindex: source.ifindex,
                     source_port: self.source_port,
                     destination_port: UDP_PORT,
                     traffic_class: to.traffic_class,
                 };
-                Via::Network(Route::new(socket, to.gid.is_ipv4(), &key).ok()?)
+                Via::Network(Route::new(socket, gid.is_ipv4(), &key).ok()?)
             }
         };
         let ip_udp = IpUdpHeader::new(&FlowKey {
             source: source.gid,
-            destination: to.gid,
+            destination: gid,
             label: to.flow_label,
             source_port: self.source_port,
             hop_limit: if to.hop_limit == 0 {

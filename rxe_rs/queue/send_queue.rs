@@ -9,13 +9,13 @@ use kernel::alloc::Flags;
 use kernel::prelude::*;
 
 use super::abi::{self, recast, DatagramOperands, DirectHead, KeyOperands};
-use super::address::{Address, AddressVector};
+use super::address::Address;
 use super::limits::{MAX_INLINE, MAX_SGE, MAX_TAG_SGE, MAX_WR};
 use super::ring::{Consumer, Ring, RingOptions};
 use super::send_wqe::{Shape, Wqe};
 use super::tags::TaggedBuffer;
 use crate::memory::{Domain, Grant, Keys, SgeList};
-use crate::os::rdma::types::QpCap;
+use crate::os::rdma::types::{AddressVector, QpCap};
 use crate::os::rdma::Sge;
 use crate::os::refusal::refuse;
 use crate::os::span::SpanMut;
@@ -216,14 +216,14 @@ impl SendQueue {
                 (_, Transport::Ud) => {
                     let operands: DatagramOperands = recast(head.operands);
                     let destination = match operands.ah {
-                        0 => wqe.route().map(AddressVector::from),
+                        0 => wqe.route(),
                         number => addresses
                             .get(number)
                             .filter(|ah| ah.pd == self.pd)
                             .map(|ah| ah.destination),
                     };
                     self.destination = destination
-                        .filter(|to| to.gid != Default::default())
+                        .filter(|to| to.dgid != [0; 16])
                         .ok_or(Status::LocalOperation)?;
                     (request.peer, request.qkey) = (Qpn::new(operands.qpn), operands.qkey);
                 }

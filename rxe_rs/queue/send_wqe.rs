@@ -7,11 +7,11 @@ use core::mem::size_of;
 use kernel::prelude::*;
 
 use super::abi::{
-    self, recast, AtomicOperands, BufferHead, DirectHead, FlushOperands, GlobalRoute, RdmaOperands,
-    SendHead, XrcOperands,
+    self, recast, AtomicOperands, BufferHead, DirectHead, FlushOperands, RdmaOperands, SendHead,
+    XrcOperands,
 };
 use crate::memory::total_len;
-use crate::os::rdma::types::{SendFlags, WcOpcode, WrOpcode};
+use crate::os::rdma::types::{AddressVector, SendFlags, WcOpcode, WrOpcode};
 use crate::os::rdma::Sge;
 use crate::os::span::{Span, SpanMut};
 use crate::roce::number::Key;
@@ -127,7 +127,7 @@ impl<'a> Wqe<'a> {
     }
 
     /// The address in a UD WQE that names no AH. A direct WQE has no room for one.
-    pub(super) fn route(&self) -> Option<GlobalRoute> {
+    pub(super) fn route(&self) -> Option<AddressVector> {
         self.classic?.load(abi::SEND_ROUTE)
     }
 

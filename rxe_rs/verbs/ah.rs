@@ -9,7 +9,7 @@ use super::Link;
 use crate::os::rdma::{AddressAttr, AhOps, Udata};
 use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Entry;
-use crate::queue::abi::{CreateAhResponse, GlobalRoute};
+use crate::queue::abi::CreateAhResponse;
 use crate::queue::address::Address;
 
 pub(crate) struct Ah {
@@ -23,7 +23,7 @@ impl AhOps<Link> for Ah {
         let publish = |mut udata: Udata<'_>| -> Result<_> {
             let address = Owner::from_value(Address {
                 pd: pd.domain,
-                destination: GlobalRoute::from(attr).into(),
+                destination: attr.vector,
             })?;
             let entry = Entry::reserve(&link.device.addresses)?;
             udata.respond(CreateAhResponse {

@@ -5,12 +5,11 @@
 use kernel::prelude::*;
 
 use super::Link;
-use crate::os::rdma::types::{QpCap, SendFlags, WrOpcode};
+use crate::os::rdma::types::{AddressVector, QpCap, SendFlags, WrOpcode};
 use crate::os::rdma::{SendDetail, SendWr};
 use crate::os::refusal::{ensure, refuse, OrRefuse};
 use crate::queue::abi::{
-    self, recast, AtomicOperands, BufferHead, DatagramOperands, GlobalRoute, KeyOperands,
-    RdmaOperands, SendHead,
+    self, recast, AtomicOperands, BufferHead, DatagramOperands, KeyOperands, RdmaOperands, SendHead,
 };
 use crate::queue::ring::Producer;
 use crate::roce::qp::Access;
@@ -50,7 +49,7 @@ pub(super) fn post(producer: &mut Producer, cap: &QpCap, request: &SendWr<'_, Li
     let fits = sges <= cap.max_send_sge && (inline.is_none() || len <= cap.max_inline_data);
     let reason = "the request has more buffers or inline data than its queue allows";
     ensure(fits, EINVAL, reason)?;
-    let mut route = GlobalRoute::default();
+    let mut route = AddressVector::default();
     let operands = match request.detail {
         SendDetail::None => abi::Operands::default(),
         SendDetail::Rdma { address, key } => recast(RdmaOperands {
@@ -71,7 +70,7 @@ pub(super) fn post(producer: &mut Producer, cap: &QpCap, request: &SendWr<'_, Li
             unused: 0,
         }),
         SendDetail::Datagram { ah, qpn, qkey } => {
-            route = GlobalRoute::from(&ah.attr);
+            route = ah.attr.vector;
             recast(DatagramOperands {
                 qpn,
                 qkey,

@@ -10,7 +10,6 @@ use crate::datapath::Halves;
 use crate::os::rdma::types::{MigState, QpMask, QpType};
 use crate::os::rdma::{transition_is_ok, QpAttr, PORT};
 use crate::os::refusal::{ensure, refuse, OrRefuse};
-use crate::queue::abi::GlobalRoute;
 use crate::roce::number::{Mtu, Psn, Qpn};
 use crate::roce::opcode::Transport;
 use crate::roce::qp::{Access, Attributes, State};
@@ -125,9 +124,7 @@ impl RoceQp {
             min_rnr_timer: attr.min_rnr_timer,
             max_rd_atomic: attr.max_rd_atomic,
         };
-        let destination = mask
-            .has(QpMask::AV)
-            .then(|| GlobalRoute::from(&attr.address).into());
+        let destination = mask.has(QpMask::AV).then_some(attr.address.vector);
         if let Some(half) = &mut halves.send {
             half.sender.attributes = attributes;
             destination.inspect(|&to| half.path.aim(to, &attributes));

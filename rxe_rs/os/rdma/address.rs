@@ -7,6 +7,7 @@ use kernel::prelude::*;
 use super::device::driver;
 use super::domain::PdObject;
 use super::object::Object;
+use super::types::AddressVector;
 use super::{Driver, Udata, PORT};
 use crate::os::bindings::{self, ib_ah, rdma_ah_attr};
 use crate::os::refusal::refuse;
@@ -14,12 +15,7 @@ use crate::os::refusal::refuse;
 /// A RoCE address vector. The core has checked that it has a GRH and a valid source GID.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct AddressAttr {
-    pub(crate) dgid: [u8; 16],
-    pub(crate) flow_label: u32,
-    pub(crate) sgid_index: u8,
-    pub(crate) hop_limit: u8,
-    pub(crate) traffic_class: u8,
-    pub(crate) sl: u8,
+    pub(crate) vector: AddressVector,
     pub(crate) static_rate: u8,
     pub(crate) dmac: [u8; 6],
 }
@@ -28,13 +24,16 @@ impl AddressAttr {
     pub(super) fn from_c(attr: &rdma_ah_attr) -> Self {
         // SAFETY: Both unions hold plain bytes, all of them initialised.
         let (dgid, dmac) = unsafe { (attr.grh.dgid.raw, attr.__bindgen_anon_1.roce.dmac) };
-        Self {
+        let vector = AddressVector {
             dgid,
             flow_label: attr.grh.flow_label,
             sgid_index: attr.grh.sgid_index,
             hop_limit: attr.grh.hop_limit,
             traffic_class: attr.grh.traffic_class,
             sl: attr.sl,
+        };
+        Self {
+            vector,
             static_rate: attr.static_rate,
             dmac,
         }
@@ -42,18 +41,18 @@ impl AddressAttr {
 
     pub(super) fn to_c(self) -> rdma_ah_attr {
         let mut attr = rdma_ah_attr {
-            sl: self.sl,
+            sl: self.vector.sl,
             static_rate: self.static_rate,
             port_num: PORT,
             ah_flags: bindings::IB_AH_GRH as u8,
             type_: bindings::RDMA_AH_ATTR_TYPE_ROCE,
             ..Default::default()
         };
-        attr.grh.dgid.raw = self.dgid;
-        attr.grh.flow_label = self.flow_label;
-        attr.grh.sgid_index = self.sgid_index;
-        attr.grh.hop_limit = self.hop_limit;
-        attr.grh.traffic_class = self.traffic_class;
+        attr.grh.dgid.raw = self.vector.dgid;
+        attr.grh.flow_label = self.vector.flow_label;
+        attr.grh.sgid_index = self.vector.sgid_index;
+        attr.grh.hop_limit = self.vector.hop_limit;
+        attr.grh.traffic_class = self.vector.traffic_class;
         attr.__bindgen_anon_1.roce.dmac = self.dmac;
         attr
     }

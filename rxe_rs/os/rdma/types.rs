@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The enums and flags of the verbs, as Rust types.
+//! The plain structs, enums and flags of the verbs, as Rust types.
 //!
-//! Each wraps the C value and may hold any other number too, since most are read from a command or
+//! An enum wraps the C value and may hold any other number too, since most are read from a command or
 //! a mapped WQE. So a `match` on one always needs an arm for unknown values.
 
 use kernel::macros::paste;
@@ -13,6 +13,18 @@ use super::bindings;
 
 /// A `struct ib_qp_cap` and a `struct ib_srq_attr`. They hold nothing but sizes.
 pub(crate) use bindings::{ib_qp_cap as QpCap, ib_srq_attr as SrqAttr};
+
+/// The fields of a `struct rdma_ah_attr` that RoCEv2 uses, laid out as in a UD WQE.
+#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes)]
+#[repr(C)]
+pub(crate) struct AddressVector {
+    pub(crate) dgid: [u8; 16],
+    pub(crate) flow_label: u32,
+    pub(crate) sgid_index: u8,
+    pub(crate) hop_limit: u8,
+    pub(crate) traffic_class: u8,
+    pub(crate) sl: u8,
+}
 
 /// Declares types for C enums. `QpType(u32) { IB_QPT_ [RC] }` makes `QpType::RC` of `IB_QPT_RC`.
 macro_rules! enums {

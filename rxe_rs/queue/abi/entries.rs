@@ -7,7 +7,7 @@ use core::mem::{offset_of, size_of};
 use kernel::prelude::*;
 use zerocopy_derive::Immutable;
 
-use crate::os::rdma::types::{SendFlags, WcFlags, WcOpcode, WrOpcode};
+use crate::os::rdma::types::{AddressVector, SendFlags, WcFlags, WcOpcode, WrOpcode};
 use crate::os::uapi;
 
 /// Offsets in a ring's header.
@@ -124,17 +124,9 @@ static_assert!(
     offset_of!(uapi::rxe_rs_wqe, wr.xrc.remote_srqn) == size_of::<DirectHead>().wrapping_sub(4)
 );
 
-mirror_all! {
-    /// The address in a UD WQE that names no AH. `sl` is padding in C.
-    GlobalRoute = uapi::rxe_global_route {
-        dgid: [u8; 16] = dgid,
-        flow_label: u32 = flow_label,
-        sgid_index: u8 = sgid_index,
-        hop_limit: u8 = hop_limit,
-        traffic_class: u8 = traffic_class,
-        sl: u8,
-    }
-}
+// The address in a UD WQE that names no AH. `sl` is padding in C.
+static_assert!(size_of::<AddressVector>() == size_of::<uapi::rxe_global_route>());
+same_offsets!(AddressVector = uapi::rxe_global_route: dgid, flow_label, sgid_index, hop_limit, traffic_class);
 
 mirror! {
     /// The header of a WQE's SGE list or inline data.

@@ -34,6 +34,13 @@ macro_rules! mirror_all {
     )*};
 }
 
+/// Checks that a struct has these fields where the C struct does.
+macro_rules! same_offsets {
+    ($name:ty = $c:ty: $($field:ident),*) => {
+        $(static_assert!(offset_of!($name, $field) == offset_of!($c, $field));)*
+    };
+}
+
 mod commands;
 mod entries;
 

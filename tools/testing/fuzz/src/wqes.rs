@@ -14,7 +14,7 @@ use kernel::sync::Arc;
 use crate::device::Link;
 use crate::input::Input;
 use crate::memory::{total_len, visit_list, Grant, Keys, Kind, Published, SgeList};
-use crate::os::rdma::types::{MwType, QpCap, QueueFlags, SendFlags, WrOpcode};
+use crate::os::rdma::types::{AddressVector, MwType, QpCap, QueueFlags, SendFlags, WrOpcode};
 use crate::os::rdma::{
     AddressAttr, AhOps, DomainOps, FastRegistration, KernelCaller, MwOps, PageList, Rings, Sge,
 };
@@ -26,7 +26,6 @@ use crate::queue::receive_queue::{ReceiveBuffers, ReceiveQueue};
 use crate::queue::ring::RingOptions;
 use crate::queue::send_queue::{self, Buffers, Copies, SendQueue};
 use crate::roce::header::Reth;
-use crate::roce::ip_udp::Gid;
 use crate::roce::number::{Key, Qpn};
 use crate::roce::opcode::{Operation, Transport};
 use crate::roce::qp::Access;
@@ -338,16 +337,17 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
         (&other_pd, MwType::TYPE_2),
     ]
     .map(|(pd, kind)| Mw::allocate(&link, pd, kind).unwrap());
-    let foreign = AddressAttr {
+    let foreign = AddressVector {
         dgid: *b"of another PD...",
         ..Default::default()
     };
-    let own = AddressAttr {
+    let own = AddressVector {
         dgid: OWN_GID,
         ..Default::default()
     };
-    let _handles = [(&pd, own), (&other_pd, foreign)]
-        .map(|(pd, attr)| Ah::create(&link, pd, &attr, Some(udata(&[], &rings))).unwrap());
+    let _handles = [(&pd, own), (&other_pd, foreign)].map(|(pd, vector)| {
+        Ah::create(&link, pd, &AddressAttr { vector }, Some(udata(&[], &rings))).unwrap()
+    });
 
     let (direct, transport) = (input.flag(), input.pick(&[Rc, Uc, Ud, Xrc]));
     let udata = udata(&[], &rings);
@@ -386,7 +386,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
                 }
                 let fetched = (action != 1).then(|| sends.fetch(&link)).flatten();
                 if let Some((slot, request)) = fetched.filter(|(_, r)| r.defect.is_none()) {
-                    assert_ne!(sends.queue.destination.gid, Gid::new(foreign.dgid));
+                    assert_ne!(sends.queue.destination.dgid, foreign.dgid);
                     sends.carry_out(slot, &request, keys, input);
                 }
             }

@@ -24,7 +24,7 @@ use crate::os::span::Piece;
 use callers::{Callers, KernelCq, OpenLedger, Permit, Place, Queue};
 pub(crate) use callers::{FastRegion, FastRegistration, WorkCompletion};
 use kernel::bindings;
-use types::{CqFlags, MwType, QpEvent, SrqAttr, SrqMask};
+use types::{AddressVector, CqFlags, MwType, QpEvent, SrqAttr, SrqMask};
 
 pub(crate) const PORT: u32 = 1;
 
@@ -180,12 +180,7 @@ impl KernelCaller {
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct AddressAttr {
-    pub(crate) dgid: [u8; 16],
-    pub(crate) flow_label: u32,
-    pub(crate) sgid_index: u8,
-    pub(crate) hop_limit: u8,
-    pub(crate) traffic_class: u8,
-    pub(crate) sl: u8,
+    pub(crate) vector: AddressVector,
 }
 
 #[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
