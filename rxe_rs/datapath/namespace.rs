@@ -9,9 +9,9 @@ use kernel::sync::{rcu, Arc};
 
 use super::demux::{self, Dispatch};
 use super::device::Device;
-use super::packets::{self, Mark};
+use super::packets;
 use super::Stats;
-use crate::os::net::{Datagrams, Receiver};
+use crate::os::net::{Datagrams, Mark, Receiver};
 use crate::os::rdma::GidEntry;
 use crate::os::sync::rcu_list::{RcuList, Reading};
 use crate::roce::counter::Counter;
@@ -174,13 +174,10 @@ impl Receiver for Namespace {
         {
             return;
         }
-        datagrams.set_mark(
-            Mark {
-                vlan: binding.address.vlan,
-                local: false,
-            }
-            .into(),
-        );
+        datagrams.set_mark(Mark {
+            vlan: binding.address.vlan,
+            local: false,
+        });
         demux::deliver(&binding.device, datagrams, Dispatch::Direct);
     }
 }

@@ -5,40 +5,13 @@
 use core::ops::ControlFlow;
 
 use super::Stats;
-use crate::os::net::{Datagrams, Reader};
+use crate::os::net::{Datagrams, Mark, Reader};
 use crate::os::span::SpanMut;
 use crate::roce::counter::Counter;
 use crate::roce::header::Header;
 use crate::roce::icrc::{Icrc, ICRC_LEN, SHORT_PACKET};
 use crate::roce::ip_udp::{Gid, IpUdpHeader};
 use crate::roce::opcode::{Operation, MAX_HEADER_LEN};
-
-/// How a batch has arrived. It travels in the skb's control buffer.
-#[derive(Clone, Copy)]
-pub(super) struct Mark {
-    pub(super) vlan: Option<u16>,
-    /// It never left the device, so it has no ICRC.
-    pub(super) local: bool,
-}
-
-const MARK_VLAN: u32 = 1 << 16;
-const MARK_LOCAL: u32 = 1 << 17;
-
-impl From<Mark> for u32 {
-    fn from(mark: Mark) -> Self {
-        mark.vlan.map_or(0, |vlan| MARK_VLAN | u32::from(vlan))
-            | if mark.local { MARK_LOCAL } else { 0 }
-    }
-}
-
-impl From<u32> for Mark {
-    fn from(bits: u32) -> Self {
-        Self {
-            vlan: (bits & MARK_VLAN != 0).then_some(bits as u16),
-            local: bits & MARK_LOCAL != 0,
-        }
-    }
-}
 
 /// The payload of the packet at hand, which is read once from start to end.
 pub(super) struct Payload<'a> {
@@ -104,7 +77,7 @@ pub(super) fn for_each(
         offset: 0,
         len: 0,
         ip_udp,
-        mark: datagrams.mark().into(),
+        mark: datagrams.mark(),
     };
     let mut checker = Checker {
         reader: datagrams.reader(),

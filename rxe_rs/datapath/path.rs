@@ -3,8 +3,7 @@
 //! Resolves an address vector to IP and UDP headers and a route, and caches the result.
 
 use super::device::Device;
-use super::packets::Mark;
-use crate::os::net::{Route, RouteKey, SendSocket};
+use crate::os::net::{Mark, Route, RouteKey, SendSocket};
 use crate::os::rdma::types::AddressVector;
 use crate::os::rdma::udp_source_port;
 use crate::roce::ip_udp::{FlowKey, Gid, IpUdpHeader, UDP_PORT};
@@ -17,7 +16,7 @@ const DEFAULT_HOP_LIMIT: u8 = 64;
 const FLOW_LABEL_BITS: u32 = 0x000f_ffff;
 
 pub(super) enum Via {
-    /// The destination is this same device.
+    /// The destination is this same device, so packets need no ICRC.
     Loopback(Mark),
     Network(Route),
 }

@@ -132,7 +132,7 @@ impl<'a> Transmitter<'a> {
             }
             Via::Loopback(mark) => {
                 let mut datagrams = outgoing.loop_back(&self.qp.socket);
-                datagrams.set_mark((*mark).into());
+                datagrams.set_mark(*mark);
                 demux::deliver(self.stats.device, datagrams, Dispatch::Deferred);
             }
         }

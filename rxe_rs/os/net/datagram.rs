@@ -15,6 +15,14 @@ use crate::os::bindings;
 use crate::os::cpu::{self, PerCpu};
 use crate::os::span::{Span, SpanMut};
 
+/// How a batch has arrived, as its receiver notes it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mark {
+    pub(crate) vlan: Option<u16>,
+    /// It has not been on a network.
+    pub(crate) local: bool,
+}
+
 /// What a [`Datagrams`] keeps in its skb's control buffer.
 #[repr(C)]
 struct Control {
@@ -25,7 +33,7 @@ struct Control {
     start: u32,
     end: u32,
     segment_len: u32,
-    mark: u32,
+    mark: Mark,
     /// The CPU that put the skb into a [`DatagramQueue`].
     queued_by: u32,
     headers_len: u16,
@@ -77,7 +85,7 @@ impl Datagrams {
                     0 => len,
                     size => size.into(),
                 },
-                mark: 0,
+                mark: Mark::default(),
                 queued_by: 0,
                 headers_len: payload_offset.wrapping_sub(info.network_offset) as u16,
                 looped_back: info.looped_back,
@@ -121,12 +129,11 @@ impl Datagrams {
         self.control().segment_len as usize
     }
 
-    /// A value of the caller's that travels with the payloads.
-    pub(crate) fn mark(&self) -> u32 {
+    pub(crate) fn mark(&self) -> Mark {
         self.control().mark
     }
 
-    pub(crate) fn set_mark(&mut self, mark: u32) {
+    pub(crate) fn set_mark(&mut self, mark: Mark) {
         self.control_mut().mark = mark;
     }
 

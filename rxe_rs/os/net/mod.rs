@@ -21,7 +21,7 @@ mod tap;
 mod tunnel;
 
 pub(crate) use batch::{AppendError, Batch, Outgoing};
-pub(crate) use datagram::{DatagramQueue, Datagrams, Reader};
+pub(crate) use datagram::{DatagramQueue, Datagrams, Mark, Reader};
 pub(crate) use device::NetDevice;
 pub(super) use device::{rtnl_lock, NetdevListener, Netdevs};
 pub(crate) use frame::{Frame, OutgoingFrame};
