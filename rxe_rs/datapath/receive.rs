@@ -27,7 +27,7 @@ use crate::queue::srq::SharedQueue;
 use crate::queue::tags::{TagSlots, TaggedBuffer};
 use crate::roce::counter::Counter;
 use crate::roce::header::{Header, Reth};
-use crate::roce::number::{Key, Mtu, Psn, SrqNumber};
+use crate::roce::number::{Key, Psn, SrqNumber};
 use crate::roce::qp::{Access, Event, Next, State};
 use crate::roce::receive::{Denied, Expectation, PayloadSink, ReceiveHost, Reply, Responder};
 use crate::roce::tags::{Handle, TagList, RENDEZVOUS_HEADER_LEN};
@@ -150,17 +150,19 @@ impl Drop for ReceiveHalf {
     }
 }
 
-impl Half for ReceiveHalf {
-    fn mtu(&self) -> Mtu {
-        self.responder.attributes.mtu
-    }
-
+impl Half for KBox<ReceiveHalf> {
     /// The requester takes an ACK that overtakes a READ or atomic response for a loss.
     fn must_run_at_home(&self) -> bool {
         self.responder.has_replied()
     }
 
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
+        self.work(qp, turn)
+    }
+}
+
+impl ReceiveHalf {
+    fn work(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         let device = &*qp.device;
         let peer = self.path.peer(qp.transport);
         let resuming = self.faults.is_pending();
@@ -178,7 +180,8 @@ impl Half for ReceiveHalf {
             arrival: None,
             transmitter: Transmitter::new(qp, &mut self.path),
         };
-        let mut budget = self.responder.losses().limit(turn.budget);
+        let budget = turn.budget(self.responder.attributes.mtu);
+        let mut budget = self.responder.losses().limit(budget);
         let mut longest = 0;
         if resuming {
             // A READ that has waited for a page goes before the requests that follow it.

@@ -21,7 +21,7 @@ use crate::queue::cq::CompletionQueue;
 use crate::queue::send_queue::{Buffers, SendQueue};
 use crate::roce::counter::Counter;
 use crate::roce::header::Header;
-use crate::roce::number::{Mtu, Psn};
+use crate::roce::number::Psn;
 use crate::roce::opcode::{Operation, Transport};
 use crate::roce::qp::{Access, Attributes, Event, Next, State};
 use crate::roce::send::{Cause, ReadSink, SendHost, Sender, Slot};
@@ -107,10 +107,6 @@ impl Drop for SendHalf {
 }
 
 impl Half for SendHalf {
-    fn mtu(&self) -> Mtu {
-        self.sender.attributes.mtu
-    }
-
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         let now = turn.now;
         let mut reschedule = self.work(qp, turn);
@@ -143,6 +139,7 @@ impl SendHalf {
             keys: self.faults.begin(&device.pager, qp.number, Some(self.pd)),
             transmitter: Transmitter::new(qp, &mut self.path),
         };
+        let budget = turn.budget(self.sender.attributes.mtu);
         let was_busy = self.sender.is_busy();
         turn.inbox.for_each(qp.stats(), peer, |header, payload| {
             self.sender.handle(now, header, payload, &mut host);
@@ -151,7 +148,7 @@ impl SendHalf {
         // Whether new requests were posted without waiting for the earlier ones.
         let ahead =
             !self.posts.last_is_signalled || self.sender.is_busy() || self.cq.is_polled_late();
-        let budget = self.sender.losses().limit(turn.budget);
+        let budget = self.sender.losses().limit(budget);
         let mut next = self.sender.poll(now, budget, &mut host);
         if let Some((link, _)) = host
             .tags

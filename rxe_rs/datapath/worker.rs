@@ -43,10 +43,17 @@ const BLOCKED_PERIOD: Nanos = 50_000_000;
 pub(super) struct Turn<'a> {
     pub(super) inbox: Inbox<'a>,
     pub(super) now: Nanos,
-    /// The packets that it may send, apart from an ACK.
-    pub(super) budget: u32,
+    /// The bytes that the socket takes.
+    room: u32,
     /// The half is busy, and has its home on another CPU than its trigger.
     pub(super) offloaded: bool,
+}
+
+impl Turn<'_> {
+    /// The packets that the half may send, apart from an ACK.
+    pub(super) fn budget(&self, mtu: Mtu) -> u32 {
+        self.room.div_ceil(mtu.bytes()).min(PACKET_BUDGET)
+    }
 }
 
 /// How a run has ended.
@@ -57,28 +64,12 @@ pub(super) struct Reschedule {
 
 /// One half of a queue pair, as its worker drives it.
 pub(super) trait Half {
-    fn mtu(&self) -> Mtu;
-
     /// Whether even the ACKs of a run must leave from its home, lest they overtake other packets.
     fn must_run_at_home(&self) -> bool {
         false
     }
 
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule;
-}
-
-impl<H: Half> Half for KBox<H> {
-    fn mtu(&self) -> Mtu {
-        H::mtu(self)
-    }
-
-    fn must_run_at_home(&self) -> bool {
-        H::must_run_at_home(self)
-    }
-
-    fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
-        H::run(self, qp, turn)
-    }
 }
 
 /// What a worker's lock protects.
@@ -280,14 +271,13 @@ impl<S: Half + Unpin + 'static> Worker<S> {
         }
 
         self.running.store(true, Relaxed);
-        let mtu = inner.half.as_ref().map(S::mtu).unwrap_or_default();
         let turn = Turn {
             inbox: Inbox {
                 first: &mut inner.first,
                 backlog: &self.backlog,
             },
             now: facts.now,
-            budget: room.div_ceil(mtu.bytes()).min(PACKET_BUDGET),
+            room,
             offloaded: at_home && busy && home != facts.trigger,
         };
         let reschedule = match &mut inner.half {

@@ -5,11 +5,12 @@
 use std::mem::take;
 use std::ops::ControlFlow;
 
+use kernel::prelude::KBox;
+
 use super::worker::{Half, Reschedule, Turn};
 use super::QpEngine;
 use crate::machine::spawn;
 use crate::queue::ring::Consumer;
-use crate::roce::number::Mtu;
 use crate::roce::qp::{Next, State};
 use crate::roce::send::{Sender, Slot};
 use crate::sched::placement::{Demand, LONG_MESSAGE};
@@ -41,10 +42,6 @@ impl SendHalf {
 }
 
 impl Half for SendHalf {
-    fn mtu(&self) -> Mtu {
-        Mtu::B256
-    }
-
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         self.state = qp.state();
         let posted = self.queue.len();
@@ -83,11 +80,7 @@ impl ReceiveHalf {
     pub(super) fn reset(&mut self) {}
 }
 
-impl Half for ReceiveHalf {
-    fn mtu(&self) -> Mtu {
-        Mtu::B256
-    }
-
+impl Half for KBox<ReceiveHalf> {
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         let mut demand = Demand::Light;
         turn.inbox.for_each(qp.stats(), None, |_, batch| {
