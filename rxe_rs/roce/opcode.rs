@@ -26,8 +26,9 @@ impl Transport {
 }
 
 /// What a packet asks for or answers, whatever its transport and its place in the message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Operation {
+    #[default]
     Send,
     Write,
     Read,

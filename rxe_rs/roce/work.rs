@@ -10,8 +10,9 @@ use super::opcode::{ImmOrInv, Operation};
 use super::tags::Tagging;
 
 /// The status of a completion (11.6.2). The values are those of `enum ibv_wc_status`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Status {
+    #[default]
     Success = 0,
     LocalLength = 1,
     LocalOperation = 2,
@@ -99,7 +100,7 @@ pub(crate) struct Receive {
 }
 
 /// The outcome of a receive work request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Received {
     pub(crate) wr_id: u64,
     pub(crate) status: Status,
@@ -118,13 +119,7 @@ impl Received {
         Self {
             wr_id,
             status,
-            operation: Operation::Send,
-            len: 0,
-            imm_or_inv: ImmOrInv::None,
-            imm_or_rkey: 0,
-            solicited: false,
-            source: Qpn::default(),
-            tagging: Tagging::None,
+            ..Self::default()
         }
     }
 }

@@ -51,6 +51,7 @@ pub(crate) enum Expectation {
 }
 
 /// The state of the responder. `S` stores its responder resources, one [`Reply`] each.
+#[derive(Default)]
 pub(crate) struct Responder<S> {
     pub(crate) attributes: Attributes,
     /// Receive WQEs come from an SRQ, which this QP must not flush.
@@ -89,31 +90,13 @@ pub(crate) struct Responder<S> {
     flushed: bool,
 }
 
-impl<S: DerefMut<Target = [Reply]>> Responder<S> {
+impl<S: Default + DerefMut<Target = [Reply]>> Responder<S> {
     /// `replies` needs `max_dest_rd_atomic` elements; see also [`Self::replace_replies`].
     pub(crate) fn new(replies: S, shares_receives: bool) -> Self {
         Self {
-            attributes: Attributes::default(),
             shares_receives,
-            matches_tags: false,
-            epsn: Psn::default(),
-            msn: 0,
-            message: None,
-            last_message_len: 0,
-            receive: None,
-            tagging: Tagging::None,
-            receive_status: Status::Success,
             replies: Replies::new(replies),
-            ack: None,
-            nak_sent: false,
-            duplicate: false,
-            unacknowledged: false,
-            reply_nak: None,
-            reply_nak_sent: false,
-            losses: Losses::default(),
-            fatal_nak: None,
-            established: false,
-            flushed: false,
+            ..Self::default()
         }
     }
 

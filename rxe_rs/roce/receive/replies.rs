@@ -94,6 +94,7 @@ pub(super) struct Failure {
 ///
 /// `due_from <= len`, and `due_from` is the rank of the oldest reply that is due, or `len` if none
 /// is.
+#[derive(Default)]
 pub(super) struct Replies<S> {
     storage: S,
     oldest: usize,

@@ -14,7 +14,7 @@ use super::super::work::{Status, Verb};
 use super::recovery::Expiry;
 use super::{ReadSink, SendHost, Sender, Slot};
 
-impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
     /// Takes a response packet. The caller polls after the last of a burst.
     pub(crate) fn handle<P>(
         &mut self,

@@ -94,7 +94,7 @@ pub(crate) struct Sender<S> {
     pub(crate) announce_drained: bool,
 }
 
-impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
     /// The length of `slots`, a power of two, limits the requests in progress.
     pub(crate) fn new(slots: S) -> Self {
         Self {

@@ -23,7 +23,7 @@ const HUGE_READ_PACKETS: u64 = 1 << 22;
 /// A Q_Key with this bit set in a work request stands for the QP's own (10.2.5).
 const USE_OWN_QKEY: u32 = 1 << 31;
 
-impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
     /// Sends as much as it may. Returns true if it stopped only because `budget` ran out.
     pub(super) fn transmit(
         &mut self,

@@ -48,6 +48,7 @@ pub(crate) fn repeat_into<T: Copy>(to: &mut [T], from: &[T]) {
 ///
 /// `head <= cursor <= tail` count requests: the oldest, the one that holds packet `next`, and the
 /// first free slot. `acked <= next <= sent <= assigned` count packets.
+#[derive(Default)]
 pub(super) struct SendWindow<S> {
     slots: S,
     head: u64,
@@ -70,35 +71,17 @@ pub(super) struct SendWindow<S> {
     pub(super) awaiting_reply: u8,
 }
 
-impl<S: DerefMut<Target = [Slot]>> SendWindow<S> {
+impl<S: Default + DerefMut<Target = [Slot]>> SendWindow<S> {
     pub(super) fn new(slots: S) -> Self {
         Self {
             slots,
-            head: 0,
-            cursor: 0,
-            tail: 0,
-            base: Psn::default(),
-            acked: 0,
-            next: 0,
-            sent: 0,
-            assigned: 0,
-            ack_requested: 0,
-            sent_at_split: 0,
-            awaiting_reply: 0,
+            ..Self::default()
         }
     }
 
     pub(super) fn restart(&mut self, psn: Psn) {
-        (self.head, self.cursor, self.tail) = (0, 0, 0);
-        (
-            self.acked,
-            self.next,
-            self.sent,
-            self.assigned,
-            self.ack_requested,
-        ) = (0, 0, 0, 0, 0);
+        *self = Self::new(core::mem::take(&mut self.slots));
         self.base = psn;
-        (self.sent_at_split, self.awaiting_reply) = (0, 0);
     }
 
     /// Copies the requests into `slots` and uses that storage. `slots` gets the old storage.

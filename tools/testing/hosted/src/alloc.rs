@@ -76,6 +76,12 @@ impl<T> Deref for KBox<T> {
 
 pub struct KVec<T>(Vec<T>);
 
+impl<T> Default for KVec<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
 impl<T: Clone> KVec<T> {
     pub fn from_elem(value: T, len: usize, _: Flags) -> Result<Self> {
         permit(size_of::<T>().saturating_mul(len))?;
