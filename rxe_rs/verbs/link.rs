@@ -8,7 +8,9 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 
 use super::limits::{self, MAX_OBJECTS};
-use super::{ah, counters, cq, device_memory, domain, flow, mr, mw, qp_kind, srq, work_queue};
+use super::{
+    ah, counters, cq, device_memory, domain, flow, mr, mw, performance, qp_kind, srq, work_queue,
+};
 use crate::datapath::{Device, Namespace, Stats};
 use crate::memory::Quota;
 use crate::os::net::{Membership, MulticastGroups, NetDevice, Tunnels};
@@ -16,7 +18,7 @@ use crate::os::rdma::types::{
     AtomicCap, DeviceCaps, DriverId, Features, KernelCaps, OdpCaps, OdpOps, PortCaps, QpType,
     TmCaps,
 };
-use crate::os::rdma::{DeviceAttr, Driver, GidEntry, PortAttr, PortCounters, Tracer, Udata};
+use crate::os::rdma::{DeviceAttr, Driver, GidEntry, PortAttr, Tracer, Udata};
 use crate::os::refusal::ensure;
 use crate::os::sync::loan::Loan;
 use crate::os::sync::workqueue::Workqueue;
@@ -36,14 +38,6 @@ const PACKET_OVERHEAD: u32 = 40 + 8 + 12 + 4 + 16 + 4 + 4;
 /// Timestamps count nanoseconds.
 const CLOCK_KHZ: u64 = 1_000_000;
 
-/// What PortRcvErrors sums up: packets that are damaged or malformed, or that overrun a buffer.
-const RECEIVE_ERRORS: [Counter; 4] = [
-    Counter::DropBadIcrc,
-    Counter::DropMalformed,
-    Counter::DropBadOpcode,
-    Counter::DropBacklog,
-];
-
 pub(crate) struct Link {
     pub(super) device: Arc<Device>,
     pub(super) pds: Quota,
@@ -54,7 +48,6 @@ pub(crate) struct Link {
     pub(super) attachments: Quota,
     pub(super) flows: Arc<flow::Flows>,
     pub(super) ip_groups: Arc<MulticastGroups>,
-    guid: u64,
     active: Atomic<bool>,
     _membership: Membership<Namespace>,
     pub(super) netdev: ARef<NetDevice>,
@@ -105,17 +98,12 @@ impl Driver for Link {
             cqs: Quota::new(MAX_OBJECTS)?,
             device_memory: Quota::new(limits::MAX_DEVICE_MEMORY)?,
             ip_groups: groups.clone(),
-            guid: netdev.eui64(),
             active: Atomic::new(false),
             _membership: membership,
             netdev: netdev.into(),
         };
         link.link_changed();
         Ok(link)
-    }
-
-    fn guid(&self) -> u64 {
-        self.guid
     }
 
     fn query_device(&self, attr: &mut DeviceAttr, extensions: u64) {
@@ -240,25 +228,8 @@ impl Driver for Link {
         self.device.counters.sum(index)
     }
 
-    fn port_counters(&self) -> PortCounters {
-        let count = |counter| self.device.total(counter);
-        PortCounters {
-            sent_bytes: count(Counter::SentBytes),
-            received_bytes: count(Counter::ReceivedBytes),
-            sent_packets: count(Counter::SentPackets),
-            received_packets: count(Counter::ReceivedPackets),
-            sent_unicast: count(Counter::SentUnicast),
-            received_unicast: count(Counter::ReceivedUnicast),
-            sent_multicast: count(Counter::SentMulticast),
-            received_multicast: count(Counter::ReceivedMulticast),
-            receive_errors: RECEIVE_ERRORS
-                .map(count)
-                .into_iter()
-                .fold(0, u64::wrapping_add),
-            receive_constraint_errors: count(Counter::DropBadPkey),
-            send_discards: count(Counter::SendError),
-            link_downed: count(Counter::LinkDowned),
-        }
+    fn performance_attribute(&self, id: u16, data: &mut [u8]) -> Option<()> {
+        performance::describe(id, |counter| self.device.total(counter), data)
     }
 
     fn link_changed(&self) {

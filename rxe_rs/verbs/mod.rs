@@ -18,6 +18,7 @@ mod link;
 mod mr;
 mod multicast;
 mod mw;
+mod performance;
 mod post_send;
 mod qp;
 mod qp_attr;

@@ -151,7 +151,7 @@ impl<D: Driver> LinkOps<D> {
                 *to = *from;
             }
             (*device).node_type = bindings::RDMA_NODE_IB_CA as u8;
-            (*device).node_guid = device::driver::<D>(device).guid();
+            (*device).node_guid = netdev.eui64();
             (*device).driver_def = bindings::rdma_rs_uapi_definitions();
             (*device).phys_port_cnt = 1;
             (*device).num_comp_vectors = kernel::cpu::nr_cpu_ids() as c_int;

@@ -51,7 +51,6 @@ pub(crate) use link::Registration;
 pub(crate) use memory::{KernelMemory, PageList, Umem, UserRange};
 pub(crate) use mr::{MrOps, MwOps};
 pub(crate) use on_demand::{OnDemand, Paging};
-pub(crate) use performance::PortCounters;
 pub(crate) use post::{RecvWr, SendDetail, SendWr, Sge};
 pub(crate) use qp::{transition_is_ok, udp_source_port, QpAttr, QpHandle, QpInit, QpOps};
 pub(crate) use srq::{SrqHandle, SrqInit, SrqKind, SrqOps};
@@ -114,9 +113,6 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
 
     fn new(shared: &Self::Shared, netdev: &NetDevice, tracer: Loan<Tracer>) -> Result<Self>;
 
-    /// The node GUID, in network byte order.
-    fn guid(&self) -> u64;
-
     /// `extensions` is what [`Self::open`] returned for the asking context, or 0 for the kernel.
     fn query_device(&self, attr: &mut DeviceAttr, extensions: u64);
 
@@ -133,7 +129,9 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
     /// The value of `COUNTERS[index]`, without what QPs counted in a [`Self::CounterSet`].
     fn counter(&self, index: usize) -> u64;
 
-    fn port_counters(&self) -> PortCounters;
+    /// Writes an attribute of the performance management class into the zeroed `data`, if the port
+    /// keeps that one.
+    fn performance_attribute(&self, id: u16, data: &mut [u8]) -> Option<()>;
 
     /// The network device's state or MTU may have changed. Called under the RTNL lock.
     fn link_changed(&self);
