@@ -6,8 +6,9 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 
-use super::cqe::{Arrival, Completion, SLOT_SIZE, TIMED_SLOT_SIZE};
+use super::cqe::{Completion, SLOT_SIZE, TIMED_SLOT_SIZE};
 use super::ring::{Migration, Producer, Ring, RingOptions};
+use crate::os::rdma::types::Arrival;
 use crate::os::rdma::CqHandle;
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::tasklet::Tasklet;
@@ -114,7 +115,9 @@ impl CompletionQueue {
         self.polled_late.store(self.has_entries(&state), Relaxed);
         let pushed = match (&mut state.producer, self.handle.kernel()) {
             (Some(producer), _) => producer.push(|slot| completion.store(slot, self.timed)),
-            (None, kernel) => kernel.map_or(Ok(()), |cq| cq.complete(completion.for_kernel())),
+            (None, kernel) => {
+                kernel.map_or(Ok(()), |cq| cq.complete(completion.cqe, completion.arrival))
+            }
         };
         if pushed.is_err() {
             if !core::mem::replace(&mut state.overflowed, true) {

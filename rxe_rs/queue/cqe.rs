@@ -6,10 +6,10 @@ use core::mem::size_of;
 
 use kernel::prelude::*;
 
-use super::abi::{Cqe, CqeTag, CqeTime, CQE_TIME, USER_WC_WITH_INVALIDATE};
+use super::abi::{CqeTag, CqeTime, CQE_TIME, USER_WC_WITH_INVALIDATE};
 use super::send_wqe::completion_of;
-use crate::os::rdma::types::{NetworkType, WcFlags, WcOpcode};
-use crate::os::rdma::{WorkCompletion, PORT};
+use crate::os::rdma::types::{Arrival, Cqe, WcFlags, WcOpcode};
+use crate::os::rdma::PORT;
 use crate::os::span::SpanMut;
 use crate::os::{now, real_time};
 use crate::roce::number::Qpn;
@@ -26,18 +26,11 @@ static_assert!(SLOT_SIZE == CQE_TIME);
 const SL_IPV6: u8 = 1;
 const SL_IPV4: u8 = 2;
 
-/// The IP version and the VLAN of a received UD packet.
-#[derive(Clone, Copy)]
-pub(crate) struct Arrival {
-    pub(crate) ipv4: bool,
-    pub(crate) vlan: Option<u16>,
-}
-
 /// A work completion that is not yet in a ring.
 #[derive(Default)]
 pub(super) struct Completion {
-    cqe: Cqe,
-    arrival: Option<Arrival>,
+    pub(super) cqe: Cqe,
+    pub(super) arrival: Option<Arrival>,
     /// Present with the opcodes of tag matching.
     label: Option<Label>,
     solicited: bool,
@@ -52,7 +45,7 @@ impl Completion {
             status: status as u32,
             opcode,
             byte_len,
-            qp: qp.get(),
+            qp_num: qp.get(),
             ..Cqe::default()
         };
         Self {
@@ -84,10 +77,10 @@ impl Completion {
             status: received.status as u32,
             opcode,
             byte_len: received.len,
-            imm_or_rkey,
-            qp: qp.get(),
-            source_qp: received.source.get(),
-            flags: flags | tag_flags(received) | WcFlags::GRH.when(arrival.is_some()),
+            ex: imm_or_rkey,
+            qp_num: qp.get(),
+            src_qp: received.source.get(),
+            wc_flags: flags | tag_flags(received) | WcFlags::GRH.when(arrival.is_some()),
             // Not for kernel callers, whose `sl` the core copies into the address of a reply.
             sl: arrival.map_or(0, |arrival| if arrival.ipv4 { SL_IPV4 } else { SL_IPV6 }),
             ..Cqe::default()
@@ -110,7 +103,7 @@ impl Completion {
             wr_id,
             status: status as u32,
             opcode,
-            flags: WcFlags::TM_SYNC_REQ.when(sync_wanted),
+            wc_flags: WcFlags::TM_SYNC_REQ.when(sync_wanted),
             ..Cqe::default()
         };
         Self {
@@ -130,9 +123,9 @@ impl Completion {
     #[inline]
     pub(super) fn store(&self, slot: SpanMut<'_>, timed: bool) -> Option<()> {
         let mut cqe = self.cqe;
-        cqe.port = PORT as u8;
-        if cqe.flags.has(WcFlags::WITH_INVALIDATE) {
-            cqe.flags = cqe.flags.without(WcFlags::WITH_INVALIDATE) | USER_WC_WITH_INVALIDATE;
+        cqe.port_num = PORT as u8;
+        if cqe.wc_flags.has(WcFlags::WITH_INVALIDATE) {
+            cqe.wc_flags = cqe.wc_flags.without(WcFlags::WITH_INVALIDATE) | USER_WC_WITH_INVALIDATE;
         }
         if let Some(Label { tag, context }) = self.label {
             let entry = CqeTag {
@@ -148,28 +141,6 @@ impl Completion {
             slot.store(CQE_TIME, CqeTime { monotonic, real })?;
         }
         slot.store(0, cqe)
-    }
-
-    pub(super) fn for_kernel(&self) -> WorkCompletion {
-        let (cqe, vlan) = (self.cqe, self.arrival.and_then(|arrival| arrival.vlan));
-        WorkCompletion {
-            wr_id: cqe.wr_id,
-            status: cqe.status,
-            opcode: cqe.opcode,
-            flags: cqe.flags
-                | WcFlags::WITH_NETWORK_HDR_TYPE.when(self.arrival.is_some())
-                | WcFlags::WITH_VLAN.when(vlan.is_some()),
-            byte_len: cqe.byte_len,
-            imm_or_rkey: cqe.imm_or_rkey,
-            qp: cqe.qp,
-            source_qp: cqe.source_qp,
-            vlan: vlan.unwrap_or(0),
-            network_type: match self.arrival {
-                Some(arrival) if arrival.ipv4 => NetworkType::IPV4,
-                Some(_) => NetworkType::IPV6,
-                None => NetworkType::default(),
-            },
-        }
     }
 }
 

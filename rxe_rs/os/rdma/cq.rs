@@ -5,7 +5,7 @@
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Release};
 
-use super::callers::{KernelCq, WorkCompletion};
+use super::callers::{KernelCq, Pending};
 use super::device::{callers, driver};
 use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
 use super::types::CqFlags;
@@ -14,21 +14,29 @@ use crate::os::bindings::{self, ib_cq};
 use crate::os::sync::loan::Loan;
 
 /// `qp` is the address of a live `struct ib_qp`.
-fn wc_to_c((completion, qp): (WorkCompletion, usize)) -> bindings::ib_wc {
+fn wc_to_c((Pending { cqe, arrival, .. }, qp): (Pending, usize)) -> bindings::ib_wc {
     let mut wc = bindings::ib_wc {
-        status: completion.status,
-        opcode: completion.opcode.0,
-        byte_len: completion.byte_len,
+        status: cqe.status,
+        opcode: cqe.opcode.0,
+        byte_len: cqe.byte_len,
         qp: qp as *mut bindings::ib_qp,
-        src_qp: completion.source_qp,
-        wc_flags: completion.flags.0 as c_int,
+        src_qp: cqe.src_qp,
+        wc_flags: cqe.wc_flags.0 as c_int,
         port_num: PORT,
-        vlan_id: completion.vlan,
-        network_hdr_type: completion.network_type.0 as u8,
         ..Default::default()
     };
-    wc.__bindgen_anon_1.wr_id = completion.wr_id;
-    wc.ex.imm_data = completion.imm_or_rkey;
+    (wc.__bindgen_anon_1.wr_id, wc.ex.imm_data) = (cqe.wr_id, cqe.ex);
+    if let Some(arrival) = arrival {
+        wc.wc_flags |= bindings::IB_WC_WITH_NETWORK_HDR_TYPE as c_int;
+        wc.network_hdr_type = match arrival.ipv4 {
+            true => bindings::RDMA_NETWORK_IPV4 as u8,
+            false => bindings::RDMA_NETWORK_IPV6 as u8,
+        };
+        if let Some(vlan) = arrival.vlan {
+            wc.wc_flags |= bindings::IB_WC_WITH_VLAN as c_int;
+            wc.vlan_id = vlan;
+        }
+    }
     wc
 }
 

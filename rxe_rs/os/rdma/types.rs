@@ -26,6 +26,34 @@ pub(crate) struct AddressVector {
     pub(crate) sl: u8,
 }
 
+/// A work completion, laid out as `struct ib_uverbs_wc`.
+#[derive(Clone, Copy, Default, IntoBytes)]
+#[repr(C)]
+pub(crate) struct Cqe {
+    pub(crate) wr_id: u64,
+    pub(crate) status: u32,
+    pub(crate) opcode: WcOpcode,
+    pub(crate) vendor_err: u32,
+    pub(crate) byte_len: u32,
+    /// Immediate data in network byte order, or the invalidated key.
+    pub(crate) ex: u32,
+    pub(crate) qp_num: u32,
+    pub(crate) src_qp: u32,
+    pub(crate) wc_flags: WcFlags,
+    pub(crate) unused: [u16; 2],
+    pub(crate) sl: u8,
+    pub(crate) dlid_path_bits: u8,
+    pub(crate) port_num: u8,
+    pub(crate) reserved: u8,
+}
+
+/// The IP version and the VLAN of a received UD packet.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    pub(crate) ipv4: bool,
+    pub(crate) vlan: Option<u16>,
+}
+
 /// Declares types for C enums. `QpType(u32) { IB_QPT_ [RC] }` makes `QpType::RC` of `IB_QPT_RC`.
 macro_rules! enums {
     ($($(#[$doc:meta])* $name:ident($repr:ty) { $($prefix:ident [$($value:ident),* $(,)?])* })*) => {$(
@@ -106,8 +134,6 @@ enums! {
         ]
         RXE_RS_WC_ [TM_ADD, TM_DEL, TM_SYNC, TM_RECV, TM_NO_TAG]
     }
-    /// `enum rdma_network_type`
-    NetworkType(u16) { RDMA_NETWORK_ [IPV4, IPV6] }
     /// `enum ib_mig_state`
     MigState(u32) { IB_MIG_ [MIGRATED] }
     /// `enum ib_mw_type`
@@ -133,7 +159,7 @@ flags! {
     SendFlags(u32) { IB_SEND_ [FENCE, SIGNALED, SOLICITED, INLINE, IP_CSUM] }
     /// `enum ib_wc_flags`, and libibverbs' flags for tag matching, which reuse some of its bits.
     WcFlags(u32) {
-        IB_WC_ [GRH, WITH_IMM, WITH_INVALIDATE, WITH_VLAN, WITH_NETWORK_HDR_TYPE]
+        IB_WC_ [GRH, WITH_IMM, WITH_INVALIDATE]
         RXE_RS_WC_ [TM_SYNC_REQ, TM_MATCH, TM_DATA_VALID]
     }
     /// `enum ib_qp_attr_mask`

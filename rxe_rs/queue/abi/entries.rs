@@ -7,7 +7,7 @@ use core::mem::{offset_of, size_of};
 use kernel::prelude::*;
 use zerocopy_derive::Immutable;
 
-use crate::os::rdma::types::{AddressVector, SendFlags, WcFlags, WcOpcode, WrOpcode};
+use crate::os::rdma::types::{AddressVector, Cqe, SendFlags, WcFlags, WrOpcode};
 use crate::os::uapi;
 
 /// Offsets in a ring's header.
@@ -125,8 +125,7 @@ static_assert!(
 );
 
 // The address in a UD WQE that names no AH. `sl` is padding in C.
-static_assert!(size_of::<AddressVector>() == size_of::<uapi::rxe_global_route>());
-same_offsets!(AddressVector = uapi::rxe_global_route: dgid, flow_label, sgid_index, hop_limit, traffic_class);
+same_layout!(AddressVector = uapi::rxe_global_route: dgid, flow_label, sgid_index, hop_limit, traffic_class);
 
 mirror! {
     /// The header of a WQE's SGE list or inline data.
@@ -151,25 +150,9 @@ pub(crate) const RECEIVE_ID: usize = offset_of!(uapi::rxe_recv_wqe, wr_id);
 pub(crate) const RECEIVE_BUFFER_HEAD: usize = offset_of!(uapi::rxe_recv_wqe, dma);
 pub(crate) const RECEIVE_BUFFERS: usize = size_of::<uapi::rxe_recv_wqe>();
 
-mirror_all! {
-    /// A completion.
-    Cqe = uapi::ib_uverbs_wc {
-        wr_id: u64 = wr_id,
-        status: u32 = status,
-        opcode: WcOpcode = opcode,
-        vendor_error: u32 = vendor_err,
-        byte_len: u32 = byte_len,
-        imm_or_rkey: u32 = ex,
-        qp: u32 = qp_num,
-        source_qp: u32 = src_qp,
-        flags: WcFlags = wc_flags,
-        unused: [u16; 2],
-        sl: u8 = sl,
-        path_bits: u8,
-        port: u8 = port_num,
-        reserved: u8,
-    }
+same_layout!(Cqe = uapi::ib_uverbs_wc: wr_id, status, opcode, byte_len, ex, qp_num, src_qp, wc_flags, sl, port_num);
 
+mirror_all! {
     CqeTag = uapi::rxe_rs_cqe_tag {
         tag: u64 = tag,
         context: u32 = app_ctx,

@@ -34,9 +34,10 @@ macro_rules! mirror_all {
     )*};
 }
 
-/// Checks that a struct has these fields where the C struct does.
-macro_rules! same_offsets {
+/// Checks that a struct has the size of the C struct, and these fields where that does.
+macro_rules! same_layout {
     ($name:ty = $c:ty: $($field:ident),*) => {
+        static_assert!(size_of::<$name>() == size_of::<$c>());
         $(static_assert!(offset_of!($name, $field) == offset_of!($c, $field));)*
     };
 }

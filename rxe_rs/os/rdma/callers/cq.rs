@@ -5,33 +5,17 @@
 use kernel::prelude::*;
 use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 
-use super::super::types::{NetworkType, WcFlags, WcOpcode};
+use super::super::types::{Arrival, Cqe, WcFlags, WcOpcode};
 use super::ledger::Record;
 use super::{Callers, Ledger, Permit, Queue};
 use crate::os::sync::loan::Loan;
 use crate::os::uapi::IB_WC_SUCCESS;
 
-/// A `struct ib_wc`.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct WorkCompletion {
-    /// From the driver, a ticket. To the caller, its own.
-    pub(crate) wr_id: u64,
-    pub(crate) status: u32,
-    pub(crate) opcode: WcOpcode,
-    pub(crate) flags: WcFlags,
-    pub(crate) byte_len: u32,
-    /// Immediate data in network byte order, or the invalidated key.
-    pub(crate) imm_or_rkey: u32,
-    pub(crate) qp: u32,
-    pub(crate) source_qp: u32,
-    pub(crate) vlan: u16,
-    pub(crate) network_type: NetworkType,
-}
-
 /// A completion that has yet to be polled.
 #[derive(Clone, Copy, Default)]
-struct Pending {
-    completion: WorkCompletion,
+pub(in super::super) struct Pending {
+    pub(in super::super) cqe: Cqe,
+    pub(in super::super) arrival: Option<Arrival>,
     /// The ledgers of the request and of the QP, which differ with an SRQ, and their source.
     ledgers: [u32; 2],
     source: usize,
@@ -87,26 +71,27 @@ impl KernelCq {
         self.entries.lock().len as u32
     }
 
-    /// Ends a request with a completion. Fails with `ENOMEM` if the CQ is full, and with `EINVAL`
+    /// Ends the request whose ticket is `cqe.wr_id`. Fails with `ENOMEM` if the CQ is full, and with `EINVAL`
     /// if the request is not outstanding, not in turn, or not for this CQ.
-    pub(crate) fn complete(&self, mut completion: WorkCompletion) -> Result {
-        let ledger = self.callers.issuer(completion.wr_id).ok_or(EINVAL)?;
-        let qp = self.qp_of(&ledger, completion.qp).ok_or(EINVAL)?;
+    pub(crate) fn complete(&self, mut cqe: Cqe, arrival: Option<Arrival>) -> Result {
+        let ledger = self.callers.issuer(cqe.wr_id).ok_or(EINVAL)?;
+        let qp = self.qp_of(&ledger, cqe.qp_num).ok_or(EINVAL)?;
         // Held throughout, so that a reset finds either the request or its completion.
         let mut records = ledger.records.lock();
-        let record = records.redeem(completion.wr_id).ok_or(EINVAL)?;
-        if completion.status == IB_WC_SUCCESS {
+        let record = records.redeem(cqe.wr_id).ok_or(EINVAL)?;
+        if cqe.status == IB_WC_SUCCESS {
             self.succeeded(record);
         }
-        if completion.flags.has(WcFlags::WITH_INVALIDATE) {
-            self.callers.invalidate(completion.imm_or_rkey);
+        if cqe.wc_flags.has(WcFlags::WITH_INVALIDATE) {
+            self.callers.invalidate(cqe.ex);
         }
-        if completion.opcode == WcOpcode::RECV {
-            completion.byte_len = completion.byte_len.min(record.len);
+        if cqe.opcode == WcOpcode::RECV {
+            cqe.byte_len = cqe.byte_len.min(record.len);
         }
-        completion.wr_id = record.wr_id;
+        cqe.wr_id = record.wr_id;
         let entry = Pending {
-            completion,
+            cqe,
+            arrival,
             ledgers: [ledger.place.number, qp.place.number],
             source: qp.place.source,
         };
@@ -145,11 +130,11 @@ impl KernelCq {
     /// Takes the next completion, with the address of its QP.
     ///
     /// An XRC target does not know the CQs of its SRQs, so its completions may outlive it.
-    pub(in super::super) fn poll(&self) -> Option<(WorkCompletion, usize)> {
+    pub(in super::super) fn poll(&self) -> Option<(Pending, usize)> {
         let mut entries = self.entries.lock();
         core::iter::from_fn(|| entries.pop()).find_map(|entry| {
             let [_, qp] = entry.ledgers;
-            Some((entry.completion, self.find(qp, entry.source)?.place.qp?))
+            Some((entry, self.find(qp, entry.source)?.place.qp?))
         })
     }
 

@@ -21,7 +21,8 @@ mod cq;
 mod fast_region;
 mod ledger;
 
-pub(crate) use cq::{KernelCq, WorkCompletion};
+pub(crate) use cq::KernelCq;
+pub(super) use cq::Pending;
 pub(crate) use fast_region::{FastRegion, FastRegistration};
 pub(super) use ledger::{Ledger, Permit, Place, Queue, Records};
 
@@ -96,7 +97,7 @@ impl Callers {
 
 #[cfg(test)]
 mod tests {
-    use super::super::types::{WcFlags, WcOpcode};
+    use super::super::types::{Cqe, WcFlags, WcOpcode};
     use super::super::{CqHandle, PageList, Sge};
     use super::*;
     use crate::os::shared::SharedMemory;
@@ -154,14 +155,14 @@ mod tests {
         }
 
         fn complete(&self, ticket: u64) -> Result {
-            self.cq().complete(completion(ticket))
+            self.cq().complete(completion(ticket), None)
         }
 
         fn poll(&self) -> Vec<u64> {
             let polled = core::iter::from_fn(|| self.cq().poll());
             polled
                 .inspect(|&(_, qp)| assert_eq!(qp, QP))
-                .map(|(completion, _)| completion.wr_id)
+                .map(|(entry, _)| entry.cqe.wr_id)
                 .collect()
         }
 
@@ -176,11 +177,11 @@ mod tests {
         }
     }
 
-    fn completion(ticket: u64) -> WorkCompletion {
-        WorkCompletion {
+    fn completion(ticket: u64) -> Cqe {
+        Cqe {
             wr_id: ticket,
-            qp: 7,
-            ..WorkCompletion::default()
+            qp_num: 7,
+            ..Cqe::default()
         }
     }
 
@@ -262,7 +263,10 @@ mod tests {
         let other = new_cq(&caller.callers);
         for queue in [&caller.sends, &caller.receives, &caller.srq] {
             let misplaced = completion(post(queue, 1, Permit::Read));
-            assert_eq!(other.kernel().unwrap().complete(misplaced), Err(EINVAL));
+            assert_eq!(
+                other.kernel().unwrap().complete(misplaced, None),
+                Err(EINVAL)
+            );
         }
         let place = Place {
             number: Queue::Receive.ledger(8),
@@ -273,8 +277,8 @@ mod tests {
         let _stranger = caller.callers.open(place, LKEY, (1, 1)).unwrap();
         let mut shared = completion(post(&caller.srq, 2, Permit::Write));
         for (qp, result) in [(8, Err(EINVAL)), (9, Err(EINVAL)), (7, Ok(()))] {
-            shared.qp = qp;
-            assert_eq!(caller.cq().complete(shared), result);
+            shared.qp_num = qp;
+            assert_eq!(caller.cq().complete(shared, None), result);
         }
         assert_eq!(caller.poll(), [2]);
     }
@@ -294,8 +298,8 @@ mod tests {
         let caller = Caller::new();
         let mut received = completion(post(&caller.receives, 1, Permit::Write));
         (received.opcode, received.byte_len) = (WcOpcode::RECV, u32::MAX);
-        caller.cq().complete(received).unwrap();
-        assert_eq!(caller.cq().poll().unwrap().0.byte_len, BUFFER.len);
+        caller.cq().complete(received, None).unwrap();
+        assert_eq!(caller.cq().poll().unwrap().0.cqe.byte_len, BUFFER.len);
     }
 
     #[test]
@@ -345,8 +349,8 @@ mod tests {
 
         register();
         let mut received = completion(post(&caller.receives, 3, Permit::Write));
-        (received.flags, received.imm_or_rkey) = (WcFlags::WITH_INVALIDATE, FAST_KEY + 1);
-        caller.cq().complete(received).unwrap();
+        (received.wc_flags, received.ex) = (WcFlags::WITH_INVALIDATE, FAST_KEY + 1);
+        caller.cq().complete(received, None).unwrap();
         assert!(!is_open());
 
         register();

@@ -22,7 +22,7 @@ use super::sync::loan::{Loan, Owner};
 use super::sync::table::Entry;
 use crate::os::span::Piece;
 use callers::{Callers, KernelCq, OpenLedger, Permit, Place, Queue};
-pub(crate) use callers::{FastRegion, FastRegistration, WorkCompletion};
+pub(crate) use callers::{FastRegion, FastRegistration};
 use kernel::bindings;
 use types::{AddressVector, CqFlags, MwType, QpEvent, SrqAttr, SrqMask};
 
