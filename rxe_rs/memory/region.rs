@@ -7,7 +7,7 @@ use kernel::sync::atomic::Atomic;
 use kernel::sync::Arc;
 
 use super::window::MemoryWindow;
-use crate::os::rdma::{FastRegion, FastRegistration, KernelMemory, OnDemand, Umem};
+use crate::os::rdma::{FastRegistration, KernelMemory, KernelRegion, OnDemand, Umem};
 use crate::os::shared::SharedMemory;
 use crate::os::sync::bottom_half::SpinLockBh;
 use crate::os::sync::loan::{Loan, Owner};
@@ -88,7 +88,7 @@ pub(crate) enum Kind {
     Device(Grant, Arc<SharedMemory>, usize),
     Dma(Grant, KernelMemory),
     /// An MR from `ib_alloc_mr`, which a REG_MR work request makes valid.
-    Fast(Loan<FastRegion>),
+    Fast(Loan<KernelRegion>),
     Window(Pin<KBox<SpinLockBh<MemoryWindow>>>),
 }
 

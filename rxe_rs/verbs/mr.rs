@@ -11,7 +11,7 @@ use super::domain::Pd;
 use super::Link;
 use crate::memory::{Grant, Kind, Published, Region};
 use crate::os::rdma::types::ReregFlags;
-use crate::os::rdma::{FastRegion, KernelMemory, MrOps, OnDemand, Paging, Sge, Umem, UserRange};
+use crate::os::rdma::{KernelMemory, KernelRegion, MrOps, OnDemand, Paging, Sge, Umem, UserRange};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::roce::number::Key;
@@ -155,7 +155,7 @@ impl MrOps<Link> for Mr {
         Self::new(link, pd, None, |key| Ok(Kind::Dma(grant(key), memory)))
     }
 
-    fn allocate(link: &Link, pd: &Pd, region: Loan<FastRegion>) -> Result<Self> {
+    fn allocate(link: &Link, pd: &Pd, region: Loan<KernelRegion>) -> Result<Self> {
         Self::new(link, pd, None, |_| Ok(Kind::Fast(region)))
     }
 

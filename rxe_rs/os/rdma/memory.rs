@@ -13,7 +13,7 @@ use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 
-use super::callers::Callers;
+use super::KernelRegion;
 use crate::os::bindings;
 use crate::os::span::Piece;
 use crate::os::sync::loan::Loan;
@@ -238,10 +238,9 @@ impl Drop for Umem {
 
 /// The memory of a DMA region: the buffers of kernel callers' outstanding requests.
 pub(crate) struct KernelMemory {
-    callers: Callers,
     /// The region has a global rkey, by which its caller lends all of the linear map.
     is_global: bool,
-    _region: Loan<()>,
+    region: Loan<KernelRegion>,
 }
 
 impl KernelMemory {
@@ -249,11 +248,10 @@ impl KernelMemory {
     ///
     /// A kernel caller must be registering a DMA region with `access`, and its deregistration must
     /// wait for `region`.
-    pub(super) unsafe fn new(callers: Callers, region: Loan<()>, access: c_int) -> Self {
+    pub(super) unsafe fn new(region: Loan<KernelRegion>, access: c_int) -> Self {
         Self {
-            callers,
             is_global: access as u32 & bindings::IB_ACCESS_REMOTE_WRITE != 0,
-            _region: region,
+            region,
         }
     }
 
@@ -287,7 +285,7 @@ impl KernelMemory {
         if self.is_global {
             walk(true)
         } else {
-            self.callers.with_buffer(wr_id, range, walk)
+            self.region.callers.with_buffer(wr_id, range, walk)
         }
     }
 }

@@ -40,7 +40,7 @@ mod user;
 mod wq;
 
 pub(crate) use address::{AddressAttr, AhOps};
-pub(crate) use callers::{FastRegion, FastRegistration};
+pub(crate) use callers::{FastRegistration, KernelRegion};
 pub(crate) use cq::{CqHandle, CqOps};
 pub(crate) use details::DriverAttributes;
 pub(crate) use device::{DeviceAttr, GidEntry, PortAttr};

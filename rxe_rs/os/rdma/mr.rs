@@ -10,7 +10,7 @@ use super::dm::DmObject;
 use super::domain::PdObject;
 use super::object::{errno, pointer, Object};
 use super::types::{MwType, ReregFlags};
-use super::{Driver, FastRegion, KernelMemory, PageList, Paging, Sge, UserRange};
+use super::{Driver, KernelMemory, KernelRegion, PageList, Paging, Sge, UserRange};
 use crate::os::bindings::{self, ib_mr, ib_mw, ib_pd, ib_udata};
 use crate::os::refusal::{ensure, refuse};
 use crate::os::sync::loan::{Loan, Owner};
@@ -45,7 +45,7 @@ pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
     fn register_dma(device: &D, pd: &D::Pd, memory: KernelMemory, access: u32) -> Result<Self>;
 
     /// `ib_alloc_mr`: makes a region for fast registration.
-    fn allocate(device: &D, pd: &D::Pd, region: Loan<FastRegion>) -> Result<Self>;
+    fn allocate(device: &D, pd: &D::Pd, region: Loan<KernelRegion>) -> Result<Self>;
 
     /// `ibv_advise_mr`. Unless `wait`, the work may go on after the return.
     fn advise(device: &D, pd: &D::Pd, paging: Paging, wait: bool, sges: &[Sge]) -> Result;
@@ -64,15 +64,9 @@ pub(crate) trait MwOps<D: Driver>: Sized + Send + Sync {
     fn key(&self) -> u32;
 }
 
-/// What a kernel caller lends through a region. Dropping it takes that back.
-enum Lent {
-    Nothing,
-    Dma { _memory: Owner<()> },
-    Fast(Owner<FastRegion>),
-}
-
-/// The driver allocates regions. The entry keeps the keys of kernel callers apart.
-type MrObject<D> = Object<ib_mr, (<D as Driver>::Mr, Option<Entry<FastRegion>>, Lent)>;
+/// The driver allocates regions. Dropping the last two fields takes a kernel caller's memory back.
+type MrObject<D> = Object<ib_mr, (<D as Driver>::Mr, Option<Entry<KernelRegion>>, Lent)>;
+type Lent = Option<Owner<KernelRegion>>;
 type MwObject<D> = Object<ib_mw, <D as Driver>::Mw>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -99,26 +93,21 @@ unsafe fn new_mr<D: Driver>(
 ) -> *mut ib_mr {
     // SAFETY: By the requirement above.
     let (device, domain) = unsafe { (driver((*pd).device), PdObject::<D>::get(pd)) };
-    // SAFETY: As above.
-    let callers = unsafe { callers::<D>((*pd).device) };
     let make = || -> Result<*mut ib_mr> {
         // Locals are dropped in reverse order, and `lent` waits for the loans that `data` holds.
         let (lent, data);
         (data, lent) = create(device, domain)?;
         let key = data.key();
-        let reserve = || callers.reserve_key(key);
-        let entry = match &lent {
-            Lent::Nothing => None,
-            Lent::Dma { .. } => Some(reserve()?),
-            Lent::Fast(region) => Some(reserve()?.publish(region.lend())),
-        };
+        let entry = lent
+            .as_ref()
+            .map(|region| KernelRegion::publish(region, key));
         let core = ib_mr {
             lkey: key,
             rkey: key,
             length,
             ..Default::default()
         };
-        MrObject::<D>::leak(core, (data, entry, lent))
+        MrObject::<D>::leak(core, (data, entry.transpose()?, lent))
     };
     pointer("reg_mr", make())
 }
@@ -139,10 +128,7 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
     unsafe {
         let range = UserRange::new((*pd).device, start as usize, len as usize, access);
         new_mr::<D>(pd, len, |device, pd| {
-            Ok((
-                D::Mr::register_user(device, pd, range, iova)?,
-                Lent::Nothing,
-            ))
+            Ok((D::Mr::register_user(device, pd, range, iova)?, None))
         })
     }
 }
@@ -185,7 +171,7 @@ unsafe extern "C" fn reg_dm_mr<D: Driver>(
             let (offset, len, access) = ((*attr).offset, (*attr).length, (*attr).access_flags);
             Ok((
                 D::Mr::register_device_memory(device, pd, dm, offset, len, access)?,
-                Lent::Nothing,
+                None,
             ))
         })
     }
@@ -197,10 +183,12 @@ unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut ib_pd, access: c_int) -> *mu
     unsafe {
         let callers = callers::<D>((*pd).device);
         new_mr::<D>(pd, 0, |device, pd| {
-            let _memory = Owner::from_value(())?;
-            let memory = KernelMemory::new(callers.clone(), _memory.lend(), access);
-            let data = D::Mr::register_dma(device, pd, memory, access as u32)?;
-            Ok((data, Lent::Dma { _memory }))
+            let region = KernelRegion::new(PageList::with_capacity(0)?, callers)?;
+            let memory = KernelMemory::new(region.lend(), access);
+            Ok((
+                D::Mr::register_dma(device, pd, memory, access as u32)?,
+                Some(region),
+            ))
         })
     }
 }
@@ -220,10 +208,8 @@ unsafe extern "C" fn alloc_mr<D: Driver>(
         new_mr::<D>(pd, 0, |device, pd| {
             let reason = "the pages are more than max_fast_reg_page_list_len";
             ensure(fits, EINVAL, reason)?;
-            let region =
-                FastRegion::new(PageList::with_capacity(pages as usize)?, callers.clone())?;
-            let data = D::Mr::allocate(device, pd, region.lend())?;
-            Ok((data, Lent::Fast(region)))
+            let region = KernelRegion::new(PageList::with_capacity(pages as usize)?, callers)?;
+            Ok((D::Mr::allocate(device, pd, region.lend())?, Some(region)))
         })
     }
 }
@@ -235,10 +221,12 @@ unsafe extern "C" fn map_mr_sg<D: Driver>(
     offset: *mut c_uint,
 ) -> c_int {
     // SAFETY: The core passes a live region.
-    let (.., Lent::Fast(region)) = (unsafe { MrObject::<D>::get(mr) }) else {
+    let (bindings::IB_MR_TYPE_MEM_REG, (.., Some(region))) =
+        (unsafe { ((*mr).type_, MrObject::<D>::get(mr)) })
+    else {
         return refuse(EINVAL, "the region is not for fast registration").to_errno();
     };
-    // SAFETY: These are the arguments of the call, and `FastRegion` guards the pages.
+    // SAFETY: These are the arguments of the call, and `KernelRegion` guards the pages.
     from_result(|| region.remap(|pages| unsafe { pages.fill(mr, list, count, offset) }))
 }
 

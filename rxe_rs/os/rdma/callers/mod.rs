@@ -5,7 +5,7 @@
 //! A kernel caller names its requests and its memory by pointers, which a driver must not be able
 //! to make up or to use late. So each of its queues has a [`Ledger`]. Posting enters a request
 //! there, and the driver gets a *ticket* in place of the `wr_id`. The ticket opens the request's
-//! buffers until the driver redeems it at a [`KernelCq`]. A [`FastRegion`] guards mapped pages
+//! buffers until the driver redeems it at a [`KernelCq`]. A [`KernelRegion`] guards mapped pages
 //! likewise.
 //!
 //! The caller in turn must keep the rules of the verbs, as it must for a NIC:
@@ -18,13 +18,13 @@
 //! There is no `unsafe` here, but that of the parent module relies on these checks.
 
 mod cq;
-mod fast_region;
 mod ledger;
+mod region;
 
 pub(crate) use cq::KernelCq;
 pub(super) use cq::Pending;
-pub(crate) use fast_region::{FastRegion, FastRegistration};
 pub(super) use ledger::{Ledger, Permit, Place, Queue, Records};
+pub(crate) use region::{FastRegistration, KernelRegion};
 
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -39,7 +39,7 @@ pub(super) type OpenLedger = (Entry<Ledger>, Owner<Ledger>);
 #[derive(Clone)]
 pub(super) struct Callers {
     ledgers: Arc<Table<Ledger>>,
-    regions: Arc<Table<FastRegion>>,
+    regions: Arc<Table<KernelRegion>>,
 }
 
 /// The part of a key that names its region. The caller chooses the low byte.
@@ -60,11 +60,6 @@ impl Callers {
         let entry = Entry::reserve_exact(&self.ledgers, place.number)?;
         let ledger = Ledger::new(place, lkey, size)?;
         Ok((entry.publish(ledger.lend()), ledger))
-    }
-
-    /// Takes a region's key, so that no other region of a kernel caller can have it.
-    pub(super) fn reserve_key(&self, key: u32) -> Result<Entry<FastRegion>> {
-        Entry::reserve_exact(&self.regions, key_index(key))
     }
 
     /// Calls `access` if `start..end` is within a buffer of an outstanding request, which cannot
@@ -321,12 +316,11 @@ mod tests {
         let caller = Caller::new();
         let new_region = || {
             let pages = PageList(SharedMemory::new(4096).unwrap());
-            FastRegion::new(pages, caller.callers.clone()).unwrap()
+            KernelRegion::new(pages, &caller.callers).unwrap()
         };
         let (region, other) = (new_region(), new_region());
-        let entry = caller.callers.reserve_key(FAST_KEY).unwrap();
-        let _entry = entry.publish(region.lend());
-        assert!(caller.callers.reserve_key(FAST_KEY + 1).is_err());
+        let _entry = KernelRegion::publish(&region, FAST_KEY).unwrap();
+        assert!(KernelRegion::publish(&other, FAST_KEY + 1).is_err());
         let is_open = || region.with(|_, _| ()).is_some();
         let register = || {
             let asked = FastRegistration {

@@ -22,7 +22,7 @@ use super::sync::loan::{Loan, Owner};
 use super::sync::table::Entry;
 use crate::os::span::Piece;
 use callers::{Callers, KernelCq, OpenLedger, Permit, Place, Queue};
-pub(crate) use callers::{FastRegion, FastRegistration};
+pub(crate) use callers::{FastRegistration, KernelRegion};
 use kernel::bindings;
 use types::{AddressVector, CqFlags, MwType, QpEvent, SrqAttr, SrqMask};
 
@@ -167,10 +167,9 @@ impl KernelCaller {
         &self,
         pages: PageList,
         asked: FastRegistration,
-    ) -> (Entry<FastRegion>, Owner<FastRegion>) {
-        let region = FastRegion::new(pages, self.callers.clone()).unwrap();
-        let entry = self.callers.reserve_key(asked.region).unwrap();
-        let entry = entry.publish(region.lend());
+    ) -> (Entry<KernelRegion>, Owner<KernelRegion>) {
+        let region = KernelRegion::new(pages, &self.callers).unwrap();
+        let entry = KernelRegion::publish(&region, asked.region).unwrap();
         region
             .register(self.enter(Permit::Register(asked)))
             .unwrap();

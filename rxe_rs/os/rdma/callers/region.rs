@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The pages of a region from `ib_alloc_mr`, which its kernel caller lends for a time.
+//! A kernel caller's region, and the pages that it lends through one from `ib_alloc_mr`.
 //!
 //! They are open from the execution of an `IB_WR_REG_MR` until the caller maps other pages,
 //! deregisters the region, or can learn that its key is invalid.
@@ -11,6 +11,7 @@ use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 use super::super::PageList;
 use super::{key_index, Callers, Permit};
 use crate::os::sync::loan::Owner;
+use crate::os::sync::table::Entry;
 
 /// The operands of a `struct ib_reg_wr`.
 #[derive(Clone, Copy, Default)]
@@ -29,24 +30,29 @@ struct State {
     registration: Option<FastRegistration>,
 }
 
-/// All methods may be called in any context.
+/// A DMA region has no pages. The driver may call all methods in any context.
 #[pin_data]
-pub(crate) struct FastRegion {
+pub(crate) struct KernelRegion {
     #[pin]
     state: SpinLockIrq<State>,
-    callers: Callers,
+    pub(in super::super) callers: Callers,
 }
 
-impl FastRegion {
-    pub(in super::super) fn new(pages: PageList, callers: Callers) -> Result<Owner<Self>> {
+impl KernelRegion {
+    pub(in super::super) fn new(pages: PageList, callers: &Callers) -> Result<Owner<Self>> {
         let state = State {
             pages,
             registration: None,
         };
         Owner::new(pin_init!(Self {
             state <- new_spinlock_irq!(state),
-            callers,
+            callers: callers.clone(),
         }))
+    }
+
+    /// Takes `key`, which no other region of a kernel caller may have.
+    pub(in super::super) fn publish(this: &Owner<Self>, key: u32) -> Result<Entry<Self>> {
+        Ok(Entry::reserve_exact(&this.callers.regions, key_index(key))?.publish(this.lend()))
     }
 
     /// Lets `change` replace the pages. Callers may do that before they post the invalidation, and
