@@ -49,7 +49,6 @@ pub(crate) struct SendHalf {
     pub(super) shrink_at: Nanos,
     cq: Loan<CompletionQueue>,
     pd: Domain,
-    is_kernel: bool,
     stream: Stream,
     /// From the latest run that found new requests.
     posts: Posts,
@@ -62,11 +61,10 @@ impl SendHalf {
         cq: Loan<CompletionQueue>,
         pd: Domain,
         tags: Option<Arc<TagLink>>,
-        is_kernel: bool,
     ) -> Result<Self> {
         // The doorbell allocates the WQE cache. Kernel callers and rendezvous ring none, so their
         // cache is permanent.
-        let lasting = queue.lacking().filter(|_| is_kernel || tags.is_some());
+        let lasting = queue.lacking().filter(|_| cq.is_kernel() || tags.is_some());
         let slots = KVVec::from_elem(Slot::default(), queue.slots(), GFP_KERNEL_ACCOUNT)?;
         let mut this = Self {
             sender: Sender::new(slots),
@@ -77,7 +75,6 @@ impl SendHalf {
             shrink_at: 0,
             cq,
             pd,
-            is_kernel,
             stream: Stream::default(),
             posts: Posts::default(),
             tags: tags.map(|link| (link, Rendezvous::default())),
@@ -133,7 +130,6 @@ impl SendHalf {
             attributes: self.sender.attributes,
             queue: &mut self.queue,
             cq: &self.cq,
-            is_kernel: self.is_kernel,
             tags: self.tags.as_mut(),
             fetched: None,
             keys: self.faults.begin(&device.pager, qp.number, Some(self.pd)),
@@ -192,7 +188,6 @@ struct SendRun<'a> {
     attributes: Attributes,
     queue: &'a mut SendQueue,
     cq: &'a CompletionQueue,
-    is_kernel: bool,
     tags: Option<&'a mut (Arc<TagLink>, Rendezvous)>,
     fetched: Option<Posts>,
     keys: Keys<'a>,
@@ -285,7 +280,7 @@ impl SendHost for SendRun<'_> {
     }
 
     fn execute(&mut self, request: &Request) -> Result<(), Status> {
-        if request.verb == Verb::Local(LocalVerb::Register) && !self.is_kernel {
+        if request.verb == Verb::Local(LocalVerb::Register) && !self.cq.is_kernel() {
             // Processes have no such opcode.
             return Err(Status::LocalOperation);
         }
@@ -309,12 +304,8 @@ impl SendHost for SendRun<'_> {
         if status == Status::Success && request.verb == Verb::Remote(Operation::Send) {
             self.run.qp.stats().count(Counter::Sends, 1);
         }
-        if request.signaled || status != Status::Success {
-            let result = self.cq.complete_send(self.run.qp.number, request, status);
-            self.run.completed(result);
-        } else {
-            self.cq.skip(request.wr_id);
-        }
+        let result = self.cq.complete_send(self.run.qp.number, request, status);
+        self.run.completed(result);
     }
 }
 

@@ -91,12 +91,18 @@ impl CompletionQueue {
         Ok(queue)
     }
 
+    /// Only a request that is signaled or has failed gets a CQE (10.7.3.1).
+    #[inline]
     pub(crate) fn complete_send(
         &self,
         qp: Qpn,
         request: &Request,
         status: Status,
     ) -> Result<(), Overflow> {
+        if !request.signaled && status == Status::Success {
+            self.skip(request.wr_id);
+            return Ok(());
+        }
         self.push(Completion::of_send(qp, request, status))
     }
 
@@ -138,6 +144,10 @@ impl CompletionQueue {
     /// Whether unpolled CQEs were in the ring when the latest was added.
     pub(crate) fn is_polled_late(&self) -> bool {
         self.polled_late.load(Relaxed)
+    }
+
+    pub(crate) fn is_kernel(&self) -> bool {
+        self.handle.kernel().is_some()
     }
 
     #[inline]

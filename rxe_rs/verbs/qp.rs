@@ -63,7 +63,7 @@ fn new_send_half(
     let (pd, signal_all, tagged) = (pd.domain, init.signal_all, tags.is_some());
     let ring = send_queue::new_ring(cap, options)?;
     let queue = SendQueue::new(ring.clone(), cap, transport, pd, signal_all, tagged)?;
-    let half = SendHalf::new(queue, cq.queue.lend(), pd, tags, !options.mapped)?;
+    let half = SendHalf::new(queue, cq.queue.lend(), pd, tags)?;
     Ok((Some(half), Some(ring)))
 }
 

@@ -100,9 +100,7 @@ impl FrameSender {
             self.faults.forget_failure();
             // Before the CQE, so that a program that polls it can post again at once.
             self.queue.release();
-            if request.signaled || status != Status::Success {
-                endpoint.completed(self.cq.complete_send(endpoint.number, &request, status));
-            }
+            endpoint.completed(self.cq.complete_send(endpoint.number, &request, status));
         }
         Next::Soon
     }

@@ -239,6 +239,7 @@ impl Session<'_> {
         let (wr_id, full) = (self.next_id, self.completions.is_full());
         let request = Request {
             wr_id,
+            signaled: true,
             ..Request::default()
         };
         let result = self

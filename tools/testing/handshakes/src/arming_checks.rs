@@ -26,6 +26,7 @@ fn busy_cq(
         for wr_id in wr_ids {
             let request = Request {
                 wr_id,
+                signaled: true,
                 ..Request::default()
             };
             let result = queue.complete_send(Qpn::default(), &request, Status::Success);
