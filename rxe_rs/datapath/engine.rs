@@ -122,7 +122,7 @@ impl QpEngine {
         self.tasklets().iter().for_each(|tasklet| tasklet.stop());
         // Otherwise a process whose device is gone would skip its doorbells, and get no error.
         if let Some(half) = &self.send.inner.lock().half {
-            half.queue.announce_polling(false);
+            half.queue.ring.announce_polling(false);
         }
     }
 
@@ -193,7 +193,10 @@ impl QpEngine {
             // The process is told that the post failed, so its requests must not run later.
             return self.inspect(|state, halves| {
                 if !state.accepts_sends() {
-                    halves.send.iter_mut().for_each(|half| half.queue.clear());
+                    halves
+                        .send
+                        .iter_mut()
+                        .for_each(|half| half.queue.ring.clear());
                     return Err(refuse(EINVAL, "the QP is not ready to send"));
                 }
                 self.send.tasklet.schedule();

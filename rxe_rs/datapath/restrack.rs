@@ -23,7 +23,7 @@ fn describe_send(half: &SendHalf, details: &mut DriverAttributes) -> Result {
     };
     let round_trip = (progress.round_trip / 1000).try_into().unwrap_or(u32::MAX);
     details.text(c"sq_waits_for", waits_for)?;
-    details.number(c"sq_queued", half.queue.len())?;
+    details.number(c"sq_queued", half.queue.ring.len())?;
     details.number(c"sq_started", progress.requests)?;
     details.number(c"unacked_psn", progress.unacknowledged.get())?;
     details.number(c"window", progress.window)?;

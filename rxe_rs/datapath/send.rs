@@ -87,7 +87,7 @@ impl SendHalf {
 
     pub(super) fn reset(&mut self) {
         self.sender.restart(Psn::default());
-        self.queue.clear();
+        self.queue.ring.clear();
         self.faults = Faults::default();
         self.path = Path::default();
         if let Some((link, rendezvous)) = &mut self.tags {
@@ -162,7 +162,7 @@ impl SendHalf {
             qp.peer_spoke.store(false, Relaxed);
         }
         let streams = host.run.state == State::ReadyToSend && self.stream.is_flowing(now);
-        let announce = |polling| host.queue.announce_polling(polling);
+        let announce = |polling| host.queue.ring.announce_polling(polling);
         if self.stream.poll(streams && turn.offloaded, announce) {
             next = Next::Soon;
         }
@@ -239,7 +239,7 @@ impl SendHost for SendRun<'_> {
     /// Every run ends by finding the queue empty, so that case is inline.
     #[inline(always)]
     fn fetch(&mut self, slot: usize) -> Option<Request> {
-        if self.tags.is_none() && self.queue.is_exhausted() {
+        if self.tags.is_none() && self.queue.ring.is_exhausted() {
             return None;
         }
         self.fetch_any(slot)
@@ -300,7 +300,7 @@ impl SendHost for SendRun<'_> {
             return self.retire_rendezvous(request, status);
         }
         // Before the CQE, so that a program that polls it can post again at once.
-        self.queue.release();
+        self.queue.ring.release();
         if status == Status::Success && request.verb == Verb::Remote(Operation::Send) {
             self.run.qp.stats().count(Counter::Sends, 1);
         }

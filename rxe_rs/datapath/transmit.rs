@@ -81,7 +81,7 @@ impl<'a> Transmitter<'a> {
             (&self.batch, &self.path.resolved, &mut self.heads)
         {
             self.batch = match &resolved.via {
-                Via::Network(route) if !route.takes_batches() => Batch::single(heads, len),
+                Via::Network(route) if !route.takes_batches => Batch::single(heads, len),
                 _ => Batch::new(heads),
             };
         }
@@ -103,7 +103,7 @@ impl<'a> Transmitter<'a> {
             Err(AppendError::Fill(Some(error))) => return Err(error),
             Err(_) => self.stats.lose(1, NO_MEMORY),
         }
-        if matches!(&resolved.via, Via::Network(route) if route.renumbers()) {
+        if matches!(&resolved.via, Via::Network(route) if route.renumbers) {
             self.flush();
         }
         Ok(())

@@ -53,7 +53,7 @@ impl SendHalf {
         qp.may_lack_cache.store(true, Relaxed);
         // Pairs with `grow_cache`: either it sees the flag, or this sees what was posted.
         smp_mb(Full);
-        if let Some(mut cache) = self.idle_cache.take_if(|_| self.queue.len() == 0) {
+        if let Some(mut cache) = self.idle_cache.take_if(|_| self.queue.ring.len() == 0) {
             self.exchange_cache(&mut cache);
         }
         Next::Idle

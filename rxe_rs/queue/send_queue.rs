@@ -95,7 +95,7 @@ impl Copies {
 
 /// The requester's end of the ring, and the private copies of the requests in progress.
 pub(crate) struct SendQueue {
-    consumer: Consumer,
+    pub(crate) ring: Consumer,
     direct: bool,
     transport: Transport,
     pd: Domain,
@@ -130,7 +130,7 @@ impl SendQueue {
         let stride = max_sge.max(if matches_tags { MAX_TAG_SGE } else { 0 });
         Ok(Self {
             direct: ring.is_direct(),
-            consumer: Consumer::new(ring),
+            ring: Consumer::new(ring),
             transport,
             pd,
             signal_all,
@@ -140,11 +140,6 @@ impl SendQueue {
             destination: AddressVector::default(),
             key_operands: KeyOperands::default(),
         })
-    }
-
-    /// The requests that wait in the ring.
-    pub(crate) fn len(&self) -> u32 {
-        self.consumer.len()
     }
 
     /// How many requests can be in progress: a power of two.
@@ -185,18 +180,13 @@ impl SendQueue {
         }
     }
 
-    #[inline]
-    pub(crate) fn is_exhausted(&self) -> bool {
-        self.consumer.is_exhausted()
-    }
-
     /// Copies the next WQE into `slot`.
     pub(crate) fn fetch(&mut self, slot: usize, addresses: &Table<Address>) -> Option<Request> {
         let range = self.storage_range(slot);
         let Copies { shapes, storage } = &mut self.copies;
         let (storage, shape) = storage.get_mut(range).zip(shapes.get_mut(slot))?;
         let storage = storage.get_mut(..self.max_sge)?;
-        let entry = self.consumer.read()?;
+        let entry = self.ring.read()?;
         let mut request = Request::default();
         let mut decode = || {
             let wqe = if self.direct {
@@ -271,18 +261,5 @@ impl SendQueue {
             Verb::Remote(_) => return Err(Status::LocalOperation),
         }
         .or(Err(Status::WindowBind))
-    }
-
-    /// Frees the oldest request's place in the ring.
-    pub(crate) fn release(&mut self) {
-        self.consumer.release();
-    }
-
-    pub(crate) fn announce_polling(&self, polling: bool) {
-        self.consumer.announce_polling(polling);
-    }
-
-    pub(crate) fn clear(&mut self) {
-        self.consumer.clear();
     }
 }

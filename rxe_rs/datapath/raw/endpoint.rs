@@ -184,7 +184,11 @@ impl Endpoint {
     }
 
     pub(crate) fn describe(&self, details: &mut DriverAttributes) -> Result {
-        let sends = self.sender.lock().as_ref().map(|sender| sender.queue.len());
+        let sends = self
+            .sender
+            .lock()
+            .as_ref()
+            .map(|sender| sender.queue.ring.len());
         let receives = self.receiver.lock().as_ref().map(FrameReceiver::posted);
         sends.map_or(Ok(()), |count| details.number(c"sq_queued", count))?;
         receives.map_or(Ok(()), |count| details.number(c"rq_queued", count))

@@ -54,7 +54,7 @@ impl FrameSender {
     }
 
     pub(super) fn clear(&mut self) {
-        self.queue.clear();
+        self.queue.ring.clear();
         (self.stalled, self.faults) = Default::default();
     }
 
@@ -68,7 +68,7 @@ impl FrameSender {
         let mut keys = self.faults.begin(pager, endpoint.number, pd);
         for _ in 0..PACKET_BUDGET {
             let flushing = match endpoint.state() {
-                State::ReadyToSend if left == 0 && self.queue.len() > 0 => {
+                State::ReadyToSend if left == 0 && self.queue.ring.len() > 0 => {
                     self.limit.note_unfinished(now, room);
                     return match room {
                         0 => Next::At(now.saturating_add(BACK_OFF)),
@@ -99,7 +99,7 @@ impl FrameSender {
             };
             self.faults.forget_failure();
             // Before the CQE, so that a program that polls it can post again at once.
-            self.queue.release();
+            self.queue.ring.release();
             endpoint.completed(self.cq.complete_send(endpoint.number, &request, status));
         }
         Next::Soon

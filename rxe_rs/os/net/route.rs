@@ -25,8 +25,10 @@ pub(crate) struct Route {
     dst: NonNull<bindings::dst_entry>,
     ipv4: bool,
     cookie: u32,
-    takes_batches: bool,
-    renumbers: bool,
+    /// False if a batch would only be copied or taken apart again, as of the last check.
+    pub(crate) takes_batches: bool,
+    /// The NIC would split a batch itself, and give its packets any IPv4 IDs.
+    pub(crate) renumbers: bool,
     net: Arc<Net>,
 }
 
@@ -77,16 +79,6 @@ impl Route {
         self.renumbers = self.ipv4 && state.is_hardware && state.features & both == both;
         self.takes_batches = state.features & bindings::RDMA_RS_F_SG != 0 && state.gso_max_segs > 1;
         state.valid
-    }
-
-    /// False if a batch would only be copied or taken apart again, as of the last check.
-    pub(crate) fn takes_batches(&self) -> bool {
-        self.takes_batches
-    }
-
-    /// Whether the NIC would split a batch itself, and give its packets any IPv4 IDs.
-    pub(crate) fn renumbers(&self) -> bool {
-        self.renumbers
     }
 
     /// Whether the next hop's link-layer address is known, so that packets need not wait for it.

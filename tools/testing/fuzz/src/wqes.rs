@@ -280,7 +280,7 @@ impl Sends {
                 contents,
                 "a WQE changed after it was fetched"
             );
-            self.queue.release();
+            self.queue.ring.release();
         }
     }
 
@@ -400,7 +400,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
             }
             8 => input.pick(&[&sends.ring, &receive_ring]).spoil(input),
             9 => {
-                sends.queue.clear();
+                sends.queue.ring.clear();
                 sends.in_progress.clear();
                 receives.clear();
             }

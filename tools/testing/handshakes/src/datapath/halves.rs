@@ -16,9 +16,13 @@ use crate::roce::send::{Sender, Slot};
 use crate::sched::placement::{Demand, LONG_MESSAGE};
 use crate::sched::stream::Stream;
 
+pub(super) struct SendQueue {
+    pub(super) ring: Consumer,
+}
+
 pub(crate) struct SendHalf {
     pub(super) sender: Sender<Vec<Slot>>,
-    pub(super) queue: Consumer,
+    pub(super) queue: SendQueue,
     pub(super) taken: u32,
     /// As the latest run saw it.
     pub(super) state: State,
@@ -26,10 +30,10 @@ pub(crate) struct SendHalf {
 }
 
 impl SendHalf {
-    pub(super) fn new(queue: Consumer) -> Self {
+    pub(super) fn new(ring: Consumer) -> Self {
         Self {
             sender: Sender::new(Vec::new()),
-            queue,
+            queue: SendQueue { ring },
             taken: 0,
             state: State::Reset,
             stream: Stream::default(),
@@ -37,23 +41,23 @@ impl SendHalf {
     }
 
     pub(super) fn reset(&mut self) {
-        self.queue.clear();
+        self.queue.ring.clear();
     }
 }
 
 impl Half for SendHalf {
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         self.state = qp.state();
-        let posted = self.queue.len();
+        let posted = self.queue.ring.len();
         for _ in 0..posted {
-            self.queue.read();
-            self.queue.release();
+            self.queue.ring.read();
+            self.queue.ring.release();
         }
         self.taken += posted;
         if posted > 0 {
             self.stream.note_posts(turn.now, 0, true, false);
         }
-        let announce = |polling| self.queue.announce_polling(polling);
+        let announce = |polling| self.queue.ring.announce_polling(polling);
         let streams = self.stream.is_flowing(turn.now);
         let again = self.stream.poll(streams && turn.offloaded, announce);
         Reschedule {
