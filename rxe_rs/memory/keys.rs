@@ -114,7 +114,7 @@ impl<'a> Keys<'a> {
         };
         let locate = |grant: &Grant| through_window.map_or_else(|| locate(grant), Ok);
         match &region.kind {
-            Kind::OnDemand(grant, memory, _) => {
+            Kind::OnDemand(grant, memory) => {
                 let (start, write) = (locate(grant)?, access.writes());
                 let Err(absent) = paging::walk(memory, (start, len), write, &mut touch) else {
                     return Ok(());
@@ -128,7 +128,7 @@ impl<'a> Keys<'a> {
                 }
                 Err(Denied)
             }
-            Kind::User { grant, umem, .. } => {
+            Kind::User(grant, umem) => {
                 walk(locate(grant)?, len, |at| umem.pages().span_at(at), touch)
             }
             Kind::Device(grant, memory, base) => {
@@ -152,7 +152,7 @@ impl<'a> Keys<'a> {
     pub(crate) fn check_whole(&mut self, key: Key, access: Access) -> Result<(), Denied> {
         let qp = self.qp;
         let grant = match &self.region(key)?.kind {
-            Kind::User { grant, .. }
+            Kind::User(grant, _)
             | Kind::OnDemand(grant, ..)
             | Kind::Device(grant, ..)
             | Kind::Dma(grant, _) => *grant,
@@ -188,9 +188,7 @@ impl<'a> Keys<'a> {
         match &self.region(key)?.kind {
             Kind::Fast(fast) => fast.invalidate(key.0).ok_or(Denied),
             Kind::Window(window) => window.lock().invalidate(key, qp),
-            Kind::User { .. } | Kind::OnDemand(..) | Kind::Device(..) | Kind::Dma(..) => {
-                Err(Denied)
-            }
+            _ => Err(Denied),
         }
     }
 }

@@ -65,7 +65,7 @@ impl Pager {
                 .regions
                 .get(key.index())
                 .or_refuse(ENOENT, "no region has that key")?;
-            let Kind::OnDemand(grant, memory, _) = &region.kind else {
+            let Kind::OnDemand(grant, memory) = &region.kind else {
                 return Err(refuse(EINVAL, "the region is not paged on demand"));
             };
             if region.pd != pd || !grant.access.allows(access) {
@@ -141,7 +141,7 @@ impl Fault {
         action: impl FnOnce(&Arc<OnDemand>) -> R,
     ) -> Option<R> {
         match &regions.get(self.key.index())?.kind {
-            Kind::OnDemand(_, memory, _) if Arc::as_ptr(memory) as usize == self.memory => {
+            Kind::OnDemand(_, memory) if Arc::as_ptr(memory) as usize == self.memory => {
                 Some(action(memory))
             }
             _ => None,

@@ -74,16 +74,11 @@ impl From<FastRegistration> for Grant {
 /// The memory behind a key. Where a work request can revoke the grant, each access holds the lock,
 /// so none continues after the invalidation.
 pub(crate) enum Kind {
-    User {
-        grant: Grant,
-        /// The pinned pages. A re-registration may hand them to the new region.
-        umem: Arc<Umem>,
-        /// The number of windows bound to it, or -1 once it is being deregistered.
-        windows: Atomic<i32>,
-    },
+    /// Pinned pages. A re-registration may hand them to the new region.
+    User(Grant, Arc<Umem>),
     /// An ODP region. A page fault in progress holds a reference to the memory, and may outlive the
-    /// region. The last field counts windows, as above.
-    OnDemand(Grant, Arc<OnDemand>, Atomic<i32>),
+    /// region.
+    OnDemand(Grant, Arc<OnDemand>),
     /// Device memory, and the region's offset in it.
     Device(Grant, Arc<SharedMemory>, usize),
     Dma(Grant, KernelMemory),
@@ -92,22 +87,19 @@ pub(crate) enum Kind {
     Window(Pin<KBox<SpinLockBh<MemoryWindow>>>),
 }
 
-impl Kind {
-    /// The grant and the count of bound windows, if windows can be bound to this kind of region.
-    pub(crate) fn bindable(&self) -> Option<(&Grant, &Atomic<i32>)> {
-        match self {
-            Self::User { grant, windows, .. } | Self::OnDemand(grant, _, windows) => {
-                Some((grant, windows))
-            }
-            _ => None,
-        }
-    }
-}
-
 /// A memory region or a memory window.
 pub(crate) struct Region {
     pub(crate) pd: Domain,
     pub(crate) kind: Kind,
+    /// The number of windows bound to it, or -1 once it is being deregistered.
+    pub(crate) windows: Atomic<i32>,
+}
+
+impl Region {
+    pub(crate) fn new(pd: Domain, kind: Kind) -> Result<Owner<Self>> {
+        let windows = Atomic::new(0);
+        Owner::from_value(Self { pd, kind, windows })
+    }
 }
 
 /// A region that is in the device's table, and its key. Dropping it removes the key and waits for
@@ -126,10 +118,7 @@ impl Published {
     ) -> Result<Self> {
         let entry = Entry::reserve(table)?;
         let key = Key::new(entry.number(), crate::os::random());
-        let region = Owner::from_value(Region {
-            pd,
-            kind: kind(key)?,
-        })?;
+        let region = Region::new(pd, kind(key)?)?;
         Ok(Self {
             entry: entry.publish(region.lend()),
             region,

@@ -4,7 +4,7 @@
 
 use kernel::sync::atomic::Relaxed;
 
-use super::region::{Grant, Region};
+use super::region::{Grant, Kind, Region};
 use crate::os::sync::loan::Loan;
 use crate::roce::number::{Key, Qpn};
 use crate::roce::qp::Access;
@@ -35,7 +35,9 @@ impl Binding {
         asked: Grant,
         qp: Option<Qpn>,
     ) -> Result<Self, Denied> {
-        let (grant, windows) = region.kind.bindable().ok_or(Denied)?;
+        let (Kind::User(grant, _) | Kind::OnDemand(grant, _)) = &region.kind else {
+            return Err(Denied);
+        };
         let local_write = if asked.access.0 & REMOTE_CHANGES != 0 {
             Access::LOCAL_WRITE.0
         } else {
@@ -48,6 +50,7 @@ impl Binding {
         if grant.access.allows(Access::ZERO_BASED) || (zero_based && qp.is_none()) || persistent {
             return Err(Denied);
         }
+        let windows = &region.windows;
         let mut count = windows.load(Relaxed);
         while let Err(current) =
             windows.cmpxchg(count.max(0), count.max(0).saturating_add(1), Relaxed)
@@ -72,9 +75,7 @@ impl Binding {
 
 impl Drop for Binding {
     fn drop(&mut self) {
-        if let Some((_, windows)) = self.region.kind.bindable() {
-            windows.fetch_sub(1, Relaxed);
-        }
+        self.region.windows.fetch_sub(1, Relaxed);
     }
 }
 

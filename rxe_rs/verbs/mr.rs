@@ -3,7 +3,7 @@
 //! The verbs on memory regions: user, ODP, device memory, DMA and fast-registration MRs.
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::atomic::Relaxed;
 use kernel::sync::Arc;
 
 use super::device_memory::Dm;
@@ -12,8 +12,8 @@ use super::Link;
 use crate::memory::{Grant, Kind, Published, Region};
 use crate::os::rdma::types::ReregFlags;
 use crate::os::rdma::{KernelMemory, KernelRegion, MrOps, OnDemand, Paging, Sge, Umem, UserRange};
-use crate::os::refusal::{refuse, OrRefuse};
-use crate::os::sync::loan::{Loan, Owner};
+use crate::os::refusal::{ensure, refuse, OrRefuse};
+use crate::os::sync::loan::Loan;
 use crate::roce::number::Key;
 use crate::roce::qp::Access;
 
@@ -55,7 +55,7 @@ impl Registration {
         if self.access().allows(Access::ON_DEMAND) {
             let memory = Arc::new(OnDemand::new(range)?, GFP_KERNEL_ACCOUNT)?;
             let grant = self.grant(key, memory.len())?;
-            return Ok(Kind::OnDemand(grant, memory, Atomic::new(0)));
+            return Ok(Kind::OnDemand(grant, memory));
         }
         let umem = match pinned {
             Some(umem) => umem,
@@ -64,11 +64,7 @@ impl Registration {
                 Arc::new(umem, GFP_KERNEL_ACCOUNT)?
             }
         };
-        Ok(Kind::User {
-            grant: self.grant(key, umem.pages().len())?,
-            umem,
-            windows: Atomic::new(0),
-        })
+        Ok(Kind::User(self.grant(key, umem.pages().len())?, umem))
     }
 }
 
@@ -120,13 +116,10 @@ impl MrOps<Link> for Mr {
         // needs a new pin.
         let repins = moves || (new.access().writes() && !old.access().writes());
         let pinned = match &self.published.region.kind {
-            Kind::User { umem, .. } if !repins => Some(umem.clone()),
+            Kind::User(_, umem) if !repins => Some(umem.clone()),
             _ => None,
         };
-        let region = Owner::from_value(Region {
-            pd: pd.domain,
-            kind: new.kind(self.published.key, range, pinned)?,
-        })?;
+        let region = Region::new(pd.domain, new.kind(self.published.key, range, pinned)?)?;
         self.retire()?;
         self.published.replace(region);
         self.registration = Some(new);
@@ -168,12 +161,12 @@ impl MrOps<Link> for Mr {
     }
 
     fn retire(&self) -> Result {
-        match self.published.region.kind.bindable() {
-            Some((_, windows)) => windows
-                .cmpxchg(0, -1, Relaxed)
-                .map(drop)
-                .map_err(|_| refuse(EBUSY, "a window is bound to the region")),
-            None => Ok(()),
-        }
+        let is_unbound = self
+            .published
+            .region
+            .windows
+            .cmpxchg(0, -1, Relaxed)
+            .is_ok();
+        ensure(is_unbound, EBUSY, "a window is bound to the region")
     }
 }

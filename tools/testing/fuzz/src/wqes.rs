@@ -8,7 +8,6 @@
 use std::collections::VecDeque;
 
 use kernel::prelude::*;
-use kernel::sync::atomic::Atomic;
 use kernel::sync::Arc;
 
 use crate::device::Link;
@@ -66,11 +65,7 @@ fn user_region(link: &Link, pd: &Pd, mark: u8, access: u32) -> Published {
             len: REGION_LEN as u64,
         };
         let umem = Arc::new(pages(mark, 2 * REGION_LEN), GFP_KERNEL)?;
-        Ok(Kind::User {
-            grant,
-            umem,
-            windows: Atomic::new(0),
-        })
+        Ok(Kind::User(grant, umem))
     };
     Published::new(&link.device.regions, pd.domain, kind).unwrap()
 }
