@@ -168,43 +168,36 @@ impl QpHandle {
     }
 }
 
-/// The ledgers of a kernel caller's QP.
-pub(super) struct Ledgers {
-    sends: OpenLedger,
-    receives: OpenLedger,
-}
+/// The ledgers of a kernel caller's send queue and receive queue.
+type Ledgers = [OpenLedger; 2];
 
-impl Ledgers {
-    /// # Safety
-    ///
-    /// `qp` must be a kernel caller's new QP of `D`, with its number and made from `attr`. It must
-    /// outlive the result.
-    unsafe fn new<D: Driver>(qp: *mut ib_qp, attr: &ib_qp_init_attr) -> Result<KBox<Self>> {
-        let (source, recv_cq) = match attr.qp_type {
-            bindings::IB_QPT_XRC_TGT => (attr.xrcd.addr(), core::ptr::null_mut()),
-            _ => (attr.srq.addr(), attr.recv_cq),
+/// # Safety
+///
+/// `qp` must be a kernel caller's new QP of `D`, with its number and made from `attr`. It must
+/// outlive the result.
+unsafe fn open_ledgers<D: Driver>(qp: *mut ib_qp, attr: &ib_qp_init_attr) -> Result<KBox<Ledgers>> {
+    let (source, recv_cq) = match attr.qp_type {
+        bindings::IB_QPT_XRC_TGT => (attr.xrcd.addr(), core::ptr::null_mut()),
+        _ => (attr.srq.addr(), attr.recv_cq),
+    };
+    // SAFETY: By the requirements above. The core keeps the PD and the CQs as long as the QP.
+    let open = |queue: Queue, size, cq| unsafe {
+        let place = Place {
+            number: queue.ledger((*qp).qp_num),
+            qp: Some(qp as usize),
+            source,
+            cq: cq::lend::<D>(cq),
         };
-        // SAFETY: By the requirements above. The core keeps the PD and the CQs as long as the QP.
-        let open = |queue: Queue, size, cq| unsafe {
-            let place = Place {
-                number: queue.ledger((*qp).qp_num),
-                qp: Some(qp as usize),
-                source,
-                cq: cq::lend::<D>(cq),
-            };
-            callers::<D>((*qp).device).open(place, (*(*qp).pd).local_dma_lkey, size)
-        };
-        let cap = attr.cap;
-        let this = Self {
-            sends: open(
-                Queue::Send,
-                (cap.max_send_wr, cap.max_send_sge),
-                attr.send_cq,
-            )?,
-            receives: open(Queue::Receive, (cap.max_recv_wr, cap.max_recv_sge), recv_cq)?,
-        };
-        Ok(KBox::new(this, GFP_KERNEL)?)
-    }
+        callers::<D>((*qp).device).open(place, (*(*qp).pd).local_dma_lkey, size)
+    };
+    let cap = attr.cap;
+    let sends = open(
+        Queue::Send,
+        (cap.max_send_wr, cap.max_send_sge),
+        attr.send_cq,
+    )?;
+    let receives = open(Queue::Receive, (cap.max_recv_wr, cap.max_recv_sge), recv_cq)?;
+    Ok(KBox::new([sends, receives], GFP_KERNEL)?)
 }
 
 /// The driver's QP is dropped first, so that it has stopped when its requests are taken back.
@@ -269,7 +262,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
         };
         let data = D::Qp::create(driver((*qp).device), init, Udata::from_raw(udata))?;
         (*qp).qp_num = data.number();
-        let ledgers = udata.is_null().then(|| Ledgers::new::<D>(qp, attr));
+        let ledgers = udata.is_null().then(|| open_ledgers::<D>(qp, attr));
         Ok((data, ledgers.transpose()?))
     };
     // SAFETY: As above. The data is destroyed before the QP is freed.
@@ -293,8 +286,7 @@ unsafe extern "C" fn modify_qp<D: Driver>(
     let result = result.and_then(|()| qp.modify(&changes, QpMask(mask)));
     let resets = mask & bindings::IB_QP_STATE != 0 && changes.qp_state == bindings::IB_QPS_RESET;
     if let Some(ledgers) = ledgers.filter(|_| resets && result.is_ok()) {
-        ledgers.sends.1.reset();
-        ledgers.receives.1.reset();
+        ledgers.iter().for_each(|(_, ledger)| ledger.reset());
     }
     errno("modify_qp", result)
 }
@@ -373,9 +365,9 @@ unsafe extern "C" fn post_send<D: Driver>(
     // SAFETY: The caller passes a live queue pair. A list is read only if it is a kernel caller's.
     unsafe {
         let ((data, ledgers), kind) = (get::<D>(qp), (*qp).qp_type);
-        if let Some(Ledgers { sends, .. }) = ledgers {
+        if let Some([(_, sends), _]) = ledgers {
             let datagrams = matches!(kind, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
-            let errno = post_sends(&sends.1, first, bad, datagrams, |wr| data.post_send(wr));
+            let errno = post_sends(sends, first, bad, datagrams, |wr| data.post_send(wr));
             data.sends_posted();
             return errno;
         }
@@ -398,7 +390,7 @@ unsafe extern "C" fn post_recv<D: Driver>(
 ) -> c_int {
     // SAFETY: The caller passes a live queue pair.
     let (data, ledgers) = unsafe { get::<D>(qp) };
-    let ledger = ledgers.map(|ledgers| &*ledgers.receives.1);
+    let ledger = ledgers.map(|[_, (_, receives)]| &**receives);
     // SAFETY: The caller passes a valid list, and room for `bad`.
     let errno = unsafe { post_receives(ledger, first, bad, |wr| data.post_recv(wr)) };
     data.receives_posted();
