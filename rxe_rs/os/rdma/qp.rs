@@ -262,7 +262,9 @@ unsafe extern "C" fn create_qp<D: Driver>(
         };
         let data = D::Qp::create(driver((*qp).device), init, Udata::from_raw(udata))?;
         (*qp).qp_num = data.number();
-        let ledgers = udata.is_null().then(|| open_ledgers::<D>(qp, attr));
+        // A process's XRC target has no `udata` either, but it alone has no PD.
+        let is_kernel = udata.is_null() && !(*qp).pd.is_null();
+        let ledgers = is_kernel.then(|| open_ledgers::<D>(qp, attr));
         Ok((data, ledgers.transpose()?))
     };
     // SAFETY: As above. The data is destroyed before the QP is freed.
