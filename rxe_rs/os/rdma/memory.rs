@@ -29,7 +29,7 @@ pub(crate) struct PageList {
     shift: u32,
     start: usize,
     len: usize,
-    writable: bool,
+    pub(super) writable: bool,
 }
 
 impl PageList {
@@ -41,7 +41,7 @@ impl PageList {
             shift: PAGE_SHIFT as u32,
             start: 0,
             len: 0,
-            writable: true,
+            writable: false,
         })
     }
 

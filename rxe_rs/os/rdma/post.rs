@@ -152,6 +152,7 @@ impl<'a, D: Driver> SendWr<'a, D> {
                         region: (*mr).lkey,
                         key: reg.key,
                         access: reg.access as u32,
+                        writable: rdma_rs_ib_access_writable(reg.access),
                         iova: (*mr).iova,
                         len: (*mr).length,
                     })

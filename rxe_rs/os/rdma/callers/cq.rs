@@ -7,7 +7,8 @@ use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 
 use super::super::types::{Arrival, Cqe, WcFlags, WcOpcode};
 use super::ledger::Record;
-use super::{Callers, Ledger, Permit, Queue};
+use super::{key_index, Callers, Ledger, Permit, Queue};
+use crate::os::refusal::OrRefuse;
 use crate::os::sync::loan::Loan;
 use crate::os::uapi::IB_WC_SUCCESS;
 
@@ -78,14 +79,16 @@ impl KernelCq {
         let qp = self.qp_of(&ledger, cqe.qp_num).ok_or(EINVAL)?;
         // Held throughout, so that a reset finds either the request or its completion.
         let mut records = ledger.records.lock();
-        let record = records.redeem(cqe.wr_id).ok_or(EINVAL)?;
+        let record = records
+            .redeem(cqe.wr_id)
+            .or_refuse(EINVAL, "a completion is out of turn")?;
         if cqe.status == IB_WC_SUCCESS {
             self.succeeded(record);
         }
-        if cqe.wc_flags.has(WcFlags::WITH_INVALIDATE) {
-            self.callers.invalidate(cqe.ex);
+        if cqe.wc_flags.has(WcFlags::WITH_INVALIDATE) && self.report_invalid(cqe.ex).is_none() {
+            cqe.wc_flags = cqe.wc_flags.without(WcFlags::WITH_INVALIDATE);
         }
-        if cqe.opcode == WcOpcode::RECV {
+        if !records.is_of(Queue::Send) && cqe.opcode != WcOpcode::RECV_RDMA_WITH_IMM {
             cqe.byte_len = cqe.byte_len.min(record.len);
         }
         cqe.wr_id = record.wr_id;
@@ -108,8 +111,15 @@ impl KernelCq {
 
     fn succeeded(&self, record: Record) {
         if let Permit::Invalidate(key) = record.permit {
-            self.callers.invalidate(key);
+            self.report_invalid(key);
         }
+    }
+
+    fn report_invalid(&self, key: u32) -> Option<()> {
+        self.callers
+            .regions
+            .get(key_index(key))?
+            .report_invalid(key)
     }
 
     /// The ledger of the QP that completes a request of `ledger`, if it does so on this CQ.

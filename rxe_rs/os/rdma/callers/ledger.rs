@@ -112,10 +112,21 @@ impl Records {
         Ok(())
     }
 
-    /// Ends a request. Sends end in order, because the completion of one stands for all before it.
+    pub(super) fn is_of(&self, queue: Queue) -> bool {
+        self.number == queue.ledger(self.number)
+    }
+
+    /// Takes what a request permits, which then works only once.
+    pub(super) fn spend(&mut self, ticket: u64) -> Option<Permit> {
+        self.get(ticket)?;
+        let record = self.slot(ticket as u32)?.0.as_mut()?;
+        Some(core::mem::replace(&mut record.permit, Permit::Read))
+    }
+
+    /// Ends a request. Those of a QP end in order, because its caller takes a completion for the
+    /// end of all before it: after unsignaled sends, and in `ib_drain_qp`.
     pub(super) fn redeem(&mut self, ticket: u64) -> Option<Record> {
-        let is_send = self.number == Queue::Send.ledger(self.number);
-        if is_send && self.get(ticket.wrapping_sub(1)).is_some() {
+        if !self.is_of(Queue::Shared) && self.get(ticket.wrapping_sub(1)).is_some() {
             return None;
         }
         self.get(ticket)?;

@@ -10,9 +10,11 @@
 //!
 //! The caller in turn must keep the rules of the verbs, as it must for a NIC:
 //!
-//! - A request's buffers and `wr_id` stay valid until it or a later send has completed, or until its
-//!   queue is reset or destroyed.
-//! - A fast region's pages stay valid while it is registered.
+//! - A request's buffers and `wr_id` stay valid until it, or a later one of its send or receive
+//!   queue, has completed, or until that queue is reset or destroyed.
+//! - The `byte_len` of a receive that a WRITE has consumed says nothing about its buffers.
+//! - A fast region's pages stay valid while it is registered. A caller that invalidates later, as
+//!   `rdma_rw` does, trusts the device and its peers not to use the key meanwhile.
 //! - A global rkey (`IB_PD_UNSAFE_GLOBAL_RKEY`) lends all memory, to the device and to its peers.
 //!
 //! There is no `unsafe` here, but that of the parent module relies on these checks.
@@ -81,12 +83,6 @@ impl Callers {
 
     fn issuer(&self, ticket: u64) -> Option<Loan<Ledger>> {
         self.ledgers.get((ticket >> 32) as u32)
-    }
-
-    /// Closes the pages of `key`, in case the driver has not, before the caller hears of it.
-    fn invalidate(&self, key: u32) {
-        let region = self.regions.get(key_index(key));
-        region.and_then(|region| region.invalidate(key));
     }
 }
 
@@ -236,12 +232,17 @@ mod tests {
     }
 
     #[test]
-    fn sends_complete_once_and_in_order() {
+    fn the_requests_of_a_qp_complete_once_and_in_order() {
         let caller = Caller::new();
+        complete_in_every_order(&caller, &caller.sends);
+        complete_in_every_order(&caller, &caller.receives);
+    }
+
+    fn complete_in_every_order(caller: &Caller, queue: &OpenLedger) {
         // The serials wrap on the way.
-        caller.sends.1.records.lock().next = u32::MAX - 10;
+        queue.1.records.lock().next = u32::MAX - 10;
         for _ in 0..10 {
-            let [first, second, third] = [1, 2, 3].map(|id| post(&caller.sends, id, Permit::Read));
+            let [first, second, third] = [1, 2, 3].map(|id| post(queue, id, Permit::Read));
             assert_eq!(caller.complete(third), Err(EINVAL));
             assert_eq!(caller.complete(second), Err(EINVAL));
             caller.cq().retire(first);
@@ -292,7 +293,7 @@ mod tests {
     fn a_receive_is_no_longer_than_its_buffers() {
         let caller = Caller::new();
         let mut received = completion(post(&caller.receives, 1, Permit::Write));
-        (received.opcode, received.byte_len) = (WcOpcode::RECV, u32::MAX);
+        (received.opcode, received.byte_len) = (WcOpcode::SEND, u32::MAX);
         caller.cq().complete(received, None).unwrap();
         assert_eq!(caller.cq().poll().unwrap().0.cqe.byte_len, BUFFER.len);
     }
@@ -315,39 +316,53 @@ mod tests {
     fn fast_pages_are_open_from_a_posted_registration_until_the_caller_hears_otherwise() {
         let caller = Caller::new();
         let new_region = || {
-            let pages = PageList(SharedMemory::new(4096).unwrap());
+            let pages = PageList::new(SharedMemory::new(4096).unwrap());
             KernelRegion::new(pages, &caller.callers).unwrap()
         };
         let (region, other) = (new_region(), new_region());
         let _entry = KernelRegion::publish(&region, FAST_KEY).unwrap();
         assert!(KernelRegion::publish(&other, FAST_KEY + 1).is_err());
         let is_open = || region.with(|_, _| ()).is_some();
-        let register = || {
+        let post_registration = |writable| {
             let asked = FastRegistration {
                 region: FAST_KEY,
                 key: FAST_KEY + 1,
                 len: 64,
+                writable,
                 ..FastRegistration::default()
             };
-            let ticket = post(&caller.sends, 1, Permit::Register(asked));
-            assert!(!is_open() && other.register(ticket).is_none());
-            assert!(region.register(ticket).is_some() && is_open());
-            caller.cq().retire(ticket);
+            post(&caller.sends, 1, Permit::Register(asked))
+        };
+        let register = |writable| {
+            let ticket = post_registration(writable);
+            assert!(!is_open() && region.register(ticket).is_some());
+            assert_eq!(region.with(|_, pages| pages.writable), Some(writable));
             ticket
         };
+        // Returns whether the caller is told.
+        let invalidate_remotely = || {
+            let mut received = completion(post(&caller.receives, 3, Permit::Write));
+            (received.wc_flags, received.ex) = (WcFlags::WITH_INVALIDATE, FAST_KEY + 1);
+            caller.cq().complete(received, None).unwrap();
+            let (entry, _) = caller.cq().poll().unwrap();
+            entry.cqe.wc_flags.has(WcFlags::WITH_INVALIDATE)
+        };
 
-        let spent = register();
+        caller.cq().retire(register(true));
         let invalidation = post(&caller.sends, 2, Permit::Invalidate(FAST_KEY + 1));
         caller.cq().retire(invalidation);
-        assert!(region.register(spent).is_none() && !is_open());
-
-        register();
-        let mut received = completion(post(&caller.receives, 3, Permit::Write));
-        (received.wc_flags, received.ex) = (WcFlags::WITH_INVALIDATE, FAST_KEY + 1);
-        caller.cq().complete(received, None).unwrap();
         assert!(!is_open());
 
-        register();
+        let pending = post_registration(true);
+        assert!(!invalidate_remotely(), "the pages could still be opened");
+        assert!(other.register(pending).is_none());
+        caller.cq().retire(pending);
+
+        let outstanding = register(false);
+        assert!(invalidate_remotely() && !is_open());
+        assert!(region.register(outstanding).is_none() && !is_open());
+
+        register(true);
         region.remap(|_| ());
         assert!(!is_open());
     }

@@ -20,6 +20,8 @@ pub(crate) struct FastRegistration {
     pub(crate) region: u32,
     pub(crate) key: u32,
     pub(crate) access: u32,
+    /// What `ib_access_writable` says of `access`.
+    pub(crate) writable: bool,
     pub(crate) iova: u64,
     pub(crate) len: u64,
 }
@@ -28,6 +30,8 @@ struct State {
     pages: PageList,
     /// Present while the pages are open.
     registration: Option<FastRegistration>,
+    /// The key of the latest registration, until the caller has been told of its end.
+    unreported: Option<u32>,
 }
 
 /// A DMA region has no pages. The driver may call all methods in any context.
@@ -43,6 +47,7 @@ impl KernelRegion {
         let state = State {
             pages,
             registration: None,
+            unreported: None,
         };
         Owner::new(pin_init!(Self {
             state <- new_spinlock_irq!(state),
@@ -59,7 +64,7 @@ impl KernelRegion {
     /// the old key must not reach the new pages.
     pub(in super::super) fn remap<R>(&self, change: impl FnOnce(&mut PageList) -> R) -> R {
         let mut state = self.state.lock();
-        state.registration = None;
+        (state.registration, state.unreported) = (None, None);
         change(&mut state.pages)
     }
 
@@ -77,7 +82,7 @@ impl KernelRegion {
     pub(crate) fn register(&self, wr_id: u64) -> Option<()> {
         let ledger = self.callers.issuer(wr_id)?;
         let mut records = ledger.records.lock();
-        let Permit::Register(asked) = records.get(wr_id)?.0.permit else {
+        let Permit::Register(asked) = records.spend(wr_id)? else {
             return None;
         };
         let named = self.callers.regions.get(key_index(asked.region))?;
@@ -85,7 +90,10 @@ impl KernelRegion {
         let fits = core::ptr::eq(&*named, self)
             && key_index(asked.key) == key_index(asked.region)
             && asked.len <= state.pages.len() as u64;
-        (fits && state.registration.is_none()).then(|| state.registration = Some(asked))
+        (fits && state.registration.is_none()).then(|| {
+            (state.registration, state.unreported) = (Some(asked), Some(asked.key));
+            state.pages.writable = asked.writable;
+        })
     }
 
     /// Closes the pages if they are open under `key`. Fails if they stay open under another.
@@ -93,5 +101,16 @@ impl KernelRegion {
         let registration = &mut self.state.lock().registration;
         registration.take_if(|registration| registration.key == key);
         registration.is_none().then_some(())
+    }
+
+    /// Closes the pages, in case the driver has not, before the caller hears that `key` is invalid.
+    ///
+    /// Fails if that would be no news. The caller would take it for the end of a registration that
+    /// has yet to be executed.
+    pub(super) fn report_invalid(&self, key: u32) -> Option<()> {
+        let mut state = self.state.lock();
+        state.unreported.take_if(|unreported| *unreported == key)?;
+        state.registration = None;
+        Some(())
     }
 }

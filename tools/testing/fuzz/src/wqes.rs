@@ -53,7 +53,7 @@ fn pages(mark: u8, len: usize) -> PageList {
     bytes.resize(len, FORBIDDEN);
     let memory = SharedMemory::new(len).unwrap();
     memory.span().copy_from(bytes.as_slice().into());
-    PageList(memory)
+    PageList::new(memory)
 }
 
 fn user_region(link: &Link, pd: &Pd, mark: u8, access: u32) -> Published {
@@ -78,6 +78,7 @@ fn fast_region(link: &Link, pd: &Pd) -> (Published, impl Sized) {
             region: key,
             key,
             access: 0xf,
+            writable: true,
             iova: REGION_START,
             len: REGION_LEN as u64,
         };

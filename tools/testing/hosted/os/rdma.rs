@@ -196,7 +196,10 @@ pub(crate) struct RecvWr<'a> {
 }
 
 /// The memory of a region.
-pub(crate) struct PageList(pub(crate) Arc<SharedMemory>);
+pub(crate) struct PageList {
+    memory: Arc<SharedMemory>,
+    writable: bool,
+}
 
 pub(crate) use {PageList as OnDemand, PageList as Umem};
 
@@ -225,12 +228,17 @@ impl PageList {
     /// Far less than a real page, so that most accesses cross one.
     const PAGE: usize = 64;
 
+    pub(crate) fn new(memory: Arc<SharedMemory>) -> Self {
+        let writable = true;
+        Self { memory, writable }
+    }
+
     pub(crate) fn pages(&self) -> &Self {
         self
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.span().len()
+        self.memory.span().len()
     }
 
     /// Every page is resident.
@@ -252,7 +260,7 @@ impl PageList {
     pub(crate) fn span_at(&self, offset: usize) -> Option<Piece<'_>> {
         let offset = Some(offset).filter(|&at| at < self.len())?;
         Some(
-            self.0
+            self.memory
                 .span()
                 .skip(offset)
                 .take(Self::PAGE - offset % Self::PAGE)
