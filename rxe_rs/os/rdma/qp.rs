@@ -3,6 +3,7 @@
 //! Queue pairs: `struct ib_qp`, its attributes, and the entry points of the post verbs.
 
 use kernel::prelude::*;
+use kernel::sync::atomic::{Acquire, Atomic, Release};
 
 use super::callers::{OpenLedger, Place, Queue};
 use super::cq;
@@ -159,12 +160,15 @@ pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) 
     unsafe { bindings::rdma_rs_rdma_get_udp_sport(flow_label, local_qpn, remote_qpn) }
 }
 
-/// Calls a QP's event handler.
-pub(crate) type QpHandle = Handle<ib_qp>;
+/// Calls a QP's event handler, once the QP has been modified. The core sets up the handler of an XRC
+/// target only after `create_qp`.
+pub(crate) type QpHandle = Handle<ib_qp, Atomic<bool>>;
 
 impl QpHandle {
     pub(crate) fn raise(&self, event: QpEvent) {
-        raise!(self, qp, qp_context, event.0);
+        if self.1.load(Acquire) {
+            raise!(self, qp, qp_context, event.0);
+        }
     }
 }
 
@@ -201,7 +205,8 @@ unsafe fn open_ledgers<D: Driver>(qp: *mut ib_qp, attr: &ib_qp_init_attr) -> Res
 }
 
 /// The driver's QP is dropped first, so that it has stopped when its requests are taken back.
-type QpObject<D> = Object<ib_qp, WithHandle<ib_qp, (<D as Driver>::Qp, Option<KBox<Ledgers>>)>>;
+type QpObject<D> =
+    Object<ib_qp, WithHandle<ib_qp, (<D as Driver>::Qp, Option<KBox<Ledgers>>), Atomic<bool>>>;
 
 /// The driver's QP, and a kernel caller's ledgers.
 ///
@@ -268,7 +273,11 @@ unsafe extern "C" fn create_qp<D: Driver>(
         Ok((data, ledgers.transpose()?))
     };
     // SAFETY: As above. The data is destroyed before the QP is freed.
-    unsafe { QpObject::<D>::create("create_qp", qp, || with_handle(qp, (), create)) }
+    unsafe {
+        QpObject::<D>::create("create_qp", qp, || {
+            with_handle(qp, Atomic::new(false), create)
+        })
+    }
 }
 
 unsafe extern "C" fn modify_qp<D: Driver>(
@@ -282,12 +291,14 @@ unsafe extern "C" fn modify_qp<D: Driver>(
         return refuse(EOPNOTSUPP, "a QP has no rate limit").to_errno();
     }
     // SAFETY: The core passes a live queue pair, and the attributes that `mask` names.
-    let ((qp, ledgers), changes) = unsafe { (get::<D>(qp), QpAttr::from_c(attr, QpMask(mask))) };
+    let (((qp, ledgers), handle), changes) =
+        unsafe { (QpObject::<D>::get(qp), QpAttr::from_c(attr, QpMask(mask))) };
+    handle.1.store(true, Release);
     let is_known = changes.qp_access_flags as u32 & !bindings::IB_ACCESS_SUPPORTED == 0;
     let result = ensure(is_known, EINVAL, "an access flag is unknown");
     let result = result.and_then(|()| qp.modify(&changes, QpMask(mask)));
     let resets = mask & bindings::IB_QP_STATE != 0 && changes.qp_state == bindings::IB_QPS_RESET;
-    if let Some(ledgers) = ledgers.filter(|_| resets && result.is_ok()) {
+    if let Some(ledgers) = ledgers.as_ref().filter(|_| resets && result.is_ok()) {
         ledgers.iter().for_each(|(_, ledger)| ledger.reset());
     }
     errno("modify_qp", result)
