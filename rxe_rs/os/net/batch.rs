@@ -9,6 +9,7 @@ use super::skb::Skb;
 use super::{Datagrams, HeadSource, PagePool, SendSocket};
 use crate::os::bindings;
 
+const UDP: u8 = bindings::IPPROTO_UDP as u8;
 const IPV4_AND_UDP: usize = 28;
 const IPV6_AND_UDP: usize = 48;
 /// Room for Ethernet with two VLAN tags. The stack makes more if a device needs it.
@@ -184,7 +185,7 @@ impl<'a> Batch<'a> {
         let headers_len = if ipv4 { IPV4_AND_UDP } else { IPV6_AND_UDP };
         let skb = self.skb.as_ptr();
         // SAFETY: By the invariant, the headroom suffices for this `__skb_push()`.
-        write(unsafe {
+        let headers = unsafe {
             let start = (*skb).data.sub(headers_len);
             (*skb).data = start;
             (*skb).len = (*skb).len.wrapping_add(headers_len as u32);
@@ -193,7 +194,14 @@ impl<'a> Batch<'a> {
                 .cast::<[u8; IPV6_AND_UDP]>()
                 .write([0; IPV6_AND_UDP]);
             core::slice::from_raw_parts_mut(start, headers_len)
-        });
+        };
+        write(headers);
+        // The stack follows these fields to the next header without a check.
+        match headers {
+            [first, _, _, _, _, _, _, _, _, next, ..] if ipv4 => (*first, *next) = (0x45, UDP),
+            [first, _, _, _, _, _, next, ..] => (*first, *next) = (0x60 | (*first & 0xf), UDP),
+            _ => {}
+        }
         (self.segments > 0).then_some(Outgoing {
             skb: self.skb,
             ipv4,
