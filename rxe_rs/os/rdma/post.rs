@@ -73,8 +73,8 @@ pub(crate) struct SendWr<'a, D: Driver> {
     pub(crate) imm_or_rkey: u32,
     pub(crate) remote_srq: u32,
     pub(crate) detail: SendDetail<'a, D>,
-    sges: &'a [Sge],
-    inline: bool,
+    pub(super) sges: &'a [Sge],
+    pub(super) inline: bool,
 }
 
 impl<'a, D: Driver> SendWr<'a, D> {
@@ -92,7 +92,7 @@ impl<'a, D: Driver> SendWr<'a, D> {
     }
 
     /// The request as its ledger keeps it. Inline data is lent only for the call.
-    fn lent(&self) -> (u64, Permit, &'a [Sge]) {
+    pub(super) fn lent(&self) -> (u64, Permit, &'a [Sge]) {
         let permit = match (&self.detail, self.opcode) {
             (SendDetail::Register(registration), _) => Permit::Register(*registration),
             (SendDetail::Atomic { .. }, _) | (_, WrOpcode::RDMA_READ) => Permit::Write,
@@ -110,7 +110,7 @@ impl<'a, D: Driver> SendWr<'a, D> {
     ///
     /// `raw` must be a kernel caller's request during `'a`. `datagrams` must say whether SENDs are
     /// `struct ib_ud_wr`, whose handles then are of `D`.
-    unsafe fn from_c(raw: *const ib_send_wr, datagrams: bool) -> Self {
+    pub(super) unsafe fn from_c(raw: *const ib_send_wr, datagrams: bool) -> Self {
         use bindings::*;
 
         // SAFETY: By the requirements above. The opcode, the kind of queue pair and
@@ -195,7 +195,7 @@ impl<'a, D: Driver> SendWr<'a, D> {
 /// # Safety
 ///
 /// `bad` must be writable.
-unsafe fn post_list<W>(
+pub(super) unsafe fn post_list<W>(
     ledger: Option<&Ledger>,
     mut wr: *const W,
     bad: *mut *const W,
@@ -234,28 +234,6 @@ pub(super) unsafe fn post_receives(
                 (*wr).next,
             );
             records.enter(lent, |wr_id| post(&RecvWr { wr_id, sges }))?;
-            Ok(next)
-        })
-    }
-}
-
-/// Enters each send that `post` accepts in `ledger`.
-///
-/// # Safety
-///
-/// As for [`post_receives`] and [`SendWr::from_c`].
-pub(super) unsafe fn post_sends<D: Driver>(
-    ledger: &Ledger,
-    first: *const ib_send_wr,
-    bad: *mut *const ib_send_wr,
-    datagrams: bool,
-    post: impl Fn(&SendWr<'_, D>) -> Result,
-) -> c_int {
-    // SAFETY: By the requirements above.
-    unsafe {
-        post_list(Some(ledger), first, bad, |records, raw| {
-            let (wr, next) = (SendWr::from_c(raw, datagrams), (*raw).next);
-            records.enter(wr.lent(), |wr_id| post(&SendWr { wr_id, ..wr }))?;
             Ok(next)
         })
     }

@@ -10,7 +10,7 @@ use super::cq;
 use super::device::{callers, driver};
 use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
-use super::post::{post_receives, post_sends};
+use super::post::{post_list, post_receives};
 use super::srq::SrqObject;
 use super::types::{QpCap, QpEvent, QpMask, QpType};
 use super::wq::TableObject;
@@ -380,7 +380,11 @@ unsafe extern "C" fn post_send<D: Driver>(
         let ((data, ledgers), kind) = (get::<D>(qp), (*qp).qp_type);
         if let Some([(_, sends), _]) = ledgers {
             let datagrams = matches!(kind, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
-            let errno = post_sends(sends, first, bad, datagrams, |wr| data.post_send(wr));
+            let errno = post_list(Some(sends), first, bad, |records, raw| {
+                let (wr, next) = (SendWr::<D>::from_c(raw, datagrams), (*raw).next);
+                records.enter(wr.lent(), |wr_id| data.post_send(&SendWr { wr_id, ..wr }))?;
+                Ok(next)
+            });
             data.sends_posted();
             return errno;
         }
