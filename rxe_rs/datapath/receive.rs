@@ -10,7 +10,6 @@ use kernel::sync::atomic::{Full, Relaxed};
 use kernel::sync::barrier::smp_mb;
 use kernel::sync::Arc;
 
-use super::device::Device;
 use super::packets::Payload;
 use super::path::Path;
 use super::run::{impl_host, unless_stalled, waker, Run};
@@ -60,14 +59,6 @@ pub(crate) enum ReceiveSource {
 }
 
 impl ReceiveSource {
-    pub(crate) fn xrc(domain: Domain, device: &Device) -> Self {
-        Self::Xrc {
-            domain,
-            srqs: device.srqs.clone(),
-            claimed: None,
-        }
-    }
-
     /// The PD that rkeys are checked against.
     fn pd(&self) -> Option<Domain> {
         match self {

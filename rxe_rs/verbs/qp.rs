@@ -31,7 +31,7 @@ type KernelProducer = Option<Pin<KBox<SpinLockIrq<Producer>>>>;
 
 /// The order of the fields matters on drop: the QPN is withdrawn, then running workers are awaited.
 pub(crate) struct RoceQp {
-    entry: Entry<QpEngine>,
+    _entry: Entry<QpEngine>,
     pub(super) engine: Owner<QpEngine>,
     _mappings: [Option<Mapping>; 2],
     /// The attributes as they were set. The lock serialises modifications.
@@ -84,7 +84,12 @@ fn new_receive_half(
             let xrcd = init
                 .xrcd
                 .or_refuse(EINVAL, "the target lacks its XRC domain")?;
-            (ReceiveSource::xrc(xrcd.domain, &link.device), MAX_SGE, None)
+            let source = ReceiveSource::Xrc {
+                domain: xrcd.domain,
+                srqs: link.device.srqs.clone(),
+                claimed: None,
+            };
+            (source, MAX_SGE, None)
         }
         (_, Some(srq)) => {
             let queue = srq.queue.lend();
@@ -191,7 +196,7 @@ impl RoceQp {
             receive,
         )?;
         Ok(Self {
-            entry: entry.publish(engine.lend()),
+            _entry: entry.publish(engine.lend()),
             engine,
             _mappings: mappings,
             attr,
@@ -202,10 +207,6 @@ impl RoceQp {
             cap: *init.cap,
             signal_all: init.signal_all,
         })
-    }
-
-    pub(super) fn number(&self) -> u32 {
-        self.entry.number()
     }
 
     fn attachments(&self) -> Result<&Mutex<KVVec<Attachment>>> {

@@ -55,8 +55,8 @@ impl QpOps<Link> for Qp {
 
     fn number(&self) -> u32 {
         match self {
-            Self::Roce(qp) => qp.number(),
-            Self::Raw(qp) => qp.queues.number(),
+            Self::Roce(qp) => qp.engine.number.get(),
+            Self::Raw(qp) => qp.queues.endpoint.number.get(),
         }
     }
 

@@ -29,7 +29,7 @@ pub(super) struct RawQueues {
     pub(super) endpoint: Owner<Endpoint>,
     /// Reserves a QPN, so that CQEs are unambiguous. It is never published, so no RoCE packet finds
     /// it.
-    entry: Entry<QpEngine>,
+    _entry: Entry<QpEngine>,
 }
 
 impl RawQueues {
@@ -43,12 +43,8 @@ impl RawQueues {
         let number = Qpn::new(entry.number());
         Ok(Self {
             endpoint: Endpoint::start(&link.flows.port, number, client, sender, intake)?,
-            entry,
+            _entry: entry,
         })
-    }
-
-    pub(super) fn number(&self) -> u32 {
-        self.entry.number()
     }
 }
 

@@ -56,7 +56,7 @@ impl WqOps<Link> for Wq {
     }
 
     fn number(&self) -> u32 {
-        self.queues.number()
+        self.queues.endpoint.number.get()
     }
 
     fn modify(&self, current: Option<WqState>, next: Option<WqState>, flags_mask: u32) -> Result {

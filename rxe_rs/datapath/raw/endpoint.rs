@@ -45,7 +45,7 @@ pub(crate) enum Intake {
 #[pin_data]
 pub(crate) struct Endpoint {
     pub(super) port: Arc<Port>,
-    pub(super) number: Qpn,
+    pub(crate) number: Qpn,
     state: SharedState,
     #[pin]
     sender: SpinLockBh<Option<FrameSender>>,
