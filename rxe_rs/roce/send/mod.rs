@@ -86,6 +86,7 @@ pub(crate) struct Progress {
 }
 
 /// The sending half. `S` stores the requests in progress.
+#[derive(Default)]
 pub(crate) struct Sender<S> {
     pub(crate) attributes: Attributes,
     window: SendWindow<S>,
@@ -98,10 +99,8 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
     /// The length of `slots`, a power of two, limits the requests in progress.
     pub(crate) fn new(slots: S) -> Self {
         Self {
-            attributes: Attributes::default(),
             window: SendWindow::new(slots),
-            recovery: Recovery::default(),
-            announce_drained: false,
+            ..Self::default()
         }
     }
 
