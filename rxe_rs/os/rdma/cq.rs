@@ -146,9 +146,9 @@ unsafe extern "C" fn create_cq<D: Driver>(
         CqObject::<D>::create("create_cq", cq, || {
             let (device, udata) = ((*cq).device, Udata::from_attrs(attrs));
             let (mut entries, flags) = ((*attr).cqe, CqFlags((*attr).flags));
-            let mut kernel = None;
+            let (max_cqe, mut kernel) = (i64::from((*device).attrs.max_cqe), None);
             // The driver refuses other sizes. NICs round up likewise, which callers may rely on.
-            if udata.is_none() && (1..=(*device).attrs.max_cqe as u32).contains(&entries) {
+            if udata.is_none() && (1..=max_cqe).contains(&entries.into()) {
                 entries = u32::MAX.wrapping_shr(entries.leading_zeros());
                 kernel = Some(KernelCq::new(entries, callers::<D>(device).clone())?);
             }

@@ -136,7 +136,7 @@ unsafe extern "C" fn modify_srq<D: Driver>(
         let ((data, ledger), _) = SrqObject::<D>::get(srq);
         // The ledger grows first, so that its failure changes nothing. The driver refuses a size
         // above the limit, and may round any other up as the ledger does.
-        let fits = attr.max_wr <= (*(*srq).device).attrs.max_srq_wr as u32;
+        let fits = i64::from(attr.max_wr) <= (*(*srq).device).attrs.max_srq_wr.into();
         let ledger = ledger.as_ref().filter(|_| fits);
         ledger
             .map_or(Ok(()), |(_, ledger)| ledger.grow(attr.max_wr))

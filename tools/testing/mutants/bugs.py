@@ -139,7 +139,7 @@ HANDSHAKES = {
     ),
     "stopping leaves the polling word set": (
         "a_stopped_worker_does_not_claim_to_poll",
-        [Edit("rxe_rs/datapath/engine.rs", "half.queue.announce_polling(false)", "_ = half")],
+        [Edit("rxe_rs/datapath/engine.rs", "half.queue.ring.announce_polling(false)", "_ = half")],
     ),
     "a request is dropped while the lock is busy": (
         "a_run_follows_each_request",
@@ -167,7 +167,7 @@ HANDSHAKES = {
     ),
     "arming does not look at the CQ again": (
         "a_kernel_caller_polls_and_arms",
-        [Edit(CQ, "only));\n        state.producer.len() > 0", "only)); false")],
+        [Edit(CQ, "only));\n        self.has_entries(&state)", "only)); false")],
     ),
     "a completion looks at the arming before it is added": (
         "a_process_arms_and_polls",
