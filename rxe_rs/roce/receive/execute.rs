@@ -55,6 +55,14 @@ fn require(condition: bool) -> Result<(), RequestError> {
     condition.then_some(()).ok_or(INVALID)
 }
 
+/// Checks the rkey of a READ or WRITE (C9-89), unless its length is zero (9.3.3.3, C9-88).
+fn check_rkey(reth: Reth, access: Access, host: &mut impl ReceiveHost) -> Result<(), Denied> {
+    match reth.len {
+        0 => Ok(()),
+        _ => host.check(reth, access),
+    }
+}
+
 impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     /// On success `epsn` has moved past the packet. [`RequestError::RnrNak`] changes nothing.
     pub(super) fn execute<P>(
@@ -158,10 +166,10 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         } else {
             require(header.payload_len < rest.len)?;
         }
-        if position.starts() {
-            self.authorize(message.reth, Access::REMOTE_WRITE, host)?;
-        }
+        require(!position.starts() || self.permits(rest, Access::REMOTE_WRITE))?;
         if header.opcode.imm_or_inv == ImmOrInv::Immediate {
+            // `write` checks the rkey too, but a bad one must not wait for a receive.
+            check_rkey(rest, Access::REMOTE_WRITE, host)?;
             self.claim_receive(host).ok_or(RequestError::RnrNak)?;
         }
         if header.payload_len > 0 {
@@ -170,19 +178,9 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         Ok(())
     }
 
-    /// Checks a READ or WRITE: the QP's access flags, the DMA length (C9-94) and the rkey (C9-89).
-    fn authorize(
-        &self,
-        reth: Reth,
-        access: Access,
-        host: &mut impl ReceiveHost,
-    ) -> Result<(), RequestError> {
-        require(self.attributes.access.allows(access) && reth.len <= MAX_MESSAGE)?;
-        // The rkey of a zero-length READ or WRITE is not checked (9.3.3.3, C9-88).
-        if reth.len > 0 {
-            host.check(reth, access)?;
-        }
-        Ok(())
+    /// Checks a READ or WRITE against the QP's access flags, and its DMA length (C9-94).
+    fn permits(&self, reth: Reth, access: Access) -> bool {
+        self.attributes.access.allows(access) && reth.len <= MAX_MESSAGE
     }
 
     /// Executes a request that needs a reply, queues the reply, and returns how many PSNs it takes.
@@ -201,7 +199,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         let mut reply = Reply::new(header, self.msn.wrapping_add(1));
         match header.opcode.operation {
             Operation::Read => {
-                self.authorize(reth, Access::REMOTE_READ, host)?;
+                require(self.permits(reth, Access::REMOTE_READ))?;
+                check_rkey(reth, Access::REMOTE_READ, host)?;
                 reply.read(reth, self.attributes.mtu);
             }
             operation @ (Operation::CompareSwap | Operation::FetchAdd) => {

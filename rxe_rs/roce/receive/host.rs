@@ -89,7 +89,7 @@ pub(crate) trait PayloadSink<P>: ReceiveHost {
     /// Stores the packet's IP header, as a GRH, at the start of the current receive.
     fn scatter_grh(&mut self, payload: &mut P) -> Result<(), Denied>;
 
-    /// Stores `payload` at the start of `reth`.
+    /// Stores `payload` at the start of `reth`, if its rkey grants writing to all of it.
     fn write(&mut self, reth: Reth, payload: &mut P) -> Result<(), Denied>;
 
     /// Moves bytes from the front of `payload` until `to` is full.

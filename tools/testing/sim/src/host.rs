@@ -425,8 +425,7 @@ impl PayloadSink<Vec<u8>> for Machine {
     }
 
     fn write(&mut self, reth: Reth, payload: &mut Vec<u8>) -> Result<(), Denied> {
-        let len = payload.len() as u32;
-        self.check(Reth { len, ..reth }, Access::REMOTE_WRITE)?;
+        self.check(reth, Access::REMOTE_WRITE)?;
         self.put(reth.va, payload)
     }
 
