@@ -3,18 +3,10 @@
 //! Access to the memory of a scatter/gather list, as one sequence of bytes.
 
 use super::keys::Keys;
-use crate::os::rdma::Sge;
+use crate::os::rdma::{Sge, SgeList};
 use crate::os::span::{Piece, Span, SpanMut};
 use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
-
-/// The scatter/gather list of a work request.
-#[derive(Clone, Copy)]
-pub(crate) struct SgeList<'a> {
-    /// A kernel caller's buffers open only to their own request.
-    pub(crate) wr_id: u64,
-    pub(crate) sges: &'a [Sge],
-}
 
 /// The length of a list in bytes, saturating at `u32::MAX`.
 pub(crate) fn total_len(sges: &[Sge]) -> u32 {

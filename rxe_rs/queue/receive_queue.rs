@@ -9,8 +9,8 @@ use kernel::prelude::*;
 use super::abi::{BufferHead, RECEIVE_BUFFERS, RECEIVE_BUFFER_HEAD, RECEIVE_ID};
 use super::limits::{MAX_SGE, MAX_WR};
 use super::ring::{Consumer, Producer, Ring, RingOptions};
-use crate::memory::{total_len, SgeList};
-use crate::os::rdma::{RecvWr, Sge};
+use crate::memory::total_len;
+use crate::os::rdma::{Sge, SgeList};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::SpanMut;
 use crate::roce::qp::Next;
@@ -33,7 +33,7 @@ pub(crate) fn new_ring(max_wr: &mut u32, max_sge: u32, options: RingOptions<'_>)
     Ok(ring)
 }
 
-pub(crate) fn post(producer: &mut Producer, max_sge: u32, request: &RecvWr<'_>) -> Result {
+pub(crate) fn post(producer: &mut Producer, max_sge: u32, request: &SgeList<'_>) -> Result {
     let sges = u32::try_from(request.sges.len())
         .ok()
         .filter(|&sges| sges <= max_sge)

@@ -12,7 +12,7 @@ use super::ring::{Migration, Producer, Ring};
 use super::tags::Tags;
 use crate::memory::Domain;
 use crate::os::rdma::types::SrqAttr;
-use crate::os::rdma::{RecvWr, SrqHandle};
+use crate::os::rdma::{SgeList, SrqHandle};
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::tasklet::Tasklet;
 use crate::roce::work::Receive;
@@ -93,7 +93,7 @@ impl SharedQueue {
     }
 
     /// Posts a kernel caller's receive.
-    pub(crate) fn post(&self, request: &RecvWr<'_>) -> Result {
+    pub(crate) fn post(&self, request: &SgeList<'_>) -> Result {
         receive_queue::post(&mut self.state.lock().producer, self.max_sge, request)
     }
 

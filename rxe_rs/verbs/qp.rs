@@ -13,7 +13,7 @@ use super::{post_send, Link};
 use crate::datapath::{QpEngine, ReceiveHalf, ReceiveSource, SendHalf, TagLink};
 use crate::os::net::Creator;
 use crate::os::rdma::types::{QpCap, QpType};
-use crate::os::rdma::{Mapping, QpAttr, QpInit, RecvWr, SendWr, Udata};
+use crate::os::rdma::{Mapping, QpAttr, QpInit, SendWr, SgeList, Udata};
 use crate::os::refusal::{ensure, refuse, OrRefuse};
 use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Entry;
@@ -254,7 +254,7 @@ impl RoceQp {
         post_send::post(&mut producer, &self.cap, request)
     }
 
-    pub(super) fn post_recv(&self, request: &RecvWr<'_>) -> Result {
+    pub(super) fn post_recv(&self, request: &SgeList<'_>) -> Result {
         if self.engine.state() == State::Reset {
             return Err(refuse(EINVAL, "the QP is in RESET"));
         }

@@ -8,7 +8,7 @@ use super::qp::RoceQp;
 use super::raw_qp::RawQp;
 use super::Link;
 use crate::os::rdma::types::{Features, QpCap, QpMask, QpType};
-use crate::os::rdma::{DriverAttributes, QpAttr, QpInit, QpOps, RecvWr, SendWr, Udata};
+use crate::os::rdma::{DriverAttributes, QpAttr, QpInit, QpOps, SendWr, SgeList, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::queue::abi::{require_feature, CreateQpCommand, CreateQpResponse};
 
@@ -106,7 +106,7 @@ impl QpOps<Link> for Qp {
         self.roce().iter().for_each(|qp| qp.engine.schedule_send());
     }
 
-    fn post_recv(&self, request: &RecvWr<'_>) -> Result {
+    fn post_recv(&self, request: &SgeList<'_>) -> Result {
         self.roce()?.post_recv(request)
     }
 

@@ -8,7 +8,7 @@ use kernel::uaccess::{UserPtr, UserSlice};
 
 use super::Link;
 use crate::os::rdma::types::{Features, SrqAttr, SrqMask};
-use crate::os::rdma::{Mapping, RecvWr, SrqInit, SrqKind, SrqOps, Udata};
+use crate::os::rdma::{Mapping, SgeList, SrqInit, SrqKind, SrqOps, Udata};
 use crate::os::refusal::{ensure, refuse, OrRefuse};
 use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Entry;
@@ -120,7 +120,7 @@ impl SrqOps<Link> for Srq {
         self.queue.attributes()
     }
 
-    fn post(&self, request: &RecvWr<'_>) -> Result {
+    fn post(&self, request: &SgeList<'_>) -> Result {
         self.queue.post(request)
     }
 }

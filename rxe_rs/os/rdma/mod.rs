@@ -51,7 +51,7 @@ pub(crate) use link::Registration;
 pub(crate) use memory::{KernelMemory, PageList, Umem, UserRange};
 pub(crate) use mr::{MrOps, MwOps};
 pub(crate) use on_demand::{OnDemand, Paging};
-pub(crate) use post::{RecvWr, SendDetail, SendWr, Sge};
+pub(crate) use post::{SendDetail, SendWr, Sge, SgeList};
 pub(crate) use qp::{transition_is_ok, udp_source_port, QpAttr, QpHandle, QpInit, QpOps};
 pub(crate) use srq::{SrqHandle, SrqInit, SrqKind, SrqOps};
 pub(crate) use statistics::CounterSetOps;

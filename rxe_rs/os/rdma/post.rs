@@ -37,8 +37,11 @@ pub(super) unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> &'
     }
 }
 
-/// A `struct ib_recv_wr`. Its `wr_id` is a ticket of the [`Ledger`].
-pub(crate) struct RecvWr<'a> {
+/// The scatter/gather list of a work request, which is all of a `struct ib_recv_wr`.
+///
+/// A kernel caller's `wr_id` is a ticket of the [`Ledger`], and opens these buffers.
+#[derive(Clone, Copy)]
+pub(crate) struct SgeList<'a> {
     pub(crate) wr_id: u64,
     pub(crate) sges: &'a [Sge],
 }
@@ -223,7 +226,7 @@ pub(super) unsafe fn post_receives(
     ledger: Option<&Ledger>,
     first: *const ib_recv_wr,
     bad: *mut *const ib_recv_wr,
-    post: impl Fn(&RecvWr<'_>) -> Result,
+    post: impl Fn(&SgeList<'_>) -> Result,
 ) -> c_int {
     // SAFETY: By the requirements above. Both members of the union are eight bytes.
     unsafe {
@@ -233,7 +236,7 @@ pub(super) unsafe fn post_receives(
                 ((*wr).__bindgen_anon_1.wr_id, Permit::Write, sges),
                 (*wr).next,
             );
-            records.enter(lent, |wr_id| post(&RecvWr { wr_id, sges }))?;
+            records.enter(lent, |wr_id| post(&SgeList { wr_id, sges }))?;
             Ok(next)
         })
     }

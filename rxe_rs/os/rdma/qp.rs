@@ -14,7 +14,7 @@ use super::post::{post_list, post_receives};
 use super::srq::SrqObject;
 use super::types::{QpCap, QpEvent, QpMask, QpType};
 use super::wq::TableObject;
-use super::{AddressAttr, Driver, DriverAttributes, RecvWr, SendWr, Udata};
+use super::{AddressAttr, Driver, DriverAttributes, SendWr, SgeList, Udata};
 use crate::os::bindings::{
     self, ib_qp, ib_qp_attr, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata,
 };
@@ -139,7 +139,7 @@ pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
     fn sends_posted(&self);
 
     /// Queues a kernel caller's request. Called with interrupts off.
-    fn post_recv(&self, request: &RecvWr<'_>) -> Result;
+    fn post_recv(&self, request: &SgeList<'_>) -> Result;
 
     /// Follows the last [`Self::post_recv`] of a list. May be called in any context.
     fn receives_posted(&self);

@@ -11,7 +11,7 @@ use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
 use super::post::post_receives;
 use super::types::{SrqAttr, SrqMask};
-use super::{Driver, RecvWr, Udata};
+use super::{Driver, SgeList, Udata};
 use crate::os::bindings::{self, ib_recv_wr, ib_srq, ib_udata};
 use crate::os::sync::loan::Loan;
 
@@ -43,7 +43,7 @@ pub(crate) trait SrqOps<D: Driver>: Sized + Send + Sync {
     fn query(&self) -> SrqAttr;
 
     /// Queues a kernel caller's request. Called with interrupts off.
-    fn post(&self, request: &RecvWr<'_>) -> Result;
+    fn post(&self, request: &SgeList<'_>) -> Result;
 }
 
 /// Calls an SRQ's event handler.

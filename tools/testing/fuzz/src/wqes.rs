@@ -12,10 +12,11 @@ use kernel::sync::Arc;
 
 use crate::device::Link;
 use crate::input::Input;
-use crate::memory::{total_len, visit_list, Grant, Keys, Kind, Published, SgeList};
+use crate::memory::{total_len, visit_list, Grant, Keys, Kind, Published};
 use crate::os::rdma::types::{AddressVector, MwType, QpCap, QueueFlags, SendFlags, WrOpcode};
 use crate::os::rdma::{
     AddressAttr, AhOps, DomainOps, FastRegistration, KernelCaller, MwOps, PageList, Rings, Sge,
+    SgeList,
 };
 use crate::os::shared::SharedMemory;
 use crate::os::span::{Piece, SpanMut};

@@ -67,7 +67,7 @@ pub(crate) trait SrqOps<D: Driver>: Sized {
     fn number(&self) -> u32;
     fn modify(&self, attr: &SrqAttr, mask: SrqMask, udata: Option<Udata<'_>>) -> Result;
     fn query(&self) -> SrqAttr;
-    fn post(&self, request: &RecvWr<'_>) -> Result;
+    fn post(&self, request: &SgeList<'_>) -> Result;
 }
 
 pub(crate) enum SrqKind<'a, D: Driver> {
@@ -190,7 +190,8 @@ pub(crate) struct Sge {
     pub(crate) key: u32,
 }
 
-pub(crate) struct RecvWr<'a> {
+#[derive(Clone, Copy)]
+pub(crate) struct SgeList<'a> {
     pub(crate) wr_id: u64,
     pub(crate) sges: &'a [Sge],
 }
