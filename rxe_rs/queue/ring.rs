@@ -62,7 +62,7 @@ impl<'a> RingOptions<'a> {
         let len = len
             .filter(|&len| len as u64 <= place.len)
             .or_refuse(EINVAL, "the memory is too short for the ring")?;
-        let memory = udata.adopt(place.address as usize, len)?;
+        let memory = udata.adopt(place.address, len as u64)?;
         memory.span().copy_from([0; SLOTS].as_slice().into());
         Ok(memory)
     }

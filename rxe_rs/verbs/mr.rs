@@ -11,7 +11,9 @@ use super::domain::Pd;
 use super::Link;
 use crate::memory::{Grant, Kind, Published, Region};
 use crate::os::rdma::types::ReregFlags;
-use crate::os::rdma::{KernelMemory, KernelRegion, MrOps, OnDemand, Paging, Sge, Umem, UserRange};
+use crate::os::rdma::{
+    KernelMemory, KernelRegion, MrAttr, MrOps, OnDemand, Paging, Sge, Umem, UserRange,
+};
 use crate::os::refusal::{ensure, refuse, OrRefuse};
 use crate::os::sync::loan::Loan;
 use crate::roce::number::Key;
@@ -19,25 +21,7 @@ use crate::roce::qp::Access;
 
 const NOT_PINNED: &str = "the pages cannot be pinned: are they mapped, and within RLIMIT_MEMLOCK?";
 
-/// What a process asked to register.
-#[derive(Clone, Copy)]
-struct Registration {
-    start: usize,
-    len: usize,
-    iova: u64,
-    access: c_int,
-}
-
-impl Registration {
-    fn new(range: &UserRange<'_>, iova: u64) -> Self {
-        Self {
-            start: range.start,
-            len: range.len,
-            iova,
-            access: range.access,
-        }
-    }
-
+impl MrAttr {
     fn access(&self) -> Access {
         Access(self.access as u32)
     }
@@ -51,7 +35,7 @@ impl Registration {
 
     /// Makes the region from pages that are `pinned` already, or else from the caller's memory.
     fn kind(&self, key: Key, mut range: UserRange<'_>, pinned: Option<Arc<Umem>>) -> Result<Kind> {
-        (range.start, range.len, range.access) = (self.start, self.len, self.access);
+        range.attr = *self;
         if self.access().allows(Access::ON_DEMAND) {
             let memory = Arc::new(OnDemand::new(range)?, GFP_KERNEL_ACCOUNT)?;
             let grant = self.grant(key, memory.len())?;
@@ -71,14 +55,14 @@ impl Registration {
 pub(crate) struct Mr {
     published: Published,
     /// Present for a process's own memory.
-    registration: Option<Registration>,
+    registration: Option<MrAttr>,
 }
 
 impl Mr {
     fn new(
         link: &Link,
         pd: &Pd,
-        registration: Option<Registration>,
+        registration: Option<MrAttr>,
         kind: impl FnOnce(Key) -> Result<Kind>,
     ) -> Result<Self> {
         Ok(Self {
@@ -89,23 +73,17 @@ impl Mr {
 }
 
 impl MrOps<Link> for Mr {
-    fn register_user(link: &Link, pd: &Pd, range: UserRange<'_>, iova: u64) -> Result<Self> {
-        let registration = Registration::new(&range, iova);
+    fn register_user(link: &Link, pd: &Pd, range: UserRange<'_>) -> Result<Self> {
+        let registration = range.attr;
         Self::new(link, pd, Some(registration), |key| {
             registration.kind(key, range, None)
         })
     }
 
-    fn reregister(
-        &mut self,
-        changes: ReregFlags,
-        pd: &Pd,
-        range: UserRange<'_>,
-        iova: u64,
-    ) -> Result {
+    fn reregister(&mut self, changes: ReregFlags, pd: &Pd, range: UserRange<'_>) -> Result {
         let reason = "only a region of a process's memory can be registered again";
         let old = self.registration.or_refuse(EINVAL, reason)?;
-        let asked = Registration::new(&range, iova);
+        let asked = range.attr;
         let moves = changes.has(ReregFlags::TRANS);
         let mut new = if moves { asked } else { old };
         new.access = match changes.has(ReregFlags::ACCESS) {

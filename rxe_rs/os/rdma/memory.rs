@@ -136,6 +136,15 @@ impl PageList {
     }
 }
 
+/// The arguments of `ibv_reg_mr_iova`: the byte at `start` gets the address `iova`.
+#[derive(Clone, Copy)]
+pub(crate) struct MrAttr {
+    pub(crate) start: usize,
+    pub(crate) len: usize,
+    pub(crate) iova: u64,
+    pub(crate) access: c_int,
+}
+
 /// Memory that the current process asks to register.
 ///
 /// # Invariants
@@ -143,9 +152,7 @@ impl PageList {
 /// `device` is valid during `'a`, and has no DMA device.
 pub(crate) struct UserRange<'a> {
     device: *mut bindings::ib_device,
-    pub(crate) start: usize,
-    pub(crate) len: usize,
-    pub(crate) access: c_int,
+    pub(crate) attr: MrAttr,
     call: PhantomData<&'a ()>,
 }
 
@@ -155,16 +162,19 @@ impl UserRange<'_> {
     /// `device` must be one of ours, and must outlive the result.
     pub(super) unsafe fn new(
         device: *mut bindings::ib_device,
-        start: usize,
-        len: usize,
+        (start, len, iova): (u64, u64, u64),
         access: c_int,
     ) -> Self {
+        let attr = MrAttr {
+            start: start as usize,
+            len: len as usize,
+            iova,
+            access,
+        };
         // INVARIANT: By the requirement above; our devices are registered without a DMA device.
         Self {
             device,
-            start,
-            len,
-            access,
+            attr,
             call: PhantomData,
         }
     }
@@ -190,10 +200,11 @@ unsafe impl Sync for Umem {}
 impl Umem {
     /// Pins the range within `RLIMIT_MEMLOCK`. It may be written only if its access flags say so.
     pub(crate) fn pin(range: UserRange<'_>) -> Result<Self> {
+        let attr = range.attr;
         let empty = PageList::with_capacity(0)?;
         // SAFETY: By the invariant of `range`. The function checks the addresses.
         let umem = from_err_ptr(unsafe {
-            bindings::rdma_rs_ib_umem_get_va(range.device, range.start, range.len, range.access)
+            bindings::rdma_rs_ib_umem_get_va(range.device, attr.start, attr.len, attr.access)
         })?;
         // INVARIANT: Just pinned.
         let mut this = Self {
@@ -217,9 +228,9 @@ impl Umem {
             }
         }
         // INVARIANT: These are the pinned pages.
-        (list.start, list.len) = (range.start % PAGE_SIZE, range.len);
+        (list.start, list.len) = (attr.start % PAGE_SIZE, attr.len);
         // SAFETY: The function only tests bits. `ib_umem_get_va` pins for writing by the same test.
-        list.writable = unsafe { bindings::rdma_rs_ib_access_writable(range.access) };
+        list.writable = unsafe { bindings::rdma_rs_ib_access_writable(attr.access) };
         this.pages = list;
         Ok(this)
     }

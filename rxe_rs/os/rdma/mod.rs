@@ -48,7 +48,7 @@ pub(crate) use dm::DmOps;
 pub(crate) use domain::DomainOps;
 pub(crate) use flow::{FlowInit, FlowOps, FlowSpec};
 pub(crate) use link::Registration;
-pub(crate) use memory::{KernelMemory, PageList, Umem, UserRange};
+pub(crate) use memory::{KernelMemory, MrAttr, PageList, Umem, UserRange};
 pub(crate) use mr::{MrOps, MwOps};
 pub(crate) use on_demand::{OnDemand, Paging};
 pub(crate) use post::{SendDetail, SendWr, Sge, SgeList};

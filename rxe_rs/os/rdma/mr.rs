@@ -18,18 +18,12 @@ use crate::os::sync::table::Entry;
 
 /// A memory region. For a process, the core has checked that access flags are consistent.
 pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
-    /// `ibv_reg_mr_iova`: the first byte of `range` gets the address `iova`.
-    fn register_user(device: &D, pd: &D::Pd, range: UserRange<'_>, iova: u64) -> Result<Self>;
+    /// `ibv_reg_mr_iova`
+    fn register_user(device: &D, pd: &D::Pd, range: UserRange<'_>) -> Result<Self>;
 
     /// Changes a user region, keeping its key. `changes` says which of the
     /// arguments count; `pd` always does. A failure changes nothing.
-    fn reregister(
-        &mut self,
-        changes: ReregFlags,
-        pd: &D::Pd,
-        range: UserRange<'_>,
-        iova: u64,
-    ) -> Result;
+    fn reregister(&mut self, changes: ReregFlags, pd: &D::Pd, range: UserRange<'_>) -> Result;
 
     /// `ibv_reg_dm_mr`: the region is zero-based. The core has checked that it lies within `dm`.
     fn register_device_memory(
@@ -126,9 +120,9 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
     }
     // SAFETY: The core passes a live PD.
     unsafe {
-        let range = UserRange::new((*pd).device, start as usize, len as usize, access);
+        let range = UserRange::new((*pd).device, (start, len, iova), access);
         new_mr::<D>(pd, len, |device, pd| {
-            Ok((D::Mr::register_user(device, pd, range, iova)?, None))
+            Ok((D::Mr::register_user(device, pd, range)?, None))
         })
     }
 }
@@ -146,13 +140,9 @@ unsafe extern "C" fn rereg_user_mr<D: Driver>(
     // SAFETY: The core passes a live PD, and a live region whose user object it has locked for
     // writing, which keeps all other operations on it out.
     let result = unsafe {
-        let range = UserRange::new((*pd).device, start as usize, len as usize, access);
-        MrObject::<D>::get_mut(mr).0.reregister(
-            ReregFlags(changes as u32),
-            PdObject::<D>::get(pd),
-            range,
-            iova,
-        )
+        let range = UserRange::new((*pd).device, (start, len, iova), access);
+        let (data, pd) = (&mut MrObject::<D>::get_mut(mr).0, PdObject::<D>::get(pd));
+        data.reregister(ReregFlags(changes as u32), pd, range)
     };
     // Null says that the region was changed in place.
     pointer("rereg_mr", result.map(|()| core::ptr::null_mut()))

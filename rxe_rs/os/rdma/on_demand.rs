@@ -99,7 +99,7 @@ unsafe extern "C" fn invalidate(
 
 impl OnDemand {
     pub(crate) fn new(range: UserRange<'_>) -> Result<Self> {
-        let UserRange { start, len, .. } = range;
+        let (start, len) = (range.attr.start, range.attr.len);
         len.checked_sub(1)
             .and_then(|last| start.checked_add(last))
             .or_refuse(EINVAL, "the range is empty or wraps")?;

@@ -116,14 +116,14 @@ impl Udata<'_> {
     }
 
     /// Pins whole pages of the command's process.
-    pub(crate) fn adopt(&self, start: usize, len: usize) -> Result<Arc<SharedMemory>> {
-        if (start | len) % PAGE_SIZE != 0 {
+    pub(crate) fn adopt(&self, start: u64, len: u64) -> Result<Arc<SharedMemory>> {
+        if (start | len) % PAGE_SIZE as u64 != 0 {
             let reason = "the memory for a ring is not in whole pages";
             return Err(refuse(EINVAL, reason));
         }
         let access = bindings::IB_ACCESS_LOCAL_WRITE as c_int;
         // SAFETY: The context, and so its device, outlasts the command.
-        let range = unsafe { UserRange::new((*self.context()?).device, start, len, access) };
+        let range = unsafe { UserRange::new((*self.context()?).device, (start, len, 0), access) };
         SharedMemory::adopt(Umem::pin(range)?)
     }
 

@@ -314,7 +314,8 @@ impl Udata<'_> {
     }
 
     /// The memory is full of what the process has left there.
-    pub(crate) fn adopt(&self, start: usize, len: usize) -> Result<Arc<SharedMemory>> {
+    pub(crate) fn adopt(&self, start: u64, len: u64) -> Result<Arc<SharedMemory>> {
+        let (start, len) = (start as usize, len as usize);
         if (start | len) % PAGE_SIZE != 0 {
             return Err(EINVAL);
         }
