@@ -25,13 +25,13 @@ pub(crate) struct Reply {
     /// The value that an atomic request found in memory.
     pub(super) original: u64,
     /// The packet to send next, and what is left to read from there.
-    next: Psn,
+    pub(super) next: Psn,
     rest: Reth,
     due: bool,
     /// The next packet is a FIRST or ONLY one.
     starts_response: bool,
     /// Its last packet has been sent at least once.
-    answered: bool,
+    pub(super) answered: bool,
 }
 
 impl Reply {
@@ -80,12 +80,6 @@ impl Reply {
         self.answered |= self.next == self.first.plus(self.packets);
         Ok(())
     }
-}
-
-/// A response packet could not be built, because the MR or the XRC SRQ of its READ has gone.
-pub(super) struct Failure {
-    pub(super) psn: Psn,
-    pub(super) answered_before: bool,
 }
 
 /// A ring of the latest replies. A *rank* is a position in it, with 0 the oldest.
@@ -216,30 +210,24 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
         }
     }
 
-    /// Sends one packet of the oldest reply that is due.
+    /// Sends one packet of the oldest reply that is due. Fails with that reply if the MR or the XRC
+    /// SRQ of its READ has gone.
     pub(super) fn send_next(
         &mut self,
         attributes: &Attributes,
         host: &mut impl ReceiveHost,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Reply> {
         let Some(reply) = self.get(self.due_from) else {
             return Ok(());
         };
-        let result = reply
-            .send_packet(attributes, host)
-            .map_err(|Denied| Failure {
-                psn: reply.next,
-                answered_before: reply.answered,
-            });
+        let result = reply.send_packet(attributes, host).map_err(|Denied| *reply);
         if result.is_err() && host.is_stalled() {
             return Ok(());
         }
-        if let Err(failure) = &result {
+        if let Err(failed) = &result {
             // A failed duplicate does not fail the QP, so replies that were never sent in full stay
             // due. Any other failure cancels them all.
-            self.cancel_from(self.due_from, |reply| {
-                reply.answered || !failure.answered_before
-            });
+            self.cancel_from(self.due_from, |reply| reply.answered || !failed.answered);
         }
         self.skip_to_due();
         result

@@ -46,16 +46,16 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 return;
             }
             (*budget, self.reply_nak_sent) = (left, false);
-            let Err(failure) = result else {
+            let Err(failed) = result else {
                 continue;
             };
             // A duplicate READ may arrive long after its MR was deregistered. The requester ignores
             // the NAK for it, so the QP must not fail.
-            if failure.answered_before {
-                self.acknowledge(failure.psn, Syndrome::AccessError, host);
+            if failed.answered {
+                self.acknowledge(failed.next, Syndrome::AccessError, host);
             } else {
                 self.fatal_nak = Some(FatalNak {
-                    psn: failure.psn,
+                    psn: failed.next,
                     syndrome: Syndrome::AccessError,
                     status: Status::RemoteAccess,
                 });
