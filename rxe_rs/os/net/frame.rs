@@ -157,6 +157,7 @@ impl<'a> OutgoingFrame<'a> {
     /// An empty frame with room for `len` bytes, unless memory is short.
     pub(crate) fn new(device: &'a NetDevice, len: u32) -> Option<Self> {
         let info = device.info();
+        let len = info.ethernet.then_some(len)?;
         let size = len.checked_add(info.headroom)?.checked_add(info.tailroom)?;
         let size = i32::try_from(size).ok()?.unsigned_abs();
         // SAFETY: The skb is new, and has room for the reserve.

@@ -9,17 +9,16 @@ use super::callers::{KernelCq, Pending};
 use super::device::{callers, driver};
 use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
 use super::types::CqFlags;
-use super::{Driver, Udata, PORT};
+use super::{Driver, QpHandle, Udata, PORT};
 use crate::os::bindings::{self, ib_cq};
 use crate::os::sync::loan::Loan;
 
-/// `qp` is the address of a live `struct ib_qp`.
-fn wc_to_c((Pending { cqe, arrival, .. }, qp): (Pending, usize)) -> bindings::ib_wc {
+fn wc_to_c((Pending { cqe, arrival, .. }, qp): (Pending, Loan<QpHandle>)) -> bindings::ib_wc {
     let mut wc = bindings::ib_wc {
         status: cqe.status,
         opcode: cqe.opcode.0,
         byte_len: cqe.byte_len,
-        qp: qp as *mut bindings::ib_qp,
+        qp: qp.0,
         src_qp: cqe.src_qp,
         wc_flags: cqe.wc_flags.0 as c_int,
         port_num: PORT,
@@ -112,6 +111,7 @@ pub(super) unsafe fn for_queue<'a, D: Driver>(cq: *mut ib_cq) -> Option<&'a D::C
     // SAFETY: By the requirement above.
     let (data, handle) = unsafe { CqObject::<D>::get_optional(cq) }?;
     let _ = handle.1.phase.cmpxchg(NEW, IDLE, Release);
+    handle.enable_events();
     Some(data)
 }
 

@@ -59,7 +59,7 @@ pub(crate) trait MwOps<D: Driver>: Sized + Send + Sync {
 }
 
 /// The driver allocates regions. Dropping the last two fields takes a kernel caller's memory back.
-type MrObject<D> = Object<ib_mr, (<D as Driver>::Mr, Option<Entry<KernelRegion>>, Lent)>;
+pub(super) type MrObject<D> = Object<ib_mr, (<D as Driver>::Mr, Option<Entry<KernelRegion>>, Lent)>;
 type Lent = Option<Owner<KernelRegion>>;
 type MwObject<D> = Object<ib_mw, <D as Driver>::Mw>;
 

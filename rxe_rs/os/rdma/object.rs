@@ -6,6 +6,7 @@
 use core::mem::{align_of, size_of, MaybeUninit};
 
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Release};
 
 use crate::os::refusal::refused;
 use crate::os::sync::loan::{Loan, Owner};
@@ -143,7 +144,15 @@ impl<C, T> Object<C, T> {
 /// # Invariants
 ///
 /// The pointer is valid as long as this exists.
-pub(crate) struct Handle<C, X = ()>(pub(super) *mut C, pub(super) X);
+pub(crate) struct Handle<C, X = ()>(pub(super) *mut C, pub(super) X, pub(super) Atomic<bool>);
+
+impl<C, X> Handle<C, X> {
+    /// Lets events through, once a later verb shows that the core has set the object up. Before
+    /// that, its handler may lack its context, and a failed creation would leave the event queued.
+    pub(super) fn enable_events(&self) {
+        self.2.store(true, Release);
+    }
+}
 
 // SAFETY: The handlers may be called on any CPU.
 unsafe impl<C, X: Send> Send for Handle<C, X> {}
@@ -165,7 +174,7 @@ pub(super) unsafe fn with_handle<C, T, X>(
     create: impl FnOnce(Loan<Handle<C, X>>) -> Result<T>,
 ) -> Result<WithHandle<C, T, X>> {
     // INVARIANT: By the requirement above.
-    let handle = Owner::from_value(Handle(core, extra))?;
+    let handle = Owner::from_value(Handle(core, extra, Atomic::new(false)))?;
     Ok((create(handle.lend())?, handle))
 }
 
@@ -180,7 +189,8 @@ macro_rules! raise {
         // SAFETY: By the invariant of `Handle`.
         unsafe {
             event.device = (*$handle.0).device;
-            if let Some(handler) = (*$handle.0).event_handler {
+            let enabled = $handle.2.load(kernel::sync::atomic::Acquire);
+            if let Some(handler) = enabled.then(|| (*$handle.0).event_handler).flatten() {
                 handler(&mut event, (*$handle.0).$context);
             }
         }

@@ -7,6 +7,7 @@ use zerocopy_derive::Immutable;
 
 use super::address::AhObject;
 use super::callers::{Ledger, Permit, Records};
+use super::mr::MrObject;
 use super::object::errno;
 use super::types::{SendFlags, WrOpcode};
 use super::{Driver, FastRegistration};
@@ -158,6 +159,10 @@ impl<'a, D: Driver> SendWr<'a, D> {
                         writable: rdma_rs_ib_access_writable(reg.access),
                         iova: (*mr).iova,
                         len: (*mr).length,
+                        mapping: MrObject::<D>::get(mr)
+                            .2
+                            .as_ref()
+                            .map_or(0, |it| it.mapping()),
                     })
                 }
                 _ => SendDetail::None,

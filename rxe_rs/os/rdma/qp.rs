@@ -160,15 +160,20 @@ pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) 
     unsafe { bindings::rdma_rs_rdma_get_udp_sport(flow_label, local_qpn, remote_qpn) }
 }
 
-/// Calls a QP's event handler, once the QP has been modified. The core sets up the handler of an XRC
-/// target only after `create_qp`.
+/// Calls a QP's event handler.
 pub(crate) type QpHandle = Handle<ib_qp, Atomic<bool>>;
 
 impl QpHandle {
     pub(crate) fn raise(&self, event: QpEvent) {
-        if self.1.load(Acquire) {
-            raise!(self, qp, qp_context, event.0);
+        if event == QpEvent::LAST_WQE_REACHED {
+            self.1.store(true, Release);
         }
+        raise!(self, qp, qp_context, event.0);
+    }
+
+    /// Whether its owner may have heard that it completes no more receives of its SRQ.
+    pub(super) fn is_drained(&self) -> bool {
+        self.1.load(Acquire)
     }
 }
 
@@ -177,9 +182,12 @@ type Ledgers = [OpenLedger; 2];
 
 /// # Safety
 ///
-/// `qp` must be a kernel caller's new QP of `D`, with its number and made from `attr`. It must
-/// outlive the result.
-unsafe fn open_ledgers<D: Driver>(qp: *mut ib_qp, attr: &ib_qp_init_attr) -> Result<KBox<Ledgers>> {
+/// `handle` must be of a kernel caller's new QP of `D`, which has its number and is made from `attr`.
+unsafe fn open_ledgers<D: Driver>(
+    handle: Loan<QpHandle>,
+    attr: &ib_qp_init_attr,
+) -> Result<KBox<Ledgers>> {
+    let qp = handle.0;
     let (source, recv_cq) = match attr.qp_type {
         bindings::IB_QPT_XRC_TGT => (attr.xrcd.addr(), core::ptr::null_mut()),
         _ => (attr.srq.addr(), attr.recv_cq),
@@ -188,7 +196,7 @@ unsafe fn open_ledgers<D: Driver>(qp: *mut ib_qp, attr: &ib_qp_init_attr) -> Res
     let open = |queue: Queue, size, cq| unsafe {
         let place = Place {
             number: queue.ledger((*qp).qp_num),
-            qp: Some(qp as usize),
+            qp: Some(handle.clone()),
             source,
             cq: cq::lend::<D>(cq),
         };
@@ -239,7 +247,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
 ) -> c_int {
     // SAFETY: The core passes a new object of our size, and attributes whose objects are live or
     // null. It keeps alive only the objects that the QP's type calls for.
-    let create = |handle| unsafe {
+    let create = |handle: Loan<QpHandle>| unsafe {
         let attr = &mut *attr;
         let is_target = attr.qp_type == bindings::IB_QPT_XRC_TGT;
         if is_target {
@@ -263,13 +271,16 @@ unsafe extern "C" fn create_qp<D: Driver>(
                 .map(|((srq, _), _)| srq),
             table: TableObject::<D>::get_optional(attr.rwq_ind_tbl),
             cap: &mut attr.cap,
-            handle,
+            handle: handle.clone(),
         };
         let data = D::Qp::create(driver((*qp).device), init, Udata::from_raw(udata))?;
         (*qp).qp_num = data.number();
+        // The core indexes its agents by the numbers of QP0 and QP1, which are those of their types.
+        let is_numbered = attr.qp_type > bindings::IB_QPT_GSI || (*qp).qp_num == attr.qp_type;
+        ensure(is_numbered, EINVAL, "a special QP has another number")?;
         // A process's XRC target has no `udata` either, but it alone has no PD.
         let is_kernel = udata.is_null() && !(*qp).pd.is_null();
-        let ledgers = is_kernel.then(|| open_ledgers::<D>(qp, attr));
+        let ledgers = is_kernel.then(|| open_ledgers::<D>(handle, attr));
         Ok((data, ledgers.transpose()?))
     };
     // SAFETY: As above. The data is destroyed before the QP is freed.
@@ -293,13 +304,21 @@ unsafe extern "C" fn modify_qp<D: Driver>(
     // SAFETY: The core passes a live queue pair, and the attributes that `mask` names.
     let (((qp, ledgers), handle), changes) =
         unsafe { (QpObject::<D>::get(qp), QpAttr::from_c(attr, QpMask(mask))) };
-    handle.1.store(true, Release);
+    handle.enable_events();
     let is_known = changes.qp_access_flags as u32 & !bindings::IB_ACCESS_SUPPORTED == 0;
     let result = ensure(is_known, EINVAL, "an access flag is unknown");
     let result = result.and_then(|()| qp.modify(&changes, QpMask(mask)));
-    let resets = mask & bindings::IB_QP_STATE != 0 && changes.qp_state == bindings::IB_QPS_RESET;
-    if let Some(ledgers) = ledgers.as_ref().filter(|_| resets && result.is_ok()) {
-        ledgers.iter().for_each(|(_, ledger)| ledger.reset());
+    if result.is_ok()
+        && mask & bindings::IB_QP_STATE != 0
+        && changes.qp_state != bindings::IB_QPS_ERR
+    {
+        handle.1.store(false, Release);
+        if let Some(ledgers) = ledgers
+            .as_ref()
+            .filter(|_| changes.qp_state == bindings::IB_QPS_RESET)
+        {
+            ledgers.iter().for_each(|(_, ledger)| ledger.reset());
+        }
     }
     errno("modify_qp", result)
 }

@@ -133,7 +133,8 @@ unsafe extern "C" fn modify_srq<D: Driver>(
             srq_limit: given(bindings::IB_SRQ_LIMIT, &raw const (*attr).srq_limit),
             max_sge: 0,
         };
-        let ((data, ledger), _) = SrqObject::<D>::get(srq);
+        let ((data, ledger), handle) = SrqObject::<D>::get(srq);
+        handle.enable_events();
         // The ledger grows first, so that its failure changes nothing. The driver refuses a size
         // above the limit, and may round any other up as the ledger does.
         let fits = i64::from(attr.max_wr) <= (*(*srq).device).attrs.max_srq_wr.into();

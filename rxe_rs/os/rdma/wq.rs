@@ -48,10 +48,7 @@ pub(crate) type WqHandle = Handle<ib_wq>;
 impl WqHandle {
     /// Does nothing until the core has set the user object, which its handler needs.
     pub(crate) fn failed(&self) {
-        // SAFETY: By the invariant. The user object is set only once.
-        if !unsafe { (*self.0).uobject }.is_null() {
-            raise!(self, wq, wq_context, bindings::IB_EVENT_WQ_FATAL);
-        }
+        raise!(self, wq, wq_context, bindings::IB_EVENT_WQ_FATAL);
     }
 }
 
@@ -108,7 +105,8 @@ unsafe extern "C" fn modify_wq<D: Driver>(
     _: *mut ib_udata,
 ) -> c_int {
     // SAFETY: The core passes a live queue, and initialised attributes.
-    let (wq, attr) = unsafe { (&WqObject::<D>::get(wq).0, &*attr) };
+    let ((wq, handle), attr) = unsafe { (WqObject::<D>::get(wq), &*attr) };
+    handle.enable_events();
     let named = |bit, state| (mask & bit != 0).then_some(WqState(state));
     let current = named(bindings::IB_WQ_CUR_STATE, attr.curr_wq_state);
     let next = named(bindings::IB_WQ_STATE, attr.wq_state);

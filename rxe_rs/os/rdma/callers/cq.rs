@@ -6,6 +6,7 @@ use kernel::prelude::*;
 use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 
 use super::super::types::{Arrival, Cqe, WcFlags, WcOpcode};
+use super::super::QpHandle;
 use super::ledger::Record;
 use super::{key_index, Callers, Ledger, Permit, Queue};
 use crate::os::refusal::OrRefuse;
@@ -73,22 +74,23 @@ impl KernelCq {
     }
 
     /// Ends the request whose ticket is `cqe.wr_id`. Fails with `ENOMEM` if the CQ is full, and with `EINVAL`
-    /// if the request is not outstanding, not in turn, or not for this CQ.
+    /// if the request is not outstanding, not in turn, or not for this CQ and this QP.
     pub(crate) fn complete(&self, mut cqe: Cqe, arrival: Option<Arrival>) -> Result {
         let ledger = self.callers.issuer(cqe.wr_id).ok_or(EINVAL)?;
         let qp = self.qp_of(&ledger, cqe.qp_num).ok_or(EINVAL)?;
         // Held throughout, so that a reset finds either the request or its completion.
         let mut records = ledger.records.lock();
-        let record = records
-            .redeem(cqe.wr_id)
-            .or_refuse(EINVAL, "a completion is out of turn")?;
+        let is_receive = !records.is_of(Queue::Send);
+        let fits = is_receive == (cqe.opcode.0 & WcOpcode::RECV.0 != 0);
+        let record = fits.then(|| records.redeem(cqe.wr_id)).flatten();
+        let record = record.or_refuse(EINVAL, "a completion is out of turn, or of another kind")?;
         if cqe.status == IB_WC_SUCCESS {
             self.succeeded(record);
         }
         if cqe.wc_flags.has(WcFlags::WITH_INVALIDATE) && self.report_invalid(cqe.ex).is_none() {
             cqe.wc_flags = cqe.wc_flags.without(WcFlags::WITH_INVALIDATE);
         }
-        if !records.is_of(Queue::Send) && cqe.opcode != WcOpcode::RECV_RDMA_WITH_IMM {
+        if is_receive && cqe.opcode != WcOpcode::RECV_RDMA_WITH_IMM {
             cqe.byte_len = cqe.byte_len.min(record.len);
         }
         cqe.wr_id = record.wr_id;
@@ -98,7 +100,12 @@ impl KernelCq {
             ledgers: [ledger.place.number, qp.place.number],
             source: qp.place.source,
         };
-        self.entries.lock().push(entry).ok_or(ENOMEM)
+        // Under this lock, a caller that polls after the event either finds the entry or is safe.
+        let mut entries = self.entries.lock();
+        if records.is_of(Queue::Shared) && qp.place.qp.as_ref().is_some_and(|qp| qp.is_drained()) {
+            return Err(EINVAL);
+        }
+        entries.push(entry).ok_or(ENOMEM)
     }
 
     /// Ends a request without a completion: an unsignaled send, or a receive that is given up.
@@ -137,14 +144,14 @@ impl KernelCq {
         ledger.filter(|ledger| ledger.place.source == source)
     }
 
-    /// Takes the next completion, with the address of its QP.
+    /// Takes the next completion, with its QP.
     ///
     /// An XRC target does not know the CQs of its SRQs, so its completions may outlive it.
-    pub(in super::super) fn poll(&self) -> Option<(Pending, usize)> {
+    pub(in super::super) fn poll(&self) -> Option<(Pending, Loan<QpHandle>)> {
         let mut entries = self.entries.lock();
         core::iter::from_fn(|| entries.pop()).find_map(|entry| {
             let [_, qp] = entry.ledgers;
-            Some((entry, self.find(qp, entry.source)?.place.qp?))
+            Some((entry, self.find(qp, entry.source)?.place.qp.clone()?))
         })
     }
 

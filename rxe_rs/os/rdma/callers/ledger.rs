@@ -5,7 +5,7 @@
 use kernel::prelude::*;
 use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 
-use super::super::{CqHandle, Sge};
+use super::super::{CqHandle, QpHandle, Sge};
 use super::FastRegistration;
 use crate::os::refusal::OrRefuse;
 use crate::os::sync::loan::{Loan, Owner};
@@ -138,8 +138,8 @@ impl Records {
 pub(in super::super) struct Place {
     /// See [`Queue::ledger`].
     pub(in super::super) number: u32,
-    /// The address of the `struct ib_qp`, which outlives the ledger. An SRQ has none.
-    pub(in super::super) qp: Option<usize>,
+    /// An SRQ has none.
+    pub(in super::super) qp: Option<Loan<QpHandle>>,
     /// The address of the SRQ, or of its XRC domain. A QP takes from the SRQs that have the same.
     pub(in super::super) source: usize,
     /// A basic SRQ and an XRC target have none, and use that of their counterpart.

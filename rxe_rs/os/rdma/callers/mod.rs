@@ -88,8 +88,8 @@ impl Callers {
 
 #[cfg(test)]
 mod tests {
-    use super::super::types::{Cqe, WcFlags, WcOpcode};
-    use super::super::{CqHandle, PageList, Sge};
+    use super::super::types::{Cqe, QpEvent, WcFlags, WcOpcode};
+    use super::super::{CqHandle, PageList, QpHandle, Sge};
     use super::*;
     use crate::os::shared::SharedMemory;
 
@@ -100,8 +100,7 @@ mod tests {
         len: 0x100,
         key: LKEY,
     };
-    /// Stand for the addresses of a QP and of an SRQ.
-    const QP: usize = 0xa0;
+    /// Stands for the address of an SRQ.
     const SRQ: usize = 0xb0;
 
     /// The queues of QP 7, which is attached to an SRQ, on one CQ.
@@ -109,6 +108,7 @@ mod tests {
         sends: OpenLedger,
         receives: OpenLedger,
         srq: OpenLedger,
+        qp: Owner<QpHandle>,
         handle: Owner<CqHandle>,
         callers: Callers,
     }
@@ -122,6 +122,7 @@ mod tests {
         fn new() -> Self {
             let callers = Callers::new().unwrap();
             let handle = new_cq(&callers);
+            let qp = Owner::from_value(QpHandle::default()).unwrap();
             let open = |queue: Queue, qp, cq| {
                 let (number, source) = (queue.ledger(7), SRQ);
                 let place = Place {
@@ -133,9 +134,10 @@ mod tests {
                 callers.open(place, LKEY, (3, 2)).unwrap()
             };
             Self {
-                sends: open(Queue::Send, Some(QP), Some(handle.lend())),
-                receives: open(Queue::Receive, Some(QP), Some(handle.lend())),
+                sends: open(Queue::Send, Some(qp.lend()), Some(handle.lend())),
+                receives: open(Queue::Receive, Some(qp.lend()), Some(handle.lend())),
                 srq: open(Queue::Shared, None, None),
+                qp,
                 handle,
                 callers,
             }
@@ -152,7 +154,7 @@ mod tests {
         fn poll(&self) -> Vec<u64> {
             let polled = core::iter::from_fn(|| self.cq().poll());
             polled
-                .inspect(|&(_, qp)| assert_eq!(qp, QP))
+                .inspect(|(_, qp)| assert!(core::ptr::eq(&**qp, &*self.qp)))
                 .map(|(entry, _)| entry.cqe.wr_id)
                 .collect()
         }
@@ -169,8 +171,14 @@ mod tests {
     }
 
     fn completion(ticket: u64) -> Cqe {
+        let is_send = (ticket >> 32) as u32 == Queue::Send.ledger(7);
         Cqe {
             wr_id: ticket,
+            opcode: if is_send {
+                WcOpcode::SEND
+            } else {
+                WcOpcode::RECV
+            },
             qp_num: 7,
             ..Cqe::default()
         }
@@ -266,7 +274,7 @@ mod tests {
         }
         let place = Place {
             number: Queue::Receive.ledger(8),
-            qp: Some(QP + 8),
+            qp: Some(caller.qp.lend()),
             source: 0,
             cq: Some(caller.handle.lend()),
         };
@@ -277,6 +285,34 @@ mod tests {
             assert_eq!(caller.cq().complete(shared, None), result);
         }
         assert_eq!(caller.poll(), [2]);
+    }
+
+    #[test]
+    fn a_send_does_not_complete_as_a_receive_nor_the_reverse() {
+        let caller = Caller::new();
+        for (queue, opcode) in [
+            (&caller.sends, WcOpcode::RECV),
+            (&caller.srq, WcOpcode::SEND),
+        ] {
+            let mistaken = Cqe {
+                opcode,
+                ..completion(post(queue, 1, Permit::Read))
+            };
+            assert_eq!(caller.cq().complete(mistaken, None), Err(EINVAL));
+        }
+    }
+
+    #[test]
+    fn no_receive_of_an_srq_completes_after_the_last() {
+        let caller = Caller::new();
+        let [first, second] = [1, 2].map(|id| post(&caller.srq, id, Permit::Write));
+        caller.complete(first).unwrap();
+        caller.qp.raise(QpEvent::LAST_WQE_REACHED);
+        assert_eq!(caller.complete(second), Err(EINVAL));
+        caller
+            .complete(post(&caller.sends, 3, Permit::Read))
+            .unwrap();
+        assert_eq!(caller.poll(), [1, 3]);
     }
 
     #[test]
@@ -293,7 +329,7 @@ mod tests {
     fn a_receive_is_no_longer_than_its_buffers() {
         let caller = Caller::new();
         let mut received = completion(post(&caller.receives, 1, Permit::Write));
-        (received.opcode, received.byte_len) = (WcOpcode::SEND, u32::MAX);
+        received.byte_len = u32::MAX;
         caller.cq().complete(received, None).unwrap();
         assert_eq!(caller.cq().poll().unwrap().0.cqe.byte_len, BUFFER.len);
     }
@@ -362,8 +398,10 @@ mod tests {
         assert!(invalidate_remotely() && !is_open());
         assert!(region.register(outstanding).is_none() && !is_open());
 
+        caller.cq().retire(outstanding);
         register(true);
+        let for_old_pages = post_registration(true);
         region.remap(|_| ());
-        assert!(!is_open());
+        assert!(region.register(for_old_pages).is_none() && !is_open());
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct FastRegistration {
     pub(crate) writable: bool,
     pub(crate) iova: u64,
     pub(crate) len: u64,
+    /// The region's [`KernelRegion::mapping`] when this was posted.
+    pub(crate) mapping: u64,
 }
 
 struct State {
@@ -32,6 +34,7 @@ struct State {
     registration: Option<FastRegistration>,
     /// The key of the latest registration, until the caller has been told of its end.
     unreported: Option<u32>,
+    mapping: u64,
 }
 
 /// A DMA region has no pages. The driver may call all methods in any context.
@@ -48,6 +51,7 @@ impl KernelRegion {
             pages,
             registration: None,
             unreported: None,
+            mapping: 0,
         };
         Owner::new(pin_init!(Self {
             state <- new_spinlock_irq!(state),
@@ -65,7 +69,13 @@ impl KernelRegion {
     pub(in super::super) fn remap<R>(&self, change: impl FnOnce(&mut PageList) -> R) -> R {
         let mut state = self.state.lock();
         (state.registration, state.unreported) = (None, None);
+        state.mapping = state.mapping.wrapping_add(1);
         change(&mut state.pages)
+    }
+
+    /// Counts the mappings, so that a registration opens only the pages that it was posted for.
+    pub(in super::super) fn mapping(&self) -> u64 {
+        self.state.lock().mapping
     }
 
     /// Calls `access` if the pages are open. They stay so until it returns.
@@ -89,6 +99,7 @@ impl KernelRegion {
         let mut state = self.state.lock();
         let fits = core::ptr::eq(&*named, self)
             && key_index(asked.key) == key_index(asked.region)
+            && asked.mapping == state.mapping
             && asked.len <= state.pages.len() as u64;
         (fits && state.registration.is_none()).then(|| {
             (state.registration, state.unreported) = (Some(asked), Some(asked.key));

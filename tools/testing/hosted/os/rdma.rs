@@ -10,7 +10,7 @@ pub(crate) mod types;
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
@@ -85,13 +85,17 @@ pub(crate) struct SrqInit<'a, D: Driver> {
 
 /// The handle of any object. It counts the calls of its handlers.
 #[derive(Default)]
-pub(crate) struct Handle(AtomicU32, Option<Pin<KBox<KernelCq>>>);
+pub(crate) struct Handle(AtomicU32, Option<Pin<KBox<KernelCq>>>, AtomicBool);
 
 pub(crate) use {Handle as CqHandle, Handle as QpHandle, Handle as SrqHandle};
 
 impl Handle {
     fn with_kernel(cq: Pin<KBox<KernelCq>>) -> Self {
-        Self(AtomicU32::new(0), Some(cq))
+        Self(AtomicU32::new(0), Some(cq), AtomicBool::new(false))
+    }
+
+    fn is_drained(&self) -> bool {
+        self.2.load(Relaxed)
     }
 
     pub(crate) fn kernel(&self) -> Option<&KernelCq> {
@@ -114,7 +118,8 @@ impl Handle {
         self.completed();
     }
 
-    pub(crate) fn raise(&self, _: QpEvent) {
+    pub(crate) fn raise(&self, event: QpEvent) {
+        self.2.fetch_or(event == QpEvent::LAST_WQE_REACHED, Relaxed);
         self.completed();
     }
 }
@@ -122,6 +127,7 @@ impl Handle {
 /// A kernel caller with a send queue and its CQ, for the part that the RDMA core plays.
 pub(crate) struct KernelCaller {
     sends: OpenLedger,
+    _qp: Owner<QpHandle>,
     pub(crate) cq: Owner<CqHandle>,
     callers: Callers,
 }
@@ -131,14 +137,20 @@ impl KernelCaller {
         let callers = Callers::new().unwrap();
         let cq = KernelCq::new(depth, callers.clone()).unwrap();
         let cq = Owner::from_value(Handle::with_kernel(cq)).unwrap();
+        let qp = Owner::from_value(Handle::default()).unwrap();
         let place = Place {
             number: Queue::Send.ledger(0),
-            qp: Some(0),
+            qp: Some(qp.lend()),
             source: 0,
             cq: Some(cq.lend()),
         };
         let sends = callers.open(place, 0, (depth, 1)).unwrap();
-        Self { sends, cq, callers }
+        Self {
+            sends,
+            _qp: qp,
+            cq,
+            callers,
+        }
     }
 
     fn enter(&self, permit: Permit) -> u64 {
