@@ -124,13 +124,9 @@ impl Fields {
         self.set(Field::DestinationMac, destination);
         self.set(Field::SourceMac, source);
         for _ in 0..2 {
-            let Some((tci, after)) = rest.split_first_chunk::<2>() else {
-                break;
-            };
-            let Some(inner) = after
-                .split_first_chunk()
-                .filter(|_| VLAN_TYPES.contains(ether_type))
-            else {
+            let tag = rest.split_first_chunk::<2>();
+            let tag = tag.and_then(|(tci, after)| Some((tci, after.split_first_chunk()?)));
+            let Some((tci, inner)) = tag.filter(|_| VLAN_TYPES.contains(ether_type)) else {
                 break;
             };
             if !self.has(Layer::Vlan) {

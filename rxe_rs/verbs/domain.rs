@@ -8,31 +8,21 @@ use super::Link;
 use crate::memory::{Domain, Share};
 use crate::os::rdma::DomainOps;
 
-pub(crate) struct Pd {
-    pub(crate) domain: Domain,
-    _share: Share,
-}
-
-impl DomainOps<Link> for Pd {
-    fn create(link: &Link) -> Result<Self> {
-        Ok(Self {
-            domain: Domain(link.device.serial()),
-            _share: link.pds.take()?,
-        })
-    }
-}
-
+pub(crate) type Pd = DomainObject<false>;
 /// The core shares an XRC domain among processes, and keeps the list of its target QPs.
-pub(crate) struct Xrcd {
+pub(crate) type Xrcd = DomainObject<true>;
+
+pub(crate) struct DomainObject<const XRC: bool> {
     pub(crate) domain: Domain,
     _share: Share,
 }
 
-impl DomainOps<Link> for Xrcd {
+impl<const XRC: bool> DomainOps<Link> for DomainObject<XRC> {
     fn create(link: &Link) -> Result<Self> {
+        let quota = if XRC { &link.xrcds } else { &link.pds };
         Ok(Self {
             domain: Domain(link.device.serial()),
-            _share: link.xrcds.take()?,
+            _share: quota.take()?,
         })
     }
 }
