@@ -189,7 +189,7 @@ impl Endpoint {
             .lock()
             .as_ref()
             .map(|sender| sender.queue.ring.len());
-        let receives = self.receiver.lock().as_ref().map(FrameReceiver::posted);
+        let receives = self.receiver.lock().as_ref().map(|it| it.queue.len());
         sends.map_or(Ok(()), |count| details.number(c"sq_queued", count))?;
         receives.map_or(Ok(()), |count| details.number(c"rq_queued", count))
     }

@@ -20,7 +20,7 @@ use crate::roce::work::{Receive, Received, Status};
 const MAX_HELD: usize = 256;
 
 pub(crate) struct FrameReceiver {
-    queue: ReceiveQueue,
+    pub(super) queue: ReceiveQueue,
     buffers: ReceiveBuffers,
     cq: Loan<CompletionQueue>,
     pd: Domain,
@@ -44,10 +44,6 @@ impl FrameReceiver {
         })
     }
 
-    pub(super) fn posted(&self) -> u32 {
-        self.queue.len()
-    }
-
     pub(super) fn clear(&mut self) {
         self.queue.clear();
         (self.stalled, self.faults, self.held) = Default::default();
@@ -60,7 +56,7 @@ impl FrameReceiver {
                 Ok(counter) => return counter,
                 Err(next) => endpoint.schedule(next),
             }
-        } else if self.held.len() > self.posted() as usize {
+        } else if self.held.len() > self.queue.len() as usize {
             return Counter::DropNoReceive;
         }
         self.hold(frame)

@@ -139,7 +139,8 @@ impl<C, T> Object<C, T> {
     }
 }
 
-/// Lets the driver call the handlers of the core's `C`. They do not sleep.
+/// Lets the driver call the handlers of the core's `C`. They do not sleep. The flag is that of
+/// [`Self::enable_events`].
 ///
 /// # Invariants
 ///

@@ -160,7 +160,7 @@ pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) 
     unsafe { bindings::rdma_rs_rdma_get_udp_sport(flow_label, local_qpn, remote_qpn) }
 }
 
-/// Calls a QP's event handler.
+/// Calls a QP's event handler. The flag is that of [`Self::is_drained`].
 pub(crate) type QpHandle = Handle<ib_qp, Atomic<bool>>;
 
 impl QpHandle {
@@ -308,17 +308,12 @@ unsafe extern "C" fn modify_qp<D: Driver>(
     let is_known = changes.qp_access_flags as u32 & !bindings::IB_ACCESS_SUPPORTED == 0;
     let result = ensure(is_known, EINVAL, "an access flag is unknown");
     let result = result.and_then(|()| qp.modify(&changes, QpMask(mask)));
-    if result.is_ok()
-        && mask & bindings::IB_QP_STATE != 0
-        && changes.qp_state != bindings::IB_QPS_ERR
-    {
+    let entered = (result.is_ok() && mask & bindings::IB_QP_STATE != 0).then_some(changes.qp_state);
+    if entered.is_some_and(|state| state != bindings::IB_QPS_ERR) {
         handle.1.store(false, Release);
-        if let Some(ledgers) = ledgers
-            .as_ref()
-            .filter(|_| changes.qp_state == bindings::IB_QPS_RESET)
-        {
-            ledgers.iter().for_each(|(_, ledger)| ledger.reset());
-        }
+    }
+    if let (Some(bindings::IB_QPS_RESET), Some(ledgers)) = (entered, ledgers) {
+        ledgers.iter().for_each(|(_, ledger)| ledger.reset());
     }
     errno("modify_qp", result)
 }

@@ -46,7 +46,6 @@ pub(crate) trait IndirectionTableOps<D: Driver>: Sized + Send + Sync {
 pub(crate) type WqHandle = Handle<ib_wq>;
 
 impl WqHandle {
-    /// Does nothing until the core has set the user object, which its handler needs.
     pub(crate) fn failed(&self) {
         raise!(self, wq, wq_context, bindings::IB_EVENT_WQ_FATAL);
     }
