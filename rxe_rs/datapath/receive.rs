@@ -148,53 +148,48 @@ impl Half for KBox<ReceiveHalf> {
     }
 
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
-        self.work(qp, turn)
-    }
-}
-
-impl ReceiveHalf {
-    fn work(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
+        let half: &mut ReceiveHalf = self;
         let device = &*qp.device;
-        let peer = self.path.peer(qp.transport);
-        let resuming = self.faults.is_pending();
-        let pd = self.source.pd();
-        let keys = self.faults.begin(&device.pager, qp.number, pd);
-        let fault_age = self.faults.age();
+        let peer = half.path.peer(qp.transport);
+        let resuming = half.faults.is_pending();
+        let pd = half.source.pd();
+        let keys = half.faults.begin(&device.pager, qp.number, pd);
+        let fault_age = half.faults.age();
         let mut host = ReceiveRun {
             run: Run::new(qp),
             keys,
             fault_age,
-            source: &mut self.source,
-            buffers: &mut self.buffers,
-            tags: self.tags.as_deref(),
+            source: &mut half.source,
+            buffers: &mut half.buffers,
+            tags: half.tags.as_deref(),
             selected: None,
             arrival: None,
-            transmitter: Transmitter::new(qp, &mut self.path),
+            transmitter: Transmitter::new(qp, &mut half.path),
         };
-        let budget = turn.budget(self.responder.attributes.mtu);
-        let mut budget = self.responder.losses().limit(budget);
+        let budget = turn.budget(half.responder.attributes.mtu);
+        let mut budget = half.responder.losses().limit(budget);
         let mut longest = 0;
         if resuming {
             // A READ that has waited for a page goes before the requests that follow it.
-            self.responder.send_replies(&mut budget, &mut host);
+            half.responder.send_replies(&mut budget, &mut host);
         }
         let mut matches_left = Some(MATCH_BUDGET);
         turn.inbox.for_each(qp.stats(), peer, |header, payload| {
-            if self.responder.matches_tags && header.opcode.position.starts() {
+            if half.responder.matches_tags && header.opcode.position.starts() {
                 matches_left = matches_left.and_then(|left| left.checked_sub(1));
                 matches_left.map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))?;
             }
             // If the previous READ response waits for a page, this packet is kept for later.
             unless_stalled(&host)?;
-            self.responder.handle(header, payload, &mut host);
+            half.responder.handle(header, payload, &mut host);
             unless_stalled(&host)?;
             longest = longest
                 .max(header.reth.len)
-                .max(self.responder.last_message_len());
-            self.responder.reply(&mut budget, &mut host);
+                .max(half.responder.last_message_len());
+            half.responder.reply(&mut budget, &mut host);
             ControlFlow::Continue(())
         });
-        let mut next = self.responder.poll(budget, &mut host);
+        let mut next = half.responder.poll(budget, &mut host);
         if let (Next::Idle, State::Error, ReceiveSource::Own { queue, .. }) =
             (next, host.run.state, &mut *host.source)
         {
@@ -203,15 +198,15 @@ impl ReceiveHalf {
         let busy = longest >= LONG_MESSAGE || (turn.offloaded && next == Next::Soon);
         if let Some(fault) = host.keys.fault {
             let wake = waker(qp, QpEngine::schedule_receive);
-            next = next.earlier(self.faults.wait(&device.pager, fault, wake));
+            next = next.earlier(half.faults.wait(&device.pager, fault, wake));
             // Run again when it is time to answer with RNR NAKs.
-            let silence = self.responder.fault_silence();
+            let silence = half.responder.fault_silence();
             if let Some(left) = silence.checked_sub(fault_age.unwrap_or(0)) {
                 next = next.earlier(Next::At(turn.now.saturating_add(left)));
             }
-        } else if next != Next::Soon && self.responder.expectation() != Expectation::Retransmission
+        } else if next != Next::Soon && half.responder.expectation() != Expectation::Retransmission
         {
-            self.faults.forget_failure();
+            half.faults.forget_failure();
         }
         Reschedule {
             next: matches_left.map_or(Next::Soon, |_| next),
