@@ -117,7 +117,7 @@ impl Udata<'_> {
 
     /// Pins whole pages of the command's process.
     pub(crate) fn adopt(&self, start: u64, len: u64) -> Result<Arc<SharedMemory>> {
-        if (start | len) % PAGE_SIZE as u64 != 0 {
+        if (start | len) as usize % PAGE_SIZE != 0 {
             let reason = "the memory for a ring is not in whole pages";
             return Err(refuse(EINVAL, reason));
         }
