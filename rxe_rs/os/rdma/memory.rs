@@ -221,8 +221,10 @@ impl Umem {
         let mut blocks = bindings::ib_block_iter::default();
         // SAFETY: The umem is valid, and the iterator is started before it is used.
         unsafe {
-            bindings::rdma_rs_umem_block_iter_start(&mut blocks, umem, PAGE_SIZE);
-            while list.pages.len() < count && bindings::rdma_rs_umem_block_iter_next(&mut blocks) {
+            bindings::rdma_rs___rdma_umem_block_iter_start(&mut blocks, umem, PAGE_SIZE);
+            while list.pages.len() < count
+                && bindings::rdma_rs___rdma_umem_block_iter_next(&mut blocks)
+            {
                 let address = bindings::rdma_rs_rdma_block_iter_dma_address(&mut blocks);
                 list.pages.push_within_capacity(address as usize)?;
             }

@@ -6,6 +6,9 @@ FORWARD(struct ib_umem *, ib_umem_get_va,
 	(device, address, size, access))
 FORWARD(bool, ib_access_writable, (int access), (access))
 FORWARD(size_t, ib_umem_num_pages, (struct ib_umem *umem), (umem))
+FORWARD_VOID(__rdma_umem_block_iter_start,
+	     (struct ib_block_iter *iter, struct ib_umem *umem, size_t size), (iter, umem, size))
+FORWARD(bool, __rdma_umem_block_iter_next, (struct ib_block_iter *iter), (iter))
 FORWARD(u64, rdma_block_iter_dma_address, (struct ib_block_iter *iter), (iter))
 FORWARD(struct rdma_user_mmap_entry *, rdma_user_mmap_entry_get,
 	(struct ib_ucontext *context, struct vm_area_struct *vma), (context, vma))
@@ -17,16 +20,6 @@ FORWARD_VOID(nla_nest_end, (struct sk_buff *message, struct nlattr *start), (mes
 struct device *rdma_rs_ib_device_dev(struct ib_device *device)
 {
 	return &device->dev;
-}
-
-void rdma_rs_umem_block_iter_start(struct ib_block_iter *iter, struct ib_umem *umem, size_t size)
-{
-	__rdma_umem_block_iter_start(iter, umem, size);
-}
-
-bool rdma_rs_umem_block_iter_next(struct ib_block_iter *iter)
-{
-	return __rdma_umem_block_iter_next(iter);
 }
 
 struct ib_ucontext *rdma_rs_udata_context(struct ib_udata *udata)

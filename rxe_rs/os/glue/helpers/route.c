@@ -4,6 +4,7 @@
 FORWARD(struct neighbour *, dst_neigh_lookup, (const struct dst_entry *dst, const void *address),
 	(dst, address))
 FORWARD_VOID(skb_dst_set_noref, (struct sk_buff *skb, struct dst_entry *dst), (skb, dst))
+FORWARD(u32, rt6_get_cookie, (struct dst_entry *dst), (dst_rt6_info(dst)))
 FORWARD(int, net_xmit_eval, (int result), (result))
 
 struct rdma_rs_flow {
@@ -51,11 +52,6 @@ struct dst_entry *rdma_rs_route_output6(struct sock *sk, const struct rdma_rs_fl
 	return ip6_dst_lookup_flow(sock_net(sk), sk, &fl6, NULL);
 }
 #endif
-
-u32 rdma_rs_rt6_get_cookie(struct dst_entry *dst)
-{
-	return rt6_get_cookie(dst_rt6_info(dst));
-}
 
 const netdev_features_t RDMA_RS_F_SG = NETIF_F_SG;
 const netdev_features_t RDMA_RS_F_GSO_UDP_L4 = NETIF_F_GSO_UDP_L4;
