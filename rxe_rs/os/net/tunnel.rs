@@ -6,6 +6,7 @@
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_mutex, Arc, Mutex};
 
 use super::gso_hook::GsoHook;
@@ -122,6 +123,9 @@ struct Tunnel<R> {
     _ipv6: Option<Listening<R>>,
 }
 
+/// Tells a member from an earlier one of the same device, which has left and come back.
+static NEXT_ID: Atomic<u64> = Atomic::new(0);
+
 struct Member<R> {
     id: u64,
     device: ARef<NetDevice>,
@@ -134,16 +138,13 @@ struct Member<R> {
 ///
 /// Each member's device is registered in its tunnel's namespace, and only members refer to
 /// tunnels. A namespace gives up all its devices before it ends, so it outlives its tunnel.
-struct Members<R> {
-    list: KVec<Member<R>>,
-    next_id: u64,
-}
+type Members<R> = KVec<Member<R>>;
 
 impl<R: Receiver> NetdevListener for Arc<Mutex<Members<R>>> {
     fn event(&self, event: bindings::netdev_cmd, device: &NetDevice) {
         // Also sent when a device moves to another namespace.
         if event == bindings::NETDEV_UNREGISTER {
-            self.lock().list.retain(|member| *member.device != *device);
+            self.lock().retain(|member| *member.device != *device);
         }
     }
 }
@@ -157,8 +158,7 @@ pub(crate) struct Tunnels<R: Receiver> {
 
 impl<R: Receiver> Tunnels<R> {
     pub(crate) fn new() -> Result<Self> {
-        let (list, next_id) = (KVec::new(), 0);
-        let members = Arc::pin_init(new_mutex!(Members { list, next_id }), GFP_KERNEL)?;
+        let members = Arc::pin_init(new_mutex!(KVec::new()), GFP_KERNEL)?;
         Ok(Self {
             _leases: Leases::new()?,
             _notifier: Notifier::register(Netdevs(members.clone()))?,
@@ -177,10 +177,10 @@ impl<R: Receiver> Tunnels<R> {
             return Err(ENODEV);
         }
         let mut members = self.members.lock();
-        if members.list.iter().any(|member| *member.device == *device) {
+        if members.iter().any(|member| *member.device == *device) {
             return Err(EEXIST);
         }
-        let mut tunnels = members.list.iter().map(|member| &member.tunnel);
+        let mut tunnels = members.iter().map(|member| &member.tunnel);
         let tunnel = match tunnels.find(|tunnel| tunnel.ipv4.net == info.net) {
             Some(tunnel) => tunnel.clone(),
             None => {
@@ -202,10 +202,9 @@ impl<R: Receiver> Tunnels<R> {
         // namespace. By the invariant of `Listening`, that outlives the socket's user data.
         let net = unsafe { Net::hold(info.net, tunnel.ipv4.socket) };
         let receiver = tunnel.ipv4.receiver.clone();
-        let (id, device) = (members.next_id, device.into());
-        members.next_id = id.wrapping_add(1);
+        let (id, device) = (NEXT_ID.fetch_add(1, Relaxed), device.into());
         let member = Member { id, device, tunnel };
-        members.list.push(member, GFP_KERNEL)?;
+        members.push(member, GFP_KERNEL)?;
         let membership = Membership {
             members: self.members.clone(),
             id,
@@ -217,7 +216,7 @@ impl<R: Receiver> Tunnels<R> {
 impl<R: Receiver> Drop for Tunnels<R> {
     fn drop(&mut self) {
         // Without the notifier, the invariant of `Members` could not be kept.
-        self.members.lock().list.clear();
+        self.members.lock().clear();
     }
 }
 
@@ -229,9 +228,6 @@ pub(crate) struct Membership<R> {
 
 impl<R> Drop for Membership<R> {
     fn drop(&mut self) {
-        self.members
-            .lock()
-            .list
-            .retain(|member| member.id != self.id);
+        self.members.lock().retain(|member| member.id != self.id);
     }
 }
