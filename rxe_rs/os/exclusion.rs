@@ -26,9 +26,7 @@ impl Listener for Rival {
 }
 
 /// While this exists, loading the rival module fails with `EBUSY`.
-pub(crate) struct Exclusion {
-    _notifier: Notifier<Rival>,
-}
+pub(crate) struct Exclusion(#[expect(dead_code)] Notifier<Rival>);
 
 impl Exclusion {
     /// Fails with `EBUSY` if `rival` is already there.
@@ -40,8 +38,6 @@ impl Exclusion {
             pr_err!("cannot be loaded beside {rival}; remove that first (rmmod {rival})\n");
             return Err(EBUSY);
         }
-        Ok(Self {
-            _notifier: notifier,
-        })
+        Ok(Self(notifier))
     }
 }
