@@ -82,6 +82,7 @@ fn fast_region(link: &Link, pd: &Pd) -> (Published, impl Sized) {
             writable: true,
             iova: REGION_START,
             len: REGION_LEN as u64,
+            mapping: 0,
         };
         let (_, region) = held.insert(caller.register(pages(WRITABLE, 2 * REGION_LEN), asked));
         Ok(Kind::Fast(region.lend()))
