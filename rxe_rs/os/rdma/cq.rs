@@ -132,6 +132,7 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.poll_cq = Some(poll_cq::<D>);
     ops.req_notify_cq = Some(req_notify_cq::<D>);
     ops.pre_destroy_cq = Some(pre_destroy_cq::<D>);
+    ops.post_destroy_cq = Some(post_destroy_cq::<D>);
     ops.destroy_cq = Some(CqObject::<D>::destroy_op_with);
 }
 
@@ -197,6 +198,18 @@ unsafe extern "C" fn pre_destroy_cq<D: Driver>(cq: *mut ib_cq) -> c_int {
         kernel::processor::cpu_relax();
     }
     0
+}
+
+/// Takes the place of `destroy_cq` in `ib_free_cq()`.
+///
+/// `ib_poll_handler()` arms the CQ after it has let `irq_poll_disable()` return, so its softirq may
+/// still be using it. A grace period waits for that.
+unsafe extern "C" fn post_destroy_cq<D: Driver>(cq: *mut ib_cq) {
+    // SAFETY: The caller may sleep, and after the wait this is the last operation on the CQ.
+    unsafe {
+        bindings::rdma_rs_synchronize_rcu_expedited();
+        CqObject::<D>::destroy(cq);
+    }
 }
 
 unsafe extern "C" fn req_notify_cq<D: Driver>(

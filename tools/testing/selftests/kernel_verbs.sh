@@ -22,7 +22,7 @@ for path in "namespaces ipv4" "namespaces ipv6" "one_device ipv4"; do
 	done
 done
 use_path namespaces ipv4
-for name in destroy_removes_completions never_signal reset_within_a_message; do
+for name in destroy_removes_completions free_waits_for_softirq never_signal reset_within_a_message; do
 	check $name kernel_test $name
 done
 for name in page_sizes local_invalidate remote_invalidate invalidate_behind_send previous_key; do

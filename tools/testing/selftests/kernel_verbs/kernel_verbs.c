@@ -630,6 +630,38 @@ static int test_destroy_removes_completions(void)
 	return error;
 }
 
+static struct ib_cq *late_cq;
+static enum { UNTOUCHED, POLLED, ARMED } late_step;
+
+/* What ib_poll_handler() does after irq_poll_complete(), on a CPU that is held up there. */
+static void arm_late(struct work_struct *work)
+{
+	local_bh_disable();
+	WRITE_ONCE(late_step, POLLED);
+	mdelay(300);
+	ib_req_notify_cq(late_cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS);
+	WRITE_ONCE(late_step, ARMED);
+	local_bh_enable();
+}
+
+static int test_free_waits_for_softirq(void)
+{
+	static DECLARE_WORK(work, arm_late);
+	bool waited;
+
+	OBTAIN(late_cq, ib_alloc_cq(requester->device, NULL, 1, 0, IB_POLL_SOFTIRQ));
+	migrate_disable();
+	schedule_work_on(cpumask_next_wrap(smp_processor_id(), cpu_online_mask), &work);
+	while (READ_ONCE(late_step) == UNTOUCHED)
+		msleep(1);
+	ib_free_cq(late_cq);
+	waited = READ_ONCE(late_step) == ARMED;
+	migrate_enable();
+	flush_work(&work);
+	CHECK(waited);
+	return 0;
+}
+
 static int open_srq(struct end *end, bool xrc)
 {
 	struct ib_srq_init_attr attr = {
@@ -722,6 +754,7 @@ static int run_test(void)
 		{ "drain", test_drain },
 		{ "bad_posts", test_bad_posts },
 		{ "destroy_removes_completions", test_destroy_removes_completions },
+		{ "free_waits_for_softirq", test_free_waits_for_softirq },
 		{ "never_signal", test_never_signal },
 		{ "reset_within_a_message", test_reset_within_a_message },
 		{ "srq_limit", test_srq_limit },
