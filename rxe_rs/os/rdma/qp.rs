@@ -252,7 +252,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
         let is_target = attr.qp_type == bindings::IB_QPT_XRC_TGT;
         if is_target {
             // An XRC target has no PD, and `rdma resource` would follow the null pointer.
-            bindings::rdma_rs_qp_no_track(qp);
+            bindings::rdma_rs_rdma_restrack_no_track(qp);
         }
         let init = QpInit {
             kind: QpType(attr.qp_type),

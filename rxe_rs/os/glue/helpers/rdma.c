@@ -14,6 +14,7 @@ FORWARD(struct rdma_user_mmap_entry *, rdma_user_mmap_entry_get,
 	(struct ib_ucontext *context, struct vm_area_struct *vma), (context, vma))
 FORWARD(u16, rdma_get_udp_sport, (u32 flow_label, u32 local_qpn, u32 remote_qpn),
 	(flow_label, local_qpn, remote_qpn))
+FORWARD_VOID(rdma_restrack_no_track, (struct ib_qp *qp), (&qp->res))
 FORWARD(struct nlattr *, nla_nest_start, (struct sk_buff *message, int type), (message, type))
 FORWARD_VOID(nla_nest_end, (struct sk_buff *message, struct nlattr *start), (message, start))
 
@@ -63,9 +64,4 @@ const struct attribute_group *rdma_rs_parent_group(void)
 	static const struct attribute_group group = { .attrs = attrs };
 
 	return &group;
-}
-
-void rdma_rs_qp_no_track(struct ib_qp *qp)
-{
-	rdma_restrack_no_track(&qp->res);
 }

@@ -3,6 +3,7 @@
 
 FORWARD_VOID(skb_queue_head_init, (struct sk_buff_head *queue), (queue))
 FORWARD_VOID(skb_reserve, (struct sk_buff *skb, int len), (skb, len))
+FORWARD_VOID(get_page, (void *address), (virt_to_page(address)))
 FORWARD_VOID(consume_skb, (struct sk_buff *skb), (skb))
 FORWARD(int, skb_unclone, (struct sk_buff *skb, gfp_t flags), (skb, flags))
 FORWARD(void *, skb_frag_address, (const skb_frag_t *frag), (frag))
@@ -19,11 +20,6 @@ const size_t RDMA_RS_SKB_HEAD_ALIGN = SMP_CACHE_BYTES;
 unsigned int rdma_rs_skb_alloc_cpu(const struct sk_buff *skb)
 {
 	return skb->alloc_cpu;
-}
-
-void rdma_rs_get_pages(void *address)
-{
-	get_page(virt_to_page(address));
 }
 
 /* Takes its own reference to the pages at @address. */
