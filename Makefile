@@ -114,7 +114,7 @@ fuzz: lab
 
 handshakes: lab
 	@$(LAB)/enter env -C tools/testing/handshakes $(CARGO_ENV) LOOM_MAX_PREEMPTIONS=$(PREEMPTIONS) \
-		cargo test --offline --release -- --show-output --skip module::
+		cargo test --offline --release -- --show-output --skip module:: --skip callers::
 
 mutants: lab
 	@$(LAB)/enter tools/testing/mutants/run.py '$(ONLY)'

@@ -49,7 +49,7 @@ def test(crate: str, *arguments: str) -> subprocess.CompletedProcess[str]:
         return run(COPY, "tools/testing/fuzz/run", *arguments)
     cargo = ["cargo", "test", "--offline", "--release", "--config=profile.release.opt-level=1"]
     if crate == "handshakes":
-        arguments = ("--", "--nocapture", "--skip", "module::", *arguments)
+        arguments = ("--", "--nocapture", "--skip", "module::", "--skip", "callers::", *arguments)
     return run(COPY / "tools/testing" / crate, *cargo, *arguments)
 
 

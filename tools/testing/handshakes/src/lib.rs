@@ -6,8 +6,8 @@
 //! Each check ends when nothing is left to run, with no timer to come to the rescue. Work that has
 //! not been done by then has lost its wake-up.
 //!
-//! Run them with `--skip module::`, as `make handshakes` does. The module's unit tests belong to the
-//! `sim` suite, and cannot use loom's atomics outside a model.
+//! Run them with `--skip module:: --skip callers::`, as `make handshakes` does. The module's unit
+//! tests belong to the `sim` suite, and cannot use loom's atomics outside a model.
 
 #![cfg(test)]
 #![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
