@@ -160,20 +160,23 @@ pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) 
     unsafe { bindings::rdma_rs_rdma_get_udp_sport(flow_label, local_qpn, remote_qpn) }
 }
 
-/// Calls a QP's event handler. The flag is that of [`Self::is_drained`].
-pub(crate) type QpHandle = Handle<ib_qp, Atomic<bool>>;
+/// Calls a QP's event handler. The flags say that `LAST_WQE_REACHED` has been raised since the last
+/// reset, and that the state which the QP's owner has last asked for is ERR.
+pub(crate) type QpHandle = Handle<ib_qp, [Atomic<bool>; 2]>;
 
 impl QpHandle {
     pub(crate) fn raise(&self, event: QpEvent) {
         if event == QpEvent::LAST_WQE_REACHED {
-            self.1.store(true, Release);
+            self.1[0].store(true, Release);
         }
         raise!(self, qp, qp_context, event.0);
     }
 
-    /// Whether its owner may have heard that it completes no more receives of its SRQ.
+    /// Whether `ib_drain_qp` may have ended, so that the QP must complete no receive of its SRQ.
+    ///
+    /// The event alone is not enough: it may come late, when the QP is in use again.
     pub(super) fn is_drained(&self) -> bool {
-        self.1.load(Acquire)
+        self.1.iter().all(|flag| flag.load(Acquire))
     }
 }
 
@@ -214,7 +217,7 @@ unsafe fn open_ledgers<D: Driver>(
 
 /// The driver's QP is dropped first, so that it has stopped when its requests are taken back.
 type QpObject<D> =
-    Object<ib_qp, WithHandle<ib_qp, (<D as Driver>::Qp, Option<KBox<Ledgers>>), Atomic<bool>>>;
+    Object<ib_qp, WithHandle<ib_qp, (<D as Driver>::Qp, Option<KBox<Ledgers>>), [Atomic<bool>; 2]>>;
 
 /// The driver's QP, and a kernel caller's ledgers.
 ///
@@ -283,12 +286,9 @@ unsafe extern "C" fn create_qp<D: Driver>(
         let ledgers = is_kernel.then(|| open_ledgers::<D>(handle, attr));
         Ok((data, ledgers.transpose()?))
     };
+    let flags = [false; 2].map(Atomic::new);
     // SAFETY: As above. The data is destroyed before the QP is freed.
-    unsafe {
-        QpObject::<D>::create("create_qp", qp, || {
-            with_handle(qp, Atomic::new(false), create)
-        })
-    }
+    unsafe { QpObject::<D>::create("create_qp", qp, || with_handle(qp, flags, create)) }
 }
 
 unsafe extern "C" fn modify_qp<D: Driver>(
@@ -309,11 +309,11 @@ unsafe extern "C" fn modify_qp<D: Driver>(
     let result = ensure(is_known, EINVAL, "an access flag is unknown");
     let result = result.and_then(|()| qp.modify(&changes, QpMask(mask)));
     let entered = (result.is_ok() && mask & bindings::IB_QP_STATE != 0).then_some(changes.qp_state);
-    if entered.is_some_and(|state| state != bindings::IB_QPS_ERR) {
-        handle.1.store(false, Release);
-    }
-    if let (Some(bindings::IB_QPS_RESET), Some(ledgers)) = (entered, ledgers) {
-        ledgers.iter().for_each(|(_, ledger)| ledger.reset());
+    entered.inspect(|&state| handle.1[1].store(state == bindings::IB_QPS_ERR, Release));
+    if entered == Some(bindings::IB_QPS_RESET) {
+        handle.1[0].store(false, Release);
+        let ledgers = ledgers.iter().flat_map(|ledgers| ledgers.iter());
+        ledgers.for_each(|(_, ledger)| ledger.reset());
     }
     errno("modify_qp", result)
 }
