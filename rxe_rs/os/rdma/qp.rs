@@ -160,23 +160,26 @@ pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) 
     unsafe { bindings::rdma_rs_rdma_get_udp_sport(flow_label, local_qpn, remote_qpn) }
 }
 
-/// Calls a QP's event handler. The flags say that `LAST_WQE_REACHED` has been raised since the last
-/// reset, and that the state which the QP's owner has last asked for is ERR.
-pub(crate) type QpHandle = Handle<ib_qp, [Atomic<bool>; 2]>;
+/// Calls a QP's event handler, and follows its draining.
+pub(crate) type QpHandle = Handle<ib_qp, Atomic<u32>>;
+
+/// A QP is `DRAINING` from its owner's move to ERR, and `DRAINED` from the `LAST_WQE_REACHED` that
+/// follows, until a reset. So an event that comes late does not count for a QP that is in use again.
+const IN_USE: u32 = 0;
+const DRAINING: u32 = 1;
+const DRAINED: u32 = 2;
 
 impl QpHandle {
     pub(crate) fn raise(&self, event: QpEvent) {
         if event == QpEvent::LAST_WQE_REACHED {
-            self.1[0].store(true, Release);
+            let _ = self.1.cmpxchg(DRAINING, DRAINED, Release);
         }
         raise!(self, qp, qp_context, event.0);
     }
 
     /// Whether `ib_drain_qp` may have ended, so that the QP must complete no receive of its SRQ.
-    ///
-    /// The event alone is not enough: it may come late, when the QP is in use again.
     pub(super) fn is_drained(&self) -> bool {
-        self.1.iter().all(|flag| flag.load(Acquire))
+        self.1.load(Acquire) == DRAINED
     }
 }
 
@@ -217,7 +220,7 @@ unsafe fn open_ledgers<D: Driver>(
 
 /// The driver's QP is dropped first, so that it has stopped when its requests are taken back.
 type QpObject<D> =
-    Object<ib_qp, WithHandle<ib_qp, (<D as Driver>::Qp, Option<KBox<Ledgers>>), [Atomic<bool>; 2]>>;
+    Object<ib_qp, WithHandle<ib_qp, (<D as Driver>::Qp, Option<KBox<Ledgers>>), Atomic<u32>>>;
 
 /// The driver's QP, and a kernel caller's ledgers.
 ///
@@ -286,9 +289,12 @@ unsafe extern "C" fn create_qp<D: Driver>(
         let ledgers = is_kernel.then(|| open_ledgers::<D>(handle, attr));
         Ok((data, ledgers.transpose()?))
     };
-    let flags = [false; 2].map(Atomic::new);
     // SAFETY: As above. The data is destroyed before the QP is freed.
-    unsafe { QpObject::<D>::create("create_qp", qp, || with_handle(qp, flags, create)) }
+    unsafe {
+        QpObject::<D>::create("create_qp", qp, || {
+            with_handle(qp, Atomic::new(IN_USE), create)
+        })
+    }
 }
 
 unsafe extern "C" fn modify_qp<D: Driver>(
@@ -307,11 +313,13 @@ unsafe extern "C" fn modify_qp<D: Driver>(
     handle.enable_events();
     let is_known = changes.qp_access_flags as u32 & !bindings::IB_ACCESS_SUPPORTED == 0;
     let result = ensure(is_known, EINVAL, "an access flag is unknown");
+    let asked = (mask & bindings::IB_QP_STATE != 0).then_some(changes.qp_state);
+    if asked == Some(bindings::IB_QPS_ERR) {
+        let _ = handle.1.cmpxchg(IN_USE, DRAINING, Release);
+    }
     let result = result.and_then(|()| qp.modify(&changes, QpMask(mask)));
-    let entered = (result.is_ok() && mask & bindings::IB_QP_STATE != 0).then_some(changes.qp_state);
-    entered.inspect(|&state| handle.1[1].store(state == bindings::IB_QPS_ERR, Release));
-    if entered == Some(bindings::IB_QPS_RESET) {
-        handle.1[0].store(false, Release);
+    if result.is_ok() && asked == Some(bindings::IB_QPS_RESET) {
+        handle.1.store(IN_USE, Release);
         let ledgers = ledgers.iter().flat_map(|ledgers| ledgers.iter());
         ledgers.for_each(|(_, ledger)| ledger.reset());
     }

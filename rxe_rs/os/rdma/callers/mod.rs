@@ -13,10 +13,10 @@
 //! - A request's buffers and `wr_id` stay valid until it, or a later one of its send or receive
 //!   queue, has completed, or until that queue is reset or destroyed.
 //! - The `byte_len` of a receive that a WRITE has consumed says nothing about its buffers.
-//! - A fast region's pages stay valid while it is registered. A caller that invalidates later, as
-//!   `rdma_rw` does, trusts the device and its peers not to use the key meanwhile.
-//! - A QP of an SRQ is drained when `LAST_WQE_REACHED` follows its move to ERR. A caller that stops
-//!   waiting for that, as `ib_drain_qp` does after a minute, trusts the device to have finished.
+//! - A fast region's pages stay valid until an invalidation has succeeded. A caller that frees
+//!   them earlier, as `rdma_rw` does, trusts the device and its peers not to use the key.
+//! - `ib_drain_qp` trusts the device to accept its move to ERR and its requests. On an SRQ, it also
+//!   trusts a `LAST_WQE_REACHED` from before that move, and the device to finish within a minute.
 //! - A global rkey (`IB_PD_UNSAFE_GLOBAL_RKEY`) lends all memory, to the device and to its peers.
 //!
 //! There is no `unsafe` here, but that of the parent module relies on these checks.

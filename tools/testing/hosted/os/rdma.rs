@@ -94,6 +94,7 @@ impl Handle {
         Self(AtomicU32::new(0), Some(cq), AtomicBool::new(false))
     }
 
+    /// As for a QP that its owner has moved to ERR.
     fn is_drained(&self) -> bool {
         self.2.load(Relaxed)
     }
