@@ -4,6 +4,7 @@
 FORWARD(unsigned long, totalram_pages, (void), ())
 FORWARD(bool, fatal_signal_pending, (struct task_struct *task), (task))
 FORWARD(struct page *, virt_to_page, (void *address), (address))
+FORWARD(bool, virt_addr_valid, (unsigned long address), ((void *)address))
 FORWARD(void *, page_address, (struct page *page), (page))
 FORWARD_VOID(put_page, (struct page *page), (page))
 FORWARD_VOID(memmove, (void *to, const void *from, size_t len), (to, from, len))
@@ -28,11 +29,6 @@ const unsigned int RDMA_RS_FOLL_NOFAULT = FOLL_NOFAULT;
 void *rdma_rs_vmap(struct page **pages, unsigned int count)
 {
 	return vmap(pages, count, VM_MAP, PAGE_KERNEL);
-}
-
-bool rdma_rs_virt_addr_valid(unsigned long address)
-{
-	return virt_addr_valid((void *)address);
 }
 
 void *rdma_rs_alloc_zeroed_pages_atomic(size_t size)
