@@ -6,11 +6,12 @@ OUT := $(abspath ../../../build/bench)
 CFLAGS := -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -pthread -I../selftests/programs
 
 .PHONY: all
-all: $(OUT)/ping_pong $(OUT)/scale $(OUT)/tag_latency $(OUT)/direct_rate $(OUT)/floor/floor.ko
+all: $(OUT)/ping_pong $(OUT)/scale $(OUT)/tag_latency $(OUT)/direct_rate $(OUT)/load \
+	$(OUT)/floor/floor.ko
 
 include ../direct.mk
 
-$(OUT)/tag_latency: ../selftests/programs/endpoint.c
+$(OUT)/tag_latency $(OUT)/load: ../selftests/programs/endpoint.c
 $(OUT)/direct_rate: $(addprefix ../selftests/programs/,endpoint.c fixture/fixture.c fixture/frames.c \
 	fixture/raw_pair.c) $(TOP)/include/infiniband/rxedv.h | $(LIBRXEDV)
 $(OUT)/direct_rate: LDLIBS := $(LIBRXEDV)

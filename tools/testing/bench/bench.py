@@ -14,13 +14,15 @@ from functools import partial
 from pathlib import Path
 
 import measure
-from cases import CONTENDERS, SETUPS, Case, Stage, parse_options
+import routed
+from cases import CONTENDERS, SETUPS, Case, Details, Route, Stage, parse_options
 from measure import MeasurementFailed, shell
 
 GUEST = int(os.environ["RXE_GUEST"])
 
 # By case and contender. A failed run is None.
 samples: dict[str, dict[str, list[float | None]]] = defaultdict(lambda: defaultdict(list))
+details: dict[str, dict[str, list[Details]]] = defaultdict(lambda: defaultdict(list))
 meetings = itertools.count()
 
 
@@ -31,7 +33,7 @@ def record(case: Case, contender: str, measurement: Callable[[], float]) -> None
         progress = f"{value:.2f} {case.metric.value}"
     except MeasurementFailed as error:
         progress = f"failed: {error}"
-    print(f"  {contender:9} {case.name:17} {progress}", file=sys.stderr)
+    print(f"  {contender:9} {case.name:20} {progress}", file=sys.stderr)
     samples[case.name][contender].append(value)
 
 
@@ -47,6 +49,21 @@ def turn_on_veth(contender: str, cases: list[Case], options: argparse.Namespace)
                 measure.set_loss(loss)
             for _ in range(case.samples):
                 record(case, contender, partial(method, case, options.seconds))
+
+
+def turn_through_router(contender: str, cases: list[Case], options: argparse.Namespace) -> None:
+    def rate(case: Case, route: Route) -> float:
+        value, more = routed.measure(case, route, contender, options.seconds)
+        details[case.name][contender].append(more)
+        return value
+
+    with routed.network(*SETUPS[contender]):
+        for case in cases:
+            assert case.route
+            record(case, contender, partial(rate, case, case.route))
+            if options.counters and samples[case.name][contender][-1] is not None:
+                last = details[case.name][contender][-1]
+                print("   ", *(f"{k}={round(v, 2)}" for k, v in last.items()), file=sys.stderr)
 
 
 def meet() -> None:
@@ -89,7 +106,7 @@ def turn_between_guests(contender: str, cases: list[Case], options: argparse.Nam
 def main() -> None:
     stage, options = Stage(sys.argv[1]), parse_options(sys.argv[2:])
     shell("rxe-driver unload")
-    take_turn = turn_on_veth
+    take_turn = turn_through_router if stage is Stage.ROUTED else turn_on_veth
     if stage is Stage.GUESTS:
         take_turn = turn_between_guests
         shell(f"ip address add 10.0.0.{GUEST + 1}/24 dev eth0; ip link set eth0 mtu 9000 up")
@@ -101,7 +118,8 @@ def main() -> None:
             if cases:
                 take_turn(contender, cases, options)
     if GUEST == 0:
-        (Path(os.environ["RXE_OUT"]) / f"bench-{stage.value}.json").write_text(json.dumps(samples))
+        results = json.dumps({"samples": samples, "details": details})
+        (Path(os.environ["RXE_OUT"]) / f"bench-{stage.value}.json").write_text(results)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ class Stage(Enum):
     """Each needs guests of its own."""
 
     VETH = "veth"
+    ROUTED = "routed"
     COUNTING = "counting"
     GUESTS = "guests"
 
@@ -32,6 +33,20 @@ SETUPS = {
     "floor": ("rdma_rxe", "stock"),
 }
 CONTENDERS = tuple(SETUPS)
+
+# What a sample shows besides its value. A name with a dot is a device's counter.
+Details = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Route:
+    """What a router does to each direction, and the load that fills that path."""
+
+    qdisc: str = ""
+    red: str = ""  # The qdisc's child. With it, QPs ask for ECT.
+    depth: int = 256  # Of each QP's send queue.
+    beside_tcp: bool = False
+    duration: int = 1  # A factor for --seconds, since shares take time to even out.
 
 
 @dataclass(frozen=True)
@@ -52,11 +67,15 @@ class Case:
     batch: int = 1  # Requests for each post.
     direct: bool = False  # Through the direct verbs, in batches of 32.
     curve: bool = False  # A point of the plot, not a row of the table.
+    route: Route | None = None
+    reference: str | None = None  # The same traffic on an easier path.
 
     def includes(self, contender: str) -> bool:
         extended = self.transport != "RC" or self.tags is not None or self.direct
         plain = not extended and self.c_guest is None
         timed = self.metric in (Metric.BANDWIDTH, Metric.LATENCY)
+        if self.route:
+            return contender in ("rxe_rs", "rdma_rxe", "tcp")
         if contender == "floor":
             return timed and self.stage is Stage.VETH and not (self.loss_percent or self.curve)
         if contender == "tcp":
@@ -72,6 +91,37 @@ class Case:
 
 
 CURVE_SIZES = (64, 1024, 8192, 65536, 524288)
+
+NETEM = "netem limit 1000000 delay"
+BOTTLENECK = "tbf rate 100mbit burst 16k limit 64k"
+RED = "red limit 400k min 30k max 90k avpkt 1000 burst 55 bandwidth 100mbit ecn"
+
+
+def routed_cases(operation: str) -> list[Case]:
+    def case(name: str, route: Route, qps: int = 1, against: str | None = None) -> Case:
+        return Case(
+            f"routed-{operation}-{name}",
+            operation,
+            mtu=1024,
+            qps=qps,
+            stage=Stage.ROUTED,
+            route=route,
+            reference=against and f"routed-{operation}-{against}",
+        )
+
+    return [
+        case("0ms", Route()),
+        case("10ms", Route(f"{NETEM} 5ms"), against="0ms"),
+        case("50ms", Route(f"{NETEM} 25ms"), against="0ms"),
+        case("inorder", Route(f"{NETEM} 1ms")),
+        case("reorder", Route(f"{NETEM} 1ms reorder 1%"), against="inorder"),
+        case("1qp", Route(BOTTLENECK, depth=16)),
+        case("8qp", Route(BOTTLENECK, depth=16, duration=2), qps=8),
+        case("64qp", Route(BOTTLENECK, depth=2, duration=4), qps=64),
+        case("tcp", Route(BOTTLENECK, depth=16, beside_tcp=True, duration=2)),
+        case("ecn", Route(BOTTLENECK, RED, depth=16, beside_tcp=True, duration=2)),
+    ]
+
 
 CASES = [
     *(Case(f"{op}-lat", op, Metric.LATENCY, size=64) for op in ("send", "write")),
@@ -90,10 +140,17 @@ CASES = [
     Case("write-16qp", "write", qps=16),
     Case("write-1dev", "write", one_device=True),
     *(
-        Case(f"{op}-loss{percent}", op, loss_percent=percent)
+        Case(
+            f"{op}-loss{percent}",
+            op,
+            loss_percent=percent,
+            reference=f"{op}-loss0.1" if percent > 0.1 else None,
+        )
         for percent in (0.1, 1, 5)
         for op in ("write", "read")
     ),
+    *routed_cases("write"),
+    *routed_cases("read"),
     Case("read-insns", "read", Metric.INSTRUCTIONS, stage=Stage.COUNTING),
     Case("guests", "write", stage=Stage.GUESTS),
     Case("guests-to-c", "write", stage=Stage.GUESTS, c_guest=1),
@@ -119,6 +176,9 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=2, help="length of a throughput run")
     parser.add_argument("--only", action="append", choices=CONTENDERS, help="may be repeated")
+    parser.add_argument(
+        "--counters", action="store_true", help="print the drivers' counters for routed cases"
+    )
     options = parser.parse_args(arguments)
     options.cases = [case for case in CASES if re.search(options.pattern, case.name)]
     if not options.cases:

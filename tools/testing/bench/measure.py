@@ -72,10 +72,10 @@ def serving(prefix: list[str], command: list[str]) -> Iterator[None]:
             server.kill()
 
 
-def run_client(command: list[str]) -> str:
+def run_client(command: list[str], extra_seconds: int = 0) -> str:
     try:
         return subprocess.check_output(
-            command, stderr=subprocess.STDOUT, text=True, timeout=TIME_LIMIT
+            command, stderr=subprocess.STDOUT, text=True, timeout=TIME_LIMIT + extra_seconds
         )
     except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
         raise MeasurementFailed(f"{error}\n{error.output}") from error
