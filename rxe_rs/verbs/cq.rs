@@ -81,14 +81,10 @@ impl CqOps<Link> for Cq {
     fn arm(&self, solicited_only: bool) -> bool {
         self.queue.arm(solicited_only)
     }
-
-    fn silence(&self) {
-        self.queue.silence();
-    }
 }
 
 impl Drop for Cq {
     fn drop(&mut self) {
-        self.silence();
+        self.queue.silence();
     }
 }

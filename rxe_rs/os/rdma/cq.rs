@@ -3,7 +3,6 @@
 //! Completion queues: `struct ib_cq`, and the calls of its handlers.
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Acquire, Atomic, Release};
 
 use super::callers::{KernelCq, Pending};
 use super::device::{callers, driver};
@@ -18,7 +17,7 @@ fn wc_to_c((Pending { cqe, arrival, .. }, qp): (Pending, Loan<QpHandle>)) -> bin
         status: cqe.status,
         opcode: cqe.opcode.0,
         byte_len: cqe.byte_len,
-        qp: qp.0,
+        qp: qp.core,
         src_qp: cqe.src_qp,
         wc_flags: cqe.wc_flags.0 as c_int,
         port_num: PORT,
@@ -55,44 +54,27 @@ pub(crate) trait CqOps<D: Driver>: Sized + Send + Sync {
 
     /// Arms the queue, and returns whether it holds completions. May be called in any context.
     fn arm(&self, solicited_only: bool) -> bool;
-
-    /// `pre_destroy_cq`: waits for running handlers, and never calls them again. The core then
-    /// cancels the work that they have queued.
-    fn silence(&self);
 }
 
 /// Calls a CQ's completion handler and event handler.
-pub(crate) type CqHandle = Handle<ib_cq, CqState>;
+pub(crate) type CqHandle = Handle<ib_cq, Entries>;
 
-pub(crate) struct CqState {
-    phase: Atomic<u32>,
-    kernel: Option<Pin<KBox<KernelCq>>>,
-}
-
-/// The phases of a [`CqHandle`]. The core finishes setting up a CQ only after `create_cq`, so the
-/// handle is `NEW` until a queue is made on it. From `pre_destroy_cq` on it stays `BUSY`.
-const NEW: u32 = 0;
-const IDLE: u32 = 1;
-const BUSY: u32 = 2;
+/// A process's CQ has its entries in a mapped ring instead.
+type Entries = Option<Pin<KBox<KernelCq>>>;
 
 impl CqHandle {
     /// Present if a kernel caller polls the CQ.
     pub(crate) fn kernel(&self) -> Option<&KernelCq> {
-        self.1.kernel.as_deref()
+        self.extra.as_deref()
     }
 
-    /// Calls the completion handler, unless another call is running or the CQ is not in use.
     pub(crate) fn completed(&self) {
-        if self.1.phase.cmpxchg(IDLE, BUSY, Acquire).is_ok() {
-            // SAFETY: By the invariant. The phase shows that the core has set the CQ up, and keeps
-            // the calls apart, as consumers expect.
-            unsafe {
-                if let Some(handler) = (*self.0).comp_handler {
-                    handler(self.0, (*self.0).cq_context);
-                }
+        // SAFETY: By the invariant of `Handle`. An idle one's CQ is set up.
+        self.if_idle(|| unsafe {
+            if let Some(handler) = (*self.core).comp_handler {
+                handler(self.core, (*self.core).cq_context);
             }
-            self.1.phase.store(IDLE, Release);
-        }
+        });
     }
 
     pub(crate) fn overflowed(&self) {
@@ -100,7 +82,7 @@ impl CqHandle {
     }
 }
 
-type CqObject<D> = Object<ib_cq, WithHandle<ib_cq, <D as Driver>::Cq, CqState>>;
+type CqObject<D> = Object<ib_cq, WithHandle<ib_cq, <D as Driver>::Cq, Entries>>;
 
 /// The CQ that a new QP, SRQ or WQ names, if any.
 ///
@@ -109,9 +91,8 @@ type CqObject<D> = Object<ib_cq, WithHandle<ib_cq, <D as Driver>::Cq, CqState>>;
 /// `cq` must be null, or a CQ of `D` that the core has set up and keeps during `'a`.
 pub(super) unsafe fn for_queue<'a, D: Driver>(cq: *mut ib_cq) -> Option<&'a D::Cq> {
     // SAFETY: By the requirement above.
-    let (data, handle) = unsafe { CqObject::<D>::get_optional(cq) }?;
-    let _ = handle.1.phase.cmpxchg(NEW, IDLE, Release);
-    handle.enable_events();
+    let WithHandle(data, handle) = unsafe { CqObject::<D>::get_optional(cq) }?;
+    handle.enable();
     Some(data)
 }
 
@@ -122,7 +103,7 @@ pub(super) unsafe fn for_queue<'a, D: Driver>(cq: *mut ib_cq) -> Option<&'a D::C
 /// `cq` must be null, or a live CQ of `D`.
 pub(super) unsafe fn lend<D: Driver>(cq: *mut ib_cq) -> Option<Loan<CqHandle>> {
     // SAFETY: By the requirement above.
-    unsafe { CqObject::<D>::get_optional(cq) }.map(|(_, handle)| handle.lend())
+    unsafe { CqObject::<D>::get_optional(cq) }.map(|WithHandle(_, handle)| handle.lend())
 }
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -153,8 +134,7 @@ unsafe extern "C" fn create_cq<D: Driver>(
                 entries = u32::MAX.wrapping_shr(entries.leading_zeros());
                 kernel = Some(KernelCq::new(entries, callers::<D>(device).clone())?);
             }
-            let phase = Atomic::new(NEW);
-            with_handle(cq, CqState { phase, kernel }, |handle| {
+            with_handle(cq, kernel, |handle| {
                 let data = D::Cq::create(driver(device), &mut entries, flags, handle, udata)?;
                 (*cq).cqe = entries as c_int;
                 Ok(data)
@@ -183,20 +163,17 @@ unsafe extern "C" fn poll_cq<D: Driver>(
     completions: *mut bindings::ib_wc,
 ) -> c_int {
     // SAFETY: The core passes a live queue.
-    let (_, handle) = unsafe { CqObject::<D>::get(cq) };
+    let WithHandle(_, handle) = unsafe { CqObject::<D>::get(cq) };
     let polled = core::iter::from_fn(|| handle.kernel()?.poll()).map(wc_to_c);
     // SAFETY: The caller has room for `max` completions.
     let store = |(index, wc)| unsafe { completions.add(index).write(wc) };
     (0..max.max(0) as usize).zip(polled).map(store).count() as c_int
 }
 
+/// The core then cancels the work that the handlers have queued.
 unsafe extern "C" fn pre_destroy_cq<D: Driver>(cq: *mut ib_cq) -> c_int {
     // SAFETY: The core passes a live queue.
-    let (data, handle) = unsafe { CqObject::<D>::get(cq) };
-    data.silence();
-    while handle.1.phase.xchg(BUSY, Acquire) == BUSY {
-        kernel::processor::cpu_relax();
-    }
+    unsafe { CqObject::<D>::get(cq) }.1.silence();
     0
 }
 

@@ -6,7 +6,8 @@
 use core::mem::{align_of, size_of, MaybeUninit};
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Release};
+use kernel::sync::atomic::{Acquire, Atomic, Release};
+use kernel::time::{delay::fsleep, Delta};
 
 use crate::os::refusal::refused;
 use crate::os::sync::loan::{Loan, Owner};
@@ -139,19 +140,46 @@ impl<C, T> Object<C, T> {
     }
 }
 
-/// Lets the driver call the handlers of the core's `C`. They do not sleep. The flag is that of
-/// [`Self::enable_events`].
+/// Lets the driver call the handlers of the core's `C`, which do not sleep.
+///
+/// Consumers expect the calls one at a time, so one that would overlap another is left out.
 ///
 /// # Invariants
 ///
-/// The pointer is valid as long as this exists.
-pub(crate) struct Handle<C, X = ()>(pub(super) *mut C, pub(super) X, pub(super) Atomic<bool>);
+/// `core` is valid as long as this exists.
+pub(crate) struct Handle<C, X = ()> {
+    pub(super) core: *mut C,
+    pub(super) extra: X,
+    phase: Atomic<u32>,
+}
+
+/// The phases of a [`Handle`]. Only an `IDLE` one calls a handler, and is `BUSY` meanwhile.
+const NEW: u32 = 0;
+const IDLE: u32 = 1;
+const BUSY: u32 = 2;
+const SILENCED: u32 = 3;
 
 impl<C, X> Handle<C, X> {
-    /// Lets events through, once a later verb shows that the core has set the object up. Before
-    /// that, its handler may lack its context, and a failed creation would leave the event queued.
-    pub(super) fn enable_events(&self) {
-        self.2.store(true, Release);
+    /// Lets calls through, once a later verb shows that the core has set the object up. Before
+    /// that, a handler may lack its context, and a failed creation would leave an event queued.
+    pub(super) fn enable(&self) {
+        let _ = self.phase.cmpxchg(NEW, IDLE, Release);
+    }
+
+    /// Runs `call` if the object is set up, is not being destroyed, and has no handler running.
+    pub(super) fn if_idle(&self, call: impl FnOnce()) {
+        if self.phase.cmpxchg(IDLE, BUSY, Acquire).is_ok() {
+            call();
+            self.phase.store(IDLE, Release);
+        }
+    }
+
+    /// Waits for a handler that is running, and lets no call through afterwards. Sleeps.
+    pub(super) fn silence(&self) {
+        while self.phase.xchg(BUSY, Acquire) == BUSY {
+            fsleep(Delta::from_micros(10));
+        }
+        self.phase.store(SILENCED, Release);
     }
 }
 
@@ -160,9 +188,17 @@ unsafe impl<C, X: Send> Send for Handle<C, X> {}
 // SAFETY: As above.
 unsafe impl<C, X: Sync> Sync for Handle<C, X> {}
 
-/// The data of an object that has handlers. `T` is dropped first; the owner then waits for any loan
-/// of the handle that has outlived it.
-pub(super) type WithHandle<C, T, X = ()> = (T, Owner<Handle<C, X>>);
+/// The data of an object that has handlers.
+///
+/// A handler may call verbs on its object, so the handle is silenced before `T` is dropped. The
+/// owner then waits for any loan of the handle that has outlived `T`.
+pub(super) struct WithHandle<C, T, X = ()>(pub(super) T, pub(super) Owner<Handle<C, X>>);
+
+impl<C, T, X> Drop for WithHandle<C, T, X> {
+    fn drop(&mut self) {
+        self.1.silence();
+    }
+}
 
 /// Lends `create` a handle of `core`.
 ///
@@ -174,9 +210,10 @@ pub(super) unsafe fn with_handle<C, T, X>(
     extra: X,
     create: impl FnOnce(Loan<Handle<C, X>>) -> Result<T>,
 ) -> Result<WithHandle<C, T, X>> {
+    let phase = Atomic::new(NEW);
     // INVARIANT: By the requirement above.
-    let handle = Owner::from_value(Handle(core, extra, Atomic::new(false)))?;
-    Ok((create(handle.lend())?, handle))
+    let handle = Owner::from_value(Handle { core, extra, phase })?;
+    Ok(WithHandle(create(handle.lend())?, handle))
 }
 
 /// Calls the event handler of a [`Handle`]. `$member` is the object's name in `struct ib_event`.
@@ -186,15 +223,14 @@ macro_rules! raise {
             event: $event,
             ..Default::default()
         };
-        event.element.$member = $handle.0;
-        // SAFETY: By the invariant of `Handle`.
-        unsafe {
-            event.device = (*$handle.0).device;
-            let enabled = $handle.2.load(kernel::sync::atomic::Acquire);
-            if let Some(handler) = enabled.then(|| (*$handle.0).event_handler).flatten() {
-                handler(&mut event, (*$handle.0).$context);
+        event.element.$member = $handle.core;
+        // SAFETY: By the invariant of `Handle`. An idle one's object is set up.
+        $handle.if_idle(|| unsafe {
+            event.device = (*$handle.core).device;
+            if let Some(handler) = (*$handle.core).event_handler {
+                handler(&mut event, (*$handle.core).$context);
             }
-        }
+        });
     }};
 }
 pub(super) use raise;

@@ -172,14 +172,14 @@ const DRAINED: u32 = 2;
 impl QpHandle {
     pub(crate) fn raise(&self, event: QpEvent) {
         if event == QpEvent::LAST_WQE_REACHED {
-            let _ = self.1.cmpxchg(DRAINING, DRAINED, Release);
+            let _ = self.extra.cmpxchg(DRAINING, DRAINED, Release);
         }
         raise!(self, qp, qp_context, event.0);
     }
 
     /// Whether `ib_drain_qp` may have ended, so that the QP must complete no receive of its SRQ.
     pub(super) fn is_drained(&self) -> bool {
-        self.1.load(Acquire) == DRAINED
+        self.extra.load(Acquire) == DRAINED
     }
 }
 
@@ -193,7 +193,7 @@ unsafe fn open_ledgers<D: Driver>(
     handle: Loan<QpHandle>,
     attr: &ib_qp_init_attr,
 ) -> Result<KBox<Ledgers>> {
-    let qp = handle.0;
+    let qp = handle.core;
     let (source, recv_cq) = match attr.qp_type {
         bindings::IB_QPT_XRC_TGT => (attr.xrcd.addr(), core::ptr::null_mut()),
         _ => (attr.srq.addr(), attr.recv_cq),
@@ -229,7 +229,7 @@ type QpObject<D> =
 /// `qp` must be a QP of `D`, or an opened XRC target, that lives during `'a`.
 pub(super) unsafe fn get<'a, D: Driver>(qp: *mut ib_qp) -> (&'a D::Qp, Option<&'a Ledgers>) {
     // SAFETY: By the requirement above.
-    let ((data, ledgers), _) = unsafe { QpObject::<D>::get((*qp).real_qp) };
+    let WithHandle((data, ledgers), _) = unsafe { QpObject::<D>::get((*qp).real_qp) };
     (data, ledgers.as_deref())
 }
 
@@ -274,7 +274,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
             recv_cq: cq::for_queue::<D>(attr.recv_cq),
             srq: SrqObject::<D>::get_optional(attr.srq)
                 .filter(|_| !is_target)
-                .map(|((srq, _), _)| srq),
+                .map(|WithHandle((srq, _), _)| srq),
             table: TableObject::<D>::get_optional(attr.rwq_ind_tbl),
             cap: &mut attr.cap,
             handle: handle.clone(),
@@ -308,18 +308,18 @@ unsafe extern "C" fn modify_qp<D: Driver>(
         return refuse(EOPNOTSUPP, "a QP has no rate limit").to_errno();
     }
     // SAFETY: The core passes a live queue pair, and the attributes that `mask` names.
-    let (((qp, ledgers), handle), changes) =
+    let (WithHandle((qp, ledgers), handle), changes) =
         unsafe { (QpObject::<D>::get(qp), QpAttr::from_c(attr, QpMask(mask))) };
-    handle.enable_events();
+    handle.enable();
     let is_known = changes.qp_access_flags as u32 & !bindings::IB_ACCESS_SUPPORTED == 0;
     let result = ensure(is_known, EINVAL, "an access flag is unknown");
     let asked = (mask & bindings::IB_QP_STATE != 0).then_some(changes.qp_state);
     if asked == Some(bindings::IB_QPS_ERR) {
-        let _ = handle.1.cmpxchg(IN_USE, DRAINING, Release);
+        let _ = handle.extra.cmpxchg(IN_USE, DRAINING, Release);
     }
     let result = result.and_then(|()| qp.modify(&changes, QpMask(mask)));
     if result.is_ok() && asked == Some(bindings::IB_QPS_RESET) {
-        handle.1.store(IN_USE, Release);
+        handle.extra.store(IN_USE, Release);
         let ledgers = ledgers.iter().flat_map(|ledgers| ledgers.iter());
         ledgers.for_each(|(_, ledger)| ledger.reset());
     }

@@ -133,8 +133,8 @@ unsafe extern "C" fn modify_srq<D: Driver>(
             srq_limit: given(bindings::IB_SRQ_LIMIT, &raw const (*attr).srq_limit),
             max_sge: 0,
         };
-        let ((data, ledger), handle) = SrqObject::<D>::get(srq);
-        handle.enable_events();
+        let WithHandle((data, ledger), handle) = SrqObject::<D>::get(srq);
+        handle.enable();
         // The ledger grows first, so that its failure changes nothing. The driver refuses a size
         // above the limit, and may round any other up as the ledger does.
         let fits = i64::from(attr.max_wr) <= (*(*srq).device).attrs.max_srq_wr.into();
@@ -157,7 +157,7 @@ unsafe extern "C" fn post_srq_recv<D: Driver>(
     bad: *mut *const ib_recv_wr,
 ) -> c_int {
     // SAFETY: The caller passes a live queue.
-    let ((data, ledger), _) = unsafe { SrqObject::<D>::get(srq) };
+    let WithHandle((data, ledger), _) = unsafe { SrqObject::<D>::get(srq) };
     let ledger = ledger.as_ref().map(|(_, ledger)| &**ledger);
     // SAFETY: The caller passes a valid list, and room for `bad`.
     unsafe { post_receives(ledger, first, bad, |wr| data.post(wr)) }

@@ -104,8 +104,8 @@ unsafe extern "C" fn modify_wq<D: Driver>(
     _: *mut ib_udata,
 ) -> c_int {
     // SAFETY: The core passes a live queue, and initialised attributes.
-    let ((wq, handle), attr) = unsafe { (WqObject::<D>::get(wq), &*attr) };
-    handle.enable_events();
+    let (WithHandle(wq, handle), attr) = unsafe { (WqObject::<D>::get(wq), &*attr) };
+    handle.enable();
     let named = |bit, state| (mask & bit != 0).then_some(WqState(state));
     let current = named(bindings::IB_WQ_CUR_STATE, attr.curr_wq_state);
     let next = named(bindings::IB_WQ_STATE, attr.wq_state);

@@ -59,7 +59,6 @@ pub(crate) trait CqOps<D>: Sized {
     ) -> Result<Self>;
     fn resize(&self, entries: &mut u32, udata: Udata<'_>) -> Result;
     fn arm(&self, solicited_only: bool) -> bool;
-    fn silence(&self);
 }
 
 pub(crate) trait SrqOps<D: Driver>: Sized {
