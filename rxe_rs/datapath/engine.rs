@@ -253,12 +253,12 @@ impl QpEngine {
 
     fn notify(&self) {
         const EVENTS: [(Event, QpEvent); 6] = [
-            (Event::Established, QpEvent::COMM_EST),
-            (Event::Drained, QpEvent::SQ_DRAINED),
-            (Event::InvalidRequest, QpEvent::REQ_ERR),
-            (Event::AccessViolation, QpEvent::ACCESS_ERR),
-            (Event::Fatal, QpEvent::FATAL),
-            (Event::LastWqeReached, QpEvent::LAST_WQE_REACHED),
+            (Event::Established, QpEvent::CommEst),
+            (Event::Drained, QpEvent::SqDrained),
+            (Event::InvalidRequest, QpEvent::ReqErr),
+            (Event::AccessViolation, QpEvent::AccessErr),
+            (Event::Fatal, QpEvent::Fatal),
+            (Event::LastWqeReached, QpEvent::LastWqeReached),
         ];
         let due = core::mem::take(&mut *self.events.lock());
         for (event, code) in EVENTS {

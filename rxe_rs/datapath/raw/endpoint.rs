@@ -153,7 +153,7 @@ impl Endpoint {
         self.schedule(next);
         if self.fatal_due.xchg(false, Full) {
             match &self.client {
-                Client::Qp(handle) => handle.raise(QpEvent::FATAL),
+                Client::Qp(handle) => handle.raise(QpEvent::Fatal),
                 Client::Wq(handle) => handle.failed(),
             }
         }

@@ -171,10 +171,10 @@ const DRAINED: u32 = 2;
 
 impl QpHandle {
     pub(crate) fn raise(&self, event: QpEvent) {
-        if event == QpEvent::LAST_WQE_REACHED {
+        if event == QpEvent::LastWqeReached {
             let _ = self.extra.cmpxchg(DRAINING, DRAINED, Release);
         }
-        raise!(self, qp, qp_context, event.0);
+        raise!(self, qp, qp_context, event as u32);
     }
 
     /// Whether `ib_drain_qp` may have ended, so that the QP must complete no receive of its SRQ.

@@ -2,8 +2,8 @@
 
 //! The plain structs, enums and flags of the verbs, as Rust types.
 //!
-//! An enum wraps the C value and may hold any other number too, since most are read from a command or
-//! a mapped WQE. So a `match` on one always needs an arm for unknown values.
+//! An enum that is read from a command or a mapped WQE wraps the C value, and may hold any other
+//! number too. So a `match` on one always needs an arm for unknown values.
 
 use kernel::macros::paste;
 use kernel::prelude::*;
@@ -52,6 +52,19 @@ pub(crate) struct Cqe {
 pub(crate) struct Arrival {
     pub(crate) ipv4: bool,
     pub(crate) vlan: Option<u16>,
+}
+
+/// The part of `enum ib_event_type` that concerns a QP. Handlers take the type of the event's object
+/// from it, so it holds no other number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(crate) enum QpEvent {
+    CommEst = bindings::IB_EVENT_COMM_EST,
+    SqDrained = bindings::IB_EVENT_SQ_DRAINED,
+    ReqErr = bindings::IB_EVENT_QP_REQ_ERR,
+    AccessErr = bindings::IB_EVENT_QP_ACCESS_ERR,
+    Fatal = bindings::IB_EVENT_QP_FATAL,
+    LastWqeReached = bindings::IB_EVENT_QP_LAST_WQE_REACHED,
 }
 
 /// Declares types for C enums. `QpType(u32) { IB_QPT_ [RC] }` makes `QpType::RC` of `IB_QPT_RC`.
@@ -113,11 +126,6 @@ macro_rules! flags {
 enums! {
     /// `enum ib_qp_type`
     QpType(u32) { IB_QPT_ [GSI, RC, UC, UD, RAW_PACKET, XRC_INI, XRC_TGT] }
-    /// The part of `enum ib_event_type` that concerns a QP.
-    QpEvent(u32) {
-        IB_EVENT_ [COMM_EST, SQ_DRAINED]
-        IB_EVENT_QP_ [REQ_ERR, ACCESS_ERR, FATAL, LAST_WQE_REACHED]
-    }
     /// `enum ib_wr_opcode`
     WrOpcode(u32) {
         IB_WR_ [

@@ -309,7 +309,7 @@ mod tests {
         let caller = Caller::new();
         let [first, second] = [1, 2].map(|id| post(&caller.srq, id, Permit::Write));
         caller.complete(first).unwrap();
-        caller.qp.raise(QpEvent::LAST_WQE_REACHED);
+        caller.qp.raise(QpEvent::LastWqeReached);
         assert_eq!(caller.complete(second), Err(EINVAL));
         caller
             .complete(post(&caller.sends, 3, Permit::Read))

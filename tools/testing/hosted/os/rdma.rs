@@ -119,7 +119,7 @@ impl Handle {
     }
 
     pub(crate) fn raise(&self, event: QpEvent) {
-        self.2.fetch_or(event == QpEvent::LAST_WQE_REACHED, Relaxed);
+        self.2.fetch_or(event == QpEvent::LastWqeReached, Relaxed);
         self.completed();
     }
 }
