@@ -3,9 +3,8 @@
 //! Queue pairs: `struct ib_qp`, its attributes, and the entry points of the post verbs.
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Acquire, Atomic, Release};
 
-use super::callers::{OpenLedger, Place, Queue};
+use super::callers::{Drain, OpenLedger, Place, Queue};
 use super::cq;
 use super::device::{callers, driver};
 use super::domain::{PdObject, XrcdObject};
@@ -160,26 +159,19 @@ pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) 
     unsafe { bindings::rdma_rs_rdma_get_udp_sport(flow_label, local_qpn, remote_qpn) }
 }
 
-/// Calls a QP's event handler, and follows its draining.
-pub(crate) type QpHandle = Handle<ib_qp, Atomic<u32>>;
-
-/// A QP is `DRAINING` from its owner's move to ERR, and `DRAINED` from the `LAST_WQE_REACHED` that
-/// follows, until a reset. So an event that comes late does not count for a QP that is in use again.
-const IN_USE: u32 = 0;
-const DRAINING: u32 = 1;
-const DRAINED: u32 = 2;
+/// Calls a QP's event handler, and follows its draining if it is a kernel caller's.
+pub(crate) type QpHandle = Handle<ib_qp, Option<Drain>>;
 
 impl QpHandle {
+    /// A kernel caller gets only one [`QpEvent::LastWqeReached`] between resets.
     pub(crate) fn raise(&self, event: QpEvent) {
-        if event == QpEvent::LastWqeReached {
-            let _ = self.extra.cmpxchg(DRAINING, DRAINED, Release);
+        if event != QpEvent::LastWqeReached || self.drain().is_none_or(Drain::announce) {
+            raise!(self, qp, qp_context, event as u32);
         }
-        raise!(self, qp, qp_context, event as u32);
     }
 
-    /// Whether `ib_drain_qp` may have ended, so that the QP must complete no receive of its SRQ.
-    pub(super) fn is_drained(&self) -> bool {
-        self.extra.load(Acquire) == DRAINED
+    pub(super) fn drain(&self) -> Option<&Drain> {
+        self.extra.as_ref()
     }
 }
 
@@ -220,7 +212,7 @@ unsafe fn open_ledgers<D: Driver>(
 
 /// The driver's QP is dropped first, so that it has stopped when its requests are taken back.
 type QpObject<D> =
-    Object<ib_qp, WithHandle<ib_qp, (<D as Driver>::Qp, Option<KBox<Ledgers>>), Atomic<u32>>>;
+    Object<ib_qp, WithHandle<ib_qp, (<D as Driver>::Qp, Option<KBox<Ledgers>>), Option<Drain>>>;
 
 /// The driver's QP, and a kernel caller's ledgers.
 ///
@@ -251,6 +243,9 @@ unsafe extern "C" fn create_qp<D: Driver>(
     attr: *mut ib_qp_init_attr,
     udata: *mut ib_udata,
 ) -> c_int {
+    // A process's XRC target has no `udata` either, but it alone has no PD.
+    // SAFETY: The core has set the new QP's PD.
+    let is_kernel = udata.is_null() && !unsafe { (*qp).pd }.is_null();
     // SAFETY: The core passes a new object of our size, and attributes whose objects are live or
     // null. It keeps alive only the objects that the QP's type calls for.
     let create = |handle: Loan<QpHandle>| unsafe {
@@ -284,15 +279,13 @@ unsafe extern "C" fn create_qp<D: Driver>(
         // The core indexes its agents by the numbers of QP0 and QP1, which are those of their types.
         let is_numbered = attr.qp_type > bindings::IB_QPT_GSI || (*qp).qp_num == attr.qp_type;
         ensure(is_numbered, EINVAL, "a special QP has another number")?;
-        // A process's XRC target has no `udata` either, but it alone has no PD.
-        let is_kernel = udata.is_null() && !(*qp).pd.is_null();
         let ledgers = is_kernel.then(|| open_ledgers::<D>(handle, attr));
         Ok((data, ledgers.transpose()?))
     };
     // SAFETY: As above. The data is destroyed before the QP is freed.
     unsafe {
         QpObject::<D>::create("create_qp", qp, || {
-            with_handle(qp, Atomic::new(IN_USE), create)
+            with_handle(qp, is_kernel.then(Drain::default), create)
         })
     }
 }
@@ -314,12 +307,12 @@ unsafe extern "C" fn modify_qp<D: Driver>(
     let is_known = changes.qp_access_flags as u32 & !bindings::IB_ACCESS_SUPPORTED == 0;
     let result = ensure(is_known, EINVAL, "an access flag is unknown");
     let asked = (mask & bindings::IB_QP_STATE != 0).then_some(changes.qp_state);
-    if asked == Some(bindings::IB_QPS_ERR) {
-        let _ = handle.extra.cmpxchg(IN_USE, DRAINING, Release);
+    if let (Some(bindings::IB_QPS_ERR), Some(drain)) = (asked, handle.drain()) {
+        drain.begin();
     }
     let result = result.and_then(|()| qp.modify(&changes, QpMask(mask)));
-    if result.is_ok() && asked == Some(bindings::IB_QPS_RESET) {
-        handle.extra.store(IN_USE, Release);
+    if let (Ok(()), Some(bindings::IB_QPS_RESET), Some(drain)) = (result, asked, handle.drain()) {
+        drain.reset();
         let ledgers = ledgers.iter().flat_map(|ledgers| ledgers.iter());
         ledgers.for_each(|(_, ledger)| ledger.reset());
     }

@@ -8,7 +8,7 @@ use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 use super::super::types::{Arrival, Cqe, WcFlags, WcOpcode};
 use super::super::QpHandle;
 use super::ledger::Record;
-use super::{key_index, Callers, Ledger, Permit, Queue};
+use super::{key_index, Callers, Drain, Ledger, Permit, Queue};
 use crate::os::refusal::OrRefuse;
 use crate::os::sync::loan::Loan;
 use crate::os::uapi::IB_WC_SUCCESS;
@@ -102,7 +102,8 @@ impl KernelCq {
         };
         // Under this lock, a caller that polls after the event either finds the entry or is safe.
         let mut entries = self.entries.lock();
-        if records.is_of(Queue::Shared) && qp.place.qp.as_ref().is_some_and(|qp| qp.is_drained()) {
+        let drain = qp.place.qp.as_deref().and_then(QpHandle::drain);
+        if records.is_of(Queue::Shared) && drain.is_some_and(Drain::is_over) {
             return Err(EINVAL);
         }
         entries.push(entry).ok_or(ENOMEM)

@@ -22,11 +22,13 @@
 //! There is no `unsafe` here, but that of the parent module relies on these checks.
 
 mod cq;
+mod drain;
 mod ledger;
 mod region;
 
 pub(crate) use cq::KernelCq;
 pub(super) use cq::Pending;
+pub(super) use drain::Drain;
 pub(super) use ledger::{Ledger, Permit, Place, Queue, Records};
 pub(crate) use region::{FastRegistration, KernelRegion};
 
@@ -90,7 +92,7 @@ impl Callers {
 
 #[cfg(test)]
 mod tests {
-    use super::super::types::{Cqe, QpEvent, WcFlags, WcOpcode};
+    use super::super::types::{Cqe, WcFlags, WcOpcode};
     use super::super::{CqHandle, PageList, QpHandle, Sge};
     use super::*;
     use crate::os::shared::SharedMemory;
@@ -308,8 +310,9 @@ mod tests {
     fn no_receive_of_an_srq_completes_after_the_last() {
         let caller = Caller::new();
         let [first, second] = [1, 2].map(|id| post(&caller.srq, id, Permit::Write));
+        caller.qp.drain().unwrap().begin();
         caller.complete(first).unwrap();
-        caller.qp.raise(QpEvent::LastWqeReached);
+        assert!(caller.qp.drain().unwrap().announce());
         assert_eq!(caller.complete(second), Err(EINVAL));
         caller
             .complete(post(&caller.sends, 3, Permit::Read))

@@ -10,7 +10,7 @@ pub(crate) mod types;
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
@@ -21,7 +21,7 @@ use super::shared::SharedMemory;
 use super::sync::loan::{Loan, Owner};
 use super::sync::table::Entry;
 use crate::os::span::Piece;
-use callers::{Callers, KernelCq, OpenLedger, Permit, Place, Queue};
+use callers::{Callers, Drain, KernelCq, OpenLedger, Permit, Place, Queue};
 pub(crate) use callers::{FastRegistration, KernelRegion};
 use kernel::bindings;
 use types::{AddressVector, CqFlags, MwType, QpEvent, SrqAttr, SrqMask};
@@ -84,18 +84,17 @@ pub(crate) struct SrqInit<'a, D: Driver> {
 
 /// The handle of any object. It counts the calls of its handlers.
 #[derive(Default)]
-pub(crate) struct Handle(AtomicU32, Option<Pin<KBox<KernelCq>>>, AtomicBool);
+pub(crate) struct Handle(AtomicU32, Option<Pin<KBox<KernelCq>>>, Drain);
 
 pub(crate) use {Handle as CqHandle, Handle as QpHandle, Handle as SrqHandle};
 
 impl Handle {
     fn with_kernel(cq: Pin<KBox<KernelCq>>) -> Self {
-        Self(AtomicU32::new(0), Some(cq), AtomicBool::new(false))
+        Self(AtomicU32::new(0), Some(cq), Drain::default())
     }
 
-    /// As for a QP that its owner has moved to ERR.
-    fn is_drained(&self) -> bool {
-        self.2.load(Relaxed)
+    fn drain(&self) -> Option<&Drain> {
+        Some(&self.2)
     }
 
     pub(crate) fn kernel(&self) -> Option<&KernelCq> {
@@ -118,8 +117,7 @@ impl Handle {
         self.completed();
     }
 
-    pub(crate) fn raise(&self, event: QpEvent) {
-        self.2.fetch_or(event == QpEvent::LastWqeReached, Relaxed);
+    pub(crate) fn raise(&self, _: QpEvent) {
         self.completed();
     }
 }

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Follows the draining of a kernel caller's QP that is attached to an SRQ.
+//!
+//! The caller takes `IB_EVENT_QP_LAST_WQE_REACHED` for the end of the QP's receives. It may then
+//! queue the QP for destruction, as IPoIB does, so it must not get the event twice.
+
+use kernel::sync::atomic::{Acquire, Atomic, Release};
+
+const IN_USE: u32 = 0;
+/// The caller has moved the QP to ERR.
+const DRAINING: u32 = 1;
+/// The event has followed that move.
+const DRAINED: u32 = 2;
+/// The event has come first. It may be a late one from before a reset, so receives go on.
+const ANNOUNCED: u32 = 3;
+
+pub(crate) struct Drain(Atomic<u32>);
+
+impl Default for Drain {
+    fn default() -> Self {
+        Self(Atomic::new(IN_USE))
+    }
+}
+
+impl Drain {
+    /// The caller is moving the QP to ERR.
+    pub(in super::super) fn begin(&self) {
+        let _ = self.0.cmpxchg(IN_USE, DRAINING, Release);
+    }
+
+    /// Notes the event. Returns whether it is the first since the QP was reset.
+    pub(in super::super) fn announce(&self) -> bool {
+        self.0.cmpxchg(IN_USE, ANNOUNCED, Release).is_ok()
+            || self.0.cmpxchg(DRAINING, DRAINED, Release).is_ok()
+    }
+
+    pub(in super::super) fn reset(&self) {
+        self.0.store(IN_USE, Release);
+    }
+
+    /// Whether `ib_drain_qp` may have ended, so that the QP must complete no receive of its SRQ.
+    pub(super) fn is_over(&self) -> bool {
+        self.0.load(Acquire) == DRAINED
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_event_after_the_move_to_err_ends_the_receives() {
+        let drain = Drain::default();
+        drain.announce();
+        assert!(!drain.is_over());
+        drain.reset();
+        drain.begin();
+        assert!(!drain.is_over());
+        drain.announce();
+        assert!(drain.is_over());
+        drain.begin();
+        assert!(drain.is_over());
+        drain.reset();
+        assert!(!drain.is_over());
+    }
+
+    #[test]
+    fn the_event_passes_once_between_resets() {
+        let drain = Drain::default();
+        for moved_first in [false, true, false] {
+            if moved_first {
+                drain.begin();
+            }
+            assert!(drain.announce() && !drain.announce());
+            drain.begin();
+            assert!(!drain.announce());
+            drain.reset();
+        }
+    }
+}
