@@ -19,5 +19,5 @@ pub(crate) use keys::Keys;
 pub(crate) use paging::{Faults, Pager};
 pub(crate) use quota::{Quota, Share};
 pub(crate) use region::{Domain, Grant, Kind, Published, Region};
-pub(crate) use sge_list::{gather_into, scatter_bytes, total_len, visit_list};
+pub(crate) use sge_list::{gather_into, scatter_bytes, visit_list};
 pub(crate) use window::MemoryWindow;

@@ -8,11 +8,6 @@ use crate::os::span::{Piece, Span, SpanMut};
 use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
 
-/// The length of a list in bytes, saturating at `u32::MAX`.
-pub(crate) fn total_len(sges: &[Sge]) -> u32 {
-    sges.iter().map(|sge| sge.len).fold(0, u32::saturating_add)
-}
-
 /// Calls `touch` on each contiguous piece of the `len` bytes at `offset` in a list.
 #[inline]
 pub(crate) fn visit_list(
@@ -73,20 +68,4 @@ pub(crate) fn scatter_bytes(
             Some(())
         },
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_length_of_a_list_saturates() {
-        let sge = |len| Sge {
-            len,
-            ..Sge::default()
-        };
-        assert_eq!(total_len(&[]), 0);
-        assert_eq!(total_len(&[3, 0, 4].map(sge)), 7);
-        assert_eq!(total_len(&[u32::MAX, 2].map(sge)), u32::MAX);
-    }
 }

@@ -9,7 +9,6 @@ use kernel::prelude::*;
 use super::abi::{BufferHead, RECEIVE_BUFFERS, RECEIVE_BUFFER_HEAD, RECEIVE_ID};
 use super::limits::{MAX_SGE, MAX_WR};
 use super::ring::{Consumer, Producer, Ring, RingOptions};
-use crate::memory::total_len;
 use crate::os::rdma::{Sge, SgeList};
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::SpanMut;
@@ -120,7 +119,7 @@ impl ReceiveQueue {
         let list = list.unwrap_or_default();
         SpanMut::from(list.as_mut_bytes()).copy_from(wqe.skip(RECEIVE_BUFFERS));
         self.consumer.release();
-        let capacity = total_len(list);
+        let capacity = Sge::total_len(list);
         (buffers.count, buffers.wr_id) = (list.len(), wr_id);
         Some(Receive {
             wr_id,

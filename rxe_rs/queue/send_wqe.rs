@@ -10,7 +10,6 @@ use super::abi::{
     self, recast, AtomicOperands, BufferHead, DirectHead, FlushOperands, RdmaOperands, SendHead,
     XrcOperands,
 };
-use crate::memory::total_len;
 use crate::os::rdma::types::{AddressVector, SendFlags, WcOpcode, WrOpcode};
 use crate::os::rdma::Sge;
 use crate::os::span::{Span, SpanMut};
@@ -183,7 +182,7 @@ impl<'a> Wqe<'a> {
             .ok_or(Status::LocalOperation)?;
         SpanMut::from(list.as_mut_bytes()).copy_from(self.buffers);
         // The total length that the stock provider writes is wrong when the SGEs differ in length.
-        request.reth.len = total_len(list);
+        request.reth.len = Sge::total_len(list);
         Ok(Shape::List { sges: sges as u16 })
     }
 }

@@ -11,7 +11,6 @@ use super::abi::TagOperation;
 use super::cq::{CompletionQueue, Overflow};
 use super::cqe::Completion;
 use super::limits::{MAX_TAGS, MAX_TAG_OPERATIONS, MAX_TAG_SGE};
-use crate::memory::total_len;
 use crate::os::random;
 use crate::os::rdma::types::{TagFlags, TagOpcode, WcOpcode};
 use crate::os::rdma::Sge;
@@ -127,7 +126,7 @@ fn posting(operation: &TagOperation) -> Result<Posting<TaggedBuffer>> {
         mask: operation.mask,
         receive: Receive {
             wr_id: operation.receive_id,
-            capacity: total_len(
+            capacity: Sge::total_len(
                 sges.or_refuse(EINVAL, "the entry has more buffers than tm_caps.max_sge")?,
             ),
             defective: false,

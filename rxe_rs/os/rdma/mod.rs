@@ -51,11 +51,12 @@ pub(crate) use link::Registration;
 pub(crate) use memory::{KernelMemory, MrAttr, PageList, Umem, UserRange};
 pub(crate) use mr::{MrOps, MwOps};
 pub(crate) use on_demand::{OnDemand, Paging};
-pub(crate) use post::{SendDetail, SendWr, Sge, SgeList};
+pub(crate) use post::{SendDetail, SendWr, SgeList};
 pub(crate) use qp::{transition_is_ok, udp_source_port, QpAttr, QpHandle, QpInit, QpOps};
 pub(crate) use srq::{SrqHandle, SrqInit, SrqKind, SrqOps};
 pub(crate) use statistics::CounterSetOps;
 pub(crate) use trace::{TracedPacket, Tracer};
+pub(crate) use types::Sge;
 pub(crate) use user::{Mapping, Udata};
 pub(crate) use wq::{IndirectionTableOps, WqHandle, WqInit, WqOps};
 

@@ -3,26 +3,16 @@
 //! Reads the work request lists that kernel callers post. Processes post through mapped rings.
 
 use kernel::prelude::*;
-use zerocopy_derive::Immutable;
 
 use super::address::AhObject;
 use super::callers::{Ledger, Permit, Records};
 use super::mr::MrObject;
 use super::object::errno;
-use super::types::{SendFlags, WrOpcode};
+use super::types::{SendFlags, Sge, WrOpcode};
 use super::{Driver, FastRegistration};
 use crate::os::bindings::{self, ib_recv_wr, ib_send_wr};
 use crate::os::refusal::OrRefuse;
 use crate::os::span::Span;
-
-/// A `struct ib_sge`.
-#[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
-#[repr(C)]
-pub(crate) struct Sge {
-    pub(crate) address: u64,
-    pub(crate) len: u32,
-    pub(crate) key: u32,
-}
 
 static_assert!(size_of::<Sge>() == size_of::<bindings::ib_sge>());
 static_assert!(core::mem::offset_of!(Sge, key) == core::mem::offset_of!(bindings::ib_sge, lkey));

@@ -26,6 +26,22 @@ pub(crate) struct AddressVector {
     pub(crate) sl: u8,
 }
 
+/// A `struct ib_sge`.
+#[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub(crate) struct Sge {
+    pub(crate) address: u64,
+    pub(crate) len: u32,
+    pub(crate) key: u32,
+}
+
+impl Sge {
+    /// The length of a list in bytes, saturating at `u32::MAX`.
+    pub(crate) fn total_len(list: &[Self]) -> u32 {
+        list.iter().map(|sge| sge.len).fold(0, u32::saturating_add)
+    }
+}
+
 /// A work completion, laid out as `struct ib_uverbs_wc`.
 #[derive(Clone, Copy, Default, IntoBytes)]
 #[repr(C)]
@@ -216,4 +232,20 @@ flags! {
     QueueFlags(u64) { RXE_RS_QUEUE_ [DIRECT] }
     /// `enum rxe_rs_tag_flags`
     TagFlags(u32) { RXE_RS_TAG_ [SIGNALED, COUNTED] }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_length_of_a_list_saturates() {
+        let sge = |len| Sge {
+            len,
+            ..Sge::default()
+        };
+        assert_eq!(Sge::total_len(&[]), 0);
+        assert_eq!(Sge::total_len(&[3, 0, 4].map(sge)), 7);
+        assert_eq!(Sge::total_len(&[u32::MAX, 2].map(sge)), u32::MAX);
+    }
 }

@@ -107,7 +107,7 @@ impl Records {
             serial,
             wr_id,
             permit,
-            len: sges.iter().map(|sge| sge.len).fold(0, u32::saturating_add),
+            len: Sge::total_len(sges),
         });
         Ok(())
     }

@@ -12,7 +12,7 @@ use kernel::sync::Arc;
 
 use crate::device::Link;
 use crate::input::Input;
-use crate::memory::{total_len, visit_list, Grant, Keys, Kind, Published};
+use crate::memory::{visit_list, Grant, Keys, Kind, Published};
 use crate::os::rdma::types::{AddressVector, MwType, QpCap, QueueFlags, SendFlags, WrOpcode};
 use crate::os::rdma::{
     AddressAttr, AhOps, DomainOps, FastRegistration, KernelCaller, MwOps, PageList, Rings, Sge,
@@ -304,7 +304,7 @@ impl Sends {
             }
             Buffers::List(list @ SgeList { sges, .. }) => {
                 assert!(sges.len() <= self.cap.max_send_sge as usize);
-                assert!(operation == Operation::Flush || total_len(sges) == request.reth.len);
+                assert!(operation == Operation::Flush || Sge::total_len(sges) == request.reth.len);
                 let access = if operation.has_payload() {
                     Access::LOCAL_READ
                 } else {
@@ -392,7 +392,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
             6 => receive_ring.produce(|slot| fill_receive(slot, input)),
             7 => {
                 if let Some(receive) = receives.take(&mut buffers) {
-                    assert_eq!(receive.capacity, total_len(buffers.list().sges));
+                    assert_eq!(receive.capacity, Sge::total_len(buffers.list().sges));
                     touch_list(keys, buffers.list(), Access::LOCAL_WRITE, input);
                 }
             }

@@ -15,7 +15,6 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::Arc;
-use zerocopy_derive::Immutable;
 
 use super::shared::SharedMemory;
 use super::sync::loan::{Loan, Owner};
@@ -24,6 +23,7 @@ use crate::os::span::Piece;
 use callers::{Callers, Drain, KernelCq, OpenLedger, Permit, Place, Queue};
 pub(crate) use callers::{FastRegistration, KernelRegion};
 use kernel::bindings;
+pub(crate) use types::Sge;
 use types::{AddressVector, CqFlags, MwType, QpEvent, SrqAttr, SrqMask};
 
 pub(crate) const PORT: u32 = 1;
@@ -190,14 +190,6 @@ impl KernelCaller {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct AddressAttr {
     pub(crate) vector: AddressVector,
-}
-
-#[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
-#[repr(C)]
-pub(crate) struct Sge {
-    pub(crate) address: u64,
-    pub(crate) len: u32,
-    pub(crate) key: u32,
 }
 
 #[derive(Clone, Copy)]
