@@ -80,9 +80,9 @@ impl Records {
 
     /// The outstanding request that has `ticket`, and its buffers. A ticket is the ledger's number
     /// above the request's serial.
-    pub(super) fn get(&mut self, ticket: u64) -> Option<(Record, &[Sge])> {
+    pub(super) fn get(&mut self, ticket: u64) -> Option<(&mut Record, &[Sge])> {
         let (record, buffers) = self.slot(ticket as u32)?;
-        let record = record.filter(|record| record.serial == ticket as u32)?;
+        let record = record.as_mut().filter(|it| it.serial == ticket as u32)?;
         Some((record, buffers))
     }
 
@@ -118,8 +118,7 @@ impl Records {
 
     /// Takes what a request permits, which then works only once.
     pub(super) fn spend(&mut self, ticket: u64) -> Option<Permit> {
-        self.get(ticket)?;
-        let record = self.slot(ticket as u32)?.0.as_mut()?;
+        let (record, _) = self.get(ticket)?;
         Some(core::mem::replace(&mut record.permit, Permit::Read))
     }
 
@@ -129,8 +128,8 @@ impl Records {
         if !self.is_of(Queue::Shared) && self.get(ticket.wrapping_sub(1)).is_some() {
             return None;
         }
-        self.get(ticket)?;
-        self.slot(ticket as u32)?.0.take()
+        let (slot, _) = self.slot(ticket as u32)?;
+        slot.take_if(|record| record.serial == ticket as u32)
     }
 }
 
