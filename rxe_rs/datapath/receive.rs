@@ -372,7 +372,7 @@ impl ReceiveHost for ReceiveRun<'_> {
     }
 
     fn check(&mut self, reth: Reth, access: Access) -> Result<(), Denied> {
-        self.keys.visit(reth.into(), 0, access, |_| Some(()))
+        self.keys.visit(reth, 0, access, |_| Some(()))
     }
 
     fn update(
@@ -382,7 +382,7 @@ impl ReceiveHost for ReceiveRun<'_> {
         update: impl Fn(u64) -> u64,
     ) -> Result<u64, Denied> {
         let mut original = None;
-        self.keys.visit(reth.into(), reth.len, access, |word| {
+        self.keys.visit(reth, reth.len, access, |word| {
             word.writable()?
                 .update(&update)
                 .map(|old| original = Some(old))
@@ -410,12 +410,9 @@ impl ReceiveHost for ReceiveRun<'_> {
         self.transmitter
             .send(header, |payload| match header.payload_len {
                 0 => Ok(()),
-                len => self.keys.visit(
-                    header.reth.into(),
-                    len,
-                    Access::REMOTE_READ,
-                    gather_into(payload),
-                ),
+                len => self
+                    .keys
+                    .visit(header.reth, len, Access::REMOTE_READ, gather_into(payload)),
             })
     }
 }
@@ -443,7 +440,7 @@ impl PayloadSink<Payload<'_>> for ReceiveRun<'_> {
 
     fn write(&mut self, reth: Reth, payload: &mut Payload<'_>) -> Result<(), Denied> {
         self.keys
-            .visit(reth.into(), payload.len, Access::REMOTE_WRITE, |piece| {
+            .visit(reth, payload.len, Access::REMOTE_WRITE, |piece| {
                 payload.read(piece.writable()?)
             })
     }

@@ -15,17 +15,6 @@ use crate::roce::number::{Key, Qpn};
 use crate::roce::qp::Access;
 use crate::roce::receive::Denied;
 
-impl From<Reth> for Sge {
-    #[inline]
-    fn from(Reth { va, rkey, len }: Reth) -> Self {
-        Self {
-            address: va,
-            len,
-            key: rkey.0,
-        }
-    }
-}
-
 /// Checks and performs one QP's memory accesses during one run of a worker.
 pub(crate) struct Keys<'a> {
     table: &'a Table<Region>,
@@ -33,8 +22,6 @@ pub(crate) struct Keys<'a> {
     /// The PD that keys must belong to. For XRC it is that of the current SRQ; without one, every
     /// access is denied.
     pub(crate) pd: Option<Domain>,
-    /// The request whose SGEs are being visited.
-    pub(super) wr_id: u64,
     /// A cache of the last region looked up, which the next packet most likely uses too.
     recent: Option<(u32, Loan<Region>)>,
     /// The [`Fault::identity`] of a page fault that has failed. That access is denied, not retried.
@@ -54,7 +41,6 @@ impl<'a> Keys<'a> {
             table,
             qp,
             pd,
-            wr_id: 0,
             recent: None,
             failed_fault,
             fault: None,
@@ -79,18 +65,35 @@ impl<'a> Keys<'a> {
             .ok_or(Denied)
     }
 
-    /// Checks `access` to all of `range`, and calls `touch` on each contiguous piece of its first
-    /// `len` bytes.
+    /// Checks a peer's `access` to all of a RETH's range, and calls `touch` on each contiguous piece
+    /// of its first `len` bytes.
     #[inline]
     pub(crate) fn visit(
         &mut self,
+        reth: Reth,
+        len: u32,
+        access: Access,
+        touch: impl FnMut(Piece<'_>) -> Option<()>,
+    ) -> Result<(), Denied> {
+        let range = Sge {
+            address: reth.va,
+            len: reth.len,
+            key: reth.rkey.0,
+        };
+        self.visit_sge(0, range, len, access, touch)
+    }
+
+    /// Like [`Self::visit`], for an SGE of the request `wr_id`. No kernel caller's request has 0.
+    #[inline]
+    pub(super) fn visit_sge(
+        &mut self,
+        wr_id: u64,
         range: Sge,
         len: u32,
         access: Access,
         mut touch: impl FnMut(Piece<'_>) -> Option<()>,
     ) -> Result<(), Denied> {
         let (key, qp, failed_fault) = (Key(range.key), self.qp, self.failed_fault);
-        let wr_id = self.wr_id;
         let len = len.min(range.len) as usize;
         let locate = |grant: &Grant| grant.locate(key, range.address, range.len.into(), access);
         // Accesses take effect in the order of their packets, as a NIC's do: a program may poll a

@@ -17,7 +17,6 @@ pub(crate) fn visit_list(
     access: Access,
     mut touch: impl FnMut(Piece<'_>) -> Option<()>,
 ) -> Result<(), Denied> {
-    keys.wr_id = list.wr_id;
     for sge in list.sges {
         if len == 0 {
             break;
@@ -36,7 +35,7 @@ pub(crate) fn visit_list(
         if access.allows(Access::LOCAL_WRITE) {
             rest.len = rest.len.min(len);
         }
-        keys.visit(rest, len, access, &mut touch)?;
+        keys.visit_sge(list.wr_id, rest, len, access, &mut touch)?;
         (offset, len) = (0, len.saturating_sub(rest.len));
     }
     (len == 0).then_some(()).ok_or(Denied)

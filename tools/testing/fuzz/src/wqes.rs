@@ -136,7 +136,7 @@ fn try_every_grant(keys: &mut Keys<'_>) {
                 len: 1,
             };
             for access in REMOTE_RIGHTS {
-                _ = keys.visit(reth.into(), reth.len, access, inspector(access, &mut 0));
+                _ = keys.visit(reth, reth.len, access, inspector(access, &mut 0));
             }
         }
     }
@@ -412,7 +412,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
                     len: input.word(),
                 };
                 _ = keys.check_whole(reth.rkey, access);
-                _ = keys.visit(reth.into(), reth.len, access, inspector(access, &mut 0));
+                _ = keys.visit(reth, reth.len, access, inspector(access, &mut 0));
             }
         }
     }
