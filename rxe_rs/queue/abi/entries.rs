@@ -150,7 +150,8 @@ pub(crate) const RECEIVE_ID: usize = offset_of!(uapi::rxe_recv_wqe, wr_id);
 pub(crate) const RECEIVE_BUFFER_HEAD: usize = offset_of!(uapi::rxe_recv_wqe, dma);
 pub(crate) const RECEIVE_BUFFERS: usize = size_of::<uapi::rxe_recv_wqe>();
 
-same_layout!(Cqe = uapi::ib_uverbs_wc: wr_id, status, opcode, byte_len, ex, qp_num, src_qp, wc_flags, sl, port_num);
+same_layout!(Cqe = uapi::ib_uverbs_wc: wr_id, status, opcode, vendor_err, byte_len, ex, qp_num, src_qp,
+    wc_flags, sl, dlid_path_bits, port_num);
 
 mirror_all! {
     CqeTag = uapi::rxe_rs_cqe_tag {
