@@ -79,7 +79,7 @@ impl Chunk {
         // chunk's end is, and the skb gets a reference of its own to the pages.
         unsafe {
             let head = self.start.as_ptr().add(self.used).sub(size).cast();
-            bindings::rdma_rs_get_page(head);
+            bindings::rdma_rs_get_page(bindings::rdma_rs_virt_to_page(head));
             Skb::around(head, size, headroom)
         }
     }

@@ -53,15 +53,16 @@ impl Route {
                 false => return Err(EAFNOSUPPORT),
             }
         })?;
+        let dst = NonNull::new(dst).ok_or(ENETUNREACH)?;
+        // SAFETY: It is called only for an IPv6 route.
+        let cookie = || unsafe {
+            bindings::rdma_rs_rt6_get_cookie(bindings::rdma_rs_dst_rt6_info(dst.as_ptr()))
+        };
         // INVARIANT: Both look-ups return a counted entry.
         let mut route = Self {
-            dst: NonNull::new(dst).ok_or(ENETUNREACH)?,
+            dst,
             ipv4,
-            cookie: match ipv4 {
-                true => 0,
-                // SAFETY: It is an IPv6 route.
-                false => unsafe { bindings::rdma_rs_rt6_get_cookie(dst) },
-            },
+            cookie: if ipv4 { 0 } else { cookie() },
             takes_batches: true,
             renumbers: false,
             net: socket.net.clone(),

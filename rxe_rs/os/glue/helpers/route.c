@@ -4,7 +4,8 @@
 FORWARD(struct neighbour *, dst_neigh_lookup, (const struct dst_entry *dst, const void *address),
 	(dst, address))
 FORWARD_VOID(skb_dst_set_noref, (struct sk_buff *skb, struct dst_entry *dst), (skb, dst))
-FORWARD(u32, rt6_get_cookie, (struct dst_entry *dst), (dst_rt6_info(dst)))
+FORWARD(struct rt6_info *, dst_rt6_info, (struct dst_entry *dst), (dst))
+FORWARD(u32, rt6_get_cookie, (struct rt6_info *route), (route))
 FORWARD(int, net_xmit_eval, (int result), (result))
 
 struct rdma_rs_flow {
