@@ -85,23 +85,13 @@ unsafe extern "C" fn create_ah<D: Driver>(
     unsafe {
         let attr = &*(*init).ah_attr;
         // `grh.sgid_index` has eight bits, but the core may have resolved a higher index.
-        if attr
-            .grh
-            .sgid_attr
-            .as_ref()
-            .is_none_or(|sgid| sgid.index != attr.grh.sgid_index.into())
-        {
+        let sgid = attr.grh.sgid_attr.as_ref();
+        if sgid.is_none_or(|sgid| sgid.index != attr.grh.sgid_index.into()) {
             return refuse(EINVAL, "the source GID index is beyond 255").to_errno();
         }
         let (device, pd) = (driver((*ah).device), PdObject::<D>::get((*ah).pd));
-        AhObject::<D>::create("create_ah", ah, || {
-            D::Ah::create(
-                device,
-                pd,
-                &AddressAttr::from_c(attr),
-                Udata::from_raw(udata),
-            )
-        })
+        let (attr, udata) = (AddressAttr::from_c(attr), Udata::from_raw(udata));
+        AhObject::<D>::create("create_ah", ah, || D::Ah::create(device, pd, &attr, udata))
     }
 }
 

@@ -138,31 +138,24 @@ unsafe extern "C" fn query_port<D: Driver>(
     port: u32,
     attr: *mut bindings::ib_port_attr,
 ) -> c_int {
+    use bindings::*;
+
     // SAFETY: The core passes a zeroed `attr`.
     let (data, attr) = unsafe { (DeviceObject::<D>::get(device), &mut *attr) };
     data.driver.query_port(attr);
     let info = data.netdev.info();
     let (state, physical) = match (info.up, info.has_carrier) {
-        (true, true) => (
-            bindings::IB_PORT_ACTIVE,
-            bindings::IB_PORT_PHYS_STATE_LINK_UP,
-        ),
-        (true, false) => (bindings::IB_PORT_DOWN, bindings::IB_PORT_PHYS_STATE_POLLING),
-        (false, _) => (
-            bindings::IB_PORT_DOWN,
-            bindings::IB_PORT_PHYS_STATE_DISABLED,
-        ),
+        (true, true) => (IB_PORT_ACTIVE, IB_PORT_PHYS_STATE_LINK_UP),
+        (true, false) => (IB_PORT_DOWN, IB_PORT_PHYS_STATE_POLLING),
+        (false, _) => (IB_PORT_DOWN, IB_PORT_PHYS_STATE_DISABLED),
     };
     (attr.state, attr.phys_state) = (state, physical as u8);
     (attr.gid_tbl_len, attr.pkey_tbl_len) = (D::GID_TABLE_LEN, 1);
     attr.set_ip_gids(1);
     // These stay if the port has already lost its network device, which is no reason to fail.
-    (attr.active_speed, attr.active_width) =
-        (bindings::IB_SPEED_SDR as u16, bindings::IB_WIDTH_1X as u8);
+    (attr.active_speed, attr.active_width) = (IB_SPEED_SDR as u16, IB_WIDTH_1X as u8);
     // SAFETY: The device is valid, and this operation is not called under the RTNL lock.
-    unsafe {
-        bindings::ib_get_eth_speed(device, port, &mut attr.active_speed, &mut attr.active_width)
-    };
+    unsafe { ib_get_eth_speed(device, port, &mut attr.active_speed, &mut attr.active_width) };
     0
 }
 
@@ -211,19 +204,14 @@ unsafe extern "C" fn add_gid<D: Driver>(
             return ENODEV.to_errno();
         };
         let netdev = ARef::<NetDevice>::from_raw(netdev.cast());
-        to_result(bindings::rdma_read_gid_l2_fields(
-            attr,
-            &mut vlan,
-            core::ptr::null_mut(),
-        ))
-        .and_then(|()| {
-            driver::<D>((*attr).device).add_gid(&GidEntry {
-                index: (*attr).index,
-                gid: (*attr).gid.raw,
-                netdev: &netdev,
-                vlan: (vlan != u16::MAX).then_some(vlan),
-            })
-        })
+        let found = bindings::rdma_read_gid_l2_fields(attr, &mut vlan, core::ptr::null_mut());
+        let entry = GidEntry {
+            index: (*attr).index,
+            gid: (*attr).gid.raw,
+            netdev: &netdev,
+            vlan: (vlan != u16::MAX).then_some(vlan),
+        };
+        to_result(found).and_then(|()| driver::<D>((*attr).device).add_gid(&entry))
     })
 }
 

@@ -159,10 +159,8 @@ unsafe extern "C" fn reg_dm_mr<D: Driver>(
         new_mr::<D>(pd, (*attr).length, |device, pd| {
             let dm = DmObject::<D>::get(dm.cast());
             let (offset, len, access) = ((*attr).offset, (*attr).length, (*attr).access_flags);
-            Ok((
-                D::Mr::register_device_memory(device, pd, dm, offset, len, access)?,
-                None,
-            ))
+            let data = D::Mr::register_device_memory(device, pd, dm, offset, len, access)?;
+            Ok((data, None))
         })
     }
 }
@@ -175,10 +173,8 @@ unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut ib_pd, access: c_int) -> *mu
         new_mr::<D>(pd, 0, |device, pd| {
             let region = KernelRegion::new(PageList::with_capacity(0)?, callers)?;
             let memory = KernelMemory::new(region.lend(), access);
-            Ok((
-                D::Mr::register_dma(device, pd, memory, access as u32)?,
-                Some(region),
-            ))
+            let data = D::Mr::register_dma(device, pd, memory, access as u32)?;
+            Ok((data, Some(region)))
         })
     }
 }
@@ -261,11 +257,8 @@ unsafe extern "C" fn alloc_mw<D: Driver>(mw: *mut ib_mw, _: *mut ib_udata) -> c_
     // SAFETY: The core passes a new object of our size, with its device, PD and type set.
     unsafe {
         MwObject::<D>::create("alloc_mw", mw, || {
-            let data = D::Mw::allocate(
-                driver((*mw).device),
-                PdObject::<D>::get((*mw).pd),
-                MwType((*mw).type_),
-            )?;
+            let (device, pd) = (driver((*mw).device), PdObject::<D>::get((*mw).pd));
+            let data = D::Mw::allocate(device, pd, MwType((*mw).type_))?;
             (*mw).rkey = data.key();
             Ok(data)
         })

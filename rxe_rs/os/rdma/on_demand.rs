@@ -106,15 +106,10 @@ impl OnDemand {
         let mirror = pin_init!(Mirror { notifier <- Opaque::zeroed(), pages <- new_spinlock_bh!(RBTree::new()) });
         let mirror = KBox::pin_init(mirror, GFP_KERNEL_ACCOUNT)?;
         let mm = current!().mm().ok_or(EINVAL)?.as_raw().cast();
+        let notifier = mirror.notifier.get();
         // SAFETY: The notifier is pinned until `drop` removes it, and the range does not wrap.
         to_result(unsafe {
-            bindings::mmu_interval_notifier_insert(
-                mirror.notifier.get(),
-                mm,
-                start,
-                len,
-                &OPERATIONS,
-            )
+            bindings::mmu_interval_notifier_insert(notifier, mm, start, len, &OPERATIONS)
         })?;
         // INVARIANT: Just inserted, and there are no pages.
         Ok(Self { mirror, start, len })
@@ -244,13 +239,11 @@ impl OnDemand {
             let mut address = address;
             for (&kernel_address, node) in found.iter().take(loaded).zip(nodes) {
                 if write || pages.get(&address).is_none() {
-                    pages.insert(node.into_node(
-                        address,
-                        Mirrored {
-                            kernel_address,
-                            writable: write,
-                        },
-                    ));
+                    let page = Mirrored {
+                        kernel_address,
+                        writable: write,
+                    };
+                    pages.insert(node.into_node(address, page));
                 }
                 address = address.wrapping_add(PAGE_SIZE);
             }

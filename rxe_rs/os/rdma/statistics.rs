@@ -44,14 +44,10 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
 ///
 /// `stats` must come from `alloc_hw_port_stats`, and nobody else may be writing its values.
 unsafe fn fill<D: Driver>(stats: *mut rdma_hw_stats, value: impl Fn(usize) -> u64) {
-    for index in 0..D::COUNTERS.len() {
-        // SAFETY: By the requirements above, there is room for that many values.
-        unsafe {
-            (&raw mut (*stats).value)
-                .cast::<u64>()
-                .add(index)
-                .write(value(index))
-        };
+    // SAFETY: By the requirements above, there is room for that many values.
+    unsafe {
+        let values = (&raw mut (*stats).value).cast::<u64>();
+        (0..D::COUNTERS.len()).for_each(|index| values.add(index).write(value(index)));
     }
 }
 

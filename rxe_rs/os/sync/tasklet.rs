@@ -135,15 +135,9 @@ impl<T> Tasklet<T> {
         let phase = self.phase.lock();
         if *phase == Phase::Started {
             let time = time.try_into().unwrap_or(i64::MAX);
+            let mode = bindings::HRTIMER_MODE_ABS;
             // SAFETY: The timer is initialised, and `stop` cancels it before it is freed.
-            unsafe {
-                bindings::hrtimer_start_range_ns(
-                    self.timer.get(),
-                    time,
-                    0,
-                    bindings::HRTIMER_MODE_ABS,
-                )
-            };
+            unsafe { bindings::hrtimer_start_range_ns(self.timer.get(), time, 0, mode) };
         }
     }
 
