@@ -244,13 +244,15 @@ unsafe extern "C" fn advise_mr<D: Driver>(
 }
 
 unsafe extern "C" fn dereg_mr<D: Driver>(mr: *mut ib_mr, _: *mut ib_udata) -> c_int {
-    // SAFETY: `new_mr` leaked this box, and on success the core does not use it again.
-    errno("dereg_mr", unsafe {
-        MrObject::<D>::get(mr)
-            .0
-            .retire()
-            .map(|()| MrObject::<D>::free(mr))
-    })
+    // SAFETY: `new_mr` leaked this box.
+    let (region, _, lent) = unsafe { MrObject::<D>::get(mr) };
+    // Kernel callers free the pages whatever the result.
+    if let (Err(error), None) = (region.retire(), lent) {
+        return errno("dereg_mr", Err(error));
+    }
+    // SAFETY: After a success, the core does not use the region again.
+    unsafe { MrObject::<D>::free(mr) };
+    0
 }
 
 unsafe extern "C" fn alloc_mw<D: Driver>(mw: *mut ib_mw, _: *mut ib_udata) -> c_int {
