@@ -6,7 +6,7 @@
 use core::mem::{align_of, size_of, MaybeUninit};
 
 use kernel::prelude::*;
-use kernel::sync::atomic::{Acquire, Atomic, Release};
+use kernel::sync::atomic::{Acquire, Atomic, Full, Release};
 use kernel::time::{delay::fsleep, Delta};
 
 use crate::os::refusal::refused;
@@ -168,9 +168,16 @@ impl<C, X> Handle<C, X> {
 
     /// Runs `call` if the object is set up, is not being destroyed, and has no handler running.
     pub(super) fn if_idle(&self, call: impl FnOnce()) {
-        if self.phase.cmpxchg(IDLE, BUSY, Acquire).is_ok() {
+        if self.phase.cmpxchg(IDLE, BUSY, Full).is_ok() {
             call();
             self.phase.store(IDLE, Release);
+        }
+    }
+
+    /// Waits for a handler that is running. Later ones see what the caller has stored. Sleeps.
+    pub(super) fn flush(&self) {
+        while self.phase.fetch_add(0, Full) == BUSY {
+            fsleep(Delta::from_micros(10));
         }
     }
 
@@ -217,8 +224,10 @@ pub(super) unsafe fn with_handle<C, T, X>(
 }
 
 /// Calls the event handler of a [`Handle`]. `$member` is the object's name in `struct ib_event`.
+///
+/// A `$condition` is tested once no [`Handle::flush`] can miss the call.
 macro_rules! raise {
-    ($handle:ident, $member:ident, $context:ident, $event:expr) => {{
+    ($handle:ident, $member:ident, $context:ident, $event:expr $(, if $condition:expr)?) => {{
         let mut event = bindings::ib_event {
             event: $event,
             ..Default::default()
@@ -227,7 +236,7 @@ macro_rules! raise {
         // SAFETY: By the invariant of `Handle`. An idle one's object is set up.
         $handle.if_idle(|| unsafe {
             event.device = (*$handle.core).device;
-            if let Some(handler) = (*$handle.core).event_handler {
+            if let Some(handler) = (*$handle.core).event_handler$(.filter(|_| $condition))? {
                 handler(&mut event, (*$handle.core).$context);
             }
         });

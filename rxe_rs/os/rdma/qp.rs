@@ -163,10 +163,12 @@ pub(crate) fn udp_source_port(flow_label: u32, local_qpn: u32, remote_qpn: u32) 
 pub(crate) type QpHandle = Handle<ib_qp, Option<Drain>>;
 
 impl QpHandle {
-    /// A kernel caller gets only one [`QpEvent::LastWqeReached`] between resets.
+    /// A kernel caller gets only one [`QpEvent::LastWqeReached`] between resets. It gets no
+    /// [`QpEvent::CommEst`] once it has moved the QP to ERR, as it may then free its CM ID.
     pub(crate) fn raise(&self, event: QpEvent) {
+        let is_late = || event == QpEvent::CommEst && self.drain().is_some_and(Drain::has_begun);
         if event != QpEvent::LastWqeReached || self.drain().is_none_or(Drain::announce) {
-            raise!(self, qp, qp_context, event as u32);
+            raise!(self, qp, qp_context, event as u32, if !is_late());
         }
     }
 
@@ -309,6 +311,7 @@ unsafe extern "C" fn modify_qp<D: Driver>(
     let asked = (mask & bindings::IB_QP_STATE != 0).then_some(changes.qp_state);
     if let (Some(bindings::IB_QPS_ERR), Some(drain)) = (asked, handle.drain()) {
         drain.begin();
+        handle.flush();
     }
     let result = result.and_then(|()| qp.modify(&changes, QpMask(mask)));
     if let (Ok(()), Some(bindings::IB_QPS_RESET), Some(drain)) = (result, asked, handle.drain()) {

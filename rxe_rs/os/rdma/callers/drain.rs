@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Follows the draining of a kernel caller's QP that is attached to an SRQ.
+//! Follows the draining of a kernel caller's QP.
 //!
-//! The caller takes `IB_EVENT_QP_LAST_WQE_REACHED` for the end of the QP's receives. It may then
-//! queue the QP for destruction, as IPoIB does, so it must not get the event twice.
+//! With an SRQ, the caller takes `IB_EVENT_QP_LAST_WQE_REACHED` for the end of the QP's
+//! receives. It may then queue the QP for destruction, as IPoIB does, so it must not get the event
+//! twice.
 
 use kernel::sync::atomic::{Acquire, Atomic, Release};
 
@@ -27,6 +28,10 @@ impl Drain {
     /// The caller is moving the QP to ERR.
     pub(in super::super) fn begin(&self) {
         let _ = self.0.cmpxchg(IN_USE, DRAINING, Release);
+    }
+
+    pub(in super::super) fn has_begun(&self) -> bool {
+        self.0.load(Acquire) != IN_USE
     }
 
     /// Notes the event. Returns whether it is the first since the QP was reset.
@@ -55,8 +60,9 @@ mod tests {
         drain.announce();
         assert!(!drain.is_over());
         drain.reset();
+        assert!(!drain.has_begun());
         drain.begin();
-        assert!(!drain.is_over());
+        assert!(drain.has_begun() && !drain.is_over());
         drain.announce();
         assert!(drain.is_over());
         drain.begin();
