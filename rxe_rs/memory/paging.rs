@@ -159,7 +159,7 @@ impl Fault {
 struct Pending {
     fault: Fault,
     since: Nanos,
-    outcome: Arc<Atomic<i32>>,
+    outcome: Atomic<i32>,
 }
 
 /// The page faults of one send or receive queue, which has at most one in progress.
@@ -167,7 +167,7 @@ struct Pending {
 /// The queue's worker keeps running meanwhile, and each run retries the stalled access.
 #[derive(Default)]
 pub(crate) struct Faults {
-    pending: Option<Pending>,
+    pending: Option<Arc<Pending>>,
     /// The identity of the last fault if it has failed, or else zero. Its access is to be denied.
     failed: u64,
 }
@@ -185,7 +185,7 @@ impl Faults {
     /// Starts a run of QP `qp`: collects the outcome of the last fault, and returns the run's keys.
     #[inline]
     pub(crate) fn begin<'a>(&mut self, pager: &'a Pager, qp: Qpn, pd: Option<Domain>) -> Keys<'a> {
-        if let Some(Pending { fault, outcome, .. }) = &self.pending {
+        if let Some(Pending { fault, outcome, .. }) = self.pending.as_deref() {
             match outcome.load(Acquire) {
                 IN_PROGRESS if fault.with_memory(&pager.regions, |_| ()).is_some() => {}
                 0 | IN_PROGRESS => self.pending = None,
@@ -216,22 +216,29 @@ impl Faults {
         Next::At(now().saturating_add(delay))
     }
 
-    fn start(pager: &Pager, fault: Fault, wake: impl FnOnce() + Send + 'static) -> Result<Pending> {
-        let outcome = Arc::new(Atomic::new(IN_PROGRESS), GFP_ATOMIC | __GFP_NOWARN)?;
-        let (regions, report) = (pager.regions.clone(), outcome.clone());
+    fn start(
+        pager: &Pager,
+        fault: Fault,
+        wake: impl FnOnce() + Send + 'static,
+    ) -> Result<Arc<Pending>> {
+        let pending = Pending {
+            fault,
+            since: now(),
+            outcome: Atomic::new(IN_PROGRESS),
+        };
+        let pending = Arc::new(pending, GFP_ATOMIC | __GFP_NOWARN)?;
+        let (regions, report) = (pager.regions.clone(), pending.clone());
         pager.spawn(&pager.faults, move || {
             // A failed read-ahead is no error: only the missing page is needed.
             let result = fault
                 .page_in(&regions, fault.len)
                 .or_else(|_| fault.page_in(&regions, 1));
-            report.store(result.map_or_else(Error::to_errno, |()| 0), Release);
+            report
+                .outcome
+                .store(result.map_or_else(Error::to_errno, |()| 0), Release);
             wake();
         })?;
-        Ok(Pending {
-            fault,
-            since: now(),
-            outcome,
-        })
+        Ok(pending)
     }
 }
 
