@@ -48,6 +48,12 @@ module! {
     description: "Software RDMA over Ethernet (RoCEv2)",
     license: "GPL",
     alias: ["rdma-link-rxe"],
+    params: {
+        ecn: i8 {
+            default: 0,
+            description: "1 marks all packets as ECN-capable, whatever their traffic class",
+        },
+    },
 }
 
 /// The registration goes first, so that the C driver stays out until nothing of ours is left.
@@ -65,7 +71,8 @@ impl kernel::Module for RxeRs {
         }
         let exclusion = Exclusion::new(c"rdma_rxe")?;
         let reaper = Arc::new(Workqueue::new(c"rxe_rs_reaper")?, GFP_KERNEL)?;
-        let shared = (Tunnels::new()?, MulticastGroups::new()?, reaper);
+        let ecn = module_parameters::ecn.value().is_positive();
+        let shared = (Tunnels::new()?, MulticastGroups::new()?, reaper, ecn);
         Ok(Self {
             _registration: Registration::new(module, shared)?,
             _exclusion: exclusion,

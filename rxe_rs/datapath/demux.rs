@@ -8,7 +8,7 @@ use super::device::Device;
 use super::{packets, Stats};
 use crate::os::net::{Datagrams, Reader};
 use crate::roce::counter::Counter;
-use crate::roce::header::Header;
+use crate::roce::header::{Header, Recipient};
 use crate::roce::icrc::ICRC_LEN;
 use crate::roce::ip_udp::IpUdpHeader;
 use crate::roce::number::Qpn;
@@ -41,7 +41,7 @@ pub(super) fn deliver(device: &Device, mut datagrams: Datagrams, dispatch: Dispa
 /// Where the first packet goes, and the offset of the first that goes elsewhere.
 ///
 /// A batch has one flow, but that can carry requests and responses, or datagrams for several QPs.
-fn leading_packets(datagrams: &Datagrams) -> (Option<(Qpn, bool)>, usize) {
+fn leading_packets(datagrams: &Datagrams) -> (Option<(Qpn, Recipient)>, usize) {
     let route_at = |reader: &mut Reader<'_>, offset| {
         let mut bth = [0; 8];
         reader
@@ -59,16 +59,17 @@ fn leading_packets(datagrams: &Datagrams) -> (Option<(Qpn, bool)>, usize) {
 
 fn deliver_to_qp(
     device: &Device,
-    route: Option<(Qpn, bool)>,
+    route: Option<(Qpn, Recipient)>,
     batch: Datagrams,
     dispatch: Dispatch,
 ) {
-    if route == Some((Qpn::MULTICAST, false)) {
+    if route == Some((Qpn::MULTICAST, Recipient::Responder)) {
         return deliver_to_group(device, &batch, dispatch);
     }
-    match route.and_then(|(qp, responses)| Some((device.qps.get(qp.get())?, responses))) {
-        Some((qp, true)) => qp.take_responses(batch, dispatch),
-        Some((qp, false)) => qp.take_requests(batch, dispatch),
+    match route.and_then(|(qp, recipient)| Some((device.qps.get(qp.get())?, recipient))) {
+        Some((qp, Recipient::Completer)) => qp.take_responses(batch, dispatch),
+        Some((qp, Recipient::Either)) if qp.has_send_half => qp.take_responses(batch, dispatch),
+        Some((qp, _)) => qp.take_requests(batch, dispatch),
         None => packets::refuse(Stats::of_device(device), &batch, Counter::DropUnknownQp),
     }
 }

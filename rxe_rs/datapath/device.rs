@@ -39,8 +39,12 @@ pub(crate) struct Device {
     pub(crate) net: Net,
     pub(crate) pages: PerCpu<PagePool>,
     pub(crate) pager: Pager,
+    /// Packets are ECN-capable even if their traffic class does not say so.
+    pub(super) ecn: bool,
     /// The memory that each CPU has put into the backlogs of all queue pairs.
     pub(crate) backlog: Arc<PerCpu<Atomic<usize>>>,
+    /// Likewise, the memory of the early packets that they hold.
+    pub(super) held: Arc<PerCpu<Atomic<usize>>>,
     active_mtu: Atomic<u32>,
     serials: Atomic<u64>,
     /// The counts of the port itself, and of QPs that are bound to no counter set.
@@ -57,6 +61,7 @@ impl Device {
         net: Net,
         reaper: &Arc<Workqueue>,
         tracer: Loan<Tracer>,
+        ecn: bool,
     ) -> Result<Arc<Self>> {
         let regions = Table::new(NUMBERS)?;
         let pager = Pager::new(regions.clone(), reaper)?;
@@ -70,7 +75,9 @@ impl Device {
             net,
             pages: PerCpu::new(PagePool::new)?,
             pager,
+            ecn,
             backlog: Arc::new(PerCpu::new(|| Ok(Atomic::new(0)))?, GFP_KERNEL)?,
+            held: Arc::new(PerCpu::new(|| Ok(Atomic::new(0)))?, GFP_KERNEL)?,
             active_mtu: Atomic::new(Mtu::B256 as u32),
             serials: Atomic::new(0),
             counters: Counters::new()?,

@@ -56,6 +56,11 @@ pub(crate) struct QpEngine {
     pub(super) socket: WatchedSocket<QpEngine>,
     /// The peer has sent a request since the sending half last looked.
     pub(super) peer_spoke: Atomic<bool>,
+    pub(super) has_send_half: bool,
+    /// The sending half has had a CNP since the receiving half last looked.
+    pub(super) congested: Atomic<bool>,
+    /// The low bits of the time at which either half has last sent a CNP.
+    pub(super) notified_at: Atomic<u32>,
     /// The full WQE cache may have been freed. Set only under the send worker's lock.
     pub(super) may_lack_cache: Atomic<bool>,
     #[pin]
@@ -87,6 +92,7 @@ impl QpEngine {
         let receive = receive
             .map(|half| KBox::new(half, GFP_KERNEL_ACCOUNT))
             .transpose()?;
+        let has_send_half = send.is_some();
         let (send, receive) = (
             WorkerState::new(send, transport),
             WorkerState::new(receive, transport),
@@ -102,6 +108,9 @@ impl QpEngine {
                 qp.receive.wake();
             }),
             peer_spoke: Atomic::new(false),
+            has_send_half,
+            congested: Atomic::new(false),
+            notified_at: Atomic::new(0),
             may_lack_cache: Atomic::new(true),
             send <- Worker::new(new_spinlock_bh!(send), device, |qp| qp.send.run_on_tasklet(qp)),
             receive <- Worker::new(new_spinlock_bh!(receive), device, |qp| {

@@ -2,7 +2,7 @@
 
 //! Splits a received batch into packets, parses their headers and checks their ICRCs.
 
-use core::ops::ControlFlow;
+use core::ops::{ControlFlow, Range};
 
 use super::Stats;
 use crate::os::net::{Datagrams, Mark, Reader};
@@ -11,7 +11,8 @@ use crate::roce::counter::Counter;
 use crate::roce::header::Header;
 use crate::roce::icrc::{Icrc, ICRC_LEN, SHORT_PACKET};
 use crate::roce::ip_udp::{Gid, IpUdpHeader};
-use crate::roce::opcode::{Operation, MAX_HEADER_LEN};
+use crate::roce::opcode::MAX_HEADER_LEN;
+use crate::roce::reorder::Rank;
 
 /// The payload of the packet at hand, which is read once from start to end.
 pub(super) struct Payload<'a> {
@@ -20,9 +21,35 @@ pub(super) struct Payload<'a> {
     pub(super) len: u32,
     pub(super) ip_udp: IpUdpHeader,
     pub(super) mark: Mark,
+    /// The batch, and where the whole packet lies in it.
+    pub(super) batch: &'a Datagrams,
+    pub(super) packet: Range<usize>,
+    /// Where the latest packet of this batch that is held has gone.
+    pub(super) held_under: Option<Rank>,
 }
 
-impl Payload<'_> {
+impl<'a> Payload<'a> {
+    #[inline(always)]
+    fn new(batch: &'a Datagrams, ip_udp: IpUdpHeader) -> Self {
+        Self {
+            reader: batch.reader(),
+            offset: 0,
+            len: 0,
+            ip_udp,
+            mark: batch.mark(),
+            batch,
+            packet: 0..0,
+            held_under: None,
+        }
+    }
+
+    /// Turns to the packet with `header`, which is the `len` bytes from `start` on.
+    #[inline(always)]
+    fn select(&mut self, start: usize, len: usize, header: &Header) {
+        (self.offset, self.len) = (start.wrapping_add(header.len()), header.payload_len);
+        self.packet = start..start.wrapping_add(len);
+    }
+
     /// Fills `to` with the next bytes.
     #[inline]
     pub(super) fn read(&mut self, to: SpanMut<'_>) -> Option<()> {
@@ -72,13 +99,7 @@ pub(super) fn for_each(
     };
     let stranger = peer.is_some_and(|peer| peer != ip_udp.source());
     let (range, segment_len) = (datagrams.range(), datagrams.segment_len().max(1));
-    let mut payload = Payload {
-        reader: datagrams.reader(),
-        offset: 0,
-        len: 0,
-        ip_udp,
-        mark: datagrams.mark(),
-    };
+    let mut payload = Payload::new(datagrams, ip_udp);
     let mut checker = Checker {
         reader: datagrams.reader(),
         headers: [0; MAX_HEADER_LEN],
@@ -92,13 +113,9 @@ pub(super) fn for_each(
         let len = segment_len.min(range.end.wrapping_sub(start));
         match checker.check(start, len, &mut payload.ip_udp, payload.mark.local) {
             Err(counter) => stats.count(counter, 1),
-            Ok(header) if header.opcode.operation == Operation::Congestion => {
-                stats.count(Counter::ReceivedCnp, 1)
-            }
             Ok(_) if stranger => stats.count(Counter::DropBadSource, 1),
             Ok(header) => {
-                (payload.offset, payload.len) =
-                    (start.wrapping_add(header.len()), header.payload_len);
+                payload.select(start, len, &header);
                 stats.trace_received(&header);
                 if handle(&header, &mut payload).is_break() {
                     break;
@@ -115,6 +132,43 @@ pub(super) fn for_each(
     } else {
         ControlFlow::Continue(())
     }
+}
+
+/// Like [`for_each`], for packets that it has already checked, counted and traced.
+pub(super) fn for_each_again(
+    datagrams: &Datagrams,
+    mut handle: impl FnMut(&Header, &mut Payload<'_>) -> ControlFlow<()>,
+) -> ControlFlow<usize> {
+    let Some(ip_udp) = IpUdpHeader::parse(datagrams.headers()) else {
+        return ControlFlow::Continue(());
+    };
+    let (range, segment_len) = (datagrams.range(), datagrams.segment_len().max(1));
+    let mut payload = Payload::new(datagrams, ip_udp);
+    for start in range.clone().step_by(segment_len) {
+        let len = segment_len.min(range.end.wrapping_sub(start));
+        if let Ok(header) = parse(&mut payload.reader, start, len, &mut [0; MAX_HEADER_LEN]) {
+            payload.select(start, len, &header);
+            handle(&header, &mut payload).map_break(|()| start)?;
+        }
+    }
+    ControlFlow::Continue(())
+}
+
+/// Parses the packet of `len` bytes at `start`, from a private copy of its start in `headers`.
+#[inline(always)]
+fn parse(
+    reader: &mut Reader<'_>,
+    start: usize,
+    len: usize,
+    headers: &mut [u8; MAX_HEADER_LEN],
+) -> Result<Header, Counter> {
+    let prefix = headers
+        .get_mut(..len.min(MAX_HEADER_LEN))
+        .ok_or(Counter::DropMalformed)?;
+    reader
+        .copy_words_to(start, prefix)
+        .ok_or(Counter::DropMalformed)?;
+    Header::parse(prefix, len)
 }
 
 struct Checker<'a> {
@@ -138,15 +192,7 @@ impl Checker<'_> {
         ip_udp: &mut IpUdpHeader,
         local: bool,
     ) -> Result<Header, Counter> {
-        let copied = len.min(MAX_HEADER_LEN);
-        let prefix = self
-            .headers
-            .get_mut(..copied)
-            .ok_or(Counter::DropMalformed)?;
-        self.reader
-            .copy_words_to(start, prefix)
-            .ok_or(Counter::DropMalformed)?;
-        let header = Header::parse(prefix, len)?;
+        let header = parse(&mut self.reader, start, len, &mut self.headers)?;
         let is_unsure = ip_udp.is_ipv4() && self.index > 0;
         let guesses = if is_unsure { 2 } else { 1 };
         for _ in 0..guesses {

@@ -6,6 +6,7 @@ use super::device::Device;
 use crate::os::net::{Mark, Route, RouteKey, SendSocket};
 use crate::os::rdma::types::AddressVector;
 use crate::os::rdma::udp_source_port;
+use crate::roce::ecn;
 use crate::roce::ip_udp::{FlowKey, Gid, IpUdpHeader, UDP_PORT};
 use crate::roce::opcode::Transport;
 use crate::roce::qp::Attributes;
@@ -125,7 +126,7 @@ impl Path {
             } else {
                 to.hop_limit
             },
-            traffic_class: to.traffic_class,
+            traffic_class: ecn::sent_class(to.traffic_class, device.ecn),
         });
         Some(ResolvedPath {
             ip_udp,

@@ -10,12 +10,13 @@ use kernel::sync::atomic::{Full, Relaxed};
 use kernel::sync::barrier::smp_mb;
 use kernel::sync::Arc;
 
+use super::held::{self, Held};
 use super::packets::Payload;
 use super::path::Path;
 use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
 use super::worker::{Half, Reschedule, Turn};
-use super::{QpEngine, TagLink};
+use super::{ecn, QpEngine, TagLink};
 use crate::memory::{gather_into, scatter_bytes, visit_list, Domain, Faults, Keys};
 use crate::os::rdma::types::Arrival;
 use crate::os::sync::loan::Loan;
@@ -74,6 +75,7 @@ pub(crate) struct ReceiveHalf {
     pub(super) faults: Faults,
     source: ReceiveSource,
     buffers: ReceiveBuffers,
+    held: Held,
     tags: Option<Arc<TagLink>>,
 }
 
@@ -91,6 +93,7 @@ impl ReceiveHalf {
             tags,
             path: Path::default(),
             faults: Faults::default(),
+            held: Held::default(),
             source,
             buffers,
         }
@@ -112,7 +115,7 @@ impl ReceiveHalf {
         self.give_up_receive();
         self.responder.restart(Psn::default());
         self.path = Path::default();
-        self.faults = Faults::default();
+        (self.faults, self.held) = Default::default();
         match &mut self.source {
             ReceiveSource::Own { queue, .. } => queue.clear(),
             ReceiveSource::Shared { .. } => {}
@@ -149,14 +152,14 @@ impl Half for KBox<ReceiveHalf> {
 
     fn run(&mut self, qp: &QpEngine, turn: Turn<'_>) -> Reschedule {
         let half: &mut ReceiveHalf = self;
-        let device = &*qp.device;
+        let (device, now) = (&*qp.device, turn.now);
         let peer = half.path.peer(qp.transport);
         let resuming = half.faults.is_pending();
         let pd = half.source.pd();
         let keys = half.faults.begin(&device.pager, qp.number, pd);
         let fault_age = half.faults.age();
         let mut host = ReceiveRun {
-            run: Run::new(qp),
+            run: Run::new(qp, now, &mut half.held),
             keys,
             fault_age,
             source: &mut half.source,
@@ -166,34 +169,64 @@ impl Half for KBox<ReceiveHalf> {
             arrival: None,
             transmitter: Transmitter::new(qp, &mut half.path),
         };
+        if qp.congested.load(Relaxed) {
+            qp.congested.store(false, Relaxed);
+            half.responder.slow_down();
+        }
         let budget = turn.budget(half.responder.attributes.mtu);
-        let mut budget = half.responder.losses().limit(budget);
+        let mut budget = half
+            .responder
+            .limit(now, half.responder.losses().limit(budget));
         let mut longest = 0;
         if resuming {
             // A READ that has waited for a page goes before the requests that follow it.
-            half.responder.send_replies(&mut budget, &mut host);
+            half.responder.send_replies(now, &mut budget, &mut host);
         }
         let mut matches_left = Some(MATCH_BUDGET);
-        turn.inbox.for_each(qp.stats(), peer, |header, payload| {
-            if half.responder.matches_tags && header.opcode.position.starts() {
+        let mut take = |responder: &mut Responder<_>,
+                        host: &mut ReceiveRun<'_>,
+                        header: &Header,
+                        payload: &mut Payload<'_>| {
+            if responder.matches_tags && header.opcode.position.starts() {
                 matches_left = matches_left.and_then(|left| left.checked_sub(1));
                 matches_left.map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))?;
             }
             // If the previous READ response waits for a page, this packet is kept for later.
-            unless_stalled(&host)?;
-            half.responder.handle(header, payload, &mut host);
-            unless_stalled(&host)?;
+            unless_stalled(host)?;
+            responder.handle(header, payload, host);
+            unless_stalled(host)?;
             longest = longest
                 .max(header.reth.len)
-                .max(half.responder.last_message_len());
-            half.responder.reply(&mut budget, &mut host);
+                .max(responder.last_message_len());
+            responder.reply(now, &mut budget, host);
+            ControlFlow::Continue(())
+        };
+        let mut marked = 0usize;
+        turn.inbox.for_each(qp.stats(), peer, |header, payload| {
+            take(&mut half.responder, &mut host, header, payload)?;
+            marked = marked.saturating_add(ecn::is_marked(header, payload).into());
             ControlFlow::Continue(())
         });
-        let mut next = half.responder.poll(budget, &mut host);
+        if host.run.held.first().is_some() {
+            held::release(
+                &mut half.responder,
+                &mut host,
+                Responder::is_due,
+                |responder, host, header, payload| match responder.awaits(header) {
+                    true => take(responder, host, header, payload),
+                    false => ControlFlow::Continue(()),
+                },
+            );
+        }
+        let mut next = half.responder.poll(now, budget, &mut host);
+        if marked > 0 {
+            let peer = half.responder.attributes.peer;
+            ecn::notify(qp, peer, marked, now, &mut host.transmitter);
+        }
         if let (Next::Idle, State::Error, ReceiveSource::Own { queue, .. }) =
             (next, host.run.state, &mut *host.source)
         {
-            next = queue.next_flush(turn.now);
+            next = queue.next_flush(now);
         }
         let busy = longest >= LONG_MESSAGE || (turn.offloaded && next == Next::Soon);
         if let Some(fault) = host.keys.fault {
@@ -202,7 +235,7 @@ impl Half for KBox<ReceiveHalf> {
             // Run again when it is time to answer with RNR NAKs.
             let silence = half.responder.fault_silence();
             if let Some(left) = silence.checked_sub(fault_age.unwrap_or(0)) {
-                next = next.earlier(Next::At(turn.now.saturating_add(left)));
+                next = next.earlier(Next::At(now.saturating_add(left)));
             }
         } else if next != Next::Soon && half.responder.expectation() != Expectation::Retransmission
         {

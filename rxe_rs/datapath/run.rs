@@ -4,22 +4,28 @@
 
 use core::ops::ControlFlow;
 
+use super::held::Held;
 use super::QpEngine;
 use crate::queue::cq::Overflow;
 use crate::roce::qp::{Event, Host, State};
+use crate::roce::time::Nanos;
 
 /// A worker's view of its queue pair during one run.
 pub(super) struct Run<'a> {
     pub(super) qp: &'a QpEngine,
     /// Read once. If the other half enters an error state meanwhile, it schedules another run.
     pub(super) state: State,
+    pub(super) now: Nanos,
+    pub(super) held: &'a mut Held,
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(qp: &'a QpEngine) -> Self {
+    pub(super) fn new(qp: &'a QpEngine, now: Nanos, held: &'a mut Held) -> Self {
         Self {
             qp,
             state: qp.state(),
+            now,
+            held,
         }
     }
 
@@ -51,7 +57,7 @@ pub(super) fn unless_stalled(host: &impl Host) -> ControlFlow<()> {
     }
 }
 
-/// Implements the core's `Host` for a struct with a [`Run`] named `run`, and `keys`.
+/// Implements the traits that both halves need, for a struct with a [`Run`] named `run`, and `keys`.
 macro_rules! impl_host {
     ($host:ty) => {
         impl $crate::roce::qp::Host for $host {
@@ -73,6 +79,29 @@ macro_rules! impl_host {
 
             fn count(&mut self, counter: $crate::roce::counter::Counter) {
                 self.run.qp.stats().count(counter, 1);
+            }
+        }
+
+        impl $crate::datapath::held::Holding for $host {
+            fn held(&mut self) -> &mut $crate::datapath::held::Held {
+                self.run.held
+            }
+        }
+
+        impl $crate::roce::reorder::Holder for $host {
+            fn first_held(&self) -> Option<$crate::roce::reorder::Early> {
+                self.run.held.first()
+            }
+
+            fn discard_held(&mut self) {
+                self.run.held.clear();
+            }
+        }
+
+        impl $crate::roce::reorder::Hold<Payload<'_>> for $host {
+            fn hold(&mut self, header: &Header, payload: &mut Payload<'_>) -> bool {
+                let Run { qp, now, held, .. } = &mut self.run;
+                held.hold(&qp.device, *now, header, payload).is_some()
             }
         }
     };

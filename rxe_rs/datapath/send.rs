@@ -7,13 +7,14 @@ use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use kernel::sync::Arc;
 
+use super::held::{self, Held};
 use super::packets::Payload;
 use super::path::Path;
 use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
 use super::worker::{Half, Reschedule, Turn};
 use super::wqe_cache::{WqeCache, SHRINK_AFTER};
-use super::{QpEngine, TagLink};
+use super::{ecn, QpEngine, TagLink};
 use crate::memory::{gather_into, scatter_bytes, visit_list, Domain, Faults, Keys};
 use crate::os::span::Span;
 use crate::os::sync::loan::Loan;
@@ -49,6 +50,7 @@ pub(crate) struct SendHalf {
     pub(super) shrink_at: Nanos,
     cq: Loan<CompletionQueue>,
     pd: Domain,
+    held: Held,
     stream: Stream,
     /// From the latest run that found new requests.
     posts: Posts,
@@ -75,6 +77,7 @@ impl SendHalf {
             shrink_at: 0,
             cq,
             pd,
+            held: Held::default(),
             stream: Stream::default(),
             posts: Posts::default(),
             tags: tags.map(|link| (link, Rendezvous::default())),
@@ -88,7 +91,7 @@ impl SendHalf {
     pub(super) fn reset(&mut self) {
         self.sender.restart(Psn::default());
         self.queue.ring.clear();
-        self.faults = Faults::default();
+        (self.faults, self.held) = Default::default();
         self.path = Path::default();
         if let Some((link, rendezvous)) = &mut self.tags {
             link.clear();
@@ -126,7 +129,7 @@ impl SendHalf {
             .as_ref()
             .is_some_and(|(link, _)| link.responder_flushed.load(Relaxed));
         let mut host = SendRun {
-            run: Run::new(qp),
+            run: Run::new(qp, now, &mut self.held),
             attributes: self.sender.attributes,
             queue: &mut self.queue,
             cq: &self.cq,
@@ -137,10 +140,32 @@ impl SendHalf {
         };
         let budget = turn.budget(self.sender.attributes.mtu);
         let was_busy = self.sender.is_busy();
+        let mut marked = 0usize;
         turn.inbox.for_each(qp.stats(), peer, |header, payload| {
+            if header.opcode.operation == Operation::Congestion {
+                qp.congested.store(true, Relaxed);
+            } else if ecn::is_marked(header, payload) {
+                marked = marked.saturating_add(1);
+                self.sender.note_mark(now, header);
+            }
             self.sender.handle(now, header, payload, &mut host);
             unless_stalled(&host)
         });
+        if host.run.held.first().is_some() {
+            held::release(
+                &mut self.sender,
+                &mut host,
+                Sender::is_due,
+                |sender, host, header, payload| {
+                    unless_stalled(host)?;
+                    sender.handle(now, header, payload, host);
+                    unless_stalled(host)
+                },
+            );
+        }
+        if marked > 0 {
+            ecn::notify(qp, host.attributes.peer, marked, now, &mut host.transmitter);
+        }
         // Whether new requests were posted without waiting for the earlier ones.
         let ahead =
             !self.posts.last_is_signalled || self.sender.is_busy() || self.cq.is_polled_late();

@@ -67,4 +67,8 @@ counters! {
     ReceivedUnicast = c"rcvd_unicast_pkts",
     SentMulticast = c"sent_multicast_pkts",
     ReceivedMulticast = c"rcvd_multicast_pkts",
+    ReceivedMarked = c"np_ecn_marked_roce_packets",
+    SentCnp = c"np_cnp_sent",
+    HandledCnp = c"rp_cnp_handled",
+    IgnoredCnp = c"rp_cnp_ignored",
 }

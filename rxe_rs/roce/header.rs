@@ -7,7 +7,7 @@
 use super::counter::Counter;
 use super::icrc::ICRC_LEN;
 use super::number::{Key, Psn, Qpn, SrqNumber};
-use super::opcode::{Opcode, BTH_LEN};
+use super::opcode::{Opcode, Operation, BTH_LEN};
 
 /// The only partition: the default one, with full membership.
 pub(crate) const DEFAULT_PKEY: u16 = 0xffff;
@@ -17,6 +17,7 @@ const SOLICITED: u8 = 0x80;
 /// The MigReq bit. It is set, because no alternate path is ever armed.
 const MIGRATED: u8 = 0x40;
 const VERSION: u8 = 0x0f;
+const BECN: u32 = 1 << 30;
 const ACK_REQUEST: u32 = 1 << 31;
 
 /// A range of the responder's memory, as an RDMA extended transport header (RETH) names it.
@@ -78,6 +79,15 @@ impl Syndrome {
             Self::Reserved => 0x7f,
         }
     }
+}
+
+/// Who takes a packet within its QP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Recipient {
+    Responder,
+    Completer,
+    /// A CNP concerns all that the QP sends.
+    Either,
 }
 
 /// All transport headers of one packet. A field whose header the opcode lacks is zero.
@@ -146,14 +156,16 @@ impl Header {
             .saturating_add(ICRC_LEN)
     }
 
-    /// Reads from the start of a BTH its destination QP, and whether the packet is a response.
-    pub(crate) fn route(bth: [u8; 8]) -> (Qpn, bool) {
+    /// Reads from the start of a BTH its destination QP, and the half of it that takes the packet.
+    pub(crate) fn route(bth: [u8; 8]) -> (Qpn, Recipient) {
         let [code, _, _, _, _, high, middle, low] = bth;
-        let is_response = Opcode::decode(code).is_some_and(|op| op.operation.is_response());
-        (
-            Qpn::new(u32::from_be_bytes([0, high, middle, low])),
-            is_response,
-        )
+        let recipient = match Opcode::decode(code).map(|opcode| opcode.operation) {
+            Some(Operation::Congestion) => Recipient::Either,
+            Some(operation) if operation.is_response() => Recipient::Completer,
+            _ => Recipient::Responder,
+        };
+        let qp = Qpn::new(u32::from_be_bytes([0, high, middle, low]));
+        (qp, recipient)
     }
 
     /// Parses a packet of `packet_len` bytes, of which `bytes` holds at least the headers.
@@ -233,12 +245,16 @@ impl Header {
     pub(crate) fn write<'a>(&self, packet: &'a mut [u8]) -> Option<&'a mut [u8]> {
         let (to, rest) = packet.split_at_mut_checked(self.len())?;
         let layout = &self.opcode.layout;
-        let flags = MIGRATED | (self.pad() << 4) | if self.solicited { SOLICITED } else { 0 };
+        let (migrated, becn) = match self.opcode.operation {
+            Operation::Congestion => (0, BECN),
+            _ => (MIGRATED, 0),
+        };
+        let flags = migrated | (self.pad() << 4) | if self.solicited { SOLICITED } else { 0 };
         let sequence = self.psn.get() | if self.ack_request { ACK_REQUEST } else { 0 };
         let first = u32::from_be_bytes([self.opcode.code, flags, 0, 0]) | u32::from(DEFAULT_PKEY);
         let Reth { va, rkey, len } = self.reth;
         put(to, 0, 0, first.to_be_bytes())?;
-        put(to, 4, 0, self.destination.get().to_be_bytes())?;
+        put(to, 4, 0, (self.destination.get() | becn).to_be_bytes())?;
         put(to, 8, 0, sequence.to_be_bytes())?;
         if layout.deth != 0 {
             put(to, layout.deth, 0, self.qkey.to_be_bytes())?;

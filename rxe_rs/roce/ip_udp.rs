@@ -140,6 +140,11 @@ impl IpUdpHeader {
         })
     }
 
+    /// The IPv6 traffic class, or the IPv4 type of service.
+    pub(crate) fn traffic_class(&self) -> u8 {
+        self.0[0].wrapping_shr(if self.is_ipv4() { 16 } else { 20 }) as u8
+    }
+
     /// The IPv4 identification. It means nothing for IPv6.
     pub(crate) fn id(&self) -> u16 {
         (self.0[1] >> 16) as u16

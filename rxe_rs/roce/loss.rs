@@ -24,6 +24,11 @@ impl Losses {
         self.spacing != 0
     }
 
+    /// Whether more than an eighth of the packets are lost, which only a full queue explains.
+    pub(super) fn are_heavy(self) -> bool {
+        (1..8).contains(&self.spacing)
+    }
+
     /// Notes a sign of loss. Several with no progress between them count as one.
     pub(super) fn note_loss(&mut self) {
         self.spacing = match (self.spacing, core::mem::take(&mut self.since_last)) {

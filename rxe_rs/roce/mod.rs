@@ -11,6 +11,7 @@
 #![forbid(unsafe_code)]
 
 pub(crate) mod counter;
+pub(crate) mod ecn;
 pub(crate) mod frame;
 pub(crate) mod header;
 pub(crate) mod icrc;
@@ -18,8 +19,10 @@ pub(crate) mod ip_udp;
 pub(crate) mod loss;
 pub(crate) mod number;
 pub(crate) mod opcode;
+mod pacing;
 pub(crate) mod qp;
 pub(crate) mod receive;
+pub(crate) mod reorder;
 pub(crate) mod rss;
 pub(crate) mod send;
 pub(crate) mod tags;

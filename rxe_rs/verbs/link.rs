@@ -62,7 +62,13 @@ impl Driver for Link {
     const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
 
     /// For the workqueue, see [`crate::memory::Pager`].
-    type Shared = (Tunnels<Namespace>, Arc<MulticastGroups>, Arc<Workqueue>);
+    /// The last is the module parameter `ecn`.
+    type Shared = (
+        Tunnels<Namespace>,
+        Arc<MulticastGroups>,
+        Arc<Workqueue>,
+        bool,
+    );
     type Pd = domain::Pd;
     type Xrcd = domain::Xrcd;
     type Ah = ah::Ah;
@@ -78,7 +84,7 @@ impl Driver for Link {
     type CounterSet = counters::CounterSet;
 
     fn new(
-        (tunnels, groups, reaper): &Self::Shared,
+        (tunnels, groups, reaper, ecn): &Self::Shared,
         netdev: &NetDevice,
         tracer: Loan<Tracer>,
     ) -> Result<Self> {
@@ -87,7 +93,7 @@ impl Driver for Link {
             return Err(EPERM);
         }
         let (membership, net, namespace) = tunnels.join(netdev)?;
-        let device = Device::new(namespace, net, reaper, tracer)?;
+        let device = Device::new(namespace, net, reaper, tracer, *ecn)?;
         let link = Self {
             flows: flow::Flows::new(&device, netdev)?,
             device,

@@ -150,12 +150,17 @@ impl Datagrams {
         control.start = offset.min(control.end as usize) as u32;
     }
 
+    /// Makes the payloads end at `offset` in the batch, which may add some of a clone's.
+    pub(crate) fn end_at(&mut self, offset: usize) {
+        self.control_mut().end = offset as u32;
+    }
+
     /// Removes the payloads before `offset` and returns them, unless memory is short.
     pub(crate) fn split_off_front(&mut self, offset: usize) -> Option<Self> {
         let front = self.try_clone();
         self.skip_to(offset);
         let mut front = front?;
-        front.control_mut().end = self.control().start;
+        front.end_at(self.range().start);
         Some(front)
     }
 
@@ -172,7 +177,8 @@ impl Datagrams {
         }
     }
 
-    fn memory(&self) -> usize {
+    /// The memory of the whole batch, which a clone keeps alive too.
+    pub(crate) fn memory(&self) -> usize {
         // SAFETY: We own the skb.
         unsafe { (*self.0.as_ptr()).truesize as usize }
     }

@@ -9,6 +9,7 @@ use core::ops::DerefMut;
 use super::super::header::{Header, Reth};
 use super::super::number::{Key, SrqNumber};
 use super::super::qp::{Access, Host};
+use super::super::reorder::{Hold, Holder};
 use super::super::tags::{Handle, TagList, TagSlot, RENDEZVOUS_HEADER_LEN};
 use super::super::time::Nanos;
 use super::super::work::{Receive, Received};
@@ -18,7 +19,7 @@ use super::super::work::{Receive, Received};
 pub(crate) struct Denied;
 
 /// The receive queue, local memory and the wire, as the responder sees them.
-pub(crate) trait ReceiveHost: Host {
+pub(crate) trait ReceiveHost: Host + Holder {
     /// The SGEs of an entry in a tag list.
     type TaggedBuffer: Copy;
     type TagSlots: DerefMut<Target = [TagSlot<Self::TaggedBuffer>]>;
@@ -82,7 +83,7 @@ pub(crate) trait ReceiveHost: Host {
 }
 
 /// A [`ReceiveHost`] that can store payloads of type `P`.
-pub(crate) trait PayloadSink<P>: ReceiveHost {
+pub(crate) trait PayloadSink<P>: ReceiveHost + Hold<P> {
     /// Stores `payload` at `offset` in the current receive.
     fn scatter(&mut self, offset: u32, payload: &mut P) -> Result<(), Denied>;
 

@@ -23,9 +23,12 @@ use super::counter::Counter;
 use super::header::{Header, Syndrome};
 use super::loss::Losses;
 use super::number::Psn;
-use super::opcode::Transport;
+use super::opcode::{Operation, Transport};
+use super::pacing::{Pacer, Throttle};
 use super::qp::{Attributes, Event, State};
+use super::reorder::Reordering;
 use super::tags::Tagging;
+use super::time::Nanos;
 use super::work::{Receive, Status};
 use execute::Message;
 pub(crate) use host::{Denied, PayloadSink, ReceiveHost};
@@ -74,6 +77,12 @@ pub(crate) struct Responder<S> {
     ack: Option<Syndrome>,
     /// A sequence or RNR NAK for `epsn` is pending or sent. Later PSNs get no NAK (C9-114).
     nak_sent: bool,
+    /// Early requests are worth holding: the latest with the expected PSN was executed.
+    holds: bool,
+    reordering: Reordering,
+    /// Limits READ responses after CNPs.
+    throttle: Throttle,
+    pacer: Pacer,
     /// The latest request was a duplicate.
     duplicate: bool,
     /// A packet has been executed since the last ACK or NAK.
@@ -107,7 +116,8 @@ impl<S: Default + DerefMut<Target = [Reply]>> Responder<S> {
         (self.nak_sent, self.established, self.flushed) = (false, false, false);
         (self.tagging, self.receive_status) = (Tagging::None, Status::Success);
         (self.unacknowledged, self.reply_nak, self.reply_nak_sent) = (false, None, false);
-        self.losses = Losses::default();
+        (self.losses, self.reordering, self.holds) = Default::default();
+        (self.throttle, self.pacer) = Default::default();
         self.replies.clear();
     }
 
@@ -148,6 +158,16 @@ impl<S: Default + DerefMut<Target = [Reply]>> Responder<S> {
         self.losses
     }
 
+    /// Cuts the `budget` of packets for a burst to what CNPs allow.
+    pub(crate) fn limit(&self, now: Nanos, budget: u32) -> u32 {
+        budget.min(self.throttle.allowance(now, self.pacer))
+    }
+
+    /// Reacts to a CNP.
+    pub(crate) fn slow_down(&mut self) {
+        self.throttle.cut();
+    }
+
     /// Takes a request packet. The caller polls after the last of a burst.
     pub(crate) fn handle<P>(
         &mut self,
@@ -156,6 +176,12 @@ impl<S: Default + DerefMut<Target = [Reply]>> Responder<S> {
         host: &mut impl PayloadSink<P>,
     ) {
         let transport = self.attributes.transport;
+        // CNPs go to the sending half, unless this is an XRC target.
+        if header.opcode.operation == Operation::Congestion {
+            self.slow_down();
+            host.count(Counter::ReceivedCnp);
+            return host.count(Counter::HandledCnp);
+        }
         // A packet that does not fit the QP's transport or state is dropped silently (9.6).
         if header.opcode.transport != transport || header.opcode.operation.is_response() {
             return host.count(Counter::DropBadOpcode);

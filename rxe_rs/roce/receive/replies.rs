@@ -27,11 +27,12 @@ pub(crate) struct Reply {
     /// The packet to send next, and what is left to read from there.
     pub(super) next: Psn,
     rest: Reth,
+    /// The packets that have been sent at least once, and the length of the whole READ.
+    sent: u32,
+    len: u32,
     due: bool,
     /// The next packet is a FIRST or ONLY one.
     starts_response: bool,
-    /// Its last packet has been sent at least once.
-    pub(super) answered: bool,
 }
 
 impl Reply {
@@ -51,7 +52,12 @@ impl Reply {
 
     pub(super) fn read(&mut self, reth: Reth, mtu: Mtu) {
         self.packets = mtu.packets(reth.len);
-        self.rest = reth;
+        (self.rest, self.len) = (reth, reth.len);
+    }
+
+    /// Whether its last packet has been sent at least once.
+    pub(super) fn is_answered(&self) -> bool {
+        self.sent == self.packets
     }
 
     fn send_packet(
@@ -76,8 +82,18 @@ impl Reply {
         self.rest = self.rest.skip(len);
         self.starts_response = false;
         self.due = !position.ends();
-        // A duplicate may have asked for a part only.
-        self.answered |= self.next == self.first.plus(self.packets);
+        let done = self.next.since(self.first);
+        self.sent = self.sent.max(done);
+        // A duplicate has asked for some packets only. Nothing else would ask for the unsent ones.
+        if !self.due && !self.is_answered() {
+            let mtu = attributes.mtu.bytes();
+            self.rest = self
+                .rest
+                .skip(self.sent.wrapping_sub(done).wrapping_mul(mtu));
+            self.rest.len = self.len.saturating_sub(self.sent.wrapping_mul(mtu));
+            self.next = self.first.plus(self.sent);
+            (self.due, self.starts_response) = (true, true);
+        }
         Ok(())
     }
 }
@@ -132,7 +148,7 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
 
     /// Whether another request fits. If not, the requester has exceeded `max_dest_rd_atomic`.
     pub(super) fn has_room(&mut self) -> bool {
-        self.len < self.storage.len() || self.get(0).is_some_and(|oldest| oldest.answered)
+        self.len < self.storage.len() || self.get(0).is_some_and(|oldest| oldest.is_answered())
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -195,7 +211,7 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
                 // A requester that retransmits this request also retransmits the later ones, so
                 // stop repeating their replies. Replies that were never sent in full stay due: the
                 // network may have made this duplicate, and then nothing else would ask for them.
-                self.cancel_from(rank.wrapping_add(1), |reply| reply.answered);
+                self.cancel_from(rank.wrapping_add(1), Reply::is_answered);
                 self.due_from = self.due_from.min(rank);
             }
             return;
@@ -227,7 +243,9 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
         if let Err(failed) = &result {
             // A failed duplicate does not fail the QP, so replies that were never sent in full stay
             // due. Any other failure cancels them all.
-            self.cancel_from(self.due_from, |reply| reply.answered || !failed.answered);
+            self.cancel_from(self.due_from, |reply| {
+                reply.is_answered() || !failed.is_answered()
+            });
         }
         self.skip_to_due();
         result

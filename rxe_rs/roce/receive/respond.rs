@@ -27,14 +27,19 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     /// The caller does this after each request, so that a READ gets its data before a later WRITE
     /// changes it. Duplicates wait for the end of the burst, so that several copies of one request
     /// get one response.
-    pub(crate) fn reply(&mut self, budget: &mut u32, host: &mut impl ReceiveHost) {
+    pub(crate) fn reply(&mut self, now: Nanos, budget: &mut u32, host: &mut impl ReceiveHost) {
         if !self.duplicate {
-            self.send_replies(budget, host);
+            self.send_replies(now, budget, host);
         }
     }
 
     /// Like [`Self::reply`], but after a duplicate too.
-    pub(crate) fn send_replies(&mut self, budget: &mut u32, host: &mut impl ReceiveHost) {
+    pub(crate) fn send_replies(
+        &mut self,
+        now: Nanos,
+        budget: &mut u32,
+        host: &mut impl ReceiveHost,
+    ) {
         while self.replies.any_due() && host.state().receives() && !host.is_stalled() {
             let Some(left) = budget.checked_sub(1) else {
                 self.reply_nak = None;
@@ -46,12 +51,13 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 return;
             }
             (*budget, self.reply_nak_sent) = (left, false);
+            self.throttle.spend(now, &mut self.pacer);
             let Err(failed) = result else {
                 continue;
             };
             // A duplicate READ may arrive long after its MR was deregistered. The requester ignores
             // the NAK for it, so the QP must not fail.
-            if failed.answered {
+            if failed.is_answered() {
                 self.acknowledge(failed.next, Syndrome::AccessError, host);
             } else {
                 self.fatal_nak = Some(FatalNak {
@@ -65,13 +71,23 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
 
     /// Ends a burst: sends the replies that `budget` allows, and then the ACK or NAK, which must
     /// not overtake them (C9-101). In the error state it flushes the receive queue instead.
-    pub(crate) fn poll(&mut self, mut budget: u32, host: &mut impl ReceiveHost) -> Next {
+    pub(crate) fn poll(
+        &mut self,
+        now: Nanos,
+        mut budget: u32,
+        host: &mut impl ReceiveHost,
+    ) -> Next {
         if self.replies.any_due() {
-            self.send_replies(&mut budget, host);
+            self.send_replies(now, &mut budget, host);
+        }
+        let gap = self.watch_gap(now, host);
+        // An ACK from amid the held requests would tell the requester that the rest is lost.
+        if gap == Next::Soon {
+            return gap;
         }
         if host.state().receives() {
             if self.replies.any_due() {
-                return self.postpone_replies(host);
+                return self.postpone_replies(now, host).earlier(gap);
             }
             if let Some(fatal_nak) = self.fatal_nak.take() {
                 self.acknowledge(fatal_nak.psn, fatal_nak.syndrome, host);
@@ -87,19 +103,22 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             }
         }
         match host.state() {
-            State::Error => self.flush(host),
-            _ => Next::Idle,
+            State::Error => {
+                host.discard_held();
+                self.flush(host)
+            }
+            _ => gap,
         }
     }
 
     /// Ends a burst with replies still pending. If they wait for a page, the host polls when it is
     /// in.
-    fn postpone_replies(&mut self, host: &mut impl ReceiveHost) -> Next {
+    fn postpone_replies(&mut self, now: Nanos, host: &mut impl ReceiveHost) -> Next {
         let Some((nak, psn)) = self.reply_nak.zip(self.replies.next_psn()) else {
             return if host.is_stalled() {
                 Next::Idle
             } else {
-                Next::Soon
+                self.pacer.holds_until(now).map_or(Next::Soon, Next::At)
             };
         };
         if !core::mem::replace(&mut self.reply_nak_sent, true) {

@@ -3,16 +3,20 @@
 //! The PSN check of a connected QP (9.7.4.1.2): is a request new, a duplicate or out of sequence?
 //!
 //! A new request goes on to [`super::execute`]. This file then chooses the ACK or NAK, which
-//! [`super::respond`] sends at the end of the burst.
+//! [`super::respond`] sends at the end of the burst. A request that is out of sequence is held, and
+//! draws its NAK only when [`super::super::reorder`] takes the gap before it for a loss.
 
 use core::ops::DerefMut;
 
 use super::super::counter::Counter;
 use super::super::header::{Header, Syndrome};
 use super::super::opcode::ImmOrInv;
+use super::super::qp::Next;
+use super::super::reorder::Rank;
+use super::super::time::Nanos;
 use super::super::work::Status;
 use super::execute::RequestError;
-use super::{FatalNak, PayloadSink, Reply, Responder};
+use super::{FatalNak, PayloadSink, ReceiveHost, Reply, Responder};
 
 impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     /// RC and XRC. Only a request with the expected PSN is executed (C9-74).
@@ -27,6 +31,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if self.duplicate {
             host.count(Counter::DuplicateRequest);
             self.reply_nak_sent = false;
+            self.reordering.note_duplicate(header.psn);
             if needs_reply {
                 self.losses.note_loss();
                 self.replies.repeat(header, self.attributes.mtu);
@@ -43,16 +48,15 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
         if header.psn != self.epsn {
             host.count(Counter::OutOfSequenceRequest);
-            self.losses.note_loss();
-            // Only the first packet after a gap gets a NAK (C9-79, C9-122).
-            if !core::mem::replace(&mut self.nak_sent, true) {
-                self.ack = Some(Syndrome::SequenceError);
+            let is_near = Rank::of(header).is_ahead_of(self.epsn);
+            if !(self.holds && is_near && host.hold(header, payload)) {
+                self.report_gap();
             }
             return;
         }
         match self.execute(header, payload, host) {
             Ok(()) => {
-                (self.nak_sent, self.unacknowledged) = (false, !needs_reply);
+                (self.nak_sent, self.unacknowledged, self.holds) = (false, !needs_reply, true);
                 self.losses.note_progress(self.epsn.since(header.psn));
                 // Honour AckReq (C9-116). A reply acknowledges everything before it, so it replaces
                 // the ACK. A NAK that has not left yet is out of date, and becomes an ACK.
@@ -61,8 +65,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             }
             Err(_) if host.is_stalled() => {
                 if let Some(nak) = self.fault_nak(host) {
-                    host.count(Counter::SentRnr);
-                    (self.nak_sent, self.ack) = (true, Some(nak));
+                    self.refuse_for_now(nak, host);
                 } else if self.unacknowledged {
                     // Acknowledge what has been executed, or a series of short page faults could
                     // add up to an ACK timeout.
@@ -70,9 +73,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 }
             }
             Err(RequestError::RnrNak) => {
-                host.count(Counter::SentRnr);
-                self.nak_sent = true;
-                self.ack = Some(Syndrome::RnrNak(self.attributes.min_rnr_timer));
+                self.refuse_for_now(Syndrome::RnrNak(self.attributes.min_rnr_timer), host);
             }
             Err(RequestError::Fatal(syndrome, mut status)) => {
                 // An rkey violation is reported on a receive WQE if the packet would have consumed
@@ -91,6 +92,60 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
                 });
             }
         }
+    }
+
+    /// Answers with an RNR NAK, after which the requester sends all later packets again too.
+    fn refuse_for_now(&mut self, nak: Syndrome, host: &mut impl ReceiveHost) {
+        host.count(Counter::SentRnr);
+        (self.nak_sent, self.ack, self.holds) = (true, Some(nak), false);
+        host.discard_held();
+    }
+
+    /// A gap gets only one NAK (C9-79, C9-122).
+    fn report_gap(&mut self) {
+        self.losses.note_loss();
+        if !core::mem::replace(&mut self.nak_sent, true) {
+            self.ack = Some(Syndrome::SequenceError);
+        }
+    }
+
+    /// Whether a request that the host holds can be taken now.
+    pub(crate) fn is_due(&self, rank: Rank) -> bool {
+        !rank.is_ahead_of(self.epsn)
+    }
+
+    /// Whether a request that was held is still to be executed. Another copy may have come since.
+    pub(crate) fn awaits(&self, header: &Header) -> bool {
+        header.psn == self.epsn
+    }
+
+    /// Reports the gap before the held requests, once it is overdue.
+    #[inline]
+    pub(super) fn watch_gap(&mut self, now: Nanos, host: &mut impl ReceiveHost) -> Next {
+        let Some(first) = host.first_held() else {
+            return Next::Idle;
+        };
+        if self.is_due(first.rank) {
+            return if host.is_stalled() {
+                Next::Idle
+            } else {
+                Next::Soon
+            };
+        }
+        if !host.state().receives() || now >= first.expires_at() {
+            host.discard_held();
+            return Next::Idle;
+        }
+        let deadline = self.reordering.deadline(now, self.epsn, first);
+        // After a stall, the packet with the expected PSN is here already.
+        if !self.nak_sent && !host.is_stalled() {
+            if now < deadline {
+                return Next::At(deadline);
+            }
+            self.reordering.note_loss(self.epsn);
+            self.report_gap();
+        }
+        Next::At(first.expires_at())
     }
 
     /// UC. After a gap or a bad request, the rest of the message is dropped, and the next message

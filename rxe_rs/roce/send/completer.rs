@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The completer: turns responses and timeouts into completions and retransmissions (9.7.6).
+//! The completer: turns responses into completions (9.7.6).
 //!
-//! It retransmits by rewinding the window, from where the requester sends again.
+//! Those that show a loss go on to [`super::retransmit`].
 
 use core::ops::DerefMut;
 
 use super::super::counter::Counter;
 use super::super::header::{Header, Syndrome};
 use super::super::opcode::Operation;
+use super::super::reorder::Rank;
 use super::super::time::{rnr_delay, Nanos};
 use super::super::work::{Status, Verb};
-use super::recovery::Expiry;
 use super::{ReadSink, SendHost, Sender, Slot};
 
 impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
@@ -23,6 +23,9 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         payload: &mut P,
         host: &mut impl ReadSink<P>,
     ) {
+        if header.opcode.operation == Operation::Congestion {
+            return self.take_cnp(now, host);
+        }
         if header.opcode.transport != self.attributes.transport {
             return host.count(Counter::DropBadOpcode);
         }
@@ -36,6 +39,9 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         }
         // So are ghost and duplicate responses (C9-136, C9-138).
         let Some(packet) = self.window.locate(header.psn) else {
+            if !is_ack {
+                self.reordering.note_duplicate(header.psn);
+            }
             return host.count(Counter::DropStaleResponse);
         };
 
@@ -43,6 +49,10 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         // that PSN (9.7.5.1.2).
         let positive = is_ack && header.syndrome == Syndrome::Ack;
         let upto = packet.wrapping_add(positive.into());
+        let executed = upto.wrapping_add((!is_ack).into());
+        self.window.executed = self.window.executed.max(executed);
+        let probed = self.recovery.is_probing();
+        self.repair.note_progress(self.window.acked, upto);
         self.acknowledge(now, upto, host);
         if !host.state().sends() {
             return;
@@ -56,36 +66,28 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
             Syndrome::AccessError if concerns_oldest => self.fail(Status::RemoteAccess, host),
             Syndrome::OperationError if concerns_oldest => self.fail(Status::RemoteOperation, host),
             Syndrome::RnrNak(timer) if in_sequence => self.wait_for_receiver(now, timer, host),
-            Syndrome::SequenceError => {
-                host.count(Counter::ReceivedSequenceError);
-                self.recover(host);
-            }
-            // The response is to a packet beyond the requested part of a long READ, so it does not
-            // show a loss within that part.
-            _ if !in_sequence
-                && packet >= self.window.next
-                && self.window.is_within_long_read() => {}
-            // Between two parts of a long READ the responder answers later requests. That need not
-            // mean a loss, so retransmit without using up a retry.
-            _ if !in_sequence && self.window.acked < self.window.sent_at_split => {
-                if self.recovery.loss() {
+            Syndrome::SequenceError if in_sequence => self.take_sequence_nak(now, host),
+            // The response is beyond a request whose reply is missing.
+            _ if !in_sequence => self.take_early(now, packet, header, payload, host),
+            _ if is_ack => {
+                if self.repair.has_failed(upto, probed) {
+                    self.recovery.go_back();
                     self.go_back(host);
                 }
             }
-            // The missing reply seems to be lost again. This uses no retry either, because the
-            // network may just have duplicated or delayed a packet.
-            _ if !in_sequence && !is_ack && self.recovery.reply_lost_again(packet) => {
-                self.go_back(host)
-            }
-            // An implied NAK: the response is beyond a request whose reply is missing (9.7.5.1.2).
-            _ if !in_sequence => self.recover(host),
-            _ if is_ack => {}
             _ => match self.take_reply(header, payload, host) {
-                Ok(()) => self.advance_acked(now, packet.wrapping_add(1), host),
+                Ok(()) => self.advance_reply(now, host),
                 Err(_) if host.is_stalled() => {}
                 Err(status) => self.fail(status, host),
             },
         }
+    }
+
+    /// Whether a response that the host holds can be taken now.
+    pub(crate) fn is_due(&self, rank: Rank) -> bool {
+        let awaits_reply = |slot: &Slot| slot.request.needs_reply();
+        !rank.is_ahead_of(self.window.psn(self.window.acked))
+            || !self.window.oldest().is_some_and(awaits_reply)
     }
 
     /// Acknowledges packets before `upto`, but none of a request that needs a reply.
@@ -102,10 +104,33 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
 
     fn advance_acked(&mut self, now: Nanos, upto: u64, host: &mut impl SendHost) {
         let packets = upto.wrapping_sub(self.window.acked);
-        self.recovery
-            .progress(now, packets, upto, self.window.sent.wrapping_sub(upto));
+        let in_flight = self.window.sent.wrapping_sub(self.window.acked);
+        self.recovery.progress(now, packets, upto, in_flight);
         self.window.acknowledge(upto);
         self.retire_finished(host);
+    }
+
+    /// Moves past the reply packet that was just stored.
+    fn advance_reply(&mut self, now: Nanos, host: &mut impl SendHost) {
+        let Some(slot) = self.window.oldest() else {
+            return;
+        };
+        let (packet, end) = (self.window.acked, slot.end);
+        let (upto, part_end) = (packet.wrapping_add(1), self.window.part_end(slot, packet));
+        // READs take effect in order (10.8.3.3). If this one has been executed a second time, the
+        // data that is held for later ones is older than its own, and must be read again.
+        self.repair.outdates_held |= self.repair.repeats(packet)
+            && self.window.executed > end
+            && host.first_held().is_some();
+        self.window.executed = self.window.executed.max(part_end);
+        if upto == part_end {
+            self.window.awaiting_reply = self.window.awaiting_reply.saturating_sub(1);
+        }
+        self.advance_acked(now, upto, host);
+        if upto == end && self.repair.outdates_held {
+            self.recovery.go_back();
+            self.go_back(host);
+        }
     }
 
     /// Completes requests in order, as far as their outcome is known.
@@ -132,10 +157,11 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
     ) -> Result<(), Status> {
         let slot = self.window.oldest().ok_or(Status::BadResponse)?;
         let index = self.window.oldest_index();
-        // A retried READ restarts with a FIRST packet anywhere, so only LAST can be checked. Each
-        // part of a long READ has a LAST of its own.
-        let ends = self.window.acked.wrapping_add(1) == slot.end;
-        if header.opcode.position.ends() != ends && (ends || !slot.is_long_read()) {
+        // A retried READ restarts with a FIRST packet anywhere, so only LAST can be checked. A
+        // duplicate that has asked for less has a LAST of its own.
+        let ends =
+            self.window.acked.wrapping_add(1) == self.window.part_end(slot, self.window.acked);
+        if header.opcode.position.ends() != ends && (ends || self.window.shortened_to == 0) {
             return Err(Status::BadResponse);
         }
         let response = header.opcode.operation;
@@ -162,50 +188,10 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         host.count(Counter::ReceivedRnr);
         let resume_at = now.saturating_add(rnr_delay(timer));
         if self.recovery.pause(resume_at, &self.attributes) {
-            self.window.rewind();
+            self.rewind(host);
         } else {
             host.count(Counter::RnrRetryExceeded);
             self.fail(Status::RnrRetryExceeded, host);
-        }
-    }
-
-    /// Handles a sequence NAK or an implied one, which uses up a retry (C9-137).
-    fn recover(&mut self, host: &mut impl SendHost) {
-        if self.recovery.loss() {
-            self.retry(host);
-        }
-    }
-
-    fn go_back(&mut self, host: &mut impl SendHost) {
-        host.count(Counter::Retry);
-        self.window.rewind();
-    }
-
-    fn retry(&mut self, host: &mut impl SendHost) {
-        if self.recovery.spend_retry(&self.attributes) {
-            self.go_back(host);
-        } else {
-            host.count(Counter::RetryExceeded);
-            self.fail(Status::RetryExceeded, host);
-        }
-    }
-
-    pub(super) fn handle_timers(&mut self, now: Nanos, host: &mut impl SendHost) {
-        match self.recovery.expire(now) {
-            // A NIC starts its timer when a packet leaves, and ours may not have left yet. But the
-            // waiting packets could also be responses, and the request lost, so send it again.
-            Some(Expiry::Timeout) if host.is_backed_up() && self.recovery.excuse_timeout() => {
-                match self.attributes.retry_count {
-                    0 => self.recovery.abandon_probe(),
-                    _ => self.go_back(host),
-                }
-            }
-            Some(Expiry::Timeout) => self.retry(host),
-            Some(Expiry::Probe) => {
-                host.count(Counter::Probe);
-                self.window.rewind();
-            }
-            None => {}
         }
     }
 }

@@ -3,25 +3,35 @@
 //! The sending half of a QP: the [`requester`] turns send WQEs into packets, and the [`completer`]
 //! turns responses into completions.
 //!
-//! Both work on one [`SendWindow`] of WQEs in progress, and [`recovery`] tells them when to
-//! retransmit. Packets are numbered by a 64-bit count that never wraps, and only headers hold PSNs.
+//! Both work on one [`SendWindow`] of WQEs in progress. [`recovery`] has the timers and the
+//! congestion window, and [`retransmit`] acts on losses. Packets are numbered by a 64-bit count that never wraps, and only headers hold PSNs.
 
 mod completer;
 mod cwnd;
+mod parts;
 mod recovery;
+mod repair;
 mod requester;
+mod retransmit;
+mod rtt;
 mod window;
 
 use core::ops::DerefMut;
 
+use super::counter::Counter;
 use super::header::Header;
 use super::loss::Losses;
 use super::number::Psn;
+use super::opcode::{Operation, Transport};
+use super::pacing::{Pacer, Throttle};
 use super::qp::{Attributes, Event, Host, Next, State, FLUSH_BUDGET};
+use super::reorder::{Hold, Holder, Reordering};
 use super::time::Nanos;
 use super::work::{Request, Status};
+use cwnd::Signal;
 pub(crate) use recovery::Cause;
 use recovery::Recovery;
+use repair::Repair;
 use window::SendWindow;
 pub(crate) use window::{repeat_into, Slot};
 
@@ -29,7 +39,7 @@ pub(crate) use window::{repeat_into, Slot};
 ///
 /// A `slot` is an index into the window's storage. The host keeps each request's buffers under it
 /// from [`SendHost::fetch`] until [`SendHost::retire`].
-pub(crate) trait SendHost: Host {
+pub(crate) trait SendHost: Host + Holder {
     /// Takes the next posted request.
     fn fetch(&mut self, slot: usize) -> Option<Request>;
 
@@ -56,7 +66,7 @@ pub(crate) trait SendHost: Host {
 }
 
 /// A [`SendHost`] that can store payloads of type `P`.
-pub(crate) trait ReadSink<P>: SendHost {
+pub(crate) trait ReadSink<P>: SendHost + Hold<P> {
     /// Stores a READ response `offset` bytes into the request's buffers.
     fn scatter(&mut self, slot: usize, offset: u32, payload: &mut P) -> Result<(), Status>;
 }
@@ -91,6 +101,11 @@ pub(crate) struct Sender<S> {
     pub(crate) attributes: Attributes,
     window: SendWindow<S>,
     recovery: Recovery,
+    repair: Repair,
+    reordering: Reordering,
+    pacer: Pacer,
+    /// Stands in for the congestion window on UC.
+    throttle: Throttle,
     /// Whether to raise [`Event::Drained`] once the started requests have finished.
     pub(crate) announce_drained: bool,
 }
@@ -119,7 +134,8 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
     /// Forgets all requests. The next one starts at `psn`.
     pub(crate) fn restart(&mut self, psn: Psn) {
         self.window.restart(psn);
-        self.recovery = Recovery::default();
+        (self.recovery, self.repair, self.reordering) = Default::default();
+        (self.pacer, self.throttle) = Default::default();
         self.announce_drained = false;
     }
 
@@ -160,14 +176,44 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         self.recovery.losses
     }
 
+    fn take_cnp(&mut self, now: Nanos, host: &mut impl SendHost) {
+        host.count(Counter::ReceivedCnp);
+        // One receiver must not slow what a UD QP sends to all the others.
+        if self.attributes.transport == Transport::Ud || !host.state().receives() {
+            return host.count(Counter::IgnoredCnp);
+        }
+        host.count(Counter::HandledCnp);
+        self.slow_down(now);
+    }
+
+    /// Notes that a response is marked CE. READ data is as much this QP's traffic as its requests.
+    pub(crate) fn note_mark(&mut self, now: Nanos, header: &Header) {
+        if header.opcode.operation == Operation::ReadResponse {
+            self.slow_down(now);
+        }
+    }
+
+    fn slow_down(&mut self, now: Nanos) {
+        if self.attributes.transport.is_reliable() {
+            let in_flight = self.window.in_flight();
+            self.recovery.cwnd.cut(now, Signal::Mark, in_flight);
+        } else {
+            self.throttle.cut();
+        }
+    }
+
     /// Acts on the timers, then sends up to `budget` packets.
     pub(crate) fn poll(&mut self, now: Nanos, budget: u32, host: &mut impl SendHost) -> Next {
         let response_waits = host.is_stalled();
-        if host.state().sends() && !response_waits {
+        let mut gap = Next::Idle;
+        if !host.state().sends() {
+            host.discard_held();
+        } else if !response_waits {
+            gap = self.watch_gap(now, host);
             self.handle_timers(now, host);
         }
         let mut left = budget;
-        let exhausted = self.transmit(now, &mut left, host);
+        let more = self.transmit(now, &mut left, host);
         match host.state() {
             State::Error | State::SendError => return self.flush(host),
             State::SendDrain if self.announce_drained && !self.is_busy() => {
@@ -179,15 +225,15 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         // Stop the timers while a response or a retransmission waits for a local page fault: that
         // delay says nothing about the peer.
         let paging = response_waits || (host.is_stalled() && self.window.next < self.window.sent);
-        let (awaiting, just_sent) = (self.window.awaits_response() && !paging, left < budget);
-        match self
+        // Nor does a pause before a retransmission.
+        let pacing = matches!(more, Next::At(_)) && self.window.in_flight() == 0;
+        let awaiting = self.window.awaits_response() && !paging && !pacing;
+        let just_sent = left < budget;
+        let deadline = self
             .recovery
-            .arm(now, &self.attributes, awaiting, just_sent)
-        {
-            _ if exhausted => Next::Soon,
-            Some(deadline) => Next::At(deadline),
-            None => Next::Idle,
-        }
+            .arm(now, &self.attributes, awaiting, just_sent);
+        more.earlier(gap)
+            .earlier(deadline.map_or(Next::Idle, Next::At))
     }
 
     /// Completes the oldest request with an error, and moves the QP to ERR or SQE.
@@ -210,6 +256,7 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
             host.retire(&slot.request, Status::Flushed);
             self.window.pop();
         }
+        host.discard_held();
         self.restart(self.next_psn());
         for _ in 0..FLUSH_BUDGET {
             let Some(request) = host.fetch(0) else {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Loss recovery for the sending half: its timers, its retry counters and its congestion window.
+//! Loss recovery for the sending half: its timers, its retry counters, and what a loss means for its
+//! congestion window.
 //!
 //! The specification recovers from a lost NAK or a lost retransmission only by the ACK timeout,
 //! which is thousands of round trips long. So a QP that has lost packets lately retransmits its
@@ -9,10 +10,14 @@
 //! would make busier. Probes back off, use no retry and never fail a QP. Only the ACK timeout
 //! decides that a peer is dead.
 
+use core::num::NonZero;
+
 use super::super::loss::Losses;
+use super::super::number::Qpn;
 use super::super::qp::{Attributes, RETRY_FOREVER};
 use super::super::time::{ack_timeout, Nanos};
-use super::cwnd::Cwnd;
+use super::cwnd::{Cwnd, Signal};
+use super::rtt::Rtt;
 
 /// Probes stop when this many packets have been acknowledged since the last sign of loss.
 const PROBED_PACKETS: u32 = 16_384;
@@ -23,39 +28,26 @@ const MIN_PTO: Nanos = 1_000_000;
 const PTO_FLOOR_STEP: u32 = 512;
 const MAX_PTO_FLOOR: Nanos = 10_000_000;
 /// The PTO doubles with each probe, at most this many times.
-const MAX_BACKOFF: u32 = 16;
+const MAX_BACKOFF: u8 = 16;
 /// A reply that is lost again is requested at once this many times. Then the probes take over.
 const MAX_FAST_RETRANSMITS: u8 = 3;
 
-/// The ACK timeout may take up to four times its nominal value (9.7.6.1.3, C9-141). Using three
-/// tolerates a peer that is short of CPU time. Frequent losses are recovered sooner, by probes.
-const TIMEOUT_STRETCH: Nanos = 3;
-
-/// The smoothed round-trip time and its variation, as in RFC 6298.
-#[derive(Clone, Copy, Default)]
-struct Rtt {
-    srtt: Nanos,
-    rttvar: Nanos,
+/// The ACK timeout in force, which may be up to four times the `nominal` one (9.7.6.1.3, C9-141).
+///
+/// Three times tolerates a peer that is short of CPU time. Retries vary around that, by the QPN.
+/// Otherwise QPs that have overflowed a queue together would do so again with each retry.
+fn stretch(nominal: Nanos, qp: Qpn, retries: u8) -> Nanos {
+    const GOLDEN_RATIO: u32 = 0x9e37_79b9;
+    let mix = |value: u32| (value ^ (value >> 15)).wrapping_mul(GOLDEN_RATIO);
+    let in_1024ths = match retries {
+        0 => 3 << 10,
+        _ => (2 << 10) | (mix(mix(qp.get()) ^ u32::from(retries)) >> 21),
+    };
+    (nominal >> 10).saturating_mul(in_1024ths.into())
 }
 
-impl Rtt {
-    fn add(&mut self, sample: Nanos) {
-        if self.srtt == 0 {
-            (self.srtt, self.rttvar) = (sample.max(1), sample >> 1);
-            return;
-        }
-        let blend = |old: Nanos, new: Nanos, shift| {
-            old.saturating_sub(old.wrapping_shr(shift))
-                .saturating_add(new.wrapping_shr(shift))
-        };
-        self.rttvar = blend(self.rttvar, self.srtt.abs_diff(sample), 2);
-        self.srtt = blend(self.srtt, sample, 3);
-    }
-
-    fn pto(self) -> Nanos {
-        self.srtt.saturating_add(self.rttvar.saturating_mul(4))
-    }
-}
+/// A timer's deadline. The type makes "none" take no room.
+type Deadline = Option<NonZero<Nanos>>;
 
 /// A timer that has run out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,18 +67,28 @@ pub(crate) enum Cause {
     RnrNak,
 }
 
+/// The packet whose round trip is being measured.
+#[derive(Clone, Copy)]
+struct Timed {
+    packet: u64,
+    left_at: Nanos,
+    retransmitted: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Recovery {
     pub(super) cause: Cause,
     pub(super) losses: Losses,
-    cwnd: Cwnd,
+    pub(super) cwnd: Cwnd,
+    /// The time from one packet to the next, as of the last acknowledgement.
+    interval: u32,
     /// After a probe, an ACK timeout or an RNR NAK, only one packet is sent until one is
     /// acknowledged.
     probing: bool,
     /// The window was rewound, and nothing has been acknowledged since.
     rewound: bool,
-    /// The latest reply packet that arrived while an earlier one was missing.
-    out_of_order: Option<u64>,
+    /// The latest reply packet that arrived while an earlier one was missing, and so is not packet 0.
+    out_of_order: Option<NonZero<u64>>,
     fast_retransmits: u8,
     pub(super) retries_spent: u8,
     pub(super) rnr_retries_spent: u8,
@@ -97,18 +99,17 @@ pub(super) struct Recovery {
     /// Probes since the last progress that no RNR NAK has answered. An RNR NAK for a probe uses no
     /// RNR retry.
     open_probes: u8,
-    backoff: u32,
+    backoff: u8,
     /// The packets acknowledged since the last probe.
     acked_since_probe: u32,
     round_trip: Rtt,
-    /// The packet being timed, and when it left.
-    timed: Option<(u64, Nanos)>,
-    probe_at: Option<Nanos>,
-    timeout_at: Option<Nanos>,
+    timed: Option<Timed>,
+    probe_at: Deadline,
+    timeout_at: Deadline,
     /// When the latest ACK timeout expired, unless there has been progress since.
-    timed_out_at: Option<Nanos>,
+    timed_out_at: Deadline,
     /// The end of an RNR wait.
-    resume_at: Option<Nanos>,
+    resume_at: Deadline,
 }
 
 impl Recovery {
@@ -123,7 +124,30 @@ impl Recovery {
 
     /// The smoothed round-trip time, or zero before the first sample.
     pub(super) fn round_trip(&self) -> Nanos {
-        self.round_trip.srtt
+        self.round_trip.smoothed()
+    }
+
+    /// The time that pacing puts between packets.
+    pub(super) fn interval(&self) -> Nanos {
+        self.interval.into()
+    }
+
+    /// How many of its packets the path holds without a queue.
+    pub(super) fn on_path(&self) -> u64 {
+        self.round_trip.on_path(self.cwnd.packets())
+    }
+
+    pub(super) fn is_path_short(&self) -> bool {
+        self.round_trip.is_short()
+    }
+
+    pub(super) fn is_probing(&self) -> bool {
+        self.probing
+    }
+
+    /// Whether the window was rewound, and nothing has been acknowledged since.
+    pub(super) fn is_rewound(&self) -> bool {
+        self.rewound
     }
 
     pub(super) fn is_paused(&self) -> bool {
@@ -132,60 +156,104 @@ impl Recovery {
 
     /// Starts an RTT sample on `packet`, which was just sent, unless one is under way.
     pub(super) fn time(&mut self, packet: u64, now: Nanos) {
-        self.timed.get_or_insert((packet, now));
+        self.timed.get_or_insert(Timed {
+            packet,
+            left_at: now,
+            retransmitted: false,
+        });
     }
 
     /// Like [`Self::time`], for a retransmission.
     ///
-    /// The response could be to either copy, unless the first is known to be lost (Karn's
-    /// algorithm). Even then the packet is timed only where there are no better samples: before the
-    /// first one, and within a long READ.
-    pub(super) fn time_again(&mut self, packet: u64, now: Nanos, long_read: bool) {
-        if self.cause == Cause::Loss && (self.round_trip.srtt == 0 || long_read) {
-            self.time(packet, now);
+    /// The response to a probe could be to either copy (Karn's algorithm). Other packets are sent
+    /// again because a response has shown their loss, and may be all that there is to time.
+    pub(super) fn time_again(&mut self, packet: u64, now: Nanos) {
+        if !self.probing || self.round_trip() == 0 {
+            self.timed.get_or_insert(Timed {
+                packet,
+                left_at: now,
+                retransmitted: true,
+            });
         }
     }
 
-    /// Notes that `packets` more are acknowledged: all before `acked`. `left` are still
-    /// outstanding.
-    pub(super) fn progress(&mut self, now: Nanos, packets: u64, acked: u64, left: u64) {
-        if let Some((_, left_at)) = self.timed.take_if(|(packet, _)| *packet < acked) {
-            self.round_trip.add(now.saturating_sub(left_at));
+    /// Notes that `packets` more are acknowledged: all before `acked`. Until now, `in_flight` were
+    /// in flight.
+    pub(super) fn progress(&mut self, now: Nanos, packets: u64, acked: u64, in_flight: u64) {
+        let at_once = self.round_trip.pto().max(MAX_PTO_FLOOR);
+        if let Some(timed) = self.timed.take_if(|timed| timed.packet < acked) {
+            self.round_trip.add(now.saturating_sub(timed.left_at));
+            if !timed.retransmitted && self.round_trip.update_min(now) {
+                self.cwnd.drain(in_flight);
+            }
+            self.cwnd.fit(&self.round_trip, in_flight);
             self.backoff = 0;
         }
         self.probed_packets = self.probed_packets.saturating_sub(packets as u32);
         // An ACK timeout counts as a loss only if the retransmission is answered promptly.
         // Otherwise the peer was just slow.
-        let at_once = self.round_trip.pto().max(MAX_PTO_FLOOR);
-        let since_timeout = self.timed_out_at.take().map(|at| now.saturating_sub(at));
+        let since_timeout = self
+            .timed_out_at
+            .take()
+            .map(|at| now.saturating_sub(at.get()));
         if since_timeout.is_some_and(|wait| wait <= at_once) {
             self.probed_packets = PROBED_PACKETS;
         }
-        self.cwnd.grow(packets as u32);
+        if core::mem::take(&mut self.probing) {
+            self.end_probing(now, in_flight);
+        }
+        self.cwnd
+            .grow(now, packets as u32, in_flight, &self.round_trip);
+        self.interval = self.cwnd.interval(&self.round_trip) as u32;
         self.acked_since_probe = self.acked_since_probe.saturating_add(packets as u32);
         self.losses.note_progress(packets as u32);
-        if core::mem::take(&mut self.probing) && left > 0 {
-            self.losses.note_loss();
-            self.cwnd.halve();
-        }
         (self.rewound, self.out_of_order, self.fast_retransmits) = (false, None, 0);
         (self.retries_spent, self.rnr_retries_spent) = (0, 0);
         (self.open_probes, self.excused) = (0, 0);
         (self.probe_at, self.timeout_at, self.resume_at) = (None, None, None);
     }
 
-    /// Notes a sign of loss. Returns false if the window has been rewound for it already.
-    pub(super) fn loss(&mut self) -> bool {
-        if self.rewound {
-            return false;
+    /// Draws the conclusions from an answer that only a timer has brought.
+    #[cold]
+    fn end_probing(&mut self, now: Nanos, in_flight: u64) {
+        match self.cause {
+            _ if self.cause == Cause::Timeout || self.retries_spent > 1 => {
+                self.losses.note_loss();
+                self.cwnd.collapse(now, self.retries_spent);
+            }
+            Cause::RnrNak if in_flight <= 1 => {}
+            Cause::RnrNak => {
+                self.losses.note_loss();
+                self.cwnd.cut(now, Signal::Waste, in_flight);
+            }
+            _ => self.cut_for_loss(now, in_flight, false),
         }
-        (self.cause, self.probed_packets) = (Cause::Loss, PROBED_PACKETS);
+    }
+
+    /// Links and hosts also lose packets without congestion. A loss is taken for one of those if it
+    /// is not in a `burst`, if losses are not heavy, and if there is no time for a queue in the RTT.
+    fn cut_for_loss(&mut self, now: Nanos, in_flight: u64, burst: bool) {
         self.losses.note_loss();
-        self.cwnd.halve();
+        let signal = match self.open_probes {
+            _ if self.round_trip.is_short() && !burst && !self.losses.are_heavy() => Signal::Waste,
+            ..=1 => Signal::Loss,
+            _ => Signal::Repeated,
+        };
+        self.cwnd.cut(now, signal, in_flight);
+    }
+
+    /// Notes a sign of loss, which may be one of a `burst`.
+    pub(super) fn loss(&mut self, now: Nanos, in_flight: u64, burst: bool) {
+        (self.cause, self.probed_packets) = (Cause::Loss, PROBED_PACKETS);
+        self.cut_for_loss(now, in_flight, burst);
         // The loss, not a slower path, explains the earlier probes. So end the backoff now, as the
         // next RTT sample may be far off.
         (self.rewound, self.timed, self.backoff) = (true, None, 0);
-        true
+    }
+
+    /// Notes that all is sent again, for a loss that has been noted.
+    pub(super) fn go_back(&mut self) {
+        (self.rewound, self.timed) = (true, None);
     }
 
     /// Notes a reply packet that arrived while an earlier one is missing.
@@ -193,9 +261,9 @@ impl Recovery {
     /// Returns true if the PSNs of such packets have stepped back. The responder has then started
     /// over, so the missing packet was sent again and lost again.
     pub(super) fn reply_lost_again(&mut self, packet: u64) -> bool {
-        let last = self.out_of_order.replace(packet);
-        let again =
-            last.is_some_and(|last| packet <= last) && self.fast_retransmits < MAX_FAST_RETRANSMITS;
+        let last = core::mem::replace(&mut self.out_of_order, NonZero::new(packet));
+        let again = last.is_some_and(|last| packet <= last.get())
+            && self.fast_retransmits < MAX_FAST_RETRANSMITS;
         if again {
             self.fast_retransmits = self.fast_retransmits.saturating_add(1);
             (self.cause, self.timed) = (Cause::Loss, None);
@@ -223,7 +291,7 @@ impl Recovery {
             return true;
         }
         self.begin_probing(Cause::RnrNak);
-        self.resume_at = Some(resume_at);
+        self.resume_at = NonZero::new(resume_at);
         // The peer has answered, so the retry count and the timers start afresh.
         (self.retries_spent, self.backoff) = (0, 0);
         (self.timeout_at, self.timed_out_at) = (None, None);
@@ -246,12 +314,12 @@ impl Recovery {
 
     /// Takes the timer that has run out by `now`. The caller then sends the oldest packet again.
     pub(super) fn expire(&mut self, now: Nanos) -> Option<Expiry> {
-        self.resume_at.take_if(|at| *at <= now);
-        let expiry = if self.timeout_at.take_if(|at| *at <= now).is_some() {
-            self.timed_out_at = Some(now);
+        self.resume_at.take_if(|at| at.get() <= now);
+        let expiry = if self.timeout_at.take_if(|at| at.get() <= now).is_some() {
+            self.timed_out_at = NonZero::new(now);
             Expiry::Timeout
         } else {
-            self.probe_at.filter(|at| *at <= now)?;
+            self.probe_at.filter(|at| at.get() <= now)?;
             // The backoff lasts until the next RTT sample, in case the path has become slower.
             self.backoff = self.backoff.saturating_add(1).min(MAX_BACKOFF);
             self.open_probes = self.open_probes.saturating_add(1);
@@ -265,14 +333,18 @@ impl Recovery {
     }
 
     /// The PTO with its floor and backoff, or `None` if this QP is not to probe.
-    fn probe_timeout(&self, attributes: &Attributes) -> Option<Nanos> {
-        if self.probed_packets == 0 || self.round_trip.srtt == 0 || attributes.retry_count == 0 {
+    ///
+    /// It backs off to the nominal ACK `timeout`. The retries alone would be too few for a QP that
+    /// loses every third packet to a thousand others.
+    fn probe_timeout(&self, attributes: &Attributes, timeout: Nanos) -> Option<Nanos> {
+        if self.probed_packets == 0 || self.round_trip() == 0 || attributes.retry_count == 0 {
             return None;
         }
         let steps = Nanos::from(self.acked_since_probe / PTO_FLOOR_STEP).saturating_add(1);
         let least = MIN_PTO.saturating_mul(steps).min(MAX_PTO_FLOOR);
         let pto = self.round_trip.pto().max(least);
-        Some(pto.saturating_mul(1u64.wrapping_shl(self.backoff)))
+        let backed_off = pto.saturating_mul(1u64.wrapping_shl(self.backoff.into()));
+        (pto < timeout).then_some(backed_off.min(timeout))
     }
 
     /// Starts the timers if the requester is `awaiting` a response, and otherwise stops them
@@ -288,18 +360,23 @@ impl Recovery {
         let Some(timeout) = timeout.filter(|_| awaiting && !self.is_paused()) else {
             (self.probe_at, self.timeout_at) = (None, None);
             // An RNR wait is not ended while a response waits for a page.
-            return self.resume_at.filter(|&time| time > now);
+            return self.resume_at.map(NonZero::get).filter(|&time| time > now);
         };
-        let timeout_at = *self
-            .timeout_at
-            .get_or_insert(now.saturating_add(timeout.saturating_mul(TIMEOUT_STRETCH)));
+        if self.timeout_at.is_none() {
+            let timeout = stretch(timeout, attributes.number, self.retries_spent);
+            self.timeout_at = NonZero::new(now.saturating_add(timeout));
+        }
         if just_sent || self.probe_at.is_none() {
             self.probe_at = self
-                .probe_timeout(attributes)
-                .filter(|&pto| pto < timeout)
-                .map(|pto| now.saturating_add(pto));
+                .probe_timeout(attributes, timeout)
+                .and_then(|pto| NonZero::new(now.saturating_add(pto)));
         }
-        Some(self.probe_at.map_or(timeout_at, |at| at.min(timeout_at)))
+        let timeout_at = self.timeout_at?;
+        Some(
+            self.probe_at
+                .map_or(timeout_at, |at| at.min(timeout_at))
+                .get(),
+        )
     }
 }
 
@@ -338,11 +415,9 @@ mod tests {
     }
 
     #[test]
-    fn after_a_loss_probes_back_off_until_the_ack_timeout() {
+    fn after_a_loss_probes_back_off_to_the_nominal_ack_timeout() {
         let mut recovery = measured();
-        assert!(recovery.loss());
-        assert!(!recovery.loss(), "the same loss");
-        assert_eq!(recovery.cwnd(), 128);
+        recovery.loss(0, 1, false);
         let mut now = 0;
         for pto in [6, 12, 24, 48] {
             assert_eq!(
@@ -353,7 +428,30 @@ mod tests {
             assert!(recovery.expire(now) == Some(Expiry::Probe));
             assert_eq!((recovery.cwnd(), recovery.retries_spent), (1, 0));
         }
-        assert_eq!(recovery.arm(now, &attributes(), true, true), Some(TIMEOUT));
+        assert_eq!(
+            recovery.arm(now, &attributes(), true, true),
+            Some(now + TIMEOUT / 3)
+        );
+    }
+
+    #[test]
+    fn ack_timeouts_differ_but_stay_within_four_times_their_nominal_value() {
+        let timeouts = |qp| (1..=7).map(move |retries| stretch(1 << 20, Qpn::new(qp), retries));
+        for qp in 16..1000 {
+            assert!(timeouts(qp).all(|time| (2 << 20..4 << 20).contains(&time)));
+            assert!(timeouts(qp).ne(timeouts(qp + 1)));
+        }
+    }
+
+    #[test]
+    fn only_a_lone_loss_on_a_short_path_leaves_the_initial_window() {
+        for (rtt, burst, window) in [(MS, false, 32), (MS, true, 16), (30 * MS, false, 16)] {
+            let mut recovery = Recovery::default();
+            recovery.time(0, 0);
+            recovery.progress(rtt, 1, 1, 1);
+            recovery.loss(rtt, 32, burst);
+            assert_eq!(recovery.cwnd(), window);
+        }
     }
 
     #[test]

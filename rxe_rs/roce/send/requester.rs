@@ -2,7 +2,7 @@
 
 //! The requester: takes send WQEs in order and turns them into packets (9.7.3).
 //!
-//! A retransmission takes the same path, after the completer has rewound the window.
+//! A retransmission takes the same path, after the window has been rewound.
 
 use core::ops::DerefMut;
 
@@ -10,28 +10,32 @@ use super::super::counter::Counter;
 use super::super::header::Header;
 use super::super::number::{Key, Qpn};
 use super::super::opcode::{ImmOrInv, Opcode, Operation, Position, Transport};
-use super::super::qp::{Attributes, State};
+use super::super::qp::{Attributes, Next, State};
 use super::super::time::Nanos;
 use super::super::work::{LocalVerb, Request, Status, Verb};
 use super::{Cause, SendHost, Sender, Slot};
 
 /// AckReq is set at least once in this many packets.
 const MAX_ACK_REQUEST_GAP: u32 = 32;
-/// A READ this long waits for all earlier requests, so that at most 2^23 PSNs are ever outstanding
-/// (C9-61).
-const HUGE_READ_PACKETS: u64 = 1 << 22;
 /// A Q_Key with this bit set in a work request stands for the QP's own (10.2.5).
 const USE_OWN_QKEY: u32 = 1 << 31;
 
 impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
-    /// Sends as much as it may. Returns true if it stopped only because `budget` ran out.
+    /// Sends as much as it may, and says when it can go on without a response.
     pub(super) fn transmit(
         &mut self,
         now: Nanos,
         budget: &mut u32,
         host: &mut impl SendHost,
-    ) -> bool {
+    ) -> Next {
         while host.state().sends() && !self.recovery.is_paused() {
+            if let Some(packet) = self.repair.resumes_at(self.window.next) {
+                // What follows a probe depends on its answer.
+                if self.recovery.is_probing() {
+                    break;
+                }
+                self.window.skip_to(packet);
+            }
             if self.window.current().is_none() {
                 self.fetch(host);
             }
@@ -49,20 +53,26 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
                 self.retire_finished(host);
                 break;
             }
-            let in_flight = self.window.next.wrapping_sub(self.window.acked);
-            // Wait for one part of a long READ before requesting the next. The responder takes that
-            // request as a duplicate, and would abandon the part that it is sending.
-            let within_read = self.window.is_within_long_read();
-            if in_flight >= self.recovery.cwnd().into() || (within_read && in_flight > 0) {
+            let (verb, packet) = (slot.request.verb, self.window.next);
+            let Some(upto) = self.admit() else {
                 break;
+            };
+            let resending = packet < self.window.sent;
+            let is_oldest = packet == self.window.acked;
+            let held_until = match self.recovery.cwnd.is_timed() {
+                true => self.pacer.holds_each_until(now),
+                false => self.pacer.holds_until(now),
+            };
+            // What a NAK or a timer has asked for leaves at once.
+            if let Some(time) = held_until.filter(|_| !(is_oldest && self.recovery.is_rewound())) {
+                return Next::At(time);
             }
             let Some(left) = budget.checked_sub(1) else {
-                return true;
+                return Next::Soon;
             };
             *budget = left;
-            let resending = self.window.next < self.window.sent;
-            let step = match slot.request.verb {
-                Verb::Remote(operation) => self.send_packet(operation, now, host),
+            let step = match verb {
+                Verb::Remote(operation) => self.send_packet(operation, upto, now, host),
                 Verb::Local(_) => self.run_local(host),
             };
             match step {
@@ -73,12 +83,54 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
                 // that the packet is still needed.
                 Err(_) if self.recovery.cause == Cause::Probe && resending => {
                     self.recovery.abandon_probe();
+                    self.repair.go_back(self.window.sent);
                     self.window.skip_sent();
                 }
+                // Likewise, the responder may have held a later packet, and executed it by now.
+                Err(_) if resending && !is_oldest => self.window.skip_sent(),
                 Err(status) => self.window.settle(status),
             }
         }
-        false
+        Next::Idle
+    }
+
+    /// The end of the PSNs that the next packet takes, if the congestion window has room for them.
+    #[inline]
+    fn admit(&mut self) -> Option<u64> {
+        let (packet, in_flight) = (self.window.next, self.window.in_flight());
+        let cwnd = u64::from(self.recovery.cwnd());
+        if !self.window.current()?.request.needs_reply() {
+            // If the window has shrunk, one more packet must ask for the ACK that opens it.
+            let fits = in_flight < cwnd || !self.window.last_asked;
+            return fits.then_some(packet.wrapping_add(1));
+        }
+        // The responder would abandon the duplicate that it is answering for the next one.
+        if packet == self.window.shortened_to && in_flight > 0 {
+            return None;
+        }
+        let upto = self.end_of_request()?;
+        let fits = in_flight.saturating_add(upto.wrapping_sub(packet)) <= cwnd;
+        (fits || in_flight == 0).then_some(upto)
+    }
+
+    /// The end of the reply to ask for next, unless `max_rd_atomic` holds the request back.
+    fn end_of_request(&mut self) -> Option<u64> {
+        let (window, limit) = (&mut self.window, self.attributes.max_rd_atomic);
+        let (packet, cwnd) = (window.next, self.recovery.cwnd.packets());
+        if packet >= window.sent {
+            if window.awaiting_reply >= limit.max(1) {
+                return None;
+            }
+            window.parts.fit(cwnd, limit, window.acked, window.sent);
+        }
+        let part_end = window.part_end(window.current()?, packet);
+        // A duplicate may ask for less only if it is one: the responder would take it for the
+        // request itself if that was lost.
+        if packet >= window.executed.min(window.sent) {
+            return Some(part_end);
+        }
+        let wanted = self.repair.end_after(packet).unwrap_or(part_end);
+        Some(part_end.min(wanted).min(packet.saturating_add(cwnd.into())))
     }
 
     fn fetch(&mut self, host: &mut impl SendHost) {
@@ -93,7 +145,7 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         self.window.push(&request, packets.unwrap_or(0));
     }
 
-    /// Whether SQD, the fences and `max_rd_atomic` let this request start.
+    /// Whether SQD and the fences let this request start.
     fn may_start(&self, slot: &Slot, state: State) -> bool {
         let request = &slot.request;
         let alone = self.window.current_is_oldest();
@@ -105,9 +157,7 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
             // A fence waits for the earlier READs and atomics (10.8.3.3).
             _ => request.fenced && awaiting > 0,
         };
-        let no_room_for_reply = awaiting >= self.attributes.max_rd_atomic.max(1)
-            || (slot.end.wrapping_sub(slot.first) >= HUGE_READ_PACKETS && !alone);
-        state != State::SendDrain && !fence_holds && !(request.needs_reply() && no_room_for_reply)
+        state != State::SendDrain && !fence_holds
     }
 
     fn run_local(&mut self, host: &mut impl SendHost) -> Result<(), Status> {
@@ -121,9 +171,11 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         Ok(())
     }
 
+    /// Sends the packet that takes the PSNs from `next` to `upto`.
     fn send_packet(
         &mut self,
         operation: Operation,
+        upto: u64,
         now: Nanos,
         host: &mut impl SendHost,
     ) -> Result<(), Status> {
@@ -132,18 +184,7 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         let packet = self.window.next;
         let offset = (packet.wrapping_sub(slot.first) as u32).wrapping_mul(attributes.mtu.bytes());
         let needs_reply = operation.needs_reply();
-        // A READ request covers all the response packets that are still missing. A long READ is
-        // split only after its first response packet, which proves that the responder has reserved
-        // the PSNs of the whole READ.
-        let long_read = slot.is_long_read();
-        let upto = if long_read && packet > slot.first {
-            slot.end
-                .min(packet.wrapping_add(self.recovery.cwnd().into()))
-        } else if needs_reply {
-            slot.end
-        } else {
-            packet.wrapping_add(1)
-        };
+        let shortened = needs_reply && upto < self.window.part_end(slot, packet);
         let ends = upto == slot.end;
         let position = Position::new(needs_reply || packet == slot.first, needs_reply || ends);
         let imm_or_inv = if ends {
@@ -201,22 +242,27 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         // will do for the first RTT sample.
         if header.ack_request || (reliable && self.recovery.round_trip() == 0) {
             if packet < self.window.sent {
-                self.recovery.time_again(packet, now, long_read);
+                self.recovery.time_again(packet, now);
             } else {
                 self.recovery.time(packet, now);
             }
         }
+        self.window.last_asked = header.ack_request;
         if header.ack_request {
             self.window.ack_requested = self.window.ack_requested.max(upto);
         }
         if needs_reply && packet >= self.window.sent {
             self.window.awaiting_reply = self.window.awaiting_reply.saturating_add(1);
         }
-        if needs_reply && !ends {
-            self.window.sent_at_split = self.window.sent;
+        if shortened {
+            self.window.shortened_to = upto;
         }
         self.window.advance(upto);
-        if !reliable {
+        if reliable {
+            let packets = upto.wrapping_sub(packet);
+            self.pacer.spend(now, packets, self.recovery.interval());
+        } else {
+            self.throttle.spend(now, &mut self.pacer);
             self.window.acknowledge(upto);
             self.retire_finished(host);
         }
@@ -227,10 +273,11 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
     fn wants_ack(&self, upto: u64) -> bool {
         let window = self.recovery.cwnd();
         let gap = upto.saturating_sub(self.window.ack_requested.max(self.window.acked));
-        gap >= (window >> 1).min(MAX_ACK_REQUEST_GAP).into()
+        gap >= (window / 2).min(MAX_ACK_REQUEST_GAP).into()
             || upto.wrapping_sub(self.window.acked) >= window.into()
             // A retransmission keeps the latest AckReq.
             || upto == self.window.ack_requested
+            || self.repair.resumes_at(upto).is_some()
     }
 }
 

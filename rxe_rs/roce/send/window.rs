@@ -9,6 +9,7 @@ use core::ops::DerefMut;
 
 use super::super::number::Psn;
 use super::super::work::{Request, Status};
+use super::parts::Parts;
 
 /// A request and the packets assigned to it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,17 +20,6 @@ pub(crate) struct Slot {
     pub(super) end: u64,
     /// Set once the outcome no longer depends on the peer.
     pub(super) outcome: Option<Status>,
-}
-
-impl Slot {
-    /// Whether this is a *long READ*: after a loss, it is requested again in parts of one cwnd.
-    ///
-    /// READ responses have no flow control, so the responder would otherwise send all the remaining
-    /// data again for each lost packet.
-    pub(super) fn is_long_read(&self) -> bool {
-        const PACKETS: u64 = 32;
-        self.request.needs_reply() && self.end.wrapping_sub(self.first) > PACKETS
-    }
 }
 
 /// Fills the ring `to` with repeated copies of the ring `from`.
@@ -65,9 +55,14 @@ pub(super) struct SendWindow<S> {
     assigned: u64,
     /// One past the latest packet that had AckReq set.
     pub(super) ack_requested: u64,
-    /// The value of `sent` when a part of a long READ was last requested.
-    pub(super) sent_at_split: u64,
-    /// The outstanding requests that count against `max_rd_atomic`.
+    /// The packet that was sent last had AckReq set.
+    pub(super) last_asked: bool,
+    /// The responder is known to have executed the requests of all packets before this one.
+    pub(super) executed: u64,
+    /// The end of the latest duplicate that has asked for less than the rest of its part, or zero.
+    pub(super) shortened_to: u64,
+    pub(super) parts: Parts,
+    /// The outstanding requests and parts that count against `max_rd_atomic`.
     pub(super) awaiting_reply: u8,
 }
 
@@ -140,10 +135,14 @@ impl<S: Default + DerefMut<Target = [Slot]>> SendWindow<S> {
             .filter(|_| self.cursor != self.tail)
     }
 
-    /// Whether the requester has stopped in the middle of a long READ.
-    pub(super) fn is_within_long_read(&self) -> bool {
-        self.current()
-            .is_some_and(|slot| slot.is_long_read() && slot.first < self.next)
+    /// The end of the reply to the request of `slot` that covers `packet`.
+    pub(super) fn part_end(&self, slot: &Slot, packet: u64) -> u64 {
+        self.parts.end(packet, slot.first, slot.end)
+    }
+
+    /// The packets before `next` that are not acknowledged.
+    pub(super) fn in_flight(&self) -> u64 {
+        self.next.wrapping_sub(self.acked)
     }
 
     pub(super) fn current_is_oldest(&self) -> bool {
@@ -171,9 +170,6 @@ impl<S: Default + DerefMut<Target = [Slot]>> SendWindow<S> {
     }
 
     pub(super) fn pop(&mut self) {
-        if self.oldest().is_some_and(|slot| slot.request.needs_reply()) {
-            self.awaiting_reply = self.awaiting_reply.saturating_sub(1);
-        }
         self.head = self.head.wrapping_add(1);
         self.cursor = self.cursor.max(self.head);
     }
@@ -201,13 +197,22 @@ impl<S: Default + DerefMut<Target = [Slot]>> SendWindow<S> {
         self.advance(end.min(self.sent));
     }
 
+    /// Skips forward to packet `to`, which is not beyond `sent`.
+    pub(super) fn skip_to(&mut self, to: u64) {
+        let is_passed = |slot: &Slot| slot.first < to && slot.end <= to;
+        while self.current().is_some_and(is_passed) {
+            self.cursor = self.cursor.wrapping_add(1);
+        }
+        self.next = to;
+    }
+
     /// Records that the peer has everything before packet `upto`, which need not be sent again.
     pub(super) fn acknowledge(&mut self, upto: u64) {
         self.acked = upto;
         self.next = self.next.max(upto);
     }
 
-    /// Go-back-N: the first unacknowledged packet is the next to send.
+    /// Makes the first unacknowledged packet the next to send.
     pub(super) fn rewind(&mut self) {
         self.cursor = self.head;
         self.next = self.acked;

@@ -43,7 +43,7 @@ PROTOCOL = {
         f"{ROCE}/send/requester.rs", "Cause::Probe && resending", "Cause::Probe && !resending"
     ),
     "an RNR NAK is not waited out": Edit(
-        f"{ROCE}/send/recovery.rs", "self.resume_at = Some(resume_at);"
+        f"{ROCE}/send/recovery.rs", "self.resume_at = NonZero::new(resume_at);"
     ),
     "a reset keeps half a message": Edit(
         f"{ROCE}/receive/mod.rs",
@@ -61,6 +61,16 @@ PROTOCOL = {
         "(Counter::OutOfSequenceRequest);\n            self.message = None;",
         "(Counter::OutOfSequenceRequest);",
     ),
+    "a later READ keeps its older data": Edit(
+        f"{ROCE}/send/completer.rs", "upto == end && self.repair.outdates_held", "false"
+    ),
+    "a READ that may be lost is repeated shorter": Edit(
+        f"{ROCE}/send/requester.rs", "window.executed.min(window.sent)", "window.sent"
+    ),
+    "a NIC is taken to hold early packets": Edit(
+        f"{ROCE}/send/repair.rs", "acked == self.end || (probe", "(probe"
+    ),
+    "a CNP leaves the window alone": Edit(f"{ROCE}/send/mod.rs", "Signal::Mark", "Signal::Waste"),
     "the newest tag matches first": Edit(f"{ROCE}/tags/list.rs", ".min_by_key(", ".max_by_key("),
 }
 

@@ -10,7 +10,8 @@ COMMON_COUNTERS=(sent_pkts rcvd_pkts duplicate_request out_of_seq_request rcvd_r
 	rcvd_seq_err ack_deferred retry_exceeded_err retry_rnr_exceeded_err completer_retry_err
 	send_err link_downed rdma_sends rdma_recvs sent_bytes rcvd_bytes)
 OWN_COUNTERS=(drop_malformed drop_bad_opcode drop_bad_icrc drop_unknown_qp drop_qp_state
-	drop_bad_pkey drop_bad_qkey drop_bad_source drop_no_receive drop_backlog rcvd_cnp)
+	drop_bad_pkey drop_bad_qkey drop_bad_source drop_no_receive drop_backlog rcvd_cnp
+	np_ecn_marked_roce_packets np_cnp_sent rp_cnp_handled rp_cnp_ignored)
 
 on_new_network() {
 	ip -all netns delete

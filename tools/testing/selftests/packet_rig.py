@@ -43,6 +43,8 @@ class Reply:
     opcode: int
     psn: int
     body: bytes  # All between the BTH and the ICRC.
+    bth: bytes
+    traffic_class: int
 
 
 def enter_namespace(name: str) -> None:
@@ -77,6 +79,10 @@ class Peer:
         self.receiver = socket.socket(family, socket.SOCK_DGRAM)
         # RoCE may leave out the UDP checksum, even over IPv6.
         self.receiver.setsockopt(socket.IPPROTO_UDP, UDP_NO_CHECK6_RX, 1)
+        if ipv6:
+            self.receiver.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVTCLASS, 1)
+        else:
+            self.receiver.setsockopt(socket.IPPROTO_IP, socket.IP_RECVTOS, 1)
         self.receiver.bind((self.address, ROCE_PORT))
         self.receiver.settimeout(PATIENCE)
         enter_namespace("ns1")
@@ -100,10 +106,10 @@ class Peer:
     def receive(self, qpn: int) -> Reply:
         """Skips what is left over from earlier cases, each of which has its own QP number."""
         while True:
-            data = self.receiver.recv(9000)
+            data, [(_, _, traffic_class)], _, _ = self.receiver.recvmsg(9000, 64)
             first, destination, psn = struct.unpack_from("!III", data)
             if destination & 0xFFFFFF == qpn:
-                return Reply(first >> 24, psn & 0xFFFFFF, data[12:-4])
+                return Reply(first >> 24, psn & 0xFFFFFF, data[12:-4], data[:12], traffic_class[0])
 
 
 class Rig:

@@ -21,6 +21,7 @@ from scapy.packet import Raw
 from ktap import Suite
 from packet_rig import (
     COUNTERS,
+    FIRST_PSN,
     MEMORY_SIZE,
     MTU,
     PATIENCE,
@@ -34,9 +35,10 @@ from packet_rig import (
 
 SEND_FIRST, SEND_MIDDLE, SEND_LAST, SEND_ONLY = 0x00, 0x01, 0x02, 0x04
 WRITE_FIRST, WRITE_LAST, WRITE_ONLY = 0x06, 0x08, 0x0A
-READ_REQUEST, READ_RESPONSE_ONLY = 0x0C, 0x10
+READ_REQUEST, READ_RESPONSE_LAST, READ_RESPONSE_ONLY = 0x0C, 0x0F, 0x10
 ACKNOWLEDGE, ATOMIC_ACKNOWLEDGE, FETCH_ADD = 0x11, 0x12, 0x14
 UD_SEND_ONLY = 0x64
+ECT_0, CE = 2, 3
 
 ACK, RNR_NAK = 0x1F, 0x20
 NAK_SEQUENCE, NAK_INVALID, NAK_ACCESS, NAK_OPERATION = 0x60, 0x61, 0x62, 0x63
@@ -49,6 +51,7 @@ HEADER_SIZES = {
 
 Case = Callable[[Rig], None]
 CASES: list[Case] = []
+OWN_DRIVER = os.environ["RXE_DRIVER"] == "rxe_rs"
 
 
 def case(function: Case) -> Case:
@@ -57,9 +60,14 @@ def case(function: Case) -> Case:
     return function
 
 
+def own_case(function: Case) -> Case:
+    """A case for what rdma_rxe does not have."""
+    return case(function) if OWN_DRIVER else function
+
+
 @contextlib.contextmanager
 def counted(name: str, packets: int = 1) -> Iterator[None]:
-    if os.environ["RXE_DRIVER"] == "rdma_rxe" and not (COUNTERS / name).exists():
+    if not OWN_DRIVER and not (COUNTERS / name).exists():
         yield  # It does not count drops by cause.
         return
     before = counter(name)
@@ -202,9 +210,20 @@ def ud_without_receive(rig: Rig) -> None:
 
 @case
 def congestion_notification(rig: Rig) -> None:
-    with counted("rcvd_cnp"):
+    with counted("rcvd_cnp"), counted("rp_cnp_handled"):
         rig.peer.send(rig.peer.build(cnp(rig.qp.qp_num)))
+    with counted("drop_bad_source"), counted("rcvd_cnp", 0):
+        rig.peer.send(rig.peer.build(cnp(rig.qp.qp_num), rig.peer.stranger))
     expect_untouched(rig)
+
+
+@case
+def ud_ignores_congestion(rig: Rig) -> None:
+    with counted("rp_cnp_ignored"), counted("np_cnp_sent", 0):
+        rig.peer.send(rig.peer.build(cnp(rig.qp.qp_num)))
+        rig.post_receive()
+        rig.peer.send(rig.peer.build(rig.transport(UD_SEND_ONLY, deth()), traffic_class=CE))
+        assert rig.completion().status == enums.IBV_WC_SUCCESS
 
 
 @case
@@ -213,6 +232,70 @@ def bits_that_hardware_sets(rig: Rig) -> None:
     rig.peer.send(rig.peer.build(transport, traffic_class=0x6B))
     expect_ack(rig, 0)
     assert rig.memory(4) == b"ecn\0"
+
+
+def expect_cnp(rig: Rig) -> None:
+    reply = rig.peer.receive(rig.peer_qpn)
+    by_scapy = rig.peer.build(cnp(rig.peer_qpn))[-32:-4]
+    assert reply.bth + reply.body == by_scapy, f"{reply} is no CNP"
+
+
+@own_case
+def marked_request_draws_a_cnp(rig: Rig) -> None:
+    with counted("np_ecn_marked_roce_packets"), counted("np_cnp_sent"):
+        for psn, mark in enumerate((ECT_0, CE)):
+            request = rig.transport(WRITE_ONLY, rig.reth(0), psn)
+            rig.peer.send(rig.peer.build(request, traffic_class=mark))
+            expect_ack(rig, psn)
+        expect_cnp(rig)
+
+
+@own_case
+def marked_response_draws_a_cnp_and_a_marked_cnp_none(rig: Rig) -> None:
+    rig.post(enums.IBV_WR_RDMA_READ, 4)
+    rig.expect(READ_REQUEST, 0)
+    with counted("np_cnp_sent"):
+        rig.peer.send(rig.peer.build(cnp(rig.qp.qp_num), traffic_class=CE))
+        response = rig.transport(READ_RESPONSE_ONLY, aeth(ACK) + b"data")
+        rig.peer.send(rig.peer.build(response, traffic_class=CE))
+        expect_cnp(rig)
+    assert rig.completion().status == enums.IBV_WC_SUCCESS
+
+
+def sent_with_class(expected: int, rig: Rig) -> None:
+    rig.post(enums.IBV_WR_SEND, 0)
+    assert rig.peer.receive(rig.peer_qpn).traffic_class == expected
+
+
+@case
+def not_ecn_capable_by_default(rig: Rig) -> None:
+    sent_with_class(0, rig)
+
+
+@own_case
+def early_requests_are_executed_in_order(rig: Rig) -> None:
+    expect_untouched(rig)
+    texts = enumerate((b"1111", b"222", b"33"), 1)
+    writes = [rig.transport(WRITE_ONLY, rig.reth(len(text)) + text, psn) for psn, text in texts]
+    # Built beforehand, since early packets are held for only a second.
+    for packet in [rig.peer.build(write) for write in reversed(writes)]:
+        rig.peer.send(packet)
+    while (reply := rig.peer.receive(rig.peer_qpn)).body[0] == NAK_SEQUENCE:
+        pass
+    assert (reply.psn, rig.memory(5)) == (FIRST_PSN + 3, b"3321e")
+
+
+@own_case
+def early_read_response_is_kept(rig: Rig) -> None:
+    last = rig.peer.build(rig.transport(READ_RESPONSE_LAST, aeth(ACK) + b"last", psn=1))
+    again = rig.peer.build(rig.transport(READ_RESPONSE_ONLY, aeth(ACK) + b"x" * MTU))
+    rig.post(enums.IBV_WR_RDMA_READ, MTU + 4)
+    rig.expect(READ_REQUEST, 0)
+    rig.peer.send(last)
+    assert rig.expect(READ_REQUEST, 0)[-4:] == struct.pack("!I", MTU), "more than the gap"
+    rig.peer.send(again)
+    assert rig.completion().status == enums.IBV_WC_SUCCESS
+    assert rig.memory(MTU + 4) == b"x" * MTU + b"last"
 
 
 @case
@@ -403,6 +486,13 @@ def run(function: Case, context: Context, peer: Peer, datagram: bool = False) ->
         rig.qp.close()
 
 
+def administrator_asks_for_ecn() -> None:
+    reload = 'rmmod rxe_rs && insmod "$RXE_MODULE" ecn=1'
+    shell("ns1", f"{reload} && rdma link add rxe1 type rxe netdev veth1")
+    peer = Peer(ipv6=False)
+    run(partial(sent_with_class, ECT_0), Context(name="rxe1"), peer)
+
+
 def main() -> None:
     suite = Suite(*sys.argv[1:])
     subprocess.run("rxe-pair up && rdma link delete rxe0", shell=True, check=True)
@@ -419,6 +509,10 @@ def main() -> None:
         for gro_case in (padded_send_keeps_its_place, forwarded_packets_stay_as_they_are):
             name = f"{gro_case.__name__} with {merging}"
             suite.check(name, partial(run, partial(gro_case, merging), context, peer))
+    if OWN_DRIVER:
+        context.close()
+        peer.receiver.close()
+        suite.check("ecn=1 makes packets ECN-capable", administrator_asks_for_ecn)
     suite.finish()
 
 

@@ -106,6 +106,7 @@ impl Rig {
         }
         config.max_dest_rd_atomic = input.pick(&[4, 0, 1, 2]);
         config.slots = input.pick(&[16, 1, 2]);
+        config.max_held = input.pick(&[64, 0, 2]);
         let matches_tags = transport == Rc && input.flag();
         config.shares_receives |= matches_tags || input.rarely();
         let mut endpoint = Endpoint::new(&config, Memory::Bytes(vec![0; MEMORY_LEN as usize]));
@@ -202,7 +203,11 @@ impl Rig {
     }
 
     fn receive(&mut self, input: &mut Input<'_>) {
-        let Some(packet) = self.forge(input) else {
+        let packet = match input.rarely() {
+            true => Some(Packet::cnp(self.config.attributes.number)),
+            false => self.forge(input),
+        };
+        let Some(packet) = packet else {
             return;
         };
         let mut datagram = packet.encode(&self.flow, 0);
@@ -212,10 +217,6 @@ impl Rig {
         let Ok(Packet { header, payload }) = Packet::decode(&datagram) else {
             return;
         };
-        // The demultiplexer keeps these from the queue pair.
-        if header.opcode.operation == Operation::Congestion {
-            return;
-        }
         loop {
             let Endpoint {
                 sender,
@@ -223,7 +224,11 @@ impl Rig {
                 machine,
                 ..
             } = &mut self.endpoint;
-            if header.opcode.operation.is_response() {
+            (machine.now, machine.sending) = (self.now, header.opcode.operation.is_response());
+            if header.opcode.operation == Operation::Congestion {
+                sender.handle(self.now, &header, &mut payload.clone(), machine);
+                responder.slow_down();
+            } else if machine.sending {
                 self.last_answered = header.psn;
                 sender.handle(self.now, &header, &mut payload.clone(), machine);
             } else {
@@ -388,7 +393,7 @@ impl Rig {
 
     /// Returns whether either half has more to do at once.
     fn poll(&mut self, budget: u32) -> bool {
-        let responder = self.endpoint.run_responder(Vec::new(), budget);
+        let responder = self.endpoint.run_responder(self.now, Vec::new(), budget);
         self.endpoint.machine.stalled = false;
         let sender = self.endpoint.run_sender(self.now, Vec::new(), budget);
         self.endpoint.machine.stalled = false;

@@ -23,6 +23,8 @@ pub struct Config {
     pub slots: usize,
     pub max_dest_rd_atomic: usize,
     pub shares_receives: bool,
+    /// How many early packets each half holds. Without any, it behaves like a NIC.
+    pub max_held: usize,
 }
 
 impl Config {
@@ -45,6 +47,7 @@ impl Config {
             slots: 16,
             max_dest_rd_atomic: 4,
             shares_receives: transport == Transport::Xrc,
+            max_held: 0,
         }
     }
 
@@ -73,10 +76,12 @@ impl Endpoint {
         (sender.attributes, responder.attributes) = (config.attributes, config.attributes);
         sender.restart(config.psn);
         responder.restart(config.psn);
+        let mut machine = Machine::new(memory);
+        machine.max_held = config.max_held;
         Self {
             sender,
             responder,
-            machine: Machine::new(memory),
+            machine,
             shares_receives: config.shares_receives,
             responses: VecDeque::new(),
             requests: VecDeque::new(),
@@ -111,33 +116,51 @@ impl Endpoint {
     }
 
     pub fn run_sender(&mut self, now: Nanos, responses: Vec<Packet>, budget: u32) -> Next {
-        let machine = &mut self.machine;
-        machine.stalled = false;
+        let (sender, machine) = (&mut self.sender, &mut self.machine);
+        (machine.now, machine.sending, machine.stalled) = (now, true, false);
+        if responses.iter().any(Packet::is_cnp) {
+            self.responder.slow_down();
+        }
         self.responses.extend(responses);
         while let Some(Packet { header, payload }) = self.responses.front() {
-            self.sender
-                .handle(now, header, &mut payload.clone(), machine);
+            sender.handle(now, header, &mut payload.clone(), machine);
             if machine.stalled {
                 break;
             }
             self.responses.pop_front();
         }
-        self.sender.poll(now, budget, machine)
-    }
-
-    pub fn run_responder(&mut self, requests: Vec<Packet>, mut budget: u32) -> Next {
-        let machine = &mut self.machine;
-        machine.stalled = false;
-        self.requests.extend(requests);
-        while let Some(Packet { header, payload }) =
-            self.requests.front().filter(|_| !machine.stalled)
-        {
-            self.responder.handle(header, &mut payload.clone(), machine);
-            if !machine.stalled {
-                self.requests.pop_front();
-                self.responder.reply(&mut budget, machine);
+        while let Some(early) = machine.release(|rank| sender.is_due(rank)) {
+            sender.handle(now, &early.1.header, &mut early.1.payload.clone(), machine);
+            if machine.stalled {
+                machine.put_back(early);
             }
         }
-        self.responder.poll(budget, machine)
+        sender.poll(now, budget, machine)
+    }
+
+    pub fn run_responder(&mut self, now: Nanos, requests: Vec<Packet>, budget: u32) -> Next {
+        let (responder, machine) = (&mut self.responder, &mut self.machine);
+        (machine.now, machine.sending, machine.stalled) = (now, false, false);
+        let mut budget = responder.limit(now, budget);
+        let mut take = |responder: &mut Responder<_>, packet: &Packet, machine: &mut Machine| {
+            responder.handle(&packet.header, &mut packet.payload.clone(), machine);
+            let taken = !machine.stalled;
+            if taken {
+                responder.reply(now, &mut budget, machine);
+            }
+            taken
+        };
+        self.requests.extend(requests);
+        while let Some(packet) = self.requests.front().filter(|_| !machine.stalled) {
+            if take(responder, packet, machine) {
+                self.requests.pop_front();
+            }
+        }
+        while let Some(early) = machine.release(|rank| responder.is_due(rank)) {
+            if responder.awaits(&early.1.header) && !take(responder, &early.1, machine) {
+                machine.put_back(early);
+            }
+        }
+        responder.poll(now, budget, machine)
     }
 }

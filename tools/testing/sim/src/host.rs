@@ -4,7 +4,7 @@
 //! Everything that the protocol does to them is recorded as an [`Output`].
 
 use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -14,6 +14,7 @@ use crate::roce::header::{Header, Reth};
 use crate::roce::number::{Key, SrqNumber};
 use crate::roce::qp::{Access, Event, Host, State};
 use crate::roce::receive::{Denied, PayloadSink, ReceiveHost};
+use crate::roce::reorder::{Early, Hold, Holder, Rank};
 use crate::roce::send::{repeat_into, ReadSink, SendHost};
 use crate::roce::tags::{Handle, Rendezvous, Step, TagList, TagSlot, Tagging, Transfers};
 use crate::roce::time::Nanos;
@@ -81,6 +82,12 @@ impl Memory {
 }
 
 pub struct Machine {
+    pub now: Nanos,
+    /// The early packets of the responder and of the completer, each with its time of arrival.
+    pub held: [BTreeMap<Rank, (Nanos, Packet)>; 2],
+    pub max_held: usize,
+    /// The half that runs is the sending one.
+    pub sending: bool,
     pub state: State,
     pub memory: Memory,
     pub keys: Vec<Key>,
@@ -116,6 +123,10 @@ pub struct Machine {
 impl Machine {
     pub fn new(memory: Memory) -> Self {
         Self {
+            now: 0,
+            held: Default::default(),
+            max_held: 0,
+            sending: false,
             state: State::ReadyToSend,
             memory,
             keys: vec![KEY, PRIVATE_KEY, READ_ONLY_KEY],
@@ -158,6 +169,7 @@ impl Machine {
     pub fn reset(&mut self, shares_receives: bool) {
         (self.state, self.claimed) = (State::Reset, None);
         self.sends.clear();
+        self.held = Default::default();
         if !shares_receives {
             self.receives = Default::default();
         }
@@ -166,6 +178,16 @@ impl Machine {
             while list.take_transfer(&mut self.transfers).is_some() {}
         }
         self.rendezvous = Rendezvous::default();
+    }
+
+    /// Takes out the first packet that the running half holds, if it `is_due`.
+    pub fn release(&mut self, is_due: impl Fn(Rank) -> bool) -> Option<(Nanos, Packet)> {
+        let first = self.held[usize::from(self.sending)].first_entry()?;
+        (is_due(*first.key()) && !self.stalled).then(|| first.remove())
+    }
+
+    pub fn put_back(&mut self, early: (Nanos, Packet)) {
+        self.held[usize::from(self.sending)].insert(Rank::of(&early.1.header), early);
     }
 
     fn touch_page(&mut self, address: u64) -> Result<(), Denied> {
@@ -225,6 +247,29 @@ impl Host for Machine {
 
     fn is_stalled(&self) -> bool {
         self.stalled
+    }
+}
+
+impl Holder for Machine {
+    fn first_held(&self) -> Option<Early> {
+        let (&rank, &(arrived_at, _)) = self.held[usize::from(self.sending)].first_key_value()?;
+        Some(Early { rank, arrived_at })
+    }
+
+    fn discard_held(&mut self) {
+        self.held[usize::from(self.sending)].clear();
+    }
+}
+
+impl Hold<Vec<u8>> for Machine {
+    fn hold(&mut self, &header: &Header, payload: &mut Vec<u8>) -> bool {
+        let (held, payload) = (&mut self.held[usize::from(self.sending)], payload.clone());
+        let has_room = held.len() < self.max_held;
+        if has_room {
+            let early = (self.now, Packet { header, payload });
+            held.entry(Rank::of(&header)).or_insert(early);
+        }
+        has_room
     }
 }
 

@@ -6,9 +6,12 @@ use std::array;
 use std::sync::LazyLock;
 
 use crate::roce::counter::Counter;
+use crate::roce::ecn;
 use crate::roce::header::Header;
 use crate::roce::icrc::{self, Icrc};
 use crate::roce::ip_udp::{FlowKey, Gid, IpUdpHeader};
+use crate::roce::number::Qpn;
+use crate::roce::opcode::Operation;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Packet {
@@ -62,6 +65,21 @@ pub fn crc32(seed: u32, bytes: &[u8]) -> u32 {
 }
 
 impl Packet {
+    pub fn cnp(to: Qpn) -> Self {
+        let header = ecn::cnp(to).unwrap();
+        let payload = vec![0; header.payload_len as usize];
+        Self { header, payload }
+    }
+
+    pub fn is_cnp(&self) -> bool {
+        self.header.opcode.operation == Operation::Congestion
+    }
+
+    /// Whether the sending half takes it.
+    pub fn is_for_sender(&self) -> bool {
+        self.header.opcode.operation.is_response() || self.is_cnp()
+    }
+
     pub fn encode(&self, flow: &FlowKey, id: u16) -> Vec<u8> {
         let mut ip_udp = IpUdpHeader::new(flow);
         ip_udp.set_packet(id, self.header.packet_len());

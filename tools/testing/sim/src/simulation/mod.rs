@@ -5,9 +5,11 @@
 //! One seed decides a whole run. `SIM_SEEDS=n` runs the first n seeds of each transport, and
 //! `SIM_SEED=n` replays one. If a transport fails, it prints all that happened.
 
+mod bottleneck;
 mod model;
 mod mpi;
 mod network;
+mod sharing;
 mod tags;
 mod workload;
 mod world;

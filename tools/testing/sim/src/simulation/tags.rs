@@ -318,7 +318,7 @@ impl Race {
             let (responses, requests) = std::iter::from_fn(|| node.inbound.receive(self.now))
                 .filter_map(|datagram| Packet::decode(&datagram).ok())
                 .partition(|packet| packet.header.opcode.operation.is_response());
-            node.endpoint.run_responder(requests, 8);
+            node.endpoint.run_responder(self.now, requests, 8);
             node.endpoint.run_sender(self.now, responses, 8);
             assert_eq!(node.endpoint.machine.state, State::ReadyToSend);
             for output in take(&mut node.endpoint.machine.outputs) {

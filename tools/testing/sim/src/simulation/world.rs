@@ -67,6 +67,7 @@ impl Scenario {
         config.attributes.max_rd_atomic = random.pick(&[1, 2, 3, 16]);
         config.max_dest_rd_atomic =
             usize::from(config.attributes.max_rd_atomic) + random.pick(&[0, 0, 3]);
+        config.max_held = random.pick(&[0, 3, 1000, 1000]);
         let faults = match config.attributes.timeout {
             // Without a timeout nothing recovers a loss, and nothing hides a missing ACK.
             0 => Faults::stalls(),
@@ -261,7 +262,7 @@ impl World {
         if due(&mut self.nodes[me].responder_at) || !requests.is_empty() {
             self.nodes[1 - me].model.arrive(&requests);
             let budget = self.budget();
-            let next = self.nodes[me].endpoint.run_responder(requests, budget);
+            let next = self.nodes[me].endpoint.run_responder(now, requests, budget);
             self.nodes[me].responder_at = self.deadline(next);
             for output in self.transmit(me) {
                 self.nodes[1 - me].model.check_responder(output);

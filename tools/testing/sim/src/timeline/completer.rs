@@ -113,41 +113,44 @@ fn an_ack_does_not_complete_an_atomic() {
 }
 
 #[test]
-fn a_long_read_is_asked_for_again_one_window_at_a_time() {
+fn a_duplicate_read_asks_for_no_more_than_the_window_once_the_read_is_known_to_have_arrived() {
     play(
         RELIABLE,
-        "post 1 read len=9000
-         > READ 0 at=0 len=9000
+        "post 1 read len=4000
+         > READ 0 at=0 len=4000
          wait 300000000
-         > READ 0 at=0 len=9000
+         > READ 0 at=0 len=4000
          < RESPONSE_FIRST 0 data=0+256
          = store 0 data=0+256
          wait 300000000
-         > READ 1 at=256 len=256
-         < RESPONSE_ONLY 1 data=256+256
+         > READ 1 at=256 len=512
+         < RESPONSE_FIRST 1 data=256+256
          = store 256 data=256+256
-         > READ 2 at=512 len=8488",
+         < RESPONSE_LAST 2 data=512+256
+         = store 512 data=512+256
+         > READ 3 at=768 len=256",
     );
 }
 
 #[test]
-fn an_ack_between_the_parts_of_a_read_costs_no_retry() {
+fn an_ack_between_the_duplicates_of_a_read_costs_no_retry() {
     play_with(
         RELIABLE,
         |config| config.attributes.retry_count = 1,
-        "post 1 read len=9000
-         > READ 0 at=0 len=9000
+        "post 1 read len=4000
+         > READ 0 at=0 len=4000
          < RESPONSE_FIRST 0 data=0+256
          = store 0 data=0+256
          wait 300000000
-         > READ 1 at=256 len=256
-         < RESPONSE_ONLY 1 data=256+256
+         > READ 1 at=256 len=3744
+         < RESPONSE_FIRST 1 data=256+256
          = store 256 data=256+256
-         > READ 2 at=512 len=8488
-         < ACK 35
-         > READ 2 at=512 len=8488
          wait 300000000
-         > READ 2 at=512 len=256",
+         > READ 2 at=512 len=512
+         < RESPONSE_FIRST 2 data=512+256
+         < ACK 15
+         = store 512 data=512+256
+         count completer_retry_err 2",
     );
 }
 

@@ -57,7 +57,7 @@ fn transfer(verb: &str, mtu: Mtu) -> Option<u32> {
     let mut responses = Vec::new();
     for _ in 0..LEN / step {
         a.run_sender(0, responses, 64);
-        b.run_responder(carry(take(&mut a.machine.outputs)), 64);
+        b.run_responder(0, carry(take(&mut a.machine.outputs)), 64);
         responses = carry(take(&mut b.machine.outputs));
         if !a.sender.is_busy() {
             break;
@@ -89,15 +89,16 @@ fn a_read_of_half_the_psn_space() {
 }
 
 #[test]
-fn such_a_read_is_alone_in_flight() {
+fn such_a_read_takes_only_the_psns_of_the_window() {
     super::play(
         super::RELIABLE,
         "post 1 send
          post 2 read len=2147483648
          post 3 send
          > SEND_ONLY 0 data=0+8
+         > READ 1 at=0 len=4096
          < ACK 0
          = send 1 Success
-         > READ 1 at=0 len=2147483648",
+         > READ 17 at=4096 len=4096",
     );
 }

@@ -7,6 +7,7 @@
 //! | Input | |
 //! |---|---|
 //! | `< OPCODE PSN FIELDS` | a packet arrives; PSNs count from the connection's first |
+//! | `cnp` | a CNP arrives |
 //! | `post ID VERB FIELDS`, `recv ID FIELDS` | work is posted |
 //! | `wait NANOSECONDS` | time passes; otherwise it stands still |
 //! | `state STATE [announce]` | the owner changes the state |
@@ -25,11 +26,13 @@
 //! `count COUNTER N` checks a counter. `data=A+N` is the N bytes that memory first held at A.
 
 mod completer;
+mod congestion;
 mod huge;
 mod losses;
 mod notation;
 mod paging;
 mod probes;
+mod reordering;
 mod replies;
 mod requester;
 mod responder;
@@ -139,6 +142,7 @@ impl Timeline {
                 let datagram = line.packet(&self.config).encode(&flow(true), 0);
                 self.burst.push(Packet::decode(&datagram).unwrap());
             }
+            "cnp" => self.burst.push(Packet::cnp(self.config.attributes.number)),
             "post" => machine.sends.push_back(line.request(&self.config)),
             "recv" => machine.receives[line.queue()].push_back(line.receive()),
             "wait" => self.now += line.number(1),
@@ -166,7 +170,7 @@ impl Timeline {
     fn run(&mut self) -> Vec<String> {
         let (mut responses, mut requests): (Vec<_>, Vec<_>) = take(&mut self.burst)
             .into_iter()
-            .partition(|packet| packet.header.opcode.operation.is_response());
+            .partition(Packet::is_for_sender);
         let limit = self.budget.take();
         let budget = limit.unwrap_or(64);
         loop {
@@ -174,7 +178,9 @@ impl Timeline {
             self.next = self
                 .endpoint
                 .run_sender(self.now, take(&mut responses), budget);
-            let next = self.endpoint.run_responder(take(&mut requests), budget);
+            let next = self
+                .endpoint
+                .run_responder(self.now, take(&mut requests), budget);
             let again = [self.next, next].contains(&Next::Soon) && limit.is_none();
             if !again && state == self.endpoint.machine.state {
                 break;

@@ -90,21 +90,21 @@ fn a_nak_within_the_first_message_measures_the_round_trip() {
 }
 
 #[test]
-fn a_long_read_measures_its_round_trip_after_a_loss() {
+fn a_read_measures_its_round_trip_after_a_loss() {
     each(
         RELIABLE,
         |_| {},
         |timeline| {
             timeline.play(
-                "post 1 read len=9000
-                 > READ 0 at=0 len=9000
+                "post 1 read len=4000
+                 > READ 0 at=0 len=4000
                  < RESPONSE_MIDDLE 1 data=256+256
-                 > READ 0 at=0 len=9000
+                 > READ 0 at=0 len=4000
                  wait 20000000
                  < RESPONSE_FIRST 0 data=0+256
                  = store 0 data=0+256",
             );
-            let silence = silence(timeline, "> READ 1 at=256 len=256");
+            let silence = silence(timeline, "> READ 1 at=256 len=3744");
             assert!((20_000_000..TIMEOUT).contains(&silence));
         },
     );

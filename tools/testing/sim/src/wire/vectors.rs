@@ -3,7 +3,7 @@
 //! The bytes of every opcode, written out from the layouts in chapter 9 of the specification.
 
 use super::hex;
-use crate::roce::header::{Header, Reth};
+use crate::roce::header::{Header, Recipient, Reth};
 use crate::roce::number::{Key, Psn, Qpn, SrqNumber};
 use crate::roce::opcode::ImmOrInv::{self, Immediate, Invalidate, None as Plain};
 use crate::roce::opcode::Operation::{self, *};
@@ -163,7 +163,14 @@ fn check(transport: Transport, vectors: &[Vector]) {
         let is_response = (0x0d..=0x12).contains(&(code & 0x1f));
         assert_eq!(
             Header::route(*bytes.first_chunk().unwrap()),
-            (header.destination, is_response)
+            (
+                header.destination,
+                if is_response {
+                    Recipient::Completer
+                } else {
+                    Recipient::Responder
+                }
+            )
         );
     }
 }

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What congestion control must achieve on a modelled bottleneck, for WRITE and for READ.
+
+use super::bottleneck::{Outcome, Scenario, MS};
+use super::setting;
+use crate::roce::opcode::{Operation, Transport};
+
+/// Runs `scenario` for both operations. No QP may fail, and `holds` must.
+fn check(scenario: Scenario, holds: impl Fn(&Outcome) -> bool) {
+    let seed = setting("SIM_SEED").unwrap_or(1);
+    for operation in [Operation::Write, Operation::Read] {
+        let outcome = Scenario {
+            operation,
+            ..scenario
+        }
+        .run(seed);
+        println!("{operation:?}: {outcome:.3?}");
+        assert!(outcome.failures == 0 && holds(&outcome), "{scenario:?}");
+    }
+}
+
+fn gigabit() -> Scenario {
+    Scenario {
+        mbit_per_second: 1000,
+        duration: 1000 * MS,
+        ..Scenario::default()
+    }
+}
+
+#[test]
+fn any_number_of_qps_share_a_short_queue() {
+    for connections in [1, 8, 64] {
+        let scenario = Scenario {
+            connections,
+            depth: 4,
+            duration: 8000 * MS,
+            ..Scenario::default()
+        };
+        check(scenario, |outcome| {
+            outcome.goodput > 0.85 && outcome.fairness > 0.9
+        });
+        // A NIC drops all that follows a lost packet.
+        check(
+            Scenario {
+                holding: false,
+                ..scenario
+            },
+            |outcome| outcome.goodput > 0.8,
+        );
+    }
+}
+
+#[test]
+fn a_long_message_loses_little_to_a_short_queue() {
+    for scenario in [Scenario::default(), gigabit()] {
+        let len = 1 << 26;
+        check(Scenario { len, ..scenario }, |outcome| {
+            outcome.goodput > 0.85 && outcome.drops < 0.02
+        });
+    }
+}
+
+#[test]
+fn marks_keep_the_queue_short_and_nothing_is_dropped() {
+    for connections in [1, 8] {
+        let scenario = Scenario {
+            connections,
+            marks_from: Some(20_000),
+            ..Scenario::default()
+        };
+        check(scenario, |outcome| {
+            outcome.goodput > 0.9
+                && outcome.fairness > 0.9
+                && outcome.drops == 0.0
+                && outcome.queueing < 2 * MS
+        });
+    }
+}
+
+#[test]
+fn marks_slow_uc_to_about_the_rate_of_the_link() {
+    let run = |marks_from| {
+        let scenario = Scenario {
+            transport: Transport::Uc,
+            queue: 256 << 10,
+            marks_from,
+            ..Scenario::default()
+        };
+        scenario.run(1)
+    };
+    let (marked, unmarked) = (run(Some(20_000)), run(None));
+    assert!(marked.drops < 0.01 && marked.goodput > 0.6, "{marked:?}");
+    assert!(unmarked.drops > 0.5, "{unmarked:?}");
+}
+
+fn incast(marks_from: Option<u64>) {
+    let scenario = Scenario {
+        connections: 1000,
+        depth: 2,
+        queue: 256 << 10,
+        marks_from,
+        // Longer than a QP takes to use up its retries.
+        duration: 4000 * MS,
+        ..gigabit()
+    };
+    check(scenario, |outcome| outcome.goodput > 0.8);
+}
+
+#[test]
+fn an_incast_of_1000_senders() {
+    incast(None);
+}
+
+#[test]
+fn an_incast_of_1000_senders_with_ecn() {
+    incast(Some(64 << 10));
+}
+
+#[test]
+fn a_long_path_is_filled_but_not_its_deep_queue() {
+    for round_trip in [10 * MS, 50 * MS] {
+        let scenario = Scenario {
+            round_trip,
+            queue: 64 << 20,
+            duration: 2000 * MS,
+            ..gigabit()
+        };
+        check(scenario, |outcome| {
+            outcome.goodput > 0.9 && outcome.queueing < round_trip + 4 * MS
+        });
+    }
+}
+
+#[test]
+fn pacing_fills_a_long_path_whose_queue_is_a_fifth_as_long() {
+    let scenario = Scenario {
+        round_trip: 10 * MS,
+        queue: 256 << 10,
+        duration: 4000 * MS,
+        ..gigabit()
+    };
+    check(scenario, |outcome| outcome.goodput > 0.8);
+}
+
+#[test]
+fn reordering_costs_nothing() {
+    let scenario = Scenario {
+        round_trip: 2 * MS,
+        queue: 64 << 20,
+        reordering: 10,
+        ..gigabit()
+    };
+    check(scenario, |outcome| {
+        outcome.goodput > 0.9 && outcome.waste < 0.01
+    });
+}
+
+#[test]
+fn a_lost_write_packet_does_not_cost_those_after_it() {
+    let waste = |holding| {
+        let scenario = Scenario {
+            mbit_per_second: 300,
+            round_trip: MS / 10,
+            queue: 64 << 20,
+            loss: 50,
+            holding,
+            ..gigabit()
+        };
+        scenario.run(1).waste
+    };
+    let (held, dropped) = (waste(true), waste(false));
+    assert!(held < 0.1 && dropped > 0.3, "{held} {dropped}");
+}
