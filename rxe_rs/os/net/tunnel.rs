@@ -142,10 +142,32 @@ type Members<R> = KVec<Member<R>>;
 
 impl<R: Receiver> NetdevListener for Arc<Mutex<Members<R>>> {
     fn event(&self, event: bindings::netdev_cmd, device: &NetDevice) {
-        // Also sent when a device moves to another namespace.
-        if event == bindings::NETDEV_UNREGISTER {
-            self.lock().retain(|member| *member.device != *device);
+        match event {
+            // Also sent when a device moves to another namespace.
+            bindings::NETDEV_UNREGISTER => self.lock().retain(|member| *member.device != *device),
+            // The MAC address may also have changed while there was no link.
+            bindings::NETDEV_CHANGEADDR | bindings::NETDEV_UP | bindings::NETDEV_CHANGE => {
+                announce(self, device)
+            }
+            _ => {}
         }
+    }
+}
+
+/// Tells the neighbours the MAC address of `device`, if that is a member's or above one.
+///
+/// By default the stack does not, and a neighbour takes 8 seconds or more to give up an old
+/// address. TCP outlasts that, but a QP's retries do not. Only a [`NetdevListener`] may call this.
+fn announce<R>(members: &Mutex<Members<R>>, device: &NetDevice) {
+    let is_served = |member: &Member<R>| {
+        // SAFETY: Both devices are alive, and a listener runs under the RTNL lock.
+        let above =
+            unsafe { bindings::netdev_has_upper_dev(member.device.as_ptr(), device.as_ptr()) };
+        (above || *member.device == *device) && member.device.shares_namespace_with(device)
+    };
+    if device.is_active() && members.lock().iter().any(is_served) {
+        // SAFETY: As above. It calls the listeners again, but `members` is unlocked by now.
+        unsafe { bindings::__netdev_notify_peers(device.as_ptr()) };
     }
 }
 
