@@ -10,12 +10,14 @@ use kernel::sync::Arc;
 
 use super::counters::Counters;
 use super::multicast::Groups;
+use super::namespace::LocalAddress;
 use super::{Namespace, QpEngine};
 use crate::memory::{Pager, Region};
 use crate::os::cpu::PerCpu;
 use crate::os::net::{Net, PagePool};
 use crate::os::rdma::Tracer;
 use crate::os::sync::loan::Loan;
+use crate::os::sync::rcu_list::RcuList;
 use crate::os::sync::table::Table;
 use crate::os::sync::workqueue::Workqueue;
 use crate::queue::address::Address;
@@ -36,6 +38,8 @@ pub(crate) struct Device {
     pub(crate) addresses: Arc<Table<Address>>,
     pub(crate) groups: Pin<KVBox<Groups>>,
     pub(crate) namespace: Arc<Namespace>,
+    /// The address that each GID index has, or had last. See [`Namespace::endpoints`].
+    pub(super) gids: Pin<KBox<RcuList<LocalAddress>>>,
     pub(crate) net: Net,
     pub(crate) pages: PerCpu<PagePool>,
     pub(crate) pager: Pager,
@@ -72,6 +76,7 @@ impl Device {
             addresses: Table::new(NUMBERS)?,
             groups: KVBox::pin_init(Groups::new(), GFP_KERNEL)?,
             namespace,
+            gids: KBox::pin_init(RcuList::new(), GFP_KERNEL)?,
             net,
             pages: PerCpu::new(PagePool::new)?,
             pager,

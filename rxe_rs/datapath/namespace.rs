@@ -17,6 +17,9 @@ use crate::os::sync::rcu_list::{RcuList, Reading};
 use crate::roce::counter::Counter;
 use crate::roce::ip_udp::{Gid, IpUdpHeader, UDP_PORT};
 
+const OTHER_INTERFACE: &CStr =
+    c"it came in on another interface, which may have answered ARP; see arp_ignore in the manual";
+
 /// An entry of a device's GID table.
 #[derive(Clone, Copy)]
 pub(super) struct LocalAddress {
@@ -71,6 +74,8 @@ impl Namespace {
             own,
             copies: !own && !entry.netdev.is_vlan_or_master(),
         };
+        device.gids.retain(|old| old.index != address.index);
+        device.gids.insert(address, |_| false)?;
         self.bindings.insert(binding, |_| false)?;
         self.generation.fetch_add(1, Full);
         Ok(())
@@ -88,7 +93,11 @@ impl Namespace {
         self.generation.load(Relaxed)
     }
 
-    /// Entry `index` of `device`, and the entry for `destination` if that is the device's own too.
+    /// The entry of `device` for the source GID `index`, and that for `destination` if it has one.
+    ///
+    /// The RDMA core deletes an interface's GIDs and adds them again on a bond failover or a new
+    /// MAC address. It gives out no index that a QP or an AH still holds, so the address comes back
+    /// at another. Hence an index stands for the address that it had last, wherever that is now.
     pub(super) fn endpoints(
         &self,
         device: &Device,
@@ -104,7 +113,14 @@ impl Namespace {
                 .filter(|binding| binding.is_of(device))
                 .map(|binding| binding.address)
         };
-        let source = own().find(|address| address.index == index)?;
+        let named = device
+            .gids
+            .iter(guard.into())
+            .find(|gid| gid.index == index)?;
+        // The interface may be a new one, but another VLAN is another network.
+        let source = own()
+            .filter(|address| address.gid == named.gid && address.vlan == named.vlan)
+            .min_by_key(|address| address.ifindex != named.ifindex)?;
         // A link-local address can be on several interfaces; the source's own comes first.
         let local = own()
             .filter(|address| address.gid == destination)
@@ -120,12 +136,30 @@ impl Namespace {
         let matching = || here().filter(|binding| binding.address.gid == to || to.is_multicast());
         // A device on the interface itself comes before one on an interface below.
         let found = matching().find(|binding| binding.own);
-        found.or_else(|| matching().next()).or_else(|| {
-            // By default any interface answers ARP for the addresses of the others.
-            all().find(|binding| {
-                binding.address.gid == to && here().any(|other| other.shares_link_with(binding))
-            })
-        })
+        // By default any interface answers ARP for the addresses of the others, also for those of
+        // other devices. An interface without a GID stays closed to RoCE.
+        let owners = || all().filter(|binding| binding.address.gid == to);
+        let of_same_device = |owner: &&Binding| here().any(|other| other.shares_link_with(owner));
+        let in_same_vlan = |owner: &&Binding| {
+            to.is_ipv4() && here().any(|other| other.address.vlan == owner.address.vlan)
+        };
+        found
+            .or_else(|| matching().next())
+            .or_else(|| owners().find(of_same_device))
+            .or_else(|| owners().find(in_same_vlan))
+    }
+
+    /// Counts packets that no entry takes, on the device of their address or else of `ifindex`.
+    #[cold]
+    fn refuse(&self, ifindex: i32, to: Option<Gid>, packets: usize, reading: Reading<'_>) {
+        let all = || self.bindings.iter(reading);
+        if let Some(owner) = all().find(|binding| Some(binding.address.gid) == to) {
+            let stats = Stats::of_device(&owner.device);
+            stats.count_drop(Counter::DropRefused, packets, OTHER_INTERFACE);
+        } else if let Some(here) = all().find(|binding| binding.address.ifindex == ifindex) {
+            let counter = to.map_or(Counter::DropMalformed, |_| Counter::DropRefused);
+            Stats::of_device(&here.device).count(counter, packets);
+        }
     }
 
     /// Whether the device takes a multicast frame from another interface than that of `binding`.
@@ -160,13 +194,7 @@ impl Receiver for Namespace {
             IpUdpHeader::parse(datagrams.headers()).map(|ip_udp| ip_udp.destination());
         let found = destination.and_then(|to| Some((to, self.find(ifindex, to, reading)?)));
         let Some((to, binding)) = found else {
-            let mut all = self.bindings.iter(reading);
-            if let Some(binding) = all.find(|binding| binding.address.ifindex == ifindex) {
-                // They came in on this device's interface, but not to one of its addresses.
-                let counter = destination.map_or(Counter::DropMalformed, |_| Counter::DropRefused);
-                Stats::of_device(&binding.device).count(counter, packets::count(&datagrams));
-            }
-            return;
+            return self.refuse(ifindex, destination, packets::count(&datagrams), reading);
         };
         if to.is_multicast()
             && !datagrams.is_looped_back()
