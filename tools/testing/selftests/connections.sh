@@ -59,7 +59,7 @@ done
 tc -n ns0 qdisc add dev veth0 ingress
 tc -n ns1 qdisc add dev veth1 ingress
 
-names=$("$PROGRAMS/connections")
+names=$("$PROGRAMS/connections" | grep -vx outlives_a_change)
 for family in ipv4 ipv6; do
 	for name in $names; do
 		check "$family $name" connections "$name" $family

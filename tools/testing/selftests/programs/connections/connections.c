@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "../random.h"
+#include "../fixture/change.h"
 #include "../fixture/fixture.h"
 
 #define PORT "7471"
@@ -301,6 +302,19 @@ TEST(silent_peer_exceeds_retries)
 	establish(listen_on(first_address()), first_address());
 	CHECK_EQ(system("tc -n ns1 filter add dev veth1 ingress matchall action drop"), 0);
 	CHECK_EQ(send_noise(&client), IBV_WC_RETRY_EXC_ERR);
+}
+
+/* For links.sh. The second connection shows that the listener and QP1 go on too. */
+TEST(outlives_a_change)
+{
+	struct rdma_cm_id *listener = listen_on(first_address());
+
+	ack_timeout = CHANGE_ACK_TIMEOUT;
+	establish(listener, first_address());
+	make_change();
+	deliver(&client, &server);
+	deliver(&server, &client);
+	converse(listener, first_address());
 }
 
 /* For the suite to disturb. */
