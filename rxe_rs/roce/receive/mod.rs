@@ -79,6 +79,8 @@ pub(crate) struct Responder<S> {
     nak_sent: bool,
     /// Early requests are worth holding: the latest with the expected PSN was executed.
     holds: bool,
+    /// The latest early request that was dropped while others were held.
+    overflow: Option<Psn>,
     reordering: Reordering,
     /// Limits READ responses after CNPs.
     throttle: Throttle,
@@ -117,7 +119,7 @@ impl<S: Default + DerefMut<Target = [Reply]>> Responder<S> {
         (self.tagging, self.receive_status) = (Tagging::None, Status::Success);
         (self.unacknowledged, self.reply_nak, self.reply_nak_sent) = (false, None, false);
         (self.losses, self.reordering, self.holds) = Default::default();
-        (self.throttle, self.pacer) = Default::default();
+        (self.throttle, self.pacer, self.overflow) = Default::default();
         self.replies.clear();
     }
 

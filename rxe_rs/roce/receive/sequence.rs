@@ -50,6 +50,9 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             host.count(Counter::OutOfSequenceRequest);
             let is_near = Rank::of(header).is_ahead_of(self.epsn);
             if !(self.holds && is_near && host.hold(header, payload)) {
+                if is_near && host.first_held().is_some() {
+                    self.overflow = Some(header.psn);
+                }
                 self.report_gap();
             }
             return;
@@ -98,6 +101,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     fn refuse_for_now(&mut self, nak: Syndrome, host: &mut impl ReceiveHost) {
         host.count(Counter::SentRnr);
         (self.nak_sent, self.ack, self.holds) = (true, Some(nak), false);
+        self.overflow = None;
         host.discard_held();
     }
 
@@ -123,6 +127,11 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     #[inline]
     pub(super) fn watch_gap(&mut self, now: Nanos, host: &mut impl ReceiveHost) -> Next {
         let Some(first) = host.first_held() else {
+            // The requester takes the packets that were dropped for held, unless it is told.
+            let dropped = self.overflow.take_if(|_| !self.nak_sent);
+            if dropped.is_some_and(|psn| !psn.is_behind(self.epsn)) {
+                self.report_gap();
+            }
             return Next::Idle;
         };
         if self.is_due(first.rank) {

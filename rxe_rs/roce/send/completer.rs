@@ -161,7 +161,7 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         // duplicate that has asked for less has a LAST of its own.
         let ends =
             self.window.acked.wrapping_add(1) == self.window.part_end(slot, self.window.acked);
-        if header.opcode.position.ends() != ends && (ends || self.window.shortened_to == 0) {
+        if header.opcode.position.ends() != ends && (ends || !self.window.has_shortened) {
             return Err(Status::BadResponse);
         }
         let response = header.opcode.operation;

@@ -99,13 +99,17 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
     fn admit(&mut self) -> Option<u64> {
         let (packet, in_flight) = (self.window.next, self.window.in_flight());
         let cwnd = u64::from(self.recovery.cwnd());
-        if !self.window.current()?.request.needs_reply() {
+        let slot = self.window.current()?;
+        if !slot.request.needs_reply() {
             // If the window has shrunk, one more packet must ask for the ACK that opens it.
             let fits = in_flight < cwnd || !self.window.last_asked;
             return fits.then_some(packet.wrapping_add(1));
         }
-        // The responder would abandon the duplicate that it is answering for the next one.
-        if packet == self.window.shortened_to && in_flight > 0 {
+        // Only one duplicate of a part is outstanding. A responder abandons the one that it is
+        // answering for the next, and rdma_rxe then refuses any that starts earlier.
+        let continues =
+            |before| before >= slot.first && self.window.part_end(slot, before) > packet;
+        if in_flight > 0 && continues(packet.wrapping_sub(1)) {
             return None;
         }
         let upto = self.end_of_request()?;
@@ -254,12 +258,13 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         if needs_reply && packet >= self.window.sent {
             self.window.awaiting_reply = self.window.awaiting_reply.saturating_add(1);
         }
-        if shortened {
-            self.window.shortened_to = upto;
-        }
+        self.window.has_shortened |= shortened;
         self.window.advance(upto);
         if reliable {
-            let packets = upto.wrapping_sub(packet);
+            // A part that was sized for a larger window must not stall what follows it.
+            let packets = upto
+                .wrapping_sub(packet)
+                .min(self.recovery.cwnd.packets().into());
             self.pacer.spend(now, packets, self.recovery.interval());
         } else {
             self.throttle.spend(now, &mut self.pacer);

@@ -62,7 +62,10 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
             && host.hold(header, payload)
         {
             // `watch_gap` decides whether it shows a loss.
-        } else if !self.recovery.is_rewound() {
+        } else if self.recovery.is_rewound() {
+            // The repair would not bring this response again.
+            self.go_back(host);
+        } else {
             // An implied NAK (9.7.5.1.2).
             if is_reply {
                 self.recovery.reply_lost_again(packet);
@@ -83,7 +86,7 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         let (acked, expected) = (self.window.acked, self.window.psn(self.window.acked));
         let deadline = self.reordering.deadline(now, expected, first);
         if now >= first.expires_at() {
-            host.discard_held();
+            self.go_back(host);
             return Next::Idle;
         }
         if self.recovery.is_rewound() || self.repair.end_after(acked).is_some() {

@@ -59,8 +59,8 @@ pub(super) struct SendWindow<S> {
     pub(super) last_asked: bool,
     /// The responder is known to have executed the requests of all packets before this one.
     pub(super) executed: u64,
-    /// The end of the latest duplicate that has asked for less than the rest of its part, or zero.
-    pub(super) shortened_to: u64,
+    /// A duplicate has asked for less than the rest of its part.
+    pub(super) has_shortened: bool,
     pub(super) parts: Parts,
     /// The outstanding requests and parts that count against `max_rd_atomic`.
     pub(super) awaiting_reply: u8,
@@ -203,7 +203,7 @@ impl<S: Default + DerefMut<Target = [Slot]>> SendWindow<S> {
         while self.current().is_some_and(is_passed) {
             self.cursor = self.cursor.wrapping_add(1);
         }
-        self.next = to;
+        (self.next, self.last_asked) = (to, self.ack_requested >= to);
     }
 
     /// Records that the peer has everything before packet `upto`, which need not be sent again.

@@ -14,8 +14,8 @@ use crate::random::Random;
 use crate::roce::counter::Counter;
 use crate::roce::header::Header;
 use crate::roce::ip_udp::FlowKey;
-use crate::roce::number::{Key, Mtu};
-use crate::roce::opcode::{ImmOrInv, Transport};
+use crate::roce::number::{Key, Mtu, Psn};
+use crate::roce::opcode::{ImmOrInv, Operation, Transport};
 use crate::roce::qp::{Event, Next, State};
 use crate::roce::time::{ack_timeout, Nanos};
 use crate::roce::work::{Receive, Status};
@@ -31,6 +31,8 @@ struct Node {
     model: Model,
     inbound: Link,
     posted: u64,
+    /// The first PSN and the length in packets of each READ request that it has sent.
+    reads: Vec<(Psn, u32)>,
     last_completion: Nanos,
     /// When the application and the two halves run next, if no packet comes.
     application_at: Option<Nanos>,
@@ -117,6 +119,7 @@ impl World {
             model: Model::new(configs[me], &memories[me], &memories[1 - me]),
             inbound: Link::new(scenario.latency),
             posted: 0,
+            reads: Vec::new(),
             last_completion: 0,
             application_at: Some(0),
             sender_at: None,
@@ -403,6 +406,21 @@ impl World {
         }
     }
 
+    /// rdma_rxe refuses a duplicate READ that starts before an earlier duplicate of the same request.
+    /// So one that starts within its request must leave nothing before it unacknowledged.
+    fn check_duplicate(&mut self, me: usize, header: &Header) {
+        let node = &mut self.nodes[me];
+        if header.opcode.operation != Operation::Read {
+            return;
+        }
+        let packets = self.scenario.config.attributes.mtu.packets(header.reth.len);
+        let is_within = |&(first, len): &(Psn, u32)| (1..len).contains(&header.psn.since(first));
+        if node.reads.iter().any(is_within) {
+            assert_eq!(header.psn, node.endpoint.sender.progress().unacknowledged);
+        }
+        node.reads.push((header.psn, packets));
+    }
+
     /// Puts a node's packets on the wire, and returns its other outputs.
     fn transmit(&mut self, me: usize) -> Vec<Output> {
         let mut outputs = take(&mut self.nodes[me].endpoint.machine.outputs);
@@ -417,6 +435,7 @@ impl World {
             self.log(me, ">", || describe(&packet.header));
             assert!(self.is_alive(me), "a packet from a queue pair that is down");
             self.check_needed(me, &packet.header);
+            self.check_duplicate(me, &packet.header);
             let endpoint = &mut self.nodes[me].endpoint;
             assert_eq!(packet.header.destination, endpoint.sender.attributes.peer);
             endpoint.machine.counters[Counter::SentPackets as usize] += 1;

@@ -58,7 +58,11 @@ fn a_request_that_cannot_be_held_gets_its_nak_at_once() {
     let early = [2, 3, 4, 5]
         .map(|psn| format!("< WRITE_ONLY {psn} len=0\n"))
         .concat();
-    play_holding(&format!("{FIRST}\n{early}> ACK 1 nak=sequence msn=1"));
+    play_holding(&format!(
+        "{FIRST}\n{early}> ACK 1 nak=sequence msn=1
+         < WRITE_ONLY 1 len=0
+         > ACK 5 nak=sequence msn=5"
+    ));
 }
 
 #[test]
@@ -137,6 +141,20 @@ fn a_later_read_does_not_return_older_data_than_a_repaired_one() {
     play_holding(&format!(
         "{GAP}\n< RESPONSE_ONLY 3 data=40+8\n{REPAIRED}\n> READ 3 at=1000 len=8"
     ));
+}
+
+#[test]
+fn a_response_that_cannot_be_held_during_a_repair_is_asked_for_again() {
+    play_with(
+        RELIABLE,
+        |config| config.max_held = 1,
+        &format!(
+            "{GAP}
+             < RESPONSE_ONLY 3 data=40+8
+             > READ 1 at=256 len=344
+             > READ 3 at=1000 len=8"
+        ),
+    );
 }
 
 /// Two losses, after which a NAK for PSN 2 is met by a repair. PSNs up to 4 are sent.
