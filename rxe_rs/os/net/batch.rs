@@ -240,10 +240,9 @@ impl Outgoing {
             bindings::rdma_rs_skb_set_udp(skb, self.ipv4);
             if self.segments > 1 {
                 // Every packet keeps the batch's IPv4 ID, as the caller's checksums may cover it.
-                let flags = match self.ipv4 {
-                    true => bindings::RDMA_RS_GSO_FIXED_ID,
-                    false => 0,
-                };
+                // By default, that makes the stack split it for a NIC. IPv6 has no ID and asks all the
+                // same, since a NIC's own segmentation may be broken, as that of QEMU's igb is.
+                let flags = bindings::RDMA_RS_GSO_FIXED_ID;
                 bindings::rdma_rs_skb_set_gso(skb, self.segment_len, self.segments, flags);
             }
         }
