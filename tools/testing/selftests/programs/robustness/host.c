@@ -136,14 +136,35 @@ static struct nl_msg *rdma_request(int command)
 	return request;
 }
 
-void host_add_device(struct host *host)
+static int keep_errno(struct sockaddr_nl *from, struct nlmsgerr *message, void *error)
+{
+	(void)from;
+	*(int *)error = -message->error;
+	return NL_SKIP;
+}
+
+/* Returns the kernel's errno, which libnl would blur. */
+static int try_add_device(struct host *host)
 {
 	struct nl_msg *request = rdma_request(RDMA_NLDEV_CMD_NEWLINK);
+	static int error;
 
 	CHECK_NL(nla_put_string(request, RDMA_NLDEV_ATTR_DEV_NAME, host->name));
 	CHECK_NL(nla_put_string(request, RDMA_NLDEV_ATTR_LINK_TYPE, "rxe"));
 	CHECK_NL(nla_put_string(request, RDMA_NLDEV_ATTR_NDEV_NAME, host->name));
+	CHECK_NL(nl_socket_modify_err_cb(host->rdma, NL_CB_CUSTOM, keep_errno, &error));
+	error = 0;
 	CHECK_NL(nl_send_sync(host->rdma, request));
+	return error;
+}
+
+void host_add_device(struct host *host)
+{
+	int error;
+
+	WAIT_UNTIL((error = try_add_device(host)) != ENFILE || !host->name_lingers);
+	CHECK_EQ(error, 0);
+	host->name_lingers = false;
 }
 
 void host_delete_device(struct host *host)
@@ -185,6 +206,7 @@ void host_delete_netdev(struct host *host)
 	CHECK_NL(rtnl_link_delete(host->route, netdev));
 	rtnl_link_put(netdev);
 	WAIT_UNTIL(device_has_gone(host));
+	host->name_lingers = true;
 }
 
 void host_delete_namespace(struct host *host)
@@ -192,6 +214,7 @@ void host_delete_namespace(struct host *host)
 	nl_socket_free(host->route);
 	nl_socket_free(host->rdma);
 	WAIT_UNTIL(device_has_gone(host));
+	host->name_lingers = true;
 }
 
 /* Returns -1 while there is none. */

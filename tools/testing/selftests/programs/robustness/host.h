@@ -15,6 +15,8 @@ struct host {
 	uint8_t number, peer;
 	/* These two are all that keeps the namespace alive. */
 	struct nl_sock *route, *rdma;
+	/* The core removes the device in the background, and frees its name last, without a sign. */
+	bool name_lingers;
 };
 
 /* Each netdev is a macvlan on @wire, a netdev of the caller's namespace, so one can go alone. */
