@@ -15,6 +15,6 @@ INTERFACE := $(shell sed -n 's/^set(IBVERBS_PABI_VERSION "\(.*\)")$$/\1/p' \
 .PHONY: all
 all:
 	cargo build --offline --release --quiet
-	install -C -D -m 644 $(CARGO_TARGET_DIR)/release/librxe_rs.so \
+	install -C -D -m 644 $(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET)/release/librxe_rs.so \
 		$(BUILD)/provider/librxe_rs-rdmav$(INTERFACE).so
 	ln -sf librxe_rs-rdmav$(INTERFACE).so $(BUILD)/provider/librxedv.so

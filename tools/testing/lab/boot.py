@@ -13,13 +13,14 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
+from cable import MODELS, End, cable
+from machine import BUILD, kernel_of, qemu
 from profiler import Profiler
 
 LAB_SCRIPTS = Path(__file__).resolve().parent
 CHECKOUT = LAB_SCRIPTS.parents[2]
-BUILD = CHECKOUT / "build"
 
 DEFAULT_PROVIDERS = {"rxe_rs": "own", "rdma_rxe": "stock"}
 
@@ -29,31 +30,12 @@ LOG_LINES_SHOWN = 300
 BOOT_ATTEMPTS = 2
 
 SHARING = "security_model=none,multidevs=remap"
-KERNEL_ARGUMENTS = (
-    "console=ttyS0 quiet panic=-1 oops=panic softlockup_panic=1 hung_task_panic=1 "
-    "sysrq_always_enabled printk.devkmsg=on nokaslr mitigations=off no_timer_check "
-    "tsc=reliable cryptomgr.notests"
-)
 KERNEL_TROUBLE = re.compile(
     r"WARNING:|\bBUG:|kernel BUG|Oops|Kernel panic|general protection fault|UBSAN:|cut here"
     r"|(soft|hard) lockup|detected (expedited )?stall|blocked for more than"
     r"|waiting for \S+ to become free|rust_kernel: panicked|vm: kernel tainted"
     r"|vm: debug check failed"
 )
-
-
-class Kernel(NamedTuple):
-    name: str
-    directory: Path
-    build: Path  # Holds what is built for this kernel.
-    memory: str
-    slowdown: int  # Time limits are this many times as long.
-    arguments: str = ""
-
-
-STOCK = Kernel("stock", Path("/opt/kernel"), BUILD, "2G", 1)
-# Slab debugging turns off the per-CPU sheaves, whose stale pointers hide leaks from kmemleak.
-DEBUG = Kernel("debug", Path("/opt/debug-kernel"), BUILD / "debug", "3G", 10, "slab_debug=Z")
 
 
 class EmulatorCrash(Exception):
@@ -81,26 +63,14 @@ class Output:
         self.sink.flush()
 
 
-def processors(options: argparse.Namespace) -> str:
-    if options.kvm:
-        return "-accel kvm -smp 2 -cpu host"
-    # TCG copies byte by byte when the guest believes that string instructions are fast.
-    model = "-cpu max,-erms,-fsrm"
-    if options.count_instructions:
-        return f"-accel tcg -smp 1 -icount shift=0,sleep=off {model}"
-    return f"-accel tcg,thread=multi -smp 2 {model}"
-
-
 class Guest:
     """One QEMU process. It talks to the host through the files of its directory."""
 
-    def __init__(
-        self, index: int, run: Path, options: argparse.Namespace, link: socket.socket | None
-    ) -> None:
+    def __init__(self, index: int, run: Path, options: argparse.Namespace, end: End) -> None:
         self.name = f"{'peer' if index else 'guest'} ({options.driver[index]})"
         self.directory = run / str(index)
         self.directory.mkdir()
-        self.kernel = DEBUG if options.debug and not index else STOCK
+        self.kernel = kernel_of(index, options)
         initramfs = self.prepare_files()
         self.write_job(index, options)
         prefix = b"# peer: " if index else b""
@@ -111,21 +81,16 @@ class Guest:
         self.monitor, monitor = socket.socketpair()
         self.profiler = Profiler(self.directory, self.monitor)
         relative = self.directory.relative_to(BUILD)
+        root = options.root or self.kernel.architecture.root
         command = shlex.split(f"""
-            setpriv --pdeathsig KILL qemu-system-x86_64 -nodefaults -no-reboot -display none
-            {processors(options)} -m {self.kernel.memory} -nic none
-            -kernel {self.kernel.directory}/vmlinuz -initrd {initramfs.relative_to(BUILD)}
-            -append '{KERNEL_ARGUMENTS} {self.kernel.arguments} job={relative}'
-            -virtfs local,path={options.root},mount_tag=root,{SHARING},readonly=on
+            setpriv --pdeathsig KILL {qemu(self.kernel, options, relative)}
+            -initrd {initramfs.relative_to(BUILD)}
+            -virtfs local,path={root},mount_tag=root,{SHARING},readonly=on
             -virtfs local,path=vm,mount_tag=vm,{SHARING}
             -serial file:{relative}/kernel.log
             -chardev socket,id=monitor,fd={monitor.fileno()} -mon monitor
         """)
-        descriptors = [monitor.fileno()]
-        if link:
-            descriptors.append(link.fileno())
-            command += ["-netdev", f"socket,id=link,fd={link.fileno()}", "-device"]
-            command += [f"virtio-net-pci,netdev=link,romfile=,mac=02:00:00:00:00:0{index + 1}"]
+        command += end.arguments
         if options.interactive:
             command += ["-chardev", "stdio,id=terminal,signal=off", "-serial", "chardev:terminal"]
         if options.dry_run:
@@ -134,7 +99,7 @@ class Guest:
         self.process = subprocess.Popen(
             command,
             cwd=BUILD,
-            pass_fds=descriptors,
+            pass_fds=[inherited.fileno() for inherited in (monitor, *end.sockets)],
             stdin=None if options.interactive else subprocess.DEVNULL,
         )
         monitor.close()
@@ -144,10 +109,16 @@ class Guest:
         # A private copy, so that a rebuild does not change the module under a running guest.
         # Without debug information, it loads faster.
         module = self.kernel.build / "rxe_rs.ko"
+        architecture = self.kernel.architecture
         if module.exists():
-            subprocess.run(["strip", "-g", "-o", self.directory / module.name, module], check=True)
+            strip = f"{architecture.triplet}-strip"
+            subprocess.run([strip, "-g", "-o", self.directory / module.name, module], check=True)
         image = self.kernel.build / "initramfs.cpio"
-        subprocess.run([LAB_SCRIPTS / "make-initramfs", image, self.kernel.directory], check=True)
+        image.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run(
+            [LAB_SCRIPTS / "make-initramfs", image, self.kernel.directory, architecture.root],
+            check=True,
+        )
         return image
 
     def write_job(self, index: int, options: argparse.Namespace) -> None:
@@ -158,12 +129,13 @@ class Guest:
             "RXE_PROVIDER": options.provider or DEFAULT_PROVIDERS[options.driver[index]],
             "RXE_KERNEL": self.kernel.name,
             # A peer waits for the slower guest.
-            "RXE_SLOWDOWN": str((DEBUG if options.debug else STOCK).slowdown),
+            "RXE_SLOWDOWN": str(kernel_of(0, options).slowdown),
             "RXE_GUEST": str(index),
         }
         lines = [f"export {name}={shlex.quote(value)}" for name, value in settings.items()]
         terminal = f"rows {size.lines} cols {size.columns}" if options.interactive else ""
-        lines += [f"terminal='{terminal}'", f"set -- {shlex.join(options.command)}", ""]
+        lines += [f"terminal='{terminal}'", f"export tty=/dev/{self.kernel.architecture.serial}1"]
+        lines += [f"export nic={options.nic}", f"set -- {shlex.join(options.command)}", ""]
         (self.directory / "job").write_text("\n".join(lines), errors="surrogateescape")
 
     def running(self) -> bool:
@@ -244,11 +216,11 @@ def supervise(guests: list[Guest], timeout: int) -> int:
 
 def run_guests(run: Path, options: argparse.Namespace) -> int:
     (run / "shared").mkdir()
-    links = socket.socketpair() if len(options.driver) == 2 else (None,)
+    ends = cable(options.nic, options.queues) if len(options.driver) == 2 else [End([], [])]
     guests: list[Guest] = []
     try:
-        for index, link in enumerate(links):
-            guests.append(Guest(index, run, options, link))
+        for index, end in enumerate(ends):
+            guests.append(Guest(index, run, options, end))
         status = supervise(guests, options.timeout)
     finally:
         for guest in guests:
@@ -276,14 +248,20 @@ def main() -> int:
     parser.add_argument("--interactive", action="store_true")
     parser.add_argument("--count-instructions", action="store_true")
     parser.add_argument("--debug", action="store_true")
+    parser.add_argument("--kernel", help="a flavour of Debian's, if not the stock kernel")
+    parser.add_argument("--cpus", type=int, default=2)
+    parser.add_argument("--possible-cpus", type=int)
+    parser.add_argument("--nodes", type=int, default=1)
+    parser.add_argument("--nic", choices=MODELS, default="virtio_net")
+    parser.add_argument("--queues", type=int, default=1)
     parser.add_argument("--kvm", action="store_true")
     parser.add_argument("--dry-run", action="store_true")
-    parser.add_argument("--root", default="/", help="the guest's root, if not the lab")
+    parser.add_argument("--root", help="the guest's root, if not that of its architecture")
     parser.add_argument("--checkout", default=str(CHECKOUT), help="where the guest finds it")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
     options.command = options.command[1:]  # Less the "--".
-    usual_timeout = 900 * (DEBUG if options.debug else STOCK).slowdown
+    usual_timeout = 900 * kernel_of(0, options).slowdown
     options.timeout = options.timeout or (8 * 3600 if options.interactive else usual_timeout)
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _frame: sys.exit(128 + received))

@@ -6,6 +6,8 @@ LAB_SCRIPTS=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 CHECKOUT=$(readlink -f "$LAB_SCRIPTS/../../..")
 LAB=${RXE_LAB:-${XDG_CACHE_HOME:-$HOME/.cache}/rxe_rs}
 LAB_ROOT=$LAB/root
+# Debian's kernels that a guest can boot instead of the stock one.
+FLAVOURS='rt-amd64|arm64|arm64-16k'
 
 die() {
 	echo "lab: $*" >&2

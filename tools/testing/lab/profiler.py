@@ -17,6 +17,7 @@ from pathlib import Path
 PAUSE = 0.001
 ROWS = 30
 PROMPT = b"(qemu) "
+INSTRUCTION_POINTER = re.compile(rb"\b(?:RIP|PC)=([0-9a-f]+)")
 
 
 class Profiler:
@@ -41,11 +42,11 @@ class Profiler:
     def instruction_pointers(self) -> list[int]:
         self.monitor.sendall(b"info registers -a\n")
         reply = b""
-        while b"RIP=" not in reply or not reply.endswith(PROMPT):
+        while not reply.endswith(PROMPT) or not INSTRUCTION_POINTER.search(reply):
             if not (data := self.monitor.recv(1 << 16)):
                 raise ConnectionError
             reply += data
-        return [int(digits, 16) for digits in re.findall(rb"RIP=([0-9a-f]+)", reply)]
+        return [int(digits, 16) for digits in INSTRUCTION_POINTER.findall(reply)]
 
     def report(self) -> None:
         if not self.samples or not self.symbols.exists():

@@ -11,8 +11,9 @@ SUITES := semantics xrc tags memory provider connections faults multicast networ
 EXAMPLES := $(addprefix $(OUT)/,xrc_example tags_example memory_example direct_example)
 PROGRAMS := $(addprefix $(OUT)/,traffic operations $(SUITES)) $(EXAMPLES)
 
-.PHONY: all
-all: $(PROGRAMS) $(OUT)/collectives $(OUT)/kernel_verbs/kernel_verbs.ko
+.PHONY: all programs
+all: programs $(OUT)/collectives $(OUT)/kernel_verbs/kernel_verbs.ko
+programs: $(PROGRAMS)
 
 include ../direct.mk
 
