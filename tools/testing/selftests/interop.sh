@@ -1,36 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# Two guests with different drivers: vm --peer rdma_rxe. Both run every case, and send at once.
-# shellcheck source=tools/testing/selftests/lib.sh
-. "$RXE_CHECKOUT/tools/testing/selftests/lib.sh"
+# Two guests with different drivers: vm --peer rdma_rxe.
+# shellcheck source=tools/testing/selftests/peers.sh
+. "$RXE_CHECKOUT/tools/testing/selftests/peers.sh"
 
-SELF=$RXE_GUEST
-PEER=$((1 - RXE_GUEST))
 OPERATIONS=(srq window_type_1 invalidate_at_server invalidate_at_client atomic_write)
-meetings=0
-
-# Waits for the other guest to get to the same point.
-meet() {
-	meetings=$((meetings + 1))
-	touch "$RXE_SHARED/$meetings-$SELF"
-	PATIENCE=$TIME_LIMIT wait_until test -e "$RXE_SHARED/$meetings-$PEER"
-}
-
-check_together() {
-	meet
-	check "$@"
-}
-
-use_family() {
-	gid=$(rxe-gid rxe0 "$(address "$1" "$SELF")") server_ipv4=''
-	[ "$SELF" = 1 ] || server_ipv4=$(address ipv4 1)
-	command=("$PROGRAMS/traffic" -d rxe0 -g "$gid" ${server_ipv4:+-c "$server_ipv4"})
-}
-
-exchange() {
-	timeout "$TIME_LIMIT" "${command[@]}" "$@"
-}
 
 operation() {
 	timeout "$TIME_LIMIT" "$PROGRAMS/operations" "$1" rxe0 "$gid" ${server_ipv4:+"$server_ipv4"}
@@ -50,15 +25,6 @@ captured_exchange() {
 	exchange "${EACH_OPERATION[@]}" ud
 }
 
-# One operation at a time: under loss, rdma_rxe fails a mix of them even against itself.
-# Nor can it answer an empty READ a second time.
-lossy_exchange() {
-	local lost
-	lost=$(packets_lost "")
-	exchange -t 15 "${EACH_OPERATION[@]/read/read_nonempty}"
-	[ "$(packets_lost "")" -gt "$lost" ]
-}
-
 # rping_from CLIENT FAMILY
 rping_from() {
 	local options=(-V -C 10 -S 5000 -p $((7000 + meetings)) -a "$(address "$2" $((1 - $1)))")
@@ -71,19 +37,6 @@ rping_from() {
 		touch "$RXE_SHARED/listening-$meetings"
 		wait $!
 	fi
-}
-
-add_device() {
-	ip address add "$(address ipv4 "$SELF")/24" dev "$1"
-	ip address add "$(address ipv6 "$SELF")/64" dev "$1" nodad
-	ip link set "$1" mtu 9000 up
-	rdma link add rxe0 type rxe netdev "$1"
-	meet
-	# The peer may have spoken from its old interface after this end had moved.
-	ip neighbour flush dev "$1"
-	for family in ipv4 ipv6; do
-		wait_until ping -n -c 1 -w 1 "$(address $family $PEER)" >/dev/null
-	done
 }
 
 # move_device FROM TO
