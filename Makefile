@@ -37,7 +37,7 @@ endif
 provider: lab
 	@$(LAB)/enter make -s -C tools/provider
 
-.PHONY: native install-deps install uninstall deb test-install test-kernels htmldocs
+.PHONY: native install-deps install uninstall deb test-install test-kernels test-machines htmldocs
 
 native install-deps install uninstall:
 	@$(MAKE) --no-print-directory -C tools/packaging $@ \
@@ -52,6 +52,9 @@ test-install: deb
 
 test-kernels: lab
 	@$(LAB)/enter --root tools/testing/packaging/test-kernels '$(CASES)'
+
+test-machines:
+	@tools/testing/machines/run '$(CASES)'
 
 htmldocs: lab
 	@$(LAB)/enter sphinx-build -q -W -E Documentation build/html
@@ -151,6 +154,7 @@ help:
 	@echo 'make test-teardown, test-flood, test-limits, test-soak  Robustness at full size; DEBUG=1 on that kernel'
 	@echo 'make test-install  Install and remove rxe_rs on clean systems; CASES=regex selects'
 	@echo 'make test-kernels  Build and run it on each 7.x kernel on offer; CASES=regex selects'
+	@echo 'make test-machines  Traffic, loss and teardown on other CPUs, NICs and kernels; CASES=regex selects'
 	@echo 'make test-programs  Build the selftests and the examples of the manual'
 	@echo 'make lint       Formatters and linters only'
 	@echo 'make sim        A long simulation of the protocol; SEEDS=n sets its length, SEED=n replays'
