@@ -26,7 +26,12 @@ impl Losses {
 
     /// Whether more than an eighth of the packets are lost, which only a full queue explains.
     pub(super) fn are_heavy(self) -> bool {
-        (1..8).contains(&self.spacing)
+        self.are_likely_within(7)
+    }
+
+    /// Whether so many `packets` probably include another loss.
+    pub(super) fn are_likely_within(self, packets: u32) -> bool {
+        (1..=packets).contains(&self.spacing)
     }
 
     /// Notes a sign of loss. Several with no progress between them count as one.

@@ -14,8 +14,9 @@ use super::rtt::Rtt;
 const ONE: u32 = 1 << 16;
 const MIN: u32 = ONE / 64;
 const MAX: u32 = ONE << 15;
-/// What a QP starts with, and what two software endpoints need to keep each other busy.
 const INITIAL: u32 = 32 * ONE;
+/// What two software endpoints need to keep each other busy while they repair a loss.
+const BUSY: u32 = 48 * ONE;
 /// Up to here the window grows in spite of a queue, which may be that of another flow.
 const CONTENDED: u32 = 256 * ONE;
 /// Below this, packets leave by the clock, and not as ACKs come. A packet that follows an ACK finds
@@ -92,11 +93,7 @@ impl Cwnd {
             Signal::Mark => 85,
             _ => 70,
         };
-        let floor = if signal == Signal::Waste {
-            INITIAL
-        } else {
-            MIN
-        };
+        let floor = if signal == Signal::Waste { BUSY } else { MIN };
         let size = u64::from(self.size).saturating_mul(percent) / 100;
         if self.shrink((size as u32).max(floor), in_flight) {
             (self.ssthresh, self.cut_at) = (self.size, now);
@@ -254,7 +251,7 @@ mod tests {
             cwnd.cut(0, Signal::Waste, 1);
             cwnd.grow(0, 1, 1, &measured(&[100]));
         }
-        assert_eq!(cwnd.size, INITIAL);
+        assert_eq!(cwnd.size, BUSY);
     }
 
     #[test]

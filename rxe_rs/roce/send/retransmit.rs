@@ -104,8 +104,16 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
     /// The end of the gap before the held responses, if it pays to ask for no more than the gap.
     ///
     /// It does not if a later READ is executed before the duplicate arrives: see `advance_reply`.
+    /// Nor if the duplicate may well be lost too, which only going back N notices at once.
     fn repairable_gap(&self, host: &impl SendHost) -> Option<u64> {
         let (window, first) = (&self.window, host.first_held()?);
+        if self
+            .recovery
+            .losses
+            .are_likely_within(self.recovery.cwnd.packets())
+        {
+            return None;
+        }
         let (end, gap) = (
             window.oldest()?.end,
             first.rank.psn().since(window.psn(window.acked)),

@@ -8,6 +8,8 @@ use super::super::time::Nanos;
 const MIN_LIFETIME: Nanos = 10_000_000_000;
 /// A delay up to this may come from the scheduling of either host, and not from a queue.
 const HOST_DELAY: u32 = 2_000_000;
+/// A round trip up to this is that delay, and the time that the hosts take for a window.
+const SHORT: u32 = 3_000_000;
 
 /// The times are in nanoseconds, up to four seconds. Zero means that there is no sample yet.
 #[derive(Clone, Copy, Default)]
@@ -80,7 +82,7 @@ impl Rtt {
 
     /// Whether the whole round trip, queues included, is too short to tell a queue by.
     pub(super) fn is_short(&self) -> bool {
-        (1..=HOST_DELAY).contains(&self.srtt)
+        (1..=SHORT).contains(&self.srtt)
     }
 
     /// How much of a window of `packets` is on the path, and not in a queue: the path's
