@@ -29,6 +29,8 @@ const PTO_FLOOR_STEP: u32 = 512;
 const MAX_PTO_FLOOR: Nanos = 10_000_000;
 /// The PTO doubles with each probe, at most this many times.
 const MAX_BACKOFF: u8 = 16;
+/// Half of the initial window.
+const FIRST_BURST: u64 = 16;
 /// A reply that is lost again is requested at once this many times. Then the probes take over.
 const MAX_FAST_RETRANSMITS: u8 = 3;
 
@@ -94,6 +96,8 @@ pub(super) struct Recovery {
     pub(super) rnr_retries_spent: u8,
     /// ACK timeouts since the last progress that have used no retry.
     excused: u8,
+    /// A whole first burst has timed out. See [`Self::note_timeout`].
+    locked_out: bool,
     /// What is left of `PROBED_PACKETS`.
     probed_packets: u32,
     /// Probes since the last progress that no RNR NAK has answered. An RNR NAK for a probe uses no
@@ -196,7 +200,7 @@ impl Recovery {
             .timed_out_at
             .take()
             .map(|at| now.saturating_sub(at.get()));
-        if since_timeout.is_some_and(|wait| wait <= at_once) {
+        if self.locked_out || since_timeout.is_some_and(|wait| wait <= at_once) {
             self.probed_packets = PROBED_PACKETS;
         }
         if core::mem::take(&mut self.probing) {
@@ -209,7 +213,7 @@ impl Recovery {
         self.losses.note_progress(packets as u32);
         (self.rewound, self.out_of_order, self.fast_retransmits) = (false, None, 0);
         (self.retries_spent, self.rnr_retries_spent) = (0, 0);
-        (self.open_probes, self.excused) = (0, 0);
+        (self.open_probes, self.excused, self.locked_out) = (0, 0, false);
         (self.probe_at, self.timeout_at, self.resume_at) = (None, None, None);
     }
 
@@ -217,7 +221,7 @@ impl Recovery {
     #[cold]
     fn end_probing(&mut self, now: Nanos, in_flight: u64) {
         match self.cause {
-            _ if self.cause == Cause::Timeout || self.retries_spent > 1 => {
+            _ if self.cause == Cause::Timeout || self.retries_spent > 1 || self.locked_out => {
                 self.losses.note_loss();
                 self.cwnd.collapse(now, self.retries_spent);
             }
@@ -277,6 +281,14 @@ impl Recovery {
         self.retries_spent <= attributes.retry_count
     }
 
+    /// Notes that an ACK timeout has found so many packets `outstanding`.
+    ///
+    /// If a QP's first burst gets no answer at all, many others may have filled the queue. It then
+    /// probes too, although it knows no round trip.
+    pub(super) fn note_timeout(&mut self, outstanding: u64) {
+        self.locked_out = self.round_trip() == 0 && outstanding >= FIRST_BURST;
+    }
+
     /// Lets an ACK timeout pass without a retry. Fails after 254 in a row, as a queue may be stuck.
     pub(super) fn excuse_timeout(&mut self) -> bool {
         self.excused = self.excused.saturating_add(1);
@@ -293,7 +305,7 @@ impl Recovery {
         self.begin_probing(Cause::RnrNak);
         self.resume_at = NonZero::new(resume_at);
         // The peer has answered, so the retry count and the timers start afresh.
-        (self.retries_spent, self.backoff) = (0, 0);
+        (self.retries_spent, self.backoff, self.locked_out) = (0, 0, false);
         (self.timeout_at, self.timed_out_at) = (None, None);
         if !drawn_by_probe {
             self.rnr_retries_spent = self.rnr_retries_spent.saturating_add(1);
@@ -337,6 +349,9 @@ impl Recovery {
     /// It backs off to the nominal ACK `timeout`. The retries alone would be too few for a QP that
     /// loses every third packet to a thousand others.
     fn probe_timeout(&self, attributes: &Attributes, timeout: Nanos) -> Option<Nanos> {
+        if self.locked_out {
+            return Some(timeout);
+        }
         if self.probed_packets == 0 || self.round_trip() == 0 || attributes.retry_count == 0 {
             return None;
         }

@@ -176,7 +176,11 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
                     _ => self.go_back(host),
                 }
             }
-            Some(Expiry::Timeout) if self.spend_retry(host) => self.go_back(host),
+            Some(Expiry::Timeout) if self.spend_retry(host) => {
+                self.recovery
+                    .note_timeout(self.window.sent.wrapping_sub(self.window.acked));
+                self.go_back(host);
+            }
             Some(Expiry::Probe) => {
                 host.count(Counter::Probe);
                 self.probe(host);

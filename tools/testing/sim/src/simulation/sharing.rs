@@ -104,7 +104,16 @@ fn incast(marks_from: Option<u64>) {
         duration: 4000 * MS,
         ..gigabit()
     };
-    check(scenario, |outcome| outcome.goodput > 0.8);
+    let slow = Scenario {
+        connections: 1000,
+        depth: 2,
+        marks_from: marks_from.map(|bytes| bytes / 4),
+        duration: 8000 * MS,
+        ..Scenario::default()
+    };
+    for scenario in [scenario, slow] {
+        check(scenario, |outcome| outcome.goodput > 0.8);
+    }
 }
 
 #[test]
