@@ -40,6 +40,8 @@ pub(super) fn notify(
         return;
     };
     if qp.notified_at.cmpxchg(last, now as u32, Relaxed).is_ok() {
+        // In an skb of its own, so that a filter can give it a priority.
+        transmitter.flush();
         let zeros = Span::from(&[0; ecn::CNP_PAYLOAD_LEN as usize][..]);
         let _ = transmitter.send(&header, |payload| Ok::<_, ()>(_ = payload.copy_from(zeros)));
         qp.stats().count(Counter::SentCnp, 1);

@@ -109,7 +109,7 @@ impl<'a> Transmitter<'a> {
         Ok(())
     }
 
-    fn flush(&mut self) {
+    pub(super) fn flush(&mut self) {
         let Some((batch, resolved)) = self.batch.take().zip(self.path.resolved.as_mut()) else {
             return;
         };

@@ -9,6 +9,7 @@ use super::super::number::{Key, SrqNumber, MAX_MESSAGE};
 use super::super::opcode::{ImmOrInv, Operation, Transport};
 use super::super::qp::Access;
 use super::super::work::Status;
+use super::replies::Data;
 use super::{Denied, PayloadSink, ReceiveHost, Reply, Responder};
 
 /// The fields of the FETH.
@@ -205,12 +206,12 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             }
             operation @ (Operation::CompareSwap | Operation::FetchAdd) => {
                 require(is_word && permitted(Access::REMOTE_ATOMIC))?;
-                reply.original =
-                    host.update(reth, Access::REMOTE_ATOMIC, |old| match operation {
-                        Operation::FetchAdd => old.wrapping_add(header.operand),
-                        _ if old == header.compare => header.operand,
-                        _ => old,
-                    })?;
+                let original = host.update(reth, Access::REMOTE_ATOMIC, |old| match operation {
+                    Operation::FetchAdd => old.wrapping_add(header.operand),
+                    _ if old == header.compare => header.operand,
+                    _ => old,
+                })?;
+                reply.data = Data::Original(original);
             }
             Operation::AtomicWrite => {
                 // Its payload is exactly eight bytes (oA19-28).

@@ -13,6 +13,17 @@ use super::super::opcode::{ImmOrInv, Opcode, Operation, Position, Transport};
 use super::super::qp::Attributes;
 use super::{Denied, ReceiveHost};
 
+/// What a reply carries.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Data {
+    #[default]
+    None,
+    /// The value that an atomic request found in memory.
+    Original(u64),
+    /// What is left to read from the next packet on, and the last bytes that were never sent.
+    Read { rest: Reth, unsent: u32 },
+}
+
 /// The reply to one request.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Reply {
@@ -22,17 +33,14 @@ pub(crate) struct Reply {
     /// It takes `packets` PSNs from `first` on.
     first: Psn,
     pub(super) packets: u32,
-    /// The value that an atomic request found in memory.
-    pub(super) original: u64,
-    /// The packet to send next, and what is left to read from there.
+    /// The packet to send next.
     pub(super) next: Psn,
-    rest: Reth,
-    /// The packets that have been sent at least once, and the length of the whole READ.
-    sent: u32,
-    len: u32,
+    pub(super) data: Data,
     due: bool,
     /// The next packet is a FIRST or ONLY one.
     starts_response: bool,
+    /// Its last packet has been sent at least once.
+    pub(super) answered: bool,
 }
 
 impl Reply {
@@ -52,12 +60,10 @@ impl Reply {
 
     pub(super) fn read(&mut self, reth: Reth, mtu: Mtu) {
         self.packets = mtu.packets(reth.len);
-        (self.rest, self.len) = (reth, reth.len);
-    }
-
-    /// Whether its last packet has been sent at least once.
-    pub(super) fn is_answered(&self) -> bool {
-        self.sent == self.packets
+        self.data = Data::Read {
+            rest: reth,
+            unsent: reth.len,
+        };
     }
 
     fn send_packet(
@@ -66,35 +72,50 @@ impl Reply {
         host: &mut impl ReceiveHost,
     ) -> Result<(), Denied> {
         let operation = self.request.and_then(Operation::reply).ok_or(Denied)?;
-        let len = self.rest.len.min(attributes.mtu.bytes());
-        let position = Position::new(self.starts_response, len == self.rest.len);
+        let (original, rest) = match self.data {
+            Data::None => Default::default(),
+            Data::Original(value) => (value, Reth::default()),
+            Data::Read { rest, .. } => (0, rest),
+        };
+        let len = rest.len.min(attributes.mtu.bytes());
+        let position = Position::new(self.starts_response, len == rest.len);
         let opcode = Opcode::find(attributes.transport, operation, position, ImmOrInv::None)
             .ok_or(Denied)?;
         let mut header = Header::new(opcode, attributes.peer, self.next);
-        (header.msn, header.operand) = (self.msn, self.original);
-        (header.reth, header.payload_len) = (self.rest, len);
+        (header.msn, header.operand) = (self.msn, original);
+        (header.reth, header.payload_len) = (rest, len);
         if len > 0 && attributes.transport == Transport::Xrc {
             host.select_srq(self.srq)?;
         }
         host.transmit(&header)?;
 
         self.next = self.next.plus(1);
-        self.rest = self.rest.skip(len);
         self.starts_response = false;
         self.due = !position.ends();
-        let done = self.next.since(self.first);
-        self.sent = self.sent.max(done);
+        self.advance_read(attributes.mtu);
+        Ok(())
+    }
+
+    /// Accounts for the packet before `next`, which was just sent.
+    fn advance_read(&mut self, mtu: Mtu) {
+        let left = self.first.plus(self.packets).since(self.next);
+        self.answered |= left == 0;
+        let Data::Read { rest, unsent } = &mut self.data else {
+            return;
+        };
+        *rest = rest.skip(mtu.bytes());
+        // How many of the packets that are left have been sent before. `None` if this one was new.
+        let repeated = left.checked_sub(mtu.packets(*unsent));
+        if repeated.is_none() {
+            *unsent = unsent.saturating_sub(mtu.bytes());
+        }
         // A duplicate has asked for some packets only. Nothing else would ask for the unsent ones.
-        if !self.due && !self.is_answered() {
-            let mtu = attributes.mtu.bytes();
-            self.rest = self
-                .rest
-                .skip(self.sent.wrapping_sub(done).wrapping_mul(mtu));
-            self.rest.len = self.len.saturating_sub(self.sent.wrapping_mul(mtu));
-            self.next = self.first.plus(self.sent);
+        if !self.due && !self.answered {
+            let repeated = repeated.unwrap_or(0);
+            *rest = rest.skip(repeated.wrapping_mul(mtu.bytes()));
+            (self.next, rest.len) = (self.next.plus(repeated), *unsent);
             (self.due, self.starts_response) = (true, true);
         }
-        Ok(())
     }
 }
 
@@ -148,7 +169,7 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
 
     /// Whether another request fits. If not, the requester has exceeded `max_dest_rd_atomic`.
     pub(super) fn has_room(&mut self) -> bool {
-        self.len < self.storage.len() || self.get(0).is_some_and(|oldest| oldest.is_answered())
+        self.len < self.storage.len() || self.get(0).is_some_and(|oldest| oldest.answered)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -206,12 +227,15 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
             }
             let fits = skipped.saturating_add(mtu.packets(rest.len)) <= reply.packets;
             if reply.request == Some(operation) && reply.srq == request.srq && fits {
-                (reply.next, reply.rest) = (request.psn, rest);
+                reply.next = request.psn;
+                if let Data::Read { rest: asked, .. } = &mut reply.data {
+                    *asked = rest;
+                }
                 (reply.due, reply.starts_response) = (true, true);
                 // A requester that retransmits this request also retransmits the later ones, so
                 // stop repeating their replies. Replies that were never sent in full stay due: the
                 // network may have made this duplicate, and then nothing else would ask for them.
-                self.cancel_from(rank.wrapping_add(1), Reply::is_answered);
+                self.cancel_from(rank.wrapping_add(1), |reply| reply.answered);
                 self.due_from = self.due_from.min(rank);
             }
             return;
@@ -243,9 +267,7 @@ impl<S: DerefMut<Target = [Reply]>> Replies<S> {
         if let Err(failed) = &result {
             // A failed duplicate does not fail the QP, so replies that were never sent in full stay
             // due. Any other failure cancels them all.
-            self.cancel_from(self.due_from, |reply| {
-                reply.is_answered() || !failed.is_answered()
-            });
+            self.cancel_from(self.due_from, |reply| reply.answered || !failed.answered);
         }
         self.skip_to_due();
         result

@@ -57,7 +57,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             };
             // A duplicate READ may arrive long after its MR was deregistered. The requester ignores
             // the NAK for it, so the QP must not fail.
-            if failed.is_answered() {
+            if failed.answered {
                 self.acknowledge(failed.next, Syndrome::AccessError, host);
             } else {
                 self.fatal_nak = Some(FatalNak {

@@ -3,9 +3,9 @@
 //! The congestion window: how many packets may be unacknowledged, READ responses included.
 //!
 //! The specification has no such window. This one shares a link with TCP: it doubles with each
-//! round trip at first, shrinks by 30 % on a loss or a CNP, and then grows by a packet for each
-//! round trip. It stops where a queue shows that the path is full. Below one packet it stands for a
-//! pause after each, so that more QPs than a queue holds packets can share a link.
+//! round trip at first, shrinks on a loss or a CNP, and then grows by a packet for each round trip.
+//! It stops where a queue shows that the path is full. Below one packet it stands for a pause after
+//! each, so that more QPs than a queue holds packets can share a link.
 
 use super::super::time::Nanos;
 use super::rtt::Rtt;
