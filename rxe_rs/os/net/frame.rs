@@ -155,9 +155,11 @@ impl<'a> OutgoingFrame<'a> {
     pub(crate) const MIN_LEN: u32 = bindings::ETH_HLEN;
 
     /// An empty frame with room for `len` bytes, unless memory is short.
+    ///
+    /// `len` must fit the MTU too: the stack leaves that check to the sender, and drivers rely on it.
     pub(crate) fn new(device: &'a NetDevice, len: u32) -> Option<Self> {
         let info = device.info();
-        let len = info.ethernet.then_some(len)?;
+        let len = (info.ethernet && len <= device.max_frame()).then_some(len)?;
         let size = len.checked_add(info.headroom)?.checked_add(info.tailroom)?;
         let size = i32::try_from(size).ok()?.unsigned_abs();
         // SAFETY: The skb is new, and has room for the reserve.
