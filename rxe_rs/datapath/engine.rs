@@ -186,6 +186,7 @@ impl QpEngine {
             // The halves have cleared their own deadlines, so only packets are left.
             self.send.clear(&mut send);
             self.receive.clear(&mut receive);
+            self.congested.store(false, Relaxed);
             // The run frees the WQE cache.
             self.send.tasklet.schedule();
         } else if to.accepts_sends() {

@@ -143,7 +143,7 @@ impl SendHalf {
         let mut marked = 0usize;
         turn.inbox.for_each(qp.stats(), peer, |header, payload| {
             if header.opcode.operation == Operation::Congestion {
-                qp.congested.store(true, Relaxed);
+                qp.congested.store(host.run.state.receives(), Relaxed);
             } else if ecn::is_marked(header, payload) {
                 marked = marked.saturating_add(1);
                 self.sender.note_mark(now, header);

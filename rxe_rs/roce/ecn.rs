@@ -3,9 +3,11 @@
 //! Explicit congestion notification (annex A17.9.3): a QP answers packets that a switch has marked
 //! CE with a congestion notification packet (CNP), on which its peer slows down.
 
+use super::counter::Counter;
 use super::header::Header;
 use super::number::{Psn, Qpn};
-use super::opcode::Opcode;
+use super::opcode::{Opcode, Transport};
+use super::qp::Host;
 use super::time::Nanos;
 
 /// The ECN field of a traffic class, and two of its values (RFC 3168).
@@ -39,6 +41,18 @@ pub(crate) fn cnp(peer: Qpn) -> Option<Header> {
     let mut header = Header::new(Opcode::decode(CNP_OPCODE)?, peer, Psn::default());
     header.payload_len = CNP_PAYLOAD_LEN;
     Some(header)
+}
+
+/// Counts a CNP that a QP has received, and returns whether the QP is to slow down.
+pub(super) fn accept_cnp(transport: Transport, host: &mut impl Host) -> bool {
+    // One receiver must not slow what a UD QP sends to all the others.
+    let accepted = transport != Transport::Ud && host.state().receives();
+    host.count(Counter::ReceivedCnp);
+    host.count(match accepted {
+        true => Counter::HandledCnp,
+        false => Counter::IgnoredCnp,
+    });
+    accepted
 }
 
 /// Whether a QP may send a CNP, given the low bits of the time of its last.

@@ -20,6 +20,7 @@ mod tagged;
 use core::ops::DerefMut;
 
 use super::counter::Counter;
+use super::ecn::accept_cnp;
 use super::header::{Header, Syndrome};
 use super::loss::Losses;
 use super::number::Psn;
@@ -180,9 +181,10 @@ impl<S: Default + DerefMut<Target = [Reply]>> Responder<S> {
         let transport = self.attributes.transport;
         // CNPs go to the sending half, unless this is an XRC target.
         if header.opcode.operation == Operation::Congestion {
-            self.slow_down();
-            host.count(Counter::ReceivedCnp);
-            return host.count(Counter::HandledCnp);
+            if accept_cnp(transport, host) {
+                self.slow_down();
+            }
+            return;
         }
         // A packet that does not fit the QP's transport or state is dropped silently (9.6).
         if header.opcode.transport != transport || header.opcode.operation.is_response() {

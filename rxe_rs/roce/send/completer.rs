@@ -7,6 +7,7 @@
 use core::ops::DerefMut;
 
 use super::super::counter::Counter;
+use super::super::ecn::accept_cnp;
 use super::super::header::{Header, Syndrome};
 use super::super::opcode::Operation;
 use super::super::reorder::Rank;
@@ -24,7 +25,10 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
         host: &mut impl ReadSink<P>,
     ) {
         if header.opcode.operation == Operation::Congestion {
-            return self.take_cnp(now, host);
+            if accept_cnp(self.attributes.transport, host) {
+                self.slow_down(now);
+            }
+            return;
         }
         if header.opcode.transport != self.attributes.transport {
             return host.count(Counter::DropBadOpcode);

@@ -4,7 +4,8 @@
 //! turns responses into completions.
 //!
 //! Both work on one [`SendWindow`] of WQEs in progress. [`recovery`] has the timers and the
-//! congestion window, and [`retransmit`] acts on losses. Packets are numbered by a 64-bit count that never wraps, and only headers hold PSNs.
+//! congestion window, and [`retransmit`] acts on losses. Packets are numbered by a 64-bit count that
+//! never wraps, and only headers hold PSNs.
 
 mod completer;
 mod cwnd;
@@ -18,11 +19,10 @@ mod window;
 
 use core::ops::DerefMut;
 
-use super::counter::Counter;
 use super::header::Header;
 use super::loss::Losses;
 use super::number::Psn;
-use super::opcode::{Operation, Transport};
+use super::opcode::Operation;
 use super::pacing::{Pacer, Throttle};
 use super::qp::{Attributes, Event, Host, Next, State, FLUSH_BUDGET};
 use super::reorder::{Hold, Holder, Reordering};
@@ -174,16 +174,6 @@ impl<S: Default + DerefMut<Target = [Slot]>> Sender<S> {
 
     pub(crate) fn losses(&self) -> Losses {
         self.recovery.losses
-    }
-
-    fn take_cnp(&mut self, now: Nanos, host: &mut impl SendHost) {
-        host.count(Counter::ReceivedCnp);
-        // One receiver must not slow what a UD QP sends to all the others.
-        if self.attributes.transport == Transport::Ud || !host.state().receives() {
-            return host.count(Counter::IgnoredCnp);
-        }
-        host.count(Counter::HandledCnp);
-        self.slow_down(now);
     }
 
     /// Notes that a response is marked CE. READ data is as much this QP's traffic as its requests.

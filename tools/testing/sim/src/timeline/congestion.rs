@@ -136,3 +136,18 @@ fn cnps_slow_read_responses_and_uc_but_not_ud() {
         },
     );
 }
+
+/// An XRC target has no sending half, so its CNPs go to the responder.
+#[test]
+fn either_half_ignores_a_cnp_unless_the_qp_receives() {
+    each(
+        RELIABLE,
+        |_| {},
+        |timeline| {
+            timeline.play("state Init\ncnp\n.");
+            let cnp = Packet::cnp(Default::default());
+            timeline.endpoint.run_responder(0, vec![cnp], 64);
+            timeline.play("count rp_cnp_ignored 2\ncount rp_cnp_handled 0");
+        },
+    );
+}
