@@ -18,7 +18,7 @@ TARGET = --driver $(DRIVER) $(if $(PROVIDER),--provider $(PROVIDER))
 VM = tools/testing/vm $(TARGET)
 DRIVER := rxe_rs
 
-.PHONY: module provider lab demo shell test lint sim bench bench-scale bench-programs test-programs clean help
+.PHONY: module provider rxectl lab demo shell test lint sim bench bench-scale bench-programs test-programs clean help
 .PHONY: test-debug debug-modules fuzz handshakes mutants
 .PHONY: test-lifecycle test-teardown test-flood test-limits test-soak
 
@@ -36,6 +36,9 @@ endif
 
 provider: lab
 	@$(LAB)/enter make -s -C tools/provider
+
+rxectl: lab
+	@$(LAB)/enter make -s -C tools/rxectl
 
 .PHONY: native install-deps install uninstall deb test-install test-kernels test-machines htmldocs
 
@@ -141,6 +144,7 @@ help:
 	@echo 'make            Build build/rxe_rs.ko in the lab, setting the lab up if need be'
 	@echo 'make KDIR=DIR   Build it against DIR instead: a prepared tree, or Debian headers'
 	@echo 'make provider   Build the libibverbs provider into build/provider'
+	@echo 'make rxectl     Build the control tool into build/bin'
 	@echo 'make deb        Build the Debian packages into build/deb'
 	@echo 'make native     Build the module and the provider for this system, or for KDIR'
 	@echo 'make install    Build and install them, under DESTDIR if it is set; make uninstall undoes it'

@@ -20,7 +20,7 @@ else
 USER_OUT := $(OUT)
 endif
 
-.PHONY: module provider test-programs
+.PHONY: module provider rxectl test-programs
 
 module:
 	$(MAKE) $(FOR_MODULE) BUILD=$(OUT)/kernels/$(FLAVOUR) KDIR=$(KERNEL)/source \
@@ -28,6 +28,9 @@ module:
 
 provider:
 	$(FOR_PROVIDER) $(MAKE) -C tools/provider BUILD=$(USER_OUT)
+
+rxectl:
+	$(MAKE) -C tools/rxectl
 
 test-programs: provider
 	$(MAKE) -C tools/testing/selftests $(FOR_PROGRAMS) OUT=$(USER_OUT)/selftests \
