@@ -6,7 +6,8 @@
 //! declare: the ABI headers, the additions to the ioctl interface, and the tracepoints.
 //!
 //! As in the `kernel` crate, the types do not stop a caller from sleeping in atomic context or under
-//! RCU. The documentation says what sleeps, and the debug kernel checks it.
+//! RCU. The documentation says what sleeps, and the debug kernel checks it. Nor do they stop
+//! the module from being unloaded while a leaked object still has a callback registered.
 
 pub(crate) mod counters;
 pub(crate) mod cpu;

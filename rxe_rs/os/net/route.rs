@@ -84,6 +84,8 @@ impl Route {
 
     /// Whether the next hop's link-layer address is known, so that packets need not wait for it.
     pub(crate) fn is_resolved(&self, destination: [u8; 16]) -> bool {
+        // The look-up reads whole words.
+        let destination = u128::from_ne_bytes(destination);
         let offset = if self.ipv4 { 12 } else { 0 };
         let rcu = rcu::read_lock();
         if !self.net.is_open(&rcu) {
@@ -92,7 +94,7 @@ impl Route {
         // SAFETY: By the invariant, and the namespace is whole. The address is of the route's
         // family, and the neighbour is counted.
         unsafe {
-            let address = destination.as_ptr().add(offset).cast();
+            let address = (&raw const destination).byte_add(offset).cast();
             let neighbour = bindings::rdma_rs_dst_neigh_lookup(self.dst.as_ptr(), address);
             !neighbour.is_null() && bindings::rdma_rs_neigh_release_was_valid(neighbour)
         }

@@ -100,7 +100,7 @@ impl<T> Drop for Tap<T> {
         let rtnl = rtnl_lock();
         let info = self.device.info();
         // SAFETY: By the invariant, and the RTNL lock is held. An ingress hook belongs to its
-        // device, and moves with it to another namespace.
+        // device, and moves with it to another namespace. That waits for its devices to be freed.
         unsafe {
             bindings::rdma_rs_nf_unregister_net_hook(info.net, self.hook.get());
             if info.registered {

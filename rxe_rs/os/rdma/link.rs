@@ -130,13 +130,15 @@ impl<D: Driver> LinkOps<D> {
         };
         let device = NonNull::new(device).ok_or(ENOMEM)?.as_ptr();
         let make_data = || {
+            // Nothing may fail after `D::new`: the tracer would wait for the driver's loan.
+            let callers = Callers::new()?;
             // INVARIANT: The tracer is destroyed before the device is freed.
             let tracer = Owner::from_value(Tracer(device))?;
             Ok(DeviceData {
                 driver: D::new(&self.shared, netdev, tracer.lend())?,
                 _tracer: tracer,
                 netdev: netdev.into(),
-                callers: Callers::new()?,
+                callers,
                 counters: self.counters.as_ptr(),
             })
         };

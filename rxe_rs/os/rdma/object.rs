@@ -181,12 +181,27 @@ impl<C, X> Handle<C, X> {
         }
     }
 
+    /// Waits for a handler that is running, and leaves out all calls during `change`. Sleeps.
+    pub(super) fn pause(&self, change: impl FnOnce()) {
+        let before = self.seize();
+        change();
+        self.phase.store(before, Release);
+    }
+
     /// Waits for a handler that is running, and lets no call through afterwards. Sleeps.
     pub(super) fn silence(&self) {
-        while self.phase.xchg(BUSY, Acquire) == BUSY {
-            fsleep(Delta::from_micros(10));
-        }
+        self.seize();
         self.phase.store(SILENCED, Release);
+    }
+
+    /// Makes the handle `BUSY`, and returns its phase before.
+    fn seize(&self) -> u32 {
+        loop {
+            match self.phase.xchg(BUSY, Acquire) {
+                BUSY => fsleep(Delta::from_micros(10)),
+                before => return before,
+            }
+        }
     }
 }
 

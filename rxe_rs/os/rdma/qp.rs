@@ -166,10 +166,12 @@ impl QpHandle {
     /// A kernel caller gets only one [`QpEvent::LastWqeReached`] between resets. It gets no
     /// [`QpEvent::CommEst`] once it has moved the QP to ERR, as it may then free its CM ID.
     pub(crate) fn raise(&self, event: QpEvent) {
-        let is_late = || event == QpEvent::CommEst && self.drain().is_some_and(Drain::has_begun);
-        if event != QpEvent::LastWqeReached || self.drain().is_none_or(Drain::announce) {
-            raise!(self, qp, qp_context, event as u32, if !is_late());
-        }
+        let is_due = |drain: &Drain| match event {
+            QpEvent::CommEst => !drain.has_begun(),
+            QpEvent::LastWqeReached => drain.announce(),
+            _ => true,
+        };
+        raise!(self, qp, qp_context, event as u32, if self.drain().is_none_or(is_due));
     }
 
     pub(super) fn drain(&self) -> Option<&Drain> {
@@ -309,13 +311,16 @@ unsafe extern "C" fn modify_qp<D: Driver>(
     let is_known = changes.qp_access_flags as u32 & !bindings::IB_ACCESS_SUPPORTED == 0;
     let result = ensure(is_known, EINVAL, "an access flag is unknown");
     let asked = (mask & bindings::IB_QP_STATE != 0).then_some(changes.qp_state);
-    if let (Some(bindings::IB_QPS_ERR), Some(drain)) = (asked, handle.drain()) {
-        drain.begin();
-        handle.flush();
+    if let (Some(state @ bindings::IB_QPS_RTR..), Some(drain)) = (asked, handle.drain()) {
+        drain.connect();
+        if state == bindings::IB_QPS_ERR {
+            drain.begin();
+            handle.flush();
+        }
     }
     let result = result.and_then(|()| qp.modify(&changes, QpMask(mask)));
     if let (Ok(()), Some(bindings::IB_QPS_RESET), Some(drain)) = (result, asked, handle.drain()) {
-        drain.reset();
+        handle.pause(|| drain.reset());
         let ledgers = ledgers.iter().flat_map(|ledgers| ledgers.iter());
         ledgers.for_each(|(_, ledger)| ledger.reset());
     }

@@ -9,9 +9,8 @@ use super::super::types::{Arrival, Cqe, WcFlags, WcOpcode};
 use super::super::QpHandle;
 use super::ledger::Record;
 use super::{key_index, Callers, Drain, Ledger, Permit, Queue};
-use crate::os::refusal::OrRefuse;
+use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::loan::Loan;
-use crate::os::uapi::IB_WC_SUCCESS;
 
 /// A completion that has yet to be polled.
 #[derive(Clone, Copy, Default)]
@@ -80,13 +79,15 @@ impl KernelCq {
         let qp = self.qp_of(&ledger, cqe.qp_num).ok_or(EINVAL)?;
         // Held throughout, so that a reset finds either the request or its completion.
         let mut records = ledger.records.lock();
+        let drain = qp.place.qp.as_deref().and_then(QpHandle::drain);
+        if !drain.is_some_and(Drain::is_connected) {
+            return Err(refuse(EINVAL, "a QP completes nothing in RESET or INIT"));
+        }
         let is_receive = !records.is_of(Queue::Send);
         let fits = is_receive == (cqe.opcode.0 & WcOpcode::RECV.0 != 0);
         let record = fits.then(|| records.redeem(cqe.wr_id)).flatten();
         let record = record.or_refuse(EINVAL, "a completion is out of turn, or of another kind")?;
-        if cqe.status == IB_WC_SUCCESS {
-            self.succeeded(record);
-        }
+        self.end(record);
         if cqe.wc_flags.has(WcFlags::WITH_INVALIDATE) && self.report_invalid(cqe.ex).is_none() {
             cqe.wc_flags = cqe.wc_flags.without(WcFlags::WITH_INVALIDATE);
         }
@@ -102,7 +103,6 @@ impl KernelCq {
         };
         // Under this lock, a caller that polls after the event either finds the entry or is safe.
         let mut entries = self.entries.lock();
-        let drain = qp.place.qp.as_deref().and_then(QpHandle::drain);
         if records.is_of(Queue::Shared) && drain.is_some_and(Drain::is_over) {
             return Err(EINVAL);
         }
@@ -113,11 +113,12 @@ impl KernelCq {
     pub(crate) fn retire(&self, wr_id: u64) {
         if let Some(ledger) = self.callers.issuer(wr_id) {
             let mut records = ledger.records.lock();
-            records.redeem(wr_id).inspect(|&it| self.succeeded(it));
+            records.redeem(wr_id).inspect(|&it| self.end(it));
         }
     }
 
-    fn succeeded(&self, record: Record) {
+    /// Even a failed invalidation closes the pages: a caller may look only at a later completion.
+    fn end(&self, record: Record) {
         if let Permit::Invalidate(key) = record.permit {
             self.report_invalid(key);
         }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Follows the draining of a kernel caller's QP.
+//! Follows a kernel caller's QP from its connection to its draining.
+//!
+//! Until the caller has moved it beyond INIT, it may destroy the QP without draining it.
 //!
 //! With an SRQ, the caller takes `IB_EVENT_QP_LAST_WQE_REACHED` for the end of the QP's
 //! receives. It may then queue the QP for destruction, as IPoIB does, so it must not get the event
@@ -16,37 +18,53 @@ const DRAINED: u32 = 2;
 /// The event has come first. It may be a late one from before a reset, so receives go on.
 const ANNOUNCED: u32 = 3;
 
-pub(crate) struct Drain(Atomic<u32>);
+pub(crate) struct Drain {
+    phase: Atomic<u32>,
+    connected: Atomic<bool>,
+}
 
 impl Default for Drain {
     fn default() -> Self {
-        Self(Atomic::new(IN_USE))
+        Self {
+            phase: Atomic::new(IN_USE),
+            connected: Atomic::new(false),
+        }
     }
 }
 
 impl Drain {
+    /// The caller is moving the QP to a state beyond INIT.
+    pub(in super::super) fn connect(&self) {
+        self.connected.store(true, Release);
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.connected.load(Acquire)
+    }
+
     /// The caller is moving the QP to ERR.
     pub(in super::super) fn begin(&self) {
-        let _ = self.0.cmpxchg(IN_USE, DRAINING, Release);
+        let _ = self.phase.cmpxchg(IN_USE, DRAINING, Release);
     }
 
     pub(in super::super) fn has_begun(&self) -> bool {
-        self.0.load(Acquire) != IN_USE
+        self.phase.load(Acquire) != IN_USE
     }
 
     /// Notes the event. Returns whether it is the first since the QP was reset.
     pub(in super::super) fn announce(&self) -> bool {
-        self.0.cmpxchg(IN_USE, ANNOUNCED, Release).is_ok()
-            || self.0.cmpxchg(DRAINING, DRAINED, Release).is_ok()
+        self.phase.cmpxchg(IN_USE, ANNOUNCED, Release).is_ok()
+            || self.phase.cmpxchg(DRAINING, DRAINED, Release).is_ok()
     }
 
     pub(in super::super) fn reset(&self) {
-        self.0.store(IN_USE, Release);
+        self.phase.store(IN_USE, Release);
+        self.connected.store(false, Release);
     }
 
     /// Whether `ib_drain_qp` may have ended, so that the QP must complete no receive of its SRQ.
     pub(super) fn is_over(&self) -> bool {
-        self.0.load(Acquire) == DRAINED
+        self.phase.load(Acquire) == DRAINED
     }
 }
 

@@ -31,7 +31,7 @@ pub(in super::super) enum Permit {
     Read,
     Write,
     Register(FastRegistration),
-    /// Nothing: its success takes the pages of this key back.
+    /// Nothing: its end takes the pages of this key back.
     Invalidate(u32),
 }
 
@@ -116,10 +116,14 @@ impl Records {
         self.number == queue.ledger(self.number)
     }
 
-    /// Takes what a request permits, which then works only once.
-    pub(super) fn spend(&mut self, ticket: u64) -> Option<Permit> {
+    /// Takes the registration that a request permits, which then works only once.
+    pub(super) fn spend(&mut self, ticket: u64) -> Option<FastRegistration> {
         let (record, _) = self.get(ticket)?;
-        Some(core::mem::replace(&mut record.permit, Permit::Read))
+        let Permit::Register(asked) = record.permit else {
+            return None;
+        };
+        record.permit = Permit::Read;
+        Some(asked)
     }
 
     /// Ends a request. Those of a QP end in order, because its caller takes a completion for the

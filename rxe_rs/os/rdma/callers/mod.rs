@@ -129,6 +129,7 @@ mod tests {
             let callers = Callers::new().unwrap();
             let handle = new_cq(&callers);
             let qp = Owner::from_value(QpHandle::default()).unwrap();
+            qp.drain().unwrap().connect();
             let open = |queue: Queue, qp, cq| {
                 let (number, source) = (queue.ledger(7), SRQ);
                 let place = Place {
@@ -323,6 +324,16 @@ mod tests {
     }
 
     #[test]
+    fn a_qp_completes_nothing_before_it_is_connected() {
+        let caller = Caller::new();
+        caller.qp.drain().unwrap().reset();
+        let tickets = [&caller.receives, &caller.srq].map(|it| post(it, 1, Permit::Write));
+        assert_eq!(tickets.map(|it| caller.complete(it)), [Err(EINVAL); 2]);
+        caller.qp.drain().unwrap().connect();
+        assert_eq!(tickets.map(|it| caller.complete(it)), [Ok(()); 2]);
+    }
+
+    #[test]
     fn a_reset_takes_the_queues_completions_away() {
         let caller = Caller::new();
         for (id, queue) in [(1, &caller.receives), (2, &caller.sends), (3, &caller.srq)] {
@@ -393,8 +404,15 @@ mod tests {
 
         caller.cq().retire(register(true));
         let invalidation = post(&caller.sends, 2, Permit::Invalidate(FAST_KEY + 1));
+        assert!(region.register(invalidation).is_none());
         caller.cq().retire(invalidation);
         assert!(!is_open());
+
+        caller.cq().retire(register(true));
+        let mut failed = completion(post(&caller.sends, 2, Permit::Invalidate(FAST_KEY + 1)));
+        failed.status = 6;
+        caller.cq().complete(failed, None).unwrap();
+        assert!(!is_open() && caller.poll() == [2]);
 
         let pending = post_registration(true);
         assert!(!invalidate_remotely(), "the pages could still be opened");

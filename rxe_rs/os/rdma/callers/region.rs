@@ -9,7 +9,7 @@ use kernel::prelude::*;
 use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 
 use super::super::PageList;
-use super::{key_index, Callers, Permit};
+use super::{key_index, Callers};
 use crate::os::sync::loan::Owner;
 use crate::os::sync::table::Entry;
 
@@ -92,9 +92,7 @@ impl KernelRegion {
     pub(crate) fn register(&self, wr_id: u64) -> Option<()> {
         let ledger = self.callers.issuer(wr_id)?;
         let mut records = ledger.records.lock();
-        let Permit::Register(asked) = records.spend(wr_id)? else {
-            return None;
-        };
+        let asked = records.spend(wr_id)?;
         let named = self.callers.regions.get(key_index(asked.region))?;
         let mut state = self.state.lock();
         let fits = core::ptr::eq(&*named, self)

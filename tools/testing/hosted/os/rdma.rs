@@ -136,6 +136,7 @@ impl KernelCaller {
         let cq = KernelCq::new(depth, callers.clone()).unwrap();
         let cq = Owner::from_value(Handle::with_kernel(cq)).unwrap();
         let qp = Owner::from_value(Handle::default()).unwrap();
+        qp.2.connect();
         let place = Place {
             number: Queue::Send.ledger(0),
             qp: Some(qp.lend()),
