@@ -39,3 +39,10 @@ impl Devices {
         name.clone()
     }
 }
+
+#[cfg(test)]
+impl FromIterator<(u64, String)> for Devices {
+    fn from_iter<T: IntoIterator<Item = (u64, String)>>(devices: T) -> Self {
+        Self(devices.into_iter().collect())
+    }
+}
