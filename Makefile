@@ -146,7 +146,7 @@ help:
 	@echo 'make provider   Build the libibverbs provider into build/provider'
 	@echo 'make rxectl     Build the control tool into build/bin'
 	@echo 'make deb        Build the Debian packages into build/deb'
-	@echo 'make native     Build the module and the provider for this system, or for KDIR'
+	@echo 'make native     Build the module, the provider and rxectl for this system, or for KDIR'
 	@echo 'make install    Build and install them, under DESTDIR if it is set; make uninstall undoes it'
 	@echo 'make install-deps  Install the Debian packages that this needs'
 	@echo 'make htmldocs   Build the manual into build/html'

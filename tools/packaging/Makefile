@@ -10,17 +10,19 @@ MODULES := /usr/lib/modules
 MODULE := updates/rxe_rs.ko
 MODPROBE_CONF := /usr/lib/modprobe.d/rxe_rs.conf
 LIBEXEC := /usr/libexec/rxe_rs
+RXECTL_FILES := bin/rxectl $(addprefix share/,man/man1/rxectl.1 man/man1/rxectl-*.1 \
+	bash-completion/completions/rxectl zsh/vendor-completions/_rxectl fish/vendor_completions.d/rxectl.fish)
 HEADERS := $(wildcard $(TOP)/include/infiniband/*.h $(TOP)/include/uapi/rdma/*.h)
 installed_header = $(DESTDIR)/usr/include/$(patsubst uapi/%,%,$(1:$(TOP)/include/%=%))
 
 RELEASE = $(firstword $(shell /sbin/modinfo -F vermagic $(NATIVE)/rxe_rs.ko))
 
-.PHONY: native module provider install install-deps install-module install-alias install-provider \
-	install-headers uninstall
+.PHONY: native module provider rxectl install install-deps install-module install-alias \
+	install-provider install-headers install-rxectl uninstall
 # Nothing is installed unless everything builds, and the kernel's check comes first.
 .NOTPARALLEL:
 
-native: module provider
+native: module provider $(if $(WITHOUT_RXECTL),,rxectl)
 
 module:
 	@$(MAKE) -C $(TOP) KDIR=$(KDIR) BUILD=$(NATIVE) module
@@ -30,7 +32,12 @@ provider:
 	@$(MAKE) -C ../provider BUILD=$(NATIVE) \
 		RDMA_CORE_SOURCE=$(or $(RDMA_CORE_SOURCE),$(NATIVE)/rdma-core)
 
-install: native install-module install-alias install-provider install-headers
+rxectl:
+	@./check-crates
+	@$(MAKE) -C ../rxectl BUILD=$(NATIVE)
+
+install: native install-module install-alias install-provider install-headers \
+	$(if $(WITHOUT_RXECTL),,install-rxectl)
 
 install-deps:
 	./install-deps $(KDIR)
@@ -50,7 +57,12 @@ install-provider: provider
 install-headers:
 	$(foreach header,$(HEADERS),install -D -m 644 $(header) $(call installed_header,$(header)) &&) true
 
+install-rxectl: rxectl
+	install -D -t $(DESTDIR)/usr/bin $(NATIVE)/bin/rxectl
+	umask 022 && $(NATIVE)/bin/rxectl generate $(DESTDIR)/usr/share
+
 uninstall:
+	rm -f $(addprefix $(DESTDIR)/usr/,$(RXECTL_FILES))
 	../provider/install --remove
 	rm -f $(DESTDIR)$(MODPROBE_CONF) $(foreach header,$(HEADERS),$(call installed_header,$(header)))
 	rm -rf $(DESTDIR)$(LIBEXEC)

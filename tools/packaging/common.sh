@@ -11,6 +11,9 @@ NEEDED_OPTIONS=(RUST 64BIT INET INFINIBAND INFINIBAND_VIRT_DMA INFINIBAND_USER_M
 # Debian packages that it takes to prepare a kernel's source and to build the module.
 MODULE_PACKAGES=(bc bindgen bison build-essential flex kmod libdw-dev libelf-dev libssl-dev pahole
 	python3 rust-src rustc rustfmt xz-utils)
+# And to build rxectl.
+RXECTL_PACKAGES=(cargo librust-{anyhow,clap,clap-complete,clap-mangen,humantime,nix,pcap-file}-dev
+	librust-{serde,serde-derive,serde-json,shlex}-dev)
 
 # option KDIR NAME: the value of CONFIG_NAME.
 option() {

@@ -25,6 +25,12 @@ xsrq_pingpong() {
 	wait $!
 }
 
+injected_fault() {
+	refused inside ns0 rxectl run --inject 'fail=ENOMEM verb=alloc_pd' -- \
+		ibv_rc_pingpong -d rxe0 -g "$client_gid" 2>/tmp/complaint
+	grep "Couldn't allocate PD" /tmp/complaint
+}
+
 quiet_provider() {
 	equal "$(inside ns0 ibv_devinfo 2>&1 >/dev/null)" ''
 }
@@ -41,5 +47,6 @@ check rping checked_rping
 if [ "$2" = rxe_rs ]; then
 	check ibv_xsrq_pingpong xsrq_pingpong
 	check "a program linked with -lrxedv" inside ns0 direct
+	check rxectl injected_fault
 fi
 finish
