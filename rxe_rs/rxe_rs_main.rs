@@ -26,19 +26,21 @@ use {
     stock_kernel::*,
 };
 
+mod control;
 mod datapath;
 mod memory;
 mod os;
 mod queue;
 mod roce;
 mod sched;
+mod session;
 mod verbs;
 
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use os::exclusion::Exclusion;
-use os::net::{MulticastGroups, Tunnels};
+use os::net::{Family, MulticastGroups, Tunnels};
 use os::rdma::Registration;
 use os::sync::workqueue::Workqueue;
 
@@ -56,8 +58,9 @@ module! {
     },
 }
 
-/// The registration goes first, so that the C driver stays out until nothing of ours is left.
+/// The exclusion goes last, so that the C driver stays out until nothing of ours is left.
 struct RxeRs {
+    _family: Family<verbs::ControlService>,
     _registration: Registration<verbs::Link>,
     _exclusion: Exclusion,
 }
@@ -70,10 +73,15 @@ impl kernel::Module for RxeRs {
             return Err(EBUSY);
         }
         let exclusion = Exclusion::new(c"rdma_rxe")?;
-        let reaper = Arc::new(Workqueue::new(c"rxe_rs_reaper")?, GFP_KERNEL)?;
-        let ecn = module_parameters::ecn.value().is_positive();
-        let shared = (Tunnels::new()?, MulticastGroups::new()?, reaper, ecn);
+        let shared = verbs::Shared {
+            tunnels: Tunnels::new()?,
+            groups: MulticastGroups::new()?,
+            reaper: Arc::new(Workqueue::new(c"rxe_rs_reaper")?, GFP_KERNEL)?,
+            service: verbs::ControlService::new()?,
+            ecn: module_parameters::ecn.value().is_positive(),
+        };
         Ok(Self {
+            _family: Family::new(module, shared.service.clone())?,
             _registration: Registration::new(module, shared)?,
             _exclusion: exclusion,
         })

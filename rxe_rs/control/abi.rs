@@ -183,7 +183,6 @@ named! {
         PkeyChange = "pkey-change",
         SmChange = "sm-change",
         ClientReregister = "client-reregister",
-        GidChange = "gid-change",
     }
 }
 
@@ -211,14 +210,14 @@ named! {
 }
 
 named! {
-    /// The verbs that reach the driver and can fail.
+    /// The verbs that reach the driver and can fail. Those that destroy cannot: the RDMA core also
+    /// calls them when a process exits.
     Verb {
         OpenDevice = "open_device",
         AllocPd = "alloc_pd",
         OpenXrcd = "open_xrcd",
         RegMr = "reg_mr",
         ReregMr = "rereg_mr",
-        DeregMr = "dereg_mr",
         AllocMw = "alloc_mw",
         AllocDm = "alloc_dm",
         CreateAh = "create_ah",
@@ -366,7 +365,7 @@ records! {
     0 Lost { count, }
     /// `rule` is an index into the rules. The other fields are 0 where they do not apply.
     1 Fired { rule, matched, qp, opcode, psn, wr_id, }
-    /// A process has called a [`Verb`]. The data is its name.
+    /// A process has called a [`Verb`]. The data is the process's name.
     2 Called { verb, pid, }
     /// The data is the whole IP packet. Its UDP checksum is 0.
     3 Packet { qp, outgoing, }

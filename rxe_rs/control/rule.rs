@@ -28,11 +28,6 @@ pub(crate) struct Subject {
 }
 
 impl Action {
-    /// Whether it acts on a packet that a QP sends.
-    pub(crate) fn is_on_outgoing(self) -> bool {
-        self <= Self::Mark
-    }
-
     /// Whether its subjects have the field that `selector` compares.
     pub(crate) fn takes(self, selector: Selector) -> bool {
         match selector {

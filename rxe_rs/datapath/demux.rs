@@ -5,7 +5,7 @@
 use kernel::sync::rcu;
 
 use super::device::Device;
-use super::{packets, Stats};
+use super::{packets, watch, QpEngine, Stats};
 use crate::os::net::{Datagrams, Reader};
 use crate::roce::counter::Counter;
 use crate::roce::header::{Header, Recipient};
@@ -66,11 +66,24 @@ fn deliver_to_qp(
     if route == Some((Qpn::MULTICAST, Recipient::Responder)) {
         return deliver_to_group(device, &batch, dispatch);
     }
-    match route.and_then(|(qp, recipient)| Some((device.qps.get(qp.get())?, recipient))) {
-        Some((qp, Recipient::Completer)) => qp.take_responses(batch, dispatch),
-        Some((qp, Recipient::Either)) if qp.has_send_half => qp.take_responses(batch, dispatch),
-        Some((qp, _)) => qp.take_requests(batch, dispatch),
-        None => packets::refuse(Stats::of_device(device), &batch, Counter::DropUnknownQp),
+    let found = route.and_then(|(qp, recipient)| Some((device.qps.get(qp.get())?, recipient)));
+    let Some((qp, recipient)) = found else {
+        return packets::refuse(Stats::of_device(device), &batch, Counter::DropUnknownQp);
+    };
+    hand_over(&qp, recipient, batch, dispatch);
+}
+
+#[inline]
+fn hand_over(qp: &QpEngine, recipient: Recipient, batch: Datagrams, dispatch: Dispatch) {
+    let take = |batch| match recipient {
+        Recipient::Completer => qp.take_responses(batch, dispatch),
+        Recipient::Either if qp.has_send_half => qp.take_responses(batch, dispatch),
+        _ => qp.take_requests(batch, dispatch),
+    };
+    if qp.is_watched() {
+        watch::screen(qp, batch, take);
+    } else {
+        take(batch);
     }
 }
 
@@ -83,7 +96,7 @@ fn deliver_to_group(device: &Device, batch: &Datagrams, dispatch: Dispatch) {
     }
     for qp in members.filter_map(|qp| device.qps.get(qp.get())) {
         match batch.try_clone() {
-            Some(copy) => qp.take_requests(copy, dispatch),
+            Some(copy) => hand_over(&qp, Recipient::Responder, copy, dispatch),
             None => Stats::of_device(device).count(Counter::DropBacklog, packets::count(batch)),
         }
     }

@@ -6,16 +6,18 @@ use core::ops::RangeInclusive;
 
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
-use kernel::sync::Arc;
+use kernel::sync::{rcu, Arc};
 
 use super::counters::Counters;
 use super::multicast::Groups;
 use super::namespace::LocalAddress;
+use super::watch::DelayLine;
 use super::{Namespace, QpEngine};
 use crate::memory::{Pager, Region};
 use crate::os::cpu::PerCpu;
 use crate::os::net::{Net, PagePool};
-use crate::os::rdma::Tracer;
+use crate::os::rdma::DeviceHandle;
+use crate::os::sync::bottom_half::{new_spinlock_bh, SpinLockBh};
 use crate::os::sync::loan::Loan;
 use crate::os::sync::rcu_list::RcuList;
 use crate::os::sync::table::Table;
@@ -23,7 +25,9 @@ use crate::os::sync::workqueue::Workqueue;
 use crate::queue::address::Address;
 use crate::queue::srq::SharedQueue;
 use crate::roce::counter::Counter;
+use crate::roce::ip_udp::Gid;
 use crate::roce::number::Mtu;
+use crate::session::Control;
 
 /// QPNs below 16 are left to special QPs, and 0xffffff means multicast.
 const QP_NUMBERS: RangeInclusive<u32> = 16..=0xff_fffe;
@@ -56,7 +60,14 @@ pub(crate) struct Device {
     pub(crate) counter_sets: Arc<Table<Counters>>,
     /// The sum over all counter sets, those that were removed included.
     pub(crate) counted_in_sets: Counters,
-    pub(crate) tracer: Loan<Tracer>,
+    pub(crate) handle: Loan<DeviceHandle>,
+    pub(crate) control: Arc<Control>,
+    /// One while the machine has rules, and one for each delayed packet. Unless it is zero, all QPs
+    /// are [watched](QpEngine::is_watched).
+    pub(crate) injecting: Atomic<u32>,
+    /// The bits of [`super::Outage`].
+    pub(super) outages: Atomic<u32>,
+    pub(super) delay_line: Pin<KBox<SpinLockBh<DelayLine>>>,
 }
 
 impl Device {
@@ -64,7 +75,8 @@ impl Device {
         namespace: Arc<Namespace>,
         net: Net,
         reaper: &Arc<Workqueue>,
-        tracer: Loan<Tracer>,
+        handle: Loan<DeviceHandle>,
+        control: Arc<Control>,
         ecn: bool,
     ) -> Result<Arc<Self>> {
         let regions = Table::new(NUMBERS)?;
@@ -84,16 +96,32 @@ impl Device {
             backlog: Arc::new(PerCpu::new(|| Ok(Atomic::new(0)))?, GFP_KERNEL)?,
             held: Arc::new(PerCpu::new(|| Ok(Atomic::new(0)))?, GFP_KERNEL)?,
             active_mtu: Atomic::new(Mtu::B256 as u32),
-            serials: Atomic::new(0),
+            serials: Atomic::new(1),
             counters: Counters::new()?,
             counter_sets: Table::new(NUMBERS)?,
             counted_in_sets: Counters::new()?,
-            tracer,
+            handle,
+            control,
+            injecting: Atomic::new(0),
+            outages: Atomic::new(0),
+            delay_line: KBox::pin_init(new_spinlock_bh!(DelayLine::new()), GFP_KERNEL)?,
         };
         Ok(Arc::new(device, GFP_KERNEL)?)
     }
 
-    /// A number that this device never gives out again.
+    /// The number that `rdma dev` shows.
+    pub(crate) fn index(&self) -> u64 {
+        self.handle.index().into()
+    }
+
+    /// The address that a GID index has, or had last.
+    pub(crate) fn gid(&self, index: u16) -> Gid {
+        let guard = &rcu::read_lock();
+        let found = self.gids.iter(guard.into()).find(|it| it.index == index);
+        found.map(|it| it.gid).unwrap_or_default()
+    }
+
+    /// A number that this device never gives out again. It is not zero.
     pub(crate) fn serial(&self) -> u64 {
         self.serials.fetch_add(1, Relaxed)
     }

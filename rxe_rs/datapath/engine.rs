@@ -11,7 +11,7 @@ use super::demux::Dispatch;
 use super::device::Device;
 use super::state::SharedState;
 use super::worker::{Worker, WorkerState};
-use super::{ReceiveHalf, SendHalf, Stats};
+use super::{ReceiveHalf, SendHalf, Stats, Watch};
 use crate::os::net::{Creator, Datagrams, SendSocket, WatchedSocket};
 use crate::os::rdma::types::QpEvent;
 use crate::os::rdma::QpHandle;
@@ -75,6 +75,8 @@ pub(crate) struct QpEngine {
     #[pin]
     notifier: Tasklet<QpEngine>,
     handle: Loan<QpHandle>,
+    /// Present if the QP belongs to a session.
+    pub(super) watch: Option<Pin<KBox<Watch>>>,
 }
 
 impl QpEngine {
@@ -85,8 +87,8 @@ impl QpEngine {
         transport: Transport,
         creator: Creator,
         handle: Loan<QpHandle>,
-        send: Option<SendHalf>,
-        receive: Option<ReceiveHalf>,
+        (send, receive): (Option<SendHalf>, Option<ReceiveHalf>),
+        watch: Option<Pin<KBox<Watch>>>,
     ) -> Result<Owner<Self>> {
         let socket = SendSocket::new(&device.net, creator, number.get())?;
         let receive = receive
@@ -119,6 +121,7 @@ impl QpEngine {
             events <- new_spinlock_irq!(0),
             notifier <- Tasklet::new(Self::notify),
             handle,
+            watch,
         }))?;
         this.tasklets()
             .iter()
@@ -165,6 +168,11 @@ impl QpEngine {
         )
     }
 
+    /// Like [`Self::inspect`], for the holder of the send worker's lock.
+    pub(super) fn inspect_receive(&self, look: impl FnOnce(Option<&ReceiveHalf>)) {
+        look(self.receive.inner.lock().half.as_deref());
+    }
+
     /// Like [`Self::inspect`], and then enters the state that `change` returns.
     pub(crate) fn reconfigure(
         &self,
@@ -187,6 +195,7 @@ impl QpEngine {
             self.send.clear(&mut send);
             self.receive.clear(&mut receive);
             self.congested.store(false, Relaxed);
+            self.watch.iter().for_each(|watch| watch.reset());
             // The run frees the WQE cache.
             self.send.tasklet.schedule();
         } else if to.accepts_sends() {
@@ -262,9 +271,11 @@ impl QpEngine {
     }
 
     fn notify(&self) {
-        const EVENTS: [(Event, QpEvent); 6] = [
+        const EVENTS: [(Event, QpEvent); 8] = [
             (Event::Established, QpEvent::CommEst),
             (Event::Drained, QpEvent::SqDrained),
+            (Event::PathMigrated, QpEvent::PathMig),
+            (Event::PathMigrationError, QpEvent::PathMigErr),
             (Event::InvalidRequest, QpEvent::ReqErr),
             (Event::AccessViolation, QpEvent::AccessErr),
             (Event::Fatal, QpEvent::Fatal),

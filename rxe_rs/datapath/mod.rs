@@ -29,6 +29,7 @@ mod state;
 mod stats;
 mod tag_link;
 mod transmit;
+mod watch;
 mod worker;
 mod wqe_cache;
 
@@ -40,3 +41,4 @@ pub(crate) use receive::{ReceiveHalf, ReceiveSource};
 pub(crate) use send::SendHalf;
 pub(crate) use stats::Stats;
 pub(crate) use tag_link::TagLink;
+pub(crate) use watch::{Outage, Watch};

@@ -26,7 +26,7 @@ pub(super) struct LocalAddress {
     pub(super) gid: Gid,
     pub(super) ifindex: i32,
     pub(super) vlan: Option<u16>,
-    index: u16,
+    pub(super) index: u16,
 }
 
 struct Binding {

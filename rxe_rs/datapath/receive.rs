@@ -15,6 +15,7 @@ use super::packets::Payload;
 use super::path::Path;
 use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
+use super::watch::{self, Side};
 use super::worker::{Half, Reschedule, Turn};
 use super::{ecn, QpEngine, TagLink};
 use crate::memory::{gather_into, scatter_bytes, visit_list, Domain, Faults, Keys};
@@ -22,6 +23,7 @@ use crate::os::rdma::types::Arrival;
 use crate::os::sync::loan::Loan;
 use crate::os::sync::table::Table;
 use crate::queue::cq::CompletionQueue;
+use crate::queue::cqe::Completion;
 use crate::queue::receive_queue::{ReceiveBuffers, ReceiveQueue};
 use crate::queue::srq::SharedQueue;
 use crate::queue::tags::{TagSlots, TaggedBuffer};
@@ -67,13 +69,28 @@ impl ReceiveSource {
             Self::Xrc { .. } => None,
         }
     }
+
+    /// An XRC target has none of its own.
+    pub(super) fn cq(&self) -> Option<&CompletionQueue> {
+        match self {
+            Self::Own { cq, .. } | Self::Shared { cq, .. } => Some(cq),
+            Self::Xrc { .. } => None,
+        }
+    }
+
+    pub(super) fn srq(&self) -> Option<&SharedQueue> {
+        match self {
+            Self::Shared { queue, .. } => Some(queue),
+            _ => None,
+        }
+    }
 }
 
 pub(crate) struct ReceiveHalf {
     pub(crate) responder: Responder<KVec<Reply>>,
     pub(crate) path: Path,
     pub(super) faults: Faults,
-    source: ReceiveSource,
+    pub(super) source: ReceiveSource,
     buffers: ReceiveBuffers,
     held: Held,
     tags: Option<Arc<TagLink>>,
@@ -113,6 +130,7 @@ impl ReceiveHalf {
             self.responder.forget_unexpected(&mut tags.list.lock());
         }
         self.give_up_receive();
+        self.source.cq().inspect(|cq| cq.release_delayed());
         self.responder.restart(Psn::default());
         self.path = Path::default();
         (self.faults, self.held) = Default::default();
@@ -158,8 +176,8 @@ impl Half for KBox<ReceiveHalf> {
         let pd = half.source.pd();
         let keys = half.faults.begin(&device.pager, qp.number, pd);
         let fault_age = half.faults.age();
+        let run = Run::new(qp, now, &mut half.held);
         let mut host = ReceiveRun {
-            run: Run::new(qp, now, &mut half.held),
             keys,
             fault_age,
             source: &mut half.source,
@@ -167,7 +185,9 @@ impl Half for KBox<ReceiveHalf> {
             tags: half.tags.as_deref(),
             selected: None,
             arrival: None,
-            transmitter: Transmitter::new(qp, &mut half.path),
+            starts_write: false,
+            transmitter: Transmitter::new(&run, Side::Receive, &mut half.path),
+            run,
         };
         if qp.congested.load(Relaxed) {
             qp.congested.store(false, Relaxed);
@@ -177,6 +197,10 @@ impl Half for KBox<ReceiveHalf> {
         let mut budget = half
             .responder
             .limit(now, half.responder.losses().limit(budget));
+        let paused = host.run.watched && qp.waits_for_log();
+        if paused {
+            budget = 0;
+        }
         let mut longest = 0;
         if resuming {
             // A READ that has waited for a page goes before the requests that follow it.
@@ -193,7 +217,9 @@ impl Half for KBox<ReceiveHalf> {
             }
             // If the previous READ response waits for a page, this packet is kept for later.
             unless_stalled(host)?;
-            responder.handle(header, payload, host);
+            if !host.run.watched || host.screen_request(responder, header)? {
+                responder.handle(header, payload, host);
+            }
             unless_stalled(host)?;
             longest = longest
                 .max(header.reth.len)
@@ -218,7 +244,15 @@ impl Half for KBox<ReceiveHalf> {
                 },
             );
         }
-        let mut next = half.responder.poll(now, budget, &mut host);
+        let late = host.run.watched.then(|| host.place_late_bytes()).flatten();
+        let mut next = match late {
+            // The ACK says that all of the message is in place.
+            Some(_) if half.responder.expectation() != Expectation::RestOfMessage => Next::Idle,
+            _ => half.responder.poll(now, budget, &mut host),
+        };
+        if paused {
+            next = watch::after_waiting_for_log(next, now);
+        }
         if marked > 0 {
             let peer = half.responder.attributes.peer;
             ecn::notify(qp, peer, marked, now, &mut host.transmitter);
@@ -227,6 +261,14 @@ impl Half for KBox<ReceiveHalf> {
             (next, host.run.state, &mut *host.source)
         {
             next = queue.next_flush(now);
+        }
+        if host.run.watched {
+            let delayed = host
+                .transmitter
+                .send_delayed(now, &half.responder.attributes);
+            next = next
+                .earlier(delayed)
+                .earlier(late.map_or(Next::Idle, Next::At));
         }
         let busy = longest >= LONG_MESSAGE || (turn.offloaded && next == Next::Soon);
         if let Some(fault) = host.keys.fault {
@@ -248,16 +290,18 @@ impl Half for KBox<ReceiveHalf> {
     }
 }
 
-struct ReceiveRun<'a> {
-    run: Run<'a>,
-    source: &'a mut ReceiveSource,
-    buffers: &'a mut ReceiveBuffers,
+pub(super) struct ReceiveRun<'a> {
+    pub(super) run: Run<'a>,
+    pub(super) source: &'a mut ReceiveSource,
+    pub(super) buffers: &'a mut ReceiveBuffers,
     tags: Option<&'a TagLink>,
     /// The SRQ that the latest XRC request has named.
     selected: Option<(SrqNumber, Loan<SharedQueue>)>,
     /// Set for the completion of a datagram.
     arrival: Option<Arrival>,
-    keys: Keys<'a>,
+    pub(super) keys: Keys<'a>,
+    /// In a watched run, whether the packet at hand starts a WRITE without immediate data.
+    pub(super) starts_write: bool,
     /// How long the page fault in progress had taken when the run began.
     fault_age: Option<Nanos>,
     transmitter: Transmitter<'a>,
@@ -266,6 +310,18 @@ struct ReceiveRun<'a> {
 impl_host!(ReceiveRun<'_>);
 
 impl ReceiveRun<'_> {
+    /// The SRQ that the latest request takes its receive from, if any.
+    pub(super) fn srq(&self) -> Option<&SharedQueue> {
+        let selected = self.selected.as_ref().map(|(_, queue)| &**queue);
+        self.source.srq().or(selected)
+    }
+
+    /// The CQ on which the latest request completes its receive.
+    pub(super) fn cq(&self) -> Option<&CompletionQueue> {
+        let of_xrc = || Some(&*self.srq()?.xrc.as_ref()?.cq);
+        self.source.cq().or_else(of_xrc)
+    }
+
     /// Calls `access` with the current receive WQE's buffers, and keys of that WQE's PD.
     fn with_buffers(
         &mut self,
@@ -325,7 +381,7 @@ impl ReceiveHost for ReceiveRun<'_> {
     }
 
     fn take_receive(&mut self) -> Option<Receive> {
-        match self.source {
+        let mut receive = match self.source {
             ReceiveSource::Own { queue, .. } => queue.take(self.buffers),
             ReceiveSource::Shared { queue, .. } => queue.take(self.buffers),
             ReceiveSource::Xrc { claimed, .. } => {
@@ -334,7 +390,11 @@ impl ReceiveHost for ReceiveRun<'_> {
                     .take(self.buffers)
                     .inspect(|_| *claimed = Some((*number, queue.serial)))
             }
+        }?;
+        if self.run.watched {
+            self.note_taken(&mut receive);
         }
+        Some(receive)
     }
 
     fn complete(&mut self, received: &Received) {
@@ -344,32 +404,27 @@ impl ReceiveHost for ReceiveRun<'_> {
                 self.selected = None;
             }
         }
-        let cq = match self.source {
-            ReceiveSource::Own { cq, .. } | ReceiveSource::Shared { cq, .. } => Some(&*cq),
-            ReceiveSource::Xrc { claimed, .. } => {
-                *claimed = None;
-                self.selected
-                    .as_ref()
-                    .and_then(|(_, queue)| queue.xrc.as_ref())
-                    .map(|xrc| &xrc.cq)
-            }
-        };
+        if let ReceiveSource::Xrc { claimed, .. } = self.source {
+            *claimed = None;
+        }
         let success = received.status == Status::Success;
         if success {
             self.run.qp.stats().count(Counter::Receives, 1);
         }
-        if let Some(cq) = cq {
-            let result = cq.complete_receive(
-                self.run.qp.number,
-                received,
-                self.arrival.take().filter(|_| success),
-            );
+        let arrival = self.arrival.take().filter(|_| success);
+        if let Some(cq) = self.cq() {
+            let completion = Completion::of_receive(self.run.qp.number, received, arrival);
+            let result = match self.run.watched {
+                true => self.run.complete_watched_receive(cq, received, completion),
+                false => cq.push(completion),
+            };
             self.run.completed(result);
         }
     }
 
     fn announce_flushed(&mut self) {
         let Some(link) = self.tags else {
+            self.cq().inspect(|cq| cq.release_delayed());
             return self.run.qp.raise(Event::LastWqeReached);
         };
         link.responder_flushed.store(true, Relaxed);
@@ -471,7 +526,10 @@ impl PayloadSink<Payload<'_>> for ReceiveRun<'_> {
         self.scatter_bytes(&payload.ip_udp.grh())
     }
 
-    fn write(&mut self, reth: Reth, payload: &mut Payload<'_>) -> Result<(), Denied> {
+    fn write(&mut self, mut reth: Reth, payload: &mut Payload<'_>) -> Result<(), Denied> {
+        if self.starts_write {
+            reth = self.hold_back(reth, payload)?;
+        }
         self.keys
             .visit(reth, payload.len, Access::REMOTE_WRITE, |piece| {
                 payload.read(piece.writable()?)

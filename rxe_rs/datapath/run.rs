@@ -17,6 +17,8 @@ pub(super) struct Run<'a> {
     pub(super) state: State,
     pub(super) now: Nanos,
     pub(super) held: &'a mut Held,
+    /// What [`QpEngine::is_watched`] said as the run began.
+    pub(super) watched: bool,
 }
 
 impl<'a> Run<'a> {
@@ -26,6 +28,7 @@ impl<'a> Run<'a> {
             state: qp.state(),
             now,
             held,
+            watched: qp.is_watched(),
         }
     }
 
@@ -79,6 +82,9 @@ macro_rules! impl_host {
 
             fn count(&mut self, counter: $crate::roce::counter::Counter) {
                 self.run.qp.stats().count(counter, 1);
+                if self.run.watched {
+                    self.run.qp.log_count(counter);
+                }
             }
         }
 

@@ -12,6 +12,7 @@ use super::packets::Payload;
 use super::path::Path;
 use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
+use super::watch::{self, Side};
 use super::worker::{Half, Reschedule, Turn};
 use super::wqe_cache::{WqeCache, SHRINK_AFTER};
 use super::{ecn, QpEngine, TagLink};
@@ -48,8 +49,8 @@ pub(crate) struct SendHalf {
     /// The one-request cache, set aside while a full one is in use.
     pub(super) idle_cache: Option<KBox<WqeCache>>,
     pub(super) shrink_at: Nanos,
-    cq: Loan<CompletionQueue>,
-    pd: Domain,
+    pub(super) cq: Loan<CompletionQueue>,
+    pub(super) pd: Domain,
     held: Held,
     stream: Stream,
     /// From the latest run that found new requests.
@@ -91,6 +92,7 @@ impl SendHalf {
     pub(super) fn reset(&mut self) {
         self.sender.restart(Psn::default());
         self.queue.ring.clear();
+        self.cq.release_delayed();
         (self.faults, self.held) = Default::default();
         self.path = Path::default();
         if let Some((link, rendezvous)) = &mut self.tags {
@@ -103,6 +105,7 @@ impl SendHalf {
 impl Drop for SendHalf {
     fn drop(&mut self) {
         self.tags.iter().for_each(|(link, _)| link.clear());
+        self.cq.release_delayed();
     }
 }
 
@@ -128,15 +131,16 @@ impl SendHalf {
             .tags
             .as_ref()
             .is_some_and(|(link, _)| link.responder_flushed.load(Relaxed));
+        let run = Run::new(qp, now, &mut self.held);
         let mut host = SendRun {
-            run: Run::new(qp, now, &mut self.held),
             attributes: self.sender.attributes,
             queue: &mut self.queue,
             cq: &self.cq,
             tags: self.tags.as_mut(),
             fetched: None,
             keys: self.faults.begin(&device.pager, qp.number, Some(self.pd)),
-            transmitter: Transmitter::new(qp, &mut self.path),
+            transmitter: Transmitter::new(&run, Side::Send, &mut self.path),
+            run,
         };
         let budget = turn.budget(self.sender.attributes.mtu);
         let was_busy = self.sender.is_busy();
@@ -170,14 +174,28 @@ impl SendHalf {
         let ahead =
             !self.posts.last_is_signalled || self.sender.is_busy() || self.cq.is_polled_late();
         let budget = self.sender.losses().limit(budget);
-        let mut next = self.sender.poll(now, budget, &mut host);
+        let paused = host.run.watched && qp.waits_for_log();
+        if host.run.watched {
+            host.run.notice_failure();
+        }
+        let mut next = self
+            .sender
+            .poll(now, if paused { 0 } else { budget }, &mut host);
+        if paused {
+            next = watch::after_waiting_for_log(next, now);
+        }
         if let Some((link, _)) = host
             .tags
             .as_ref()
             .filter(|_| responder_flushed && next == Next::Idle)
         {
             link.responder_flushed.store(false, Relaxed);
+            link.tags().inspect(|tags| tags.cq.release_delayed());
             qp.raise(Event::LastWqeReached);
+        }
+        if host.run.watched {
+            let delayed = host.transmitter.send_delayed(now, &host.attributes);
+            next = next.earlier(delayed).earlier(qp.next_start(now));
         }
         if let Some(posts) = host.fetched {
             self.shrink_at = now.saturating_add(SHRINK_AFTER);
@@ -188,7 +206,9 @@ impl SendHalf {
         }
         let streams = host.run.state == State::ReadyToSend && self.stream.is_flowing(now);
         let announce = |polling| host.queue.ring.announce_polling(polling);
-        if self.stream.poll(streams && turn.offloaded, announce) {
+        // A session must see each doorbell.
+        let polls = streams && turn.offloaded && qp.watch.is_none();
+        if self.stream.poll(polls, announce) {
             next = Next::Soon;
         }
         let long = self.posts.longest >= LONG_MESSAGE && (was_busy || host.fetched.is_some());
@@ -225,6 +245,10 @@ impl SendRun<'_> {
     fn fetch_any(&mut self, slot: usize) -> Option<Request> {
         let request = match self.fetch_rendezvous(slot) {
             Some(request) => request,
+            None if self.run.watched => {
+                self.run
+                    .fetch_watched((self.queue, self.cq), &self.keys, slot)?
+            }
             None => self.queue.fetch(slot, &self.run.qp.device.addresses)?,
         };
         self.fetched = Some(Posts {
@@ -274,6 +298,9 @@ impl SendHost for SendRun<'_> {
         if self.attributes.transport == Transport::Ud {
             self.transmitter
                 .redirect(self.queue.destination, &self.attributes);
+        }
+        if self.run.watched {
+            self.transmitter.wr_id = self.queue.wr_id(slot);
         }
         let buffers = self.queue.buffers(slot).ok_or(Status::LocalOperation)?;
         self.transmitter.send(header, |payload| match buffers {
@@ -329,7 +356,10 @@ impl SendHost for SendRun<'_> {
         if status == Status::Success && request.verb == Verb::Remote(Operation::Send) {
             self.run.qp.stats().count(Counter::Sends, 1);
         }
-        let result = self.cq.complete_send(self.run.qp.number, request, status);
+        let result = match self.run.watched {
+            true => self.run.qp.complete_watched_send(self.cq, request, status),
+            false => self.cq.complete_send(self.run.qp.number, request, status),
+        };
         self.run.completed(result);
     }
 }

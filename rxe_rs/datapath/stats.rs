@@ -77,7 +77,7 @@ impl<'a> Stats<'a> {
     pub(super) fn count_drop(self, counter: Counter, packets: usize, reason: &CStr) {
         self.add(counter, packets);
         self.device
-            .tracer
+            .handle
             .dropped(self.qp.get(), packets as u32, reason);
     }
 
@@ -101,13 +101,13 @@ impl<'a> Stats<'a> {
 
     #[inline]
     pub(super) fn trace_sent(self, header: &Header) {
-        self.device.tracer.sent(self.qp.get(), || traced(header));
+        self.device.handle.sent(self.qp.get(), || traced(header));
     }
 
     #[inline]
     pub(super) fn trace_received(self, header: &Header) {
         self.device
-            .tracer
+            .handle
             .received(self.qp.get(), || traced(header));
     }
 
@@ -119,7 +119,7 @@ impl<'a> Stats<'a> {
             Cause::RnrNak => c"receiver-not-ready",
         };
         self.device
-            .tracer
+            .handle
             .retransmitted(self.qp.get(), psn.get(), cause);
     }
 
@@ -127,7 +127,7 @@ impl<'a> Stats<'a> {
     pub(super) fn trace_state(self, from: u32, to: State) {
         if from != to as u32 {
             self.device
-                .tracer
+                .handle
                 .changed_state(self.qp.get(), from, to as u32);
         }
     }

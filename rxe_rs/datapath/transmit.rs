@@ -6,6 +6,8 @@ use kernel::prelude::*;
 
 use super::demux::{self, Dispatch};
 use super::path::{Path, ResolvedPath, Via};
+use super::run::Run;
+use super::watch::Side;
 use super::{QpEngine, Stats};
 use crate::os::net::{AppendError, Batch, HeadSource};
 use crate::os::rdma::types::AddressVector;
@@ -22,22 +24,27 @@ pub(super) const NOT_TAKEN: &CStr =
 
 /// The ICRC covers the IPv4 ID, and NICs differ in how they number the packets of a batch. So all
 /// have this one, which RFC 6864 allows for packets that may not be fragmented.
-const IPV4_ID: u16 = 0;
+pub(super) const IPV4_ID: u16 = 0;
 /// On RoCE, these bits of the service level are the Ethernet priority.
 const PRIORITY_BITS: u8 = 7;
 
 /// Sends along one path. What is left goes out when this is dropped.
 pub(super) struct Transmitter<'a> {
-    qp: &'a QpEngine,
-    stats: Stats<'a>,
-    path: &'a mut Path,
+    pub(super) qp: &'a QpEngine,
+    pub(super) stats: Stats<'a>,
+    pub(super) path: &'a mut Path,
     batch: Option<Batch<'a>>,
     heads: Option<HeadSource<'a>>,
     revalidated: bool,
+    watched: bool,
+    /// For the rules of a watched QP: its half, and the request of the next packet.
+    pub(super) side: Side,
+    pub(super) wr_id: Option<u64>,
 }
 
 impl<'a> Transmitter<'a> {
-    pub(super) fn new(qp: &'a QpEngine, path: &'a mut Path) -> Self {
+    pub(super) fn new(run: &Run<'a>, side: Side, path: &'a mut Path) -> Self {
+        let qp = run.qp;
         Self {
             qp,
             stats: qp.stats(),
@@ -45,6 +52,9 @@ impl<'a> Transmitter<'a> {
             batch: None,
             heads: qp.device.pages.get(cpu::current()).map(HeadSource::new),
             revalidated: false,
+            watched: run.watched,
+            side,
+            wr_id: None,
         }
     }
 
@@ -70,10 +80,40 @@ impl<'a> Transmitter<'a> {
         header: &Header,
         fill: impl FnOnce(SpanMut<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
+        let (len, watched, mut copy) = (header.packet_len(), self.watched, None);
+        let appended = self.append(len, |packet, resolved| {
+            fill(header.write(packet).ok_or(None)?.into()).map_err(Some)?;
+            if watched {
+                copy = copy_of(packet);
+                return Err(None);
+            }
+            if let Via::Network(_) = resolved.via {
+                resolved.ip_udp.set_packet(IPV4_ID, len);
+                icrc::seal(&resolved.ip_udp, packet, crc32);
+            }
+            Ok(())
+        });
+        match (appended, copy) {
+            (Ok(true), _) => self.stats.trace_sent(header),
+            (Ok(false), _) => {}
+            (Err(Some(error)), _) => return Err(error),
+            (Err(None), Some(bytes)) => self.send_watched(header, bytes),
+            (Err(None), None) => self.stats.lose(1, NO_MEMORY),
+        }
+        Ok(())
+    }
+
+    /// Adds the `len` bytes that `write` makes to the batch, unless it fails. Returns false if the
+    /// packet is counted as lost.
+    #[inline(always)]
+    pub(super) fn append<E>(
+        &mut self,
+        len: usize,
+        write: impl FnOnce(&mut [u8], &mut ResolvedPath) -> Result<(), E>,
+    ) -> Result<bool, E> {
         if !core::mem::replace(&mut self.revalidated, true) {
             self.path.revalidate(&self.qp.device, &self.qp.socket);
         }
-        let len = header.packet_len();
         if self.batch.as_ref().is_some_and(|batch| !batch.accepts(len)) {
             self.flush();
         }
@@ -88,25 +128,20 @@ impl<'a> Transmitter<'a> {
         let Some((batch, resolved)) = self.batch.as_mut().zip(self.path.resolved.as_mut()) else {
             let reason = self.path.resolved.as_ref().map_or(NO_ROUTE, |_| NO_MEMORY);
             self.stats.lose(1, reason);
-            return Ok(());
+            return Ok(false);
         };
-        let appended = batch.append(len, |packet| {
-            fill(header.write(packet).ok_or(None)?.into()).map_err(Some)?;
-            if let Via::Network(_) = resolved.via {
-                resolved.ip_udp.set_packet(IPV4_ID, len);
-                icrc::seal(&resolved.ip_udp, packet, crc32);
+        match batch.append(len, |packet| write(packet, resolved)) {
+            Ok(()) => {}
+            Err(AppendError::Fill(error)) => return Err(error),
+            Err(AppendError::NoMemory) => {
+                self.stats.lose(1, NO_MEMORY);
+                return Ok(false);
             }
-            Ok(())
-        });
-        match appended {
-            Ok(()) => self.stats.trace_sent(header),
-            Err(AppendError::Fill(Some(error))) => return Err(error),
-            Err(_) => self.stats.lose(1, NO_MEMORY),
         }
         if matches!(&resolved.via, Via::Network(route) if route.renumbers) {
             self.flush();
         }
-        Ok(())
+        Ok(true)
     }
 
     pub(super) fn flush(&mut self) {
@@ -139,6 +174,13 @@ impl<'a> Transmitter<'a> {
         self.stats
             .count_sent(resolved.ip_udp.destination(), packets, bytes);
     }
+}
+
+#[cold]
+fn copy_of(packet: &[u8]) -> Option<KVec<u8>> {
+    let mut copy = KVec::new();
+    let copied = copy.extend_from_slice(packet, GFP_ATOMIC | __GFP_NOWARN);
+    copied.ok().map(|()| copy)
 }
 
 impl Drop for Transmitter<'_> {

@@ -47,6 +47,17 @@ impl<'a> Keys<'a> {
         }
     }
 
+    /// The same keys, for accesses whose page faults are to be ignored.
+    pub(crate) fn fresh(&self) -> Self {
+        Self::new(self.table, self.qp, self.pd, 0)
+    }
+
+    /// Whether `key` names a region of pinned pages.
+    pub(crate) fn is_pinned(&mut self, key: Key) -> bool {
+        let region = self.region(key);
+        region.is_ok_and(|region| matches!(region.kind, Kind::User(..)))
+    }
+
     #[inline]
     fn region(&mut self, key: Key) -> Result<&Loan<Region>, Denied> {
         if self

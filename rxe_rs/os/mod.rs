@@ -20,6 +20,7 @@ pub(crate) mod refusal;
 pub(crate) mod shared;
 pub(crate) mod span;
 pub(crate) mod sync;
+pub(crate) mod task;
 pub(crate) mod uapi;
 
 use core::mem::transmute;

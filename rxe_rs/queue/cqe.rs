@@ -28,7 +28,7 @@ const SL_IPV4: u8 = 2;
 
 /// A work completion that is not yet in a ring.
 #[derive(Default)]
-pub(super) struct Completion {
+pub(crate) struct Completion {
     pub(super) cqe: Cqe,
     pub(super) arrival: Option<Arrival>,
     /// Present with the opcodes of tag matching.
@@ -38,7 +38,7 @@ pub(super) struct Completion {
 
 impl Completion {
     #[inline]
-    pub(super) fn of_send(qp: Qpn, request: &Request, status: Status) -> Self {
+    pub(crate) fn of_send(qp: Qpn, request: &Request, status: Status) -> Self {
         let (opcode, byte_len) = completion_of(request);
         let cqe = Cqe {
             wr_id: request.wr_id,
@@ -55,7 +55,7 @@ impl Completion {
     }
 
     #[inline]
-    pub(super) fn of_receive(qp: Qpn, received: &Received, arrival: Option<Arrival>) -> Self {
+    pub(crate) fn of_receive(qp: Qpn, received: &Received, arrival: Option<Arrival>) -> Self {
         let (flags, imm_or_rkey) = match received.imm_or_inv {
             ImmOrInv::None => (WcFlags::default(), 0),
             ImmOrInv::Immediate => (WcFlags::WITH_IMM, received.imm_or_rkey.to_be()),
@@ -110,6 +110,18 @@ impl Completion {
             cqe,
             label: Some(Label::default()),
             ..Self::default()
+        }
+    }
+
+    /// Fills the fields that a failed completion leaves undefined (11.4.2.1) with `garbage`.
+    pub(crate) fn spoil_if_failed(&mut self, garbage: u64) {
+        // The provider tells the entries of tag matching by their opcodes.
+        if self.cqe.status != Status::Success as u32 && self.label.is_none() {
+            let (low, high) = (garbage as u32, (garbage >> 32) as u32);
+            // No opcode has a number from 0x40 to 0x7f.
+            self.cqe.opcode = WcOpcode(0x40 | (low & 0x3f));
+            (self.cqe.byte_len, self.cqe.ex, self.cqe.src_qp) = (high | 1, low, low >> 8);
+            self.cqe.wc_flags = WcFlags(high & (WcFlags::GRH | WcFlags::WITH_IMM).0);
         }
     }
 

@@ -14,7 +14,7 @@ use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::span::SpanMut;
 use crate::roce::qp::Next;
 use crate::roce::time::Nanos;
-use crate::roce::work::Receive;
+use crate::roce::work::{Receive, Status};
 
 /// The bounds of the interval at which a QP in the error state checks for new receives to flush.
 const MIN_FLUSH_INTERVAL: Nanos = 1_000_000;
@@ -115,7 +115,7 @@ impl ReceiveQueue {
             .load::<BufferHead>(RECEIVE_BUFFER_HEAD)
             .filter(|head| head.sges <= self.max_sge)
             .and_then(|head| buffers.storage.get_mut(..head.sges as usize));
-        let defective = list.is_none();
+        let defect = list.is_none().then_some(Status::LocalOperation);
         let list = list.unwrap_or_default();
         SpanMut::from(list.as_mut_bytes()).copy_from(wqe.skip(RECEIVE_BUFFERS));
         self.consumer.release();
@@ -124,7 +124,7 @@ impl ReceiveQueue {
         Some(Receive {
             wr_id,
             capacity,
-            defective,
+            defect,
         })
     }
 

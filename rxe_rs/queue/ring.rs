@@ -228,6 +228,10 @@ impl Producer {
         len.min(self.ring.capacity())
     }
 
+    pub(crate) fn capacity(&self) -> u32 {
+        self.ring.capacity()
+    }
+
     /// Adds the entry that `fill` writes, unless that fails. A full ring gives `ENOMEM`.
     #[inline]
     pub(crate) fn push(&mut self, fill: impl FnOnce(SpanMut<'_>) -> Option<()>) -> Result {
@@ -284,6 +288,17 @@ impl Consumer {
     #[inline]
     pub(crate) fn is_exhausted(&self) -> bool {
         self.unread(self.ring.load(PRODUCER)) == Some(0)
+    }
+
+    /// Whether the producer index is out of range.
+    pub(crate) fn is_corrupt(&self) -> bool {
+        self.unread(self.ring.load(PRODUCER)).is_none()
+    }
+
+    /// The unread entry that has `skipped` before it.
+    pub(crate) fn peek(&self, skipped: u32) -> Option<Span<'_>> {
+        let index = self.released.wrapping_add(self.held).wrapping_add(skipped);
+        (skipped < self.len()).then(|| self.ring.slot(index).read_only())
     }
 
     /// The next entry, which keeps its slot until [`Self::release`].

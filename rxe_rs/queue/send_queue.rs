@@ -180,6 +180,28 @@ impl SendQueue {
         }
     }
 
+    pub(crate) fn wr_id(&self, slot: usize) -> Option<u64> {
+        self.copies.shapes.get(slot).map(|&(_, wr_id)| wr_id)
+    }
+
+    /// Decodes the unread WQE that has `skipped` before it, and its SGEs unless it is inline.
+    ///
+    /// The process may still change it, so the result is good only for reports.
+    pub(crate) fn peek<'a>(
+        &self,
+        skipped: u32,
+        storage: &'a mut [Sge; MAX_SGE as usize],
+    ) -> Option<(Request, Option<&'a [Sge]>)> {
+        let (entry, mut request) = (self.ring.peek(skipped)?, Request::default());
+        let storage = storage.get_mut(..self.max_sge)?;
+        let shape = Wqe::new(entry, self.direct).and_then(|wqe| wqe.decode(&mut request, storage));
+        request.signaled |= self.signal_all;
+        Some(match shape {
+            Ok(Shape::List { sges }) => (request, storage.get(..sges.into())),
+            _ => (request, None),
+        })
+    }
+
     /// Copies the next WQE into `slot`.
     pub(crate) fn fetch(&mut self, slot: usize, addresses: &Table<Address>) -> Option<Request> {
         let range = self.storage_range(slot);
@@ -189,12 +211,7 @@ impl SendQueue {
         let entry = self.ring.read()?;
         let mut request = Request::default();
         let mut decode = || {
-            let wqe = if self.direct {
-                Wqe::direct(entry)
-            } else {
-                Wqe::classic(entry)
-            };
-            let wqe = wqe.ok_or(Status::LocalOperation)?;
+            let wqe = Wqe::new(entry, self.direct)?;
             let head = &wqe.head;
             *shape = (wqe.decode(&mut request, storage)?, head.wr_id);
             match (request.verb, self.transport) {

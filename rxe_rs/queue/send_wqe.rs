@@ -88,7 +88,16 @@ pub(super) struct Wqe<'a> {
 
 impl<'a> Wqe<'a> {
     #[inline]
-    pub(super) fn classic(slot: Span<'a>) -> Option<Self> {
+    pub(super) fn new(slot: Span<'a>, direct: bool) -> Result<Self, Status> {
+        let wqe = match direct {
+            true => Self::direct(slot),
+            false => Self::classic(slot),
+        };
+        wqe.ok_or(Status::LocalOperation)
+    }
+
+    #[inline]
+    fn classic(slot: Span<'a>) -> Option<Self> {
         let BufferHead { len, sges, .. } = slot.load(abi::SEND_BUFFER_HEAD)?;
         Some(Self {
             head: slot.load(0)?,
@@ -100,7 +109,7 @@ impl<'a> Wqe<'a> {
     }
 
     #[inline]
-    pub(super) fn direct(slot: Span<'a>) -> Option<Self> {
+    fn direct(slot: Span<'a>) -> Option<Self> {
         let direct: DirectHead = slot.load(0)?;
         let [.., remote_srq]: XrcOperands = recast(direct.operands);
         let head = SendHead {

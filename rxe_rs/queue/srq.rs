@@ -23,6 +23,9 @@ struct State {
     producer: Producer,
     /// `IB_EVENT_SRQ_LIMIT_REACHED` is raised once when fewer receives are left. Zero disarms it.
     limit: u32,
+    /// The events that have yet to be delivered.
+    limit_due: bool,
+    error_due: bool,
 }
 
 /// The XRC domain and the CQ of an XRC SRQ.
@@ -63,6 +66,8 @@ impl SharedQueue {
             producer: Producer::new(ring),
             // The limit is armed only by a modification.
             limit: 0,
+            limit_due: false,
+            error_due: false,
         };
         let queue = Owner::new(pin_init!(Self {
             serial,
@@ -71,7 +76,7 @@ impl SharedQueue {
             tags,
             max_sge,
             state <- new_spinlock_irq!(state),
-            notifier <- Tasklet::new(|queue: &Self| queue.handle.limit_reached()),
+            notifier <- Tasklet::new(Self::notify),
             handle,
         }))?;
         queue.notifier.start(queue.lend());
@@ -86,10 +91,32 @@ impl SharedQueue {
         let mut state = self.state.lock();
         let receive = state.queue.take(buffers)?;
         if state.limit > 0 && state.queue.len() < state.limit {
-            state.limit = 0;
+            (state.limit, state.limit_due) = (0, true);
             self.notifier.schedule();
         }
         Some(receive)
+    }
+
+    /// Raises `IB_EVENT_SRQ_LIMIT_REACHED`, which disarms the limit.
+    pub(crate) fn reach_limit(&self) {
+        let mut state = self.state.lock();
+        (state.limit, state.limit_due) = (0, true);
+        self.notifier.schedule();
+    }
+
+    /// Raises `IB_EVENT_SRQ_ERR`.
+    pub(crate) fn fail(&self) {
+        self.state.lock().error_due = true;
+        self.notifier.schedule();
+    }
+
+    fn notify(&self) {
+        if core::mem::take(&mut self.state.lock().limit_due) {
+            self.handle.limit_reached();
+        }
+        if core::mem::take(&mut self.state.lock().error_due) {
+            self.handle.failed();
+        }
     }
 
     /// Posts a kernel caller's receive.

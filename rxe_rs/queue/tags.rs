@@ -129,7 +129,7 @@ fn posting(operation: &TagOperation) -> Result<Posting<TaggedBuffer>> {
             capacity: Sge::total_len(
                 sges.or_refuse(EINVAL, "the entry has more buffers than tm_caps.max_sge")?,
             ),
-            defective: false,
+            defect: None,
         },
         buffer: TaggedBuffer {
             storage: operation.sges,

@@ -145,6 +145,11 @@ impl IpUdpHeader {
         self.0[0].wrapping_shr(if self.is_ipv4() { 16 } else { 20 }) as u8
     }
 
+    /// Sets the ECN field to CE, as a congested switch does.
+    pub(crate) fn mark_congested(&mut self) {
+        self.0[0] |= if self.is_ipv4() { 3 << 16 } else { 3 << 20 };
+    }
+
     /// The IPv4 identification. It means nothing for IPv6.
     pub(crate) fn id(&self) -> u16 {
         (self.0[1] >> 16) as u16

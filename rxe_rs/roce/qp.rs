@@ -106,6 +106,9 @@ pub(crate) enum Event {
     AccessViolation,
     Fatal,
     LastWqeReached,
+    /// There is no path migration, so only injection rules cause these two.
+    PathMigrated,
+    PathMigrationError,
 }
 
 /// What either half needs from its surroundings.

@@ -32,6 +32,31 @@ pub(crate) enum Status {
     TagError = 22,
     /// Tag matching: the rendezvous data does not fit the matched buffer. The QP does not fail.
     RendezvousIncomplete = 23,
+    // The rest only injection rules cause.
+    LocalEeContext = 3,
+    LocalRddViolation = 14,
+    RemoteInvalidRdRequest = 15,
+    RemoteAbort = 16,
+    InvalidEeContextNumber = 17,
+    InvalidEeContextState = 18,
+    Fatal = 19,
+    ResponseTimeout = 20,
+    General = 21,
+}
+
+impl Status {
+    /// The status with this value, if it is one with which a QP fails.
+    pub(crate) fn error(code: u64) -> Option<Self> {
+        use Status::*;
+        #[rustfmt::skip]
+        let errors = [
+            LocalLength, LocalOperation, LocalEeContext, LocalProtection, Flushed, WindowBind,
+            BadResponse, LocalAccess, RemoteInvalidRequest, RemoteAccess, RemoteOperation,
+            RetryExceeded, RnrRetryExceeded, LocalRddViolation, RemoteInvalidRdRequest, RemoteAbort,
+            InvalidEeContextNumber, InvalidEeContextState, Fatal, ResponseTimeout, General,
+        ];
+        errors.into_iter().find(|&status| status as u64 == code)
+    }
 }
 
 /// What a send work request asks for.
@@ -95,8 +120,8 @@ pub(crate) struct Receive {
     pub(crate) wr_id: u64,
     /// The total length of its SGEs.
     pub(crate) capacity: u32,
-    /// The WQE is malformed. It completes in error when a message needs it.
-    pub(crate) defective: bool,
+    /// Set if the WQE is malformed. It completes with this status when a message needs it.
+    pub(crate) defect: Option<Status>,
 }
 
 /// The outcome of a receive work request.

@@ -6,6 +6,7 @@ use kernel::prelude::*;
 use kernel::sync::{new_mutex, Mutex};
 
 use super::Link;
+use crate::control::abi::{CqCreated, Feature, Object, Verb};
 use crate::memory::Share;
 use crate::os::rdma::types::CqFlags;
 use crate::os::rdma::{CqHandle, CqOps, Mapping, Udata};
@@ -15,11 +16,25 @@ use crate::queue::abi::MapInfo;
 use crate::queue::cq::{self, CompletionQueue};
 use crate::queue::limits::MAX_CQE;
 use crate::queue::ring::{Ring, RingOptions};
+use crate::session::{Caller, Tracked};
 
 pub(crate) struct Cq {
     pub(crate) queue: Owner<CompletionQueue>,
     mapping: Pin<KBox<Mutex<Option<Mapping>>>>,
     _share: Share,
+    tracked: Tracked,
+}
+
+impl Cq {
+    /// Sets `entries`, which the ring has room for, to what the caller gets of them.
+    fn grant(&self, caller: &Caller, asked: u32, entries: &mut u32) {
+        if caller.session.is_some() {
+            *entries = caller.grant(asked, *entries, |it| it.max_cqe);
+            self.queue.limit_to(*entries);
+            let (cq, entries) = (self.queue.serial, u64::from(*entries));
+            caller.log(|pid| CqCreated { cq, pid, entries }, &[]);
+        }
+    }
 }
 
 /// Makes a ring for at least `entries`, and tells the process behind `udata` where it is.
@@ -40,7 +55,8 @@ fn new_ring(
     Ok((ring, mapping))
 }
 
-fn check_size(entries: u32) -> Result {
+fn check_size(caller: &Caller, entries: u32) -> Result {
+    caller.check(entries, |it| it.max_cqe)?;
     let reason = "the CQ's size is zero or above max_cqe";
     ensure((1..=MAX_CQE).contains(&entries), EINVAL, reason)
 }
@@ -53,28 +69,42 @@ impl CqOps<Link> for Cq {
         handle: Loan<CqHandle>,
         udata: Option<Udata<'_>>,
     ) -> Result<Self> {
+        let caller = link.call(Verb::CreateCq, udata.is_some())?;
         let (timed, is_kernel) = (flags != CqFlags::default(), udata.is_none());
         if timed && (is_kernel || flags != CqFlags::TIMESTAMP_COMPLETION) {
             let reason = "the only flag of a CQ is for timestamps, and for processes";
             return Err(refuse(EOPNOTSUPP, reason));
         }
-        let share = link.cqs.take()?;
-        check_size(*entries)?;
+        if timed {
+            caller.require(Feature::Timestamps)?;
+        }
+        let (share, tracked) = (link.cqs.take()?, caller.track(Object::Cq)?);
+        let (asked, serial) = (*entries, link.device.serial());
+        check_size(&caller, asked)?;
         let mapped = udata.map(|udata| new_ring(entries, timed, udata));
         let (ring, mapping) = mapped.transpose()?.unzip();
-        Ok(Self {
+        let this = Self {
             mapping: KBox::pin_init(new_mutex!(mapping.flatten()), GFP_KERNEL_ACCOUNT)?,
-            queue: CompletionQueue::new(ring, timed, handle)?,
+            queue: CompletionQueue::new(serial, ring, timed, handle)?,
             _share: share,
-        })
+            tracked: tracked.named(serial),
+        };
+        this.grant(&caller, asked, entries);
+        Ok(this)
     }
 
-    fn resize(&self, entries: &mut u32, udata: Udata<'_>) -> Result {
-        check_size(*entries)?;
+    fn resize(&self, link: &Link, entries: &mut u32, udata: Udata<'_>) -> Result {
+        let caller = link
+            .device
+            .call(Verb::ResizeCq, self.tracked.session(), None)?;
+        let asked = *entries;
+        check_size(&caller, asked)?;
         let mut mapping = self.mapping.lock();
         let (ring, new_mapping) = new_ring(entries, self.queue.timed, udata)?;
+        self.queue.release_delayed();
         self.queue.resize(ring)?;
         *mapping = new_mapping;
+        self.grant(&caller, asked, entries);
         Ok(())
     }
 

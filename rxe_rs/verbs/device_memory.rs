@@ -8,6 +8,7 @@ use kernel::sync::Arc;
 
 use super::limits::MAX_DEVICE_MEMORY;
 use super::Link;
+use crate::control::abi::{Feature, Verb};
 use crate::memory::Share;
 use crate::os::rdma::{DmOps, Mapping, Udata};
 use crate::os::refusal::refuse;
@@ -21,6 +22,8 @@ pub(crate) struct Dm {
 
 impl DmOps<Link> for Dm {
     fn allocate(link: &Link, len: u64, log2_alignment: u32, udata: Udata<'_>) -> Result<Self> {
+        link.call(Verb::AllocDm, true)?
+            .require(Feature::DeviceMemory)?;
         if !(1..=MAX_DEVICE_MEMORY.into()).contains(&len) || log2_alignment > PAGE_SHIFT as u32 {
             let reason = "the length is zero or above max_dm_size, or the alignment above a page";
             return Err(refuse(EINVAL, reason));

@@ -8,6 +8,7 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 use super::limits::MAX_FLOWS;
 use super::qp_kind::Qp;
 use super::Link;
+use crate::control::abi::Verb;
 use crate::datapath::raw::{Port, Rule};
 use crate::datapath::Device;
 use crate::memory::{Quota, Share};
@@ -132,6 +133,7 @@ pub(crate) struct Flow {
 
 impl FlowOps<Link> for Flow {
     fn create(link: &Link, qp: &Qp, init: FlowInit<'_>) -> Result<Self> {
+        link.call(Verb::CreateFlow, true)?;
         let Qp::Raw(qp) = qp else {
             return Err(refuse(EOPNOTSUPP, "only a raw packet QP takes rules"));
         };

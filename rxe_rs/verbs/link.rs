@@ -9,16 +9,18 @@ use kernel::sync::Arc;
 
 use super::limits::{self, MAX_OBJECTS};
 use super::{
-    ah, counters, cq, device_memory, domain, flow, mr, mw, performance, qp_kind, srq, work_queue,
+    ah, counters, cq, device_memory, domain, flow, mr, mw, performance, profile, qp_kind, srq,
+    work_queue, ControlService,
 };
-use crate::datapath::{Device, Namespace, Stats};
+use crate::control::abi::Verb;
+use crate::datapath::{Device, Namespace, Outage, Stats};
 use crate::memory::Quota;
 use crate::os::net::{Membership, MulticastGroups, NetDevice, Tunnels};
 use crate::os::rdma::types::{
     AtomicCap, DeviceCaps, DriverId, Features, KernelCaps, OdpCaps, OdpOps, PortCaps, QpType,
     TmCaps,
 };
-use crate::os::rdma::{DeviceAttr, Driver, GidEntry, PortAttr, Tracer, Udata};
+use crate::os::rdma::{DeviceAttr, DeviceHandle, Driver, GidEntry, PortAttr, Udata};
 use crate::os::refusal::ensure;
 use crate::os::sync::loan::Loan;
 use crate::os::sync::workqueue::Workqueue;
@@ -38,6 +40,17 @@ const PACKET_OVERHEAD: u32 = 40 + 8 + 12 + 4 + 16 + 4 + 4;
 /// Timestamps count nanoseconds.
 const CLOCK_KHZ: u64 = 1_000_000;
 
+/// What all devices share.
+pub(crate) struct Shared {
+    pub(crate) tunnels: Tunnels<Namespace>,
+    pub(crate) groups: Arc<MulticastGroups>,
+    /// See [`crate::memory::Pager`].
+    pub(crate) reaper: Arc<Workqueue>,
+    pub(crate) service: Arc<ControlService>,
+    /// The module parameter.
+    pub(crate) ecn: bool,
+}
+
 pub(crate) struct Link {
     pub(super) device: Arc<Device>,
     pub(super) pds: Quota,
@@ -48,6 +61,7 @@ pub(crate) struct Link {
     pub(super) attachments: Quota,
     pub(super) flows: Arc<flow::Flows>,
     pub(super) ip_groups: Arc<MulticastGroups>,
+    service: Arc<ControlService>,
     active: Atomic<bool>,
     _membership: Membership<Namespace>,
     pub(super) netdev: ARef<NetDevice>,
@@ -61,14 +75,7 @@ impl Driver for Link {
     const PKEY: u16 = DEFAULT_PKEY;
     const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
 
-    /// For the workqueue, see [`crate::memory::Pager`].
-    /// The last is the module parameter `ecn`.
-    type Shared = (
-        Tunnels<Namespace>,
-        Arc<MulticastGroups>,
-        Arc<Workqueue>,
-        bool,
-    );
+    type Shared = Shared;
     type Pd = domain::Pd;
     type Xrcd = domain::Xrcd;
     type Ah = ah::Ah;
@@ -83,17 +90,14 @@ impl Driver for Link {
     type Flow = flow::Flow;
     type CounterSet = counters::CounterSet;
 
-    fn new(
-        (tunnels, groups, reaper, ecn): &Self::Shared,
-        netdev: &NetDevice,
-        tracer: Loan<Tracer>,
-    ) -> Result<Self> {
+    fn new(shared: &Shared, netdev: &NetDevice, handle: Loan<DeviceHandle>) -> Result<Self> {
         if netdev.is_vlan() {
             pr_err!("add the link on the device below the VLAN, which serves its VLANs too\n");
             return Err(EPERM);
         }
-        let (membership, net, namespace) = tunnels.join(netdev)?;
-        let device = Device::new(namespace, net, reaper, tracer, *ecn)?;
+        let (membership, net, namespace) = shared.tunnels.join(netdev)?;
+        let control = shared.service.control.clone();
+        let device = Device::new(namespace, net, &shared.reaper, handle, control, shared.ecn)?;
         let link = Self {
             flows: flow::Flows::new(&device, netdev)?,
             device,
@@ -103,16 +107,18 @@ impl Driver for Link {
             xrcds: Quota::new(MAX_OBJECTS)?,
             cqs: Quota::new(MAX_OBJECTS)?,
             device_memory: Quota::new(limits::MAX_DEVICE_MEMORY)?,
-            ip_groups: groups.clone(),
+            ip_groups: shared.groups.clone(),
+            service: shared.service.clone(),
             active: Atomic::new(false),
             _membership: membership,
             netdev: netdev.into(),
         };
         link.link_changed();
+        link.service.add(&link.device)?;
         Ok(link)
     }
 
-    fn query_device(&self, attr: &mut DeviceAttr, extensions: u64) {
+    fn query_device(&self, attr: &mut DeviceAttr, extensions: Option<u64>) {
         let (objects, sges) = (reported(MAX_OBJECTS), reported(limits::MAX_SGE));
         let rd_atomic = limits::MAX_RD_ATOMIC.into();
         attr.vendor_id = VENDOR_ID;
@@ -156,7 +162,7 @@ impl Driver for Link {
         // Extensions are reported only to a context that negotiated them: the stock provider would
         // advertise them and then refuse their verbs. Its plain query returns the core's copy for
         // kernel callers, so that lacks them too.
-        let agreed = |feature| Features(extensions).has(feature);
+        let agreed = |feature| Features(extensions.unwrap_or(0)).has(feature);
         if agreed(Features::XRC) {
             caps = caps | DeviceCaps::XRC;
             attr.odp_caps.per_transport_caps.xrc_odp_caps = reliable.without(OdpOps::RECV).0;
@@ -182,6 +188,9 @@ impl Driver for Link {
             attr.rss_caps.max_rwq_indirection_table_size = limits::MAX_TABLE_LEN;
         }
         attr.device_cap_flags = caps.0;
+        if let Some(session) = extensions.and_then(|_| self.device.control.current()) {
+            profile::restrict(attr, &session);
+        }
     }
 
     fn query_port(&self, attr: &mut PortAttr) {
@@ -194,9 +203,17 @@ impl Driver for Link {
         attr.port_cap_flags = PortCaps::CM_SUP.0;
         attr.bad_pkey_cntr = count(Counter::DropBadPkey);
         attr.qkey_viol_cntr = count(Counter::DropBadQkey);
+        if let Some(session) = self.device.control.current() {
+            profile::lower(&mut attr.max_msg_sz, session.settings.max_msg_sz);
+        }
+    }
+
+    fn is_port_disabled(&self) -> bool {
+        self.device.has_outage(Outage::PortDown)
     }
 
     fn open(&self, udata: &mut Udata<'_>) -> Result<u64> {
+        let session = self.call(Verb::OpenDevice, true)?.session;
         let command: OpenCommand = udata.request()?;
         ensure(command.reserved == 0, EOPNOTSUPP, "a reserved field is set")?;
         let supported = Features::XRC
@@ -208,7 +225,11 @@ impl Driver for Link {
             | Features::DIRECT
             | Features::RAW.when(self.netdev.is_ethernet())
             | Features::DOORBELL;
-        let features = Features(command.features.0 & supported.0);
+        let withheld = session
+            .as_deref()
+            .map(profile::withheld)
+            .unwrap_or_default();
+        let features = Features(command.features.0 & supported.0).without(withheld);
         udata.respond(OpenResponse {
             features,
             reserved: 0,
@@ -269,5 +290,6 @@ impl Drop for Link {
     fn drop(&mut self) {
         // The namespace and the device refer to each other while an address is bound.
         self.device.namespace.unbind(&self.device, None);
+        self.service.remove(&self.device);
     }
 }

@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod ah;
+mod control;
 mod counters;
 mod cq;
 mod device_memory;
@@ -20,11 +21,14 @@ mod multicast;
 mod mw;
 mod performance;
 mod post_send;
+mod profile;
 mod qp;
 mod qp_attr;
 mod qp_kind;
+mod qp_session;
 mod raw_qp;
 mod srq;
 mod work_queue;
 
-pub(crate) use link::Link;
+pub(crate) use control::ControlService;
+pub(crate) use link::{Link, Shared};

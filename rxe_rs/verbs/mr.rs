@@ -9,15 +9,18 @@ use kernel::sync::Arc;
 use super::device_memory::Dm;
 use super::domain::Pd;
 use super::Link;
+use crate::control::abi::{Feature, Mode, Object, Registered, Unmapped, Verb};
 use crate::memory::{Grant, Kind, Published, Region};
 use crate::os::rdma::types::ReregFlags;
 use crate::os::rdma::{
-    KernelMemory, KernelRegion, MrAttr, MrOps, OnDemand, Paging, Sge, Umem, UserRange,
+    KernelMemory, KernelRegion, MrAttr, MrOps, OnDemand, Paging, Sge, Umem, UnmapListener,
+    UnmapWatch, UserRange,
 };
 use crate::os::refusal::{ensure, refuse, OrRefuse};
 use crate::os::sync::loan::Loan;
 use crate::roce::number::Key;
 use crate::roce::qp::Access;
+use crate::session::{Caller, Session, Tracked};
 
 const NOT_PINNED: &str = "the pages cannot be pinned: are they mapped, and within RLIMIT_MEMLOCK?";
 
@@ -31,6 +34,13 @@ impl MrAttr {
         let last = grant.start.checked_add(grant.len.saturating_sub(1));
         last.map(|_| grant)
             .or_refuse(EINVAL, "the range of the IOVA wraps")
+    }
+
+    fn check(&self, caller: &Caller) -> Result {
+        if self.access().allows(Access::ON_DEMAND) {
+            return caller.require(Feature::OnDemandPaging);
+        }
+        caller.check(self.len as u64, |it| it.max_mr_size)
     }
 
     /// Makes the region from pages that are `pinned` already, or else from the caller's memory.
@@ -52,7 +62,29 @@ impl MrAttr {
     }
 }
 
+/// Logs the parts of a pinned region that its process unmaps.
+struct UnmapLog {
+    session: Arc<Session>,
+    device: u64,
+    key: Key,
+}
+
+impl UnmapListener for UnmapLog {
+    fn unmapped(&self, start: usize, len: usize) {
+        let unmapped = Unmapped {
+            key: self.key.0.into(),
+            address: start as u64,
+            len: len as u64,
+        };
+        let log = self.session.journal();
+        log.inspect(|log| log.push(self.device, unmapped, &[]));
+    }
+}
+
+/// The order of the fields matters on drop: the log has the end of the region before its effects.
 pub(crate) struct Mr {
+    unmaps: Option<UnmapWatch<UnmapLog>>,
+    tracked: Tracked,
     published: Published,
     /// Present for a process's own memory.
     registration: Option<MrAttr>,
@@ -60,29 +92,76 @@ pub(crate) struct Mr {
 
 impl Mr {
     fn new(
-        link: &Link,
+        (link, caller): (&Link, &Caller),
         pd: &Pd,
         registration: Option<MrAttr>,
         kind: impl FnOnce(Key) -> Result<Kind>,
     ) -> Result<Self> {
-        Ok(Self {
-            published: Published::new(&link.device.regions, pd.domain, kind)?,
+        let tracked = caller.track(Object::Mr)?;
+        let published = Published::new(&link.device.regions, pd.domain, kind)?;
+        let mut this = Self {
+            unmaps: None,
+            tracked: tracked.named(published.key.0),
+            published,
             registration,
-        })
+        };
+        this.announce(link, caller);
+        Ok(this)
+    }
+
+    /// Tells the caller's session of the region, and watches for its memory to be unmapped.
+    fn announce(&mut self, link: &Link, caller: &Caller) -> Option<()> {
+        let session = caller.session.clone().filter(|it| it.has(Mode::Log))?;
+        let region = &self.published.region;
+        let (Kind::User(grant, _) | Kind::OnDemand(grant, _) | Kind::Device(grant, ..)) =
+            region.kind
+        else {
+            return None;
+        };
+        let start = self.registration.map_or(0, |attr| attr.start);
+        let registered = |pid| Registered {
+            key: grant.key.0.into(),
+            pid,
+            pd: region.pd.0,
+            address: start as u64,
+            iova: grant.start,
+            len: grant.len,
+            access: grant.access.0.into(),
+        };
+        self.unmaps = None;
+        caller.log(registered, &[]);
+        let (device, key) = (link.device.index(), grant.key);
+        let log = matches!(region.kind, Kind::User(..)).then_some(UnmapLog {
+            session,
+            device,
+            key,
+        })?;
+        self.unmaps = UnmapWatch::new(start, grant.len as usize, log).ok();
+        Some(())
     }
 }
 
 impl MrOps<Link> for Mr {
     fn register_user(link: &Link, pd: &Pd, range: UserRange<'_>) -> Result<Self> {
-        let registration = range.attr;
-        Self::new(link, pd, Some(registration), |key| {
+        let (caller, registration) = (link.call(Verb::RegMr, true)?, range.attr);
+        registration.check(&caller)?;
+        Self::new((link, &caller), pd, Some(registration), |key| {
             registration.kind(key, range, None)
         })
     }
 
-    fn reregister(&mut self, changes: ReregFlags, pd: &Pd, range: UserRange<'_>) -> Result {
+    fn reregister(
+        &mut self,
+        link: &Link,
+        changes: ReregFlags,
+        pd: &Pd,
+        range: UserRange<'_>,
+    ) -> Result {
         let reason = "only a region of a process's memory can be registered again";
         let old = self.registration.or_refuse(EINVAL, reason)?;
+        let caller = link
+            .device
+            .call(Verb::ReregMr, self.tracked.session(), None)?;
         let asked = range.attr;
         let moves = changes.has(ReregFlags::TRANS);
         let mut new = if moves { asked } else { old };
@@ -90,6 +169,7 @@ impl MrOps<Link> for Mr {
             true => asked.access,
             false => old.access,
         };
+        new.check(&caller)?;
         // Pages pinned for reading may be shared with a file or another process, so write access
         // needs a new pin.
         let repins = moves || (new.access().writes() && !old.access().writes());
@@ -101,6 +181,7 @@ impl MrOps<Link> for Mr {
         self.retire()?;
         self.published.replace(region);
         self.registration = Some(new);
+        self.announce(link, &caller);
         Ok(())
     }
 
@@ -115,7 +196,8 @@ impl MrOps<Link> for Mr {
         if Access(access).allows(Access::ON_DEMAND) {
             return Err(refuse(EINVAL, "device memory is not paged on demand"));
         }
-        Self::new(link, pd, None, |key| {
+        let caller = link.call(Verb::RegMr, true)?;
+        Self::new((link, &caller), pd, None, |key| {
             let grant = Grant::new(key, Access(access), 0, len);
             Ok(Kind::Device(grant, dm.memory.clone(), offset as usize))
         })
@@ -123,11 +205,15 @@ impl MrOps<Link> for Mr {
 
     fn register_dma(link: &Link, pd: &Pd, memory: KernelMemory, access: u32) -> Result<Self> {
         let grant = |key| Grant::new(key, Access(access), 0, u64::MAX);
-        Self::new(link, pd, None, |key| Ok(Kind::Dma(grant(key), memory)))
+        let caller = link.call(Verb::RegMr, false)?;
+        Self::new((link, &caller), pd, None, |key| {
+            Ok(Kind::Dma(grant(key), memory))
+        })
     }
 
     fn allocate(link: &Link, pd: &Pd, region: Loan<KernelRegion>) -> Result<Self> {
-        Self::new(link, pd, None, |_| Ok(Kind::Fast(region)))
+        let caller = link.call(Verb::RegMr, false)?;
+        Self::new((link, &caller), pd, None, |_| Ok(Kind::Fast(region)))
     }
 
     fn advise(link: &Link, pd: &Pd, paging: Paging, wait: bool, sges: &[Sge]) -> Result {

@@ -6,6 +6,7 @@ use kernel::prelude::*;
 
 use super::domain::Pd;
 use super::Link;
+use crate::control::abi::{Feature, Verb};
 use crate::memory::{Kind, MemoryWindow, Published};
 use crate::os::rdma::types::MwType;
 use crate::os::rdma::MwOps;
@@ -16,6 +17,7 @@ pub(crate) struct Mw(Published);
 
 impl MwOps<Link> for Mw {
     fn allocate(link: &Link, pd: &Pd, kind: MwType) -> Result<Self> {
+        link.call(Verb::AllocMw, true)?.require(Feature::Windows)?;
         let type_2 = match kind {
             MwType::TYPE_1 => false,
             MwType::TYPE_2 => true,

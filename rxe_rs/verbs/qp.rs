@@ -9,8 +9,9 @@ use kernel::sync::{new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq};
 
 use super::limits::{MAX_SGE, MAX_TAG_SGE};
 use super::multicast::Attachment;
-use super::{post_send, Link};
-use crate::datapath::{QpEngine, ReceiveHalf, ReceiveSource, SendHalf, TagLink};
+use super::{post_send, qp_session, Link};
+use crate::control::abi::{Feature, Object, Verb};
+use crate::datapath::{QpEngine, ReceiveHalf, ReceiveSource, SendHalf, TagLink, Watch};
 use crate::os::net::Creator;
 use crate::os::rdma::types::{QpCap, QpType};
 use crate::os::rdma::{Mapping, QpAttr, QpInit, SendWr, SgeList, Udata};
@@ -25,6 +26,7 @@ use crate::roce::ip_udp::Gid;
 use crate::roce::number::Qpn;
 use crate::roce::opcode::Transport;
 use crate::roce::qp::State;
+use crate::session::{Caller, Tracked};
 
 /// The end of a ring that a kernel caller posts to. A process has its own.
 type KernelProducer = Option<Pin<KBox<SpinLockIrq<Producer>>>>;
@@ -43,6 +45,7 @@ pub(crate) struct RoceQp {
     pub(super) kind: QpType,
     pub(super) cap: QpCap,
     pub(super) signal_all: bool,
+    pub(super) tracked: Tracked,
 }
 
 fn new_send_half(
@@ -134,7 +137,7 @@ pub(super) fn export_rings(
 
 impl RoceQp {
     pub(super) fn create(
-        link: &Link,
+        (link, caller): (&Link, &Caller),
         mut init: QpInit<'_, Link>,
         command: &CreateQpCommand,
         udata: Option<Udata<'_>>,
@@ -156,7 +159,12 @@ impl RoceQp {
             }
             srq => srq.map(|srq| TagLink::new(srq.queue.lend())).transpose()?,
         };
-        let is_kernel = udata.is_none();
+        let (is_kernel, asked) = (udata.is_none(), *init.cap);
+        let tracked = caller.track(Object::Qp)?;
+        // A ring in the process's own memory has the size that was asked for.
+        if command.send.len == 0 && command.receive.len == 0 {
+            qp_session::add_spare_slots(caller, init.cap);
+        }
         let options = RingOptions::new(udata.as_ref(), command.send, command.flags)?;
         let (send, send_ring) = new_send_half(&mut init, transport, tags.clone(), options)?;
         let options = RingOptions::new(udata.as_ref(), command.receive, command.flags)?;
@@ -164,6 +172,10 @@ impl RoceQp {
         if receive_ring.is_none() {
             (init.cap.max_recv_wr, init.cap.max_recv_sge) = (0, 0);
         }
+        qp_session::grant(caller, asked, init.cap);
+        let capacity = send_ring.as_ref().map_or(0, Ring::capacity);
+        let watch = |session| Watch::new(session, capacity, init.cap.max_send_wr);
+        let watch = tracked.session().map(watch).transpose()?;
         let entry = match init.kind {
             QpType::GSI => Entry::reserve_exact(&link.device.qps, Qpn::GSI.get())?,
             _ => Entry::reserve(&link.device.qps)?,
@@ -186,15 +198,17 @@ impl RoceQp {
             _ if is_kernel => Creator::Kernel,
             _ => Creator::Process,
         };
+        let number = Qpn::new(entry.number());
         let engine = QpEngine::start(
             &link.device,
-            Qpn::new(entry.number()),
+            number,
             transport,
             creator,
-            init.handle,
-            send,
-            receive,
+            init.handle.clone(),
+            (send, receive),
+            watch,
         )?;
+        qp_session::log_new(caller, &init, number);
         Ok(Self {
             _entry: entry.publish(engine.lend()),
             engine,
@@ -206,7 +220,34 @@ impl RoceQp {
             kind: init.kind,
             cap: *init.cap,
             signal_all: init.signal_all,
+            tracked: tracked.named(number.get()),
         })
+    }
+
+    /// Lets the rules fail a verb on this QP.
+    pub(super) fn call(&self, verb: Verb) -> Result<Caller> {
+        let (device, number) = (&self.engine.device, self.engine.number);
+        device.call(verb, self.tracked.session(), Some(number))
+    }
+
+    /// Like [`Self::call`], for a post. One to a QP in ERR must work, as draining depends on it.
+    #[inline]
+    fn call_to_post(&self, verb: Verb) -> Result {
+        let is_exposed = self.engine.is_watched() && self.engine.state() != State::Error;
+        is_exposed
+            .then(|| self.call_quietly(verb))
+            .unwrap_or(Ok(()))
+    }
+
+    /// A dead device takes posts, as a NIC's are plain stores, and then flushes them.
+    #[cold]
+    fn call_quietly(&self, verb: Verb) -> Result {
+        let (device, number) = (&self.engine.device, self.engine.number.get());
+        let place = (device.index(), Some(number.into()));
+        device
+            .control
+            .caller(self.tracked.session(), verb, place)
+            .map(drop)
     }
 
     fn attachments(&self) -> Result<&Mutex<KVVec<Attachment>>> {
@@ -215,6 +256,7 @@ impl RoceQp {
     }
 
     pub(super) fn attach(&self, link: &Link, group: [u8; 16]) -> Result {
+        self.call(Verb::AttachMcast)?.require(Feature::Multicast)?;
         let group = Gid::new(group);
         let mut attachments = self.attachments()?.lock();
         if attachments
@@ -242,6 +284,11 @@ impl RoceQp {
 
     pub(super) fn ring_doorbell(&self) -> Result {
         self.engine.grow_cache();
+        if self.tracked.is_in_session() {
+            let _serialised = self.attr.lock();
+            self.engine
+                .admit_sends(|| self.call_to_post(Verb::PostSend))?;
+        }
         self.engine.ring_doorbell()
     }
 
@@ -249,6 +296,7 @@ impl RoceQp {
         if !self.engine.state().accepts_sends() {
             return Err(refuse(EINVAL, "the QP is not ready to send"));
         }
+        self.call_to_post(Verb::PostSend)?;
         let reason = "the QP has no send queue for a kernel caller";
         let mut producer = self.sends.as_ref().or_refuse(EINVAL, reason)?.lock();
         post_send::post(&mut producer, &self.cap, request)
@@ -258,6 +306,7 @@ impl RoceQp {
         if self.engine.state() == State::Reset {
             return Err(refuse(EINVAL, "the QP is in RESET"));
         }
+        self.call_to_post(Verb::PostRecv)?;
         let reason = "the QP has no receive queue for a kernel caller";
         let mut producer = self.receives.as_ref().or_refuse(EINVAL, reason)?.lock();
         receive_queue::post(&mut producer, self.cap.max_recv_sge, request)
@@ -275,5 +324,6 @@ impl RoceQp {
 impl Drop for RoceQp {
     fn drop(&mut self) {
         self.engine.stop();
+        self.engine.device.forget_delayed(self.engine.number);
     }
 }

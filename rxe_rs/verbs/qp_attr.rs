@@ -6,6 +6,8 @@ use kernel::prelude::*;
 
 use super::limits::MAX_RD_ATOMIC;
 use super::qp::RoceQp;
+use super::qp_session;
+use crate::control::abi::Verb;
 use crate::datapath::Halves;
 use crate::os::rdma::types::{MigState, QpMask, QpType};
 use crate::os::rdma::{transition_is_ok, QpAttr, PORT};
@@ -67,6 +69,13 @@ impl RoceQp {
     /// Changes all that `mask` names, or nothing.
     pub(super) fn modify_attributes(&self, changes: &QpAttr, mask: QpMask) -> Result {
         check(changes, mask)?;
+        // Stopping a QP never fails: `ib_drain_qp` and the RDMA core rely on it.
+        let asked = State::from_code(changes.qp_state).filter(|_| mask.has(QpMask::STATE));
+        let caller = match asked {
+            Some(State::Error | State::Reset) => self.tracked.caller(),
+            _ => self.call(Verb::ModifyQp)?,
+        };
+        qp_session::check_changes(&caller, changes)?;
         let mut replies = mask
             .has(QpMask::MAX_DEST_RD_ATOMIC)
             .then(|| {
@@ -74,6 +83,7 @@ impl RoceQp {
                 // two, so a peer may have that many outstanding.
                 let depth = match usize::from(changes.max_dest_rd_atomic) {
                     0 => 0,
+                    depth if caller.is_strict() => depth,
                     depth => depth.next_power_of_two(),
                 };
                 KVec::from_elem(Reply::default(), depth, GFP_KERNEL_ACCOUNT)
@@ -91,7 +101,10 @@ impl RoceQp {
             if to == State::Reset {
                 *attr = QpAttr::default();
                 halves.reset();
+                self.engine.device.forget_delayed(self.engine.number);
             }
+            attr.qp_state = to as u32;
+            qp_session::log_changes(&caller, &self.engine, (&attr, mask));
             self.configure(halves, &attr, mask);
             if let Some(half) = &mut halves.send {
                 if (from, to) == (State::ReadyToSend, State::SendDrain) {

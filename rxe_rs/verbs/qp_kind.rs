@@ -6,7 +6,8 @@ use kernel::prelude::*;
 
 use super::qp::RoceQp;
 use super::raw_qp::RawQp;
-use super::Link;
+use super::{qp_session, Link};
+use crate::control::abi::Verb;
 use crate::os::rdma::types::{Features, QpCap, QpMask, QpType};
 use crate::os::rdma::{DriverAttributes, QpAttr, QpInit, QpOps, SendWr, SgeList, Udata};
 use crate::os::refusal::{refuse, OrRefuse};
@@ -29,6 +30,9 @@ impl Qp {
 
 impl QpOps<Link> for Qp {
     fn create(link: &Link, init: QpInit<'_, Link>, udata: Option<Udata<'_>>) -> Result<Self> {
+        // A process's XRC target has no `udata`, but it alone has no PD.
+        let caller = link.call(Verb::CreateQp, udata.is_some() || init.pd.is_none())?;
+        qp_session::check_new(&caller, &init)?;
         if init.flags != 0 {
             return Err(refuse(EOPNOTSUPP, "a QP has no creation flags"));
         }
@@ -49,7 +53,7 @@ impl QpOps<Link> for Qp {
             let udata = udata.or_refuse(EOPNOTSUPP, "raw packet QPs are for processes")?;
             RawQp::create(link, init, &command, udata).map(Self::Raw)
         } else {
-            RoceQp::create(link, init, &command, udata).map(Self::Roce)
+            RoceQp::create((link, &caller), init, &command, udata).map(Self::Roce)
         }
     }
 

@@ -7,6 +7,7 @@ use kernel::prelude::*;
 use super::limits::MAX_TABLE_LEN;
 use super::raw_qp::RawQueues;
 use super::Link;
+use crate::control::abi::Verb;
 use crate::datapath::raw::{Client, Endpoint, FrameReceiver, Intake};
 use crate::memory::Share;
 use crate::os::rdma::types::{Features, WqState, WqType};
@@ -35,6 +36,7 @@ fn state_of(code: WqState) -> Result<State> {
 
 impl WqOps<Link> for Wq {
     fn create(link: &Link, init: WqInit<'_, Link>, mut udata: Udata<'_>) -> Result<Self> {
+        link.call(Verb::CreateWq, true)?;
         require_feature(&udata, Features::RAW)?;
         if init.kind != WqType::RQ || init.flags != 0 {
             let reason = "a work queue is for receives, and has no flags";

@@ -135,8 +135,8 @@ impl FrameReceiver {
         len: usize,
         copy: impl Fn(usize, SpanMut<'_>) -> Option<()>,
     ) -> Result<u32, Status> {
-        if receive.defective {
-            return Err(Status::LocalOperation);
+        if let Some(status) = receive.defect {
+            return Err(status);
         }
         let len = u32::try_from(len)
             .ok()

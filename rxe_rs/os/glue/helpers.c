@@ -26,6 +26,7 @@
 #include <linux/version.h>
 #include <linux/vmalloc.h>
 #include <net/addrconf.h>
+#include <net/genetlink.h>
 #include <net/gro.h>
 #include <net/gso.h>
 #include <net/ip6_checksum.h>
@@ -49,6 +50,7 @@
 #include "helpers/backports.c"
 #include "helpers/counters.c"
 #include "helpers/frame.c"
+#include "helpers/genl.c"
 #include "helpers/memory.c"
 #include "helpers/module.c"
 #include "helpers/netdev.c"
@@ -60,6 +62,7 @@
 #include "helpers/skb.c"
 #include "helpers/sync.c"
 #include "helpers/table.c"
+#include "helpers/task.c"
 #include "helpers/tunnel.c"
 #include "helpers/uverbs.c"
 

@@ -50,7 +50,7 @@ pub(crate) trait CqOps<D: Driver>: Sized + Send + Sync {
         udata: Option<Udata<'_>>,
     ) -> Result<Self>;
 
-    fn resize(&self, entries: &mut u32, udata: Udata<'_>) -> Result;
+    fn resize(&self, device: &D, entries: &mut u32, udata: Udata<'_>) -> Result;
 
     /// Arms the queue, and returns whether it holds completions. May be called in any context.
     fn arm(&self, solicited_only: bool) -> bool;
@@ -152,7 +152,11 @@ unsafe extern "C" fn resize_user_cq<D: Driver>(
     errno("resize_user_cq", unsafe {
         Udata::from_raw(udata)
             .ok_or(EINVAL)
-            .and_then(|udata| CqObject::<D>::get(cq).0.resize(&mut entries, udata))
+            .and_then(|udata| {
+                CqObject::<D>::get(cq)
+                    .0
+                    .resize(driver((*cq).device), &mut entries, udata)
+            })
             .map(|()| (&raw mut (*cq).cqe).write_volatile(entries as c_int))
     })
 }

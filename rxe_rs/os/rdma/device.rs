@@ -10,7 +10,7 @@ use kernel::sync::aref::ARef;
 
 use super::callers::Callers;
 use super::object::{errno, Object};
-use super::{user, Driver, Tracer, PORT};
+use super::{user, DeviceHandle, Driver, PORT};
 use crate::os::bindings::{self, ib_device};
 use crate::os::net::NetDevice;
 use crate::os::refusal::refuse;
@@ -23,7 +23,7 @@ pub(crate) use bindings::{ib_device_attr as DeviceAttr, ib_port_attr as PortAttr
 pub(super) struct DeviceData<D> {
     pub(super) driver: D,
     /// Dropped after `driver`, which holds its loans.
-    pub(super) _tracer: Owner<Tracer>,
+    pub(super) _handle: Owner<DeviceHandle>,
     pub(super) netdev: ARef<NetDevice>,
     pub(super) callers: Callers,
     /// One description for each of `D::COUNTERS`. They outlive the device.
@@ -92,7 +92,7 @@ unsafe extern "C" fn query_device<D: Driver>(
     // SAFETY: The core passes a zeroed `attr`, and valid or no `udata`.
     unsafe {
         let udata = user::Udata::from_raw(udata);
-        let extensions = udata.as_ref().map_or(0, |udata| udata.extensions());
+        let extensions = udata.as_ref().map(user::Udata::extensions);
         driver::<D>(device).query_device(&mut *attr, extensions);
         (*attr).sys_image_guid = (*device).attrs.sys_image_guid;
         if (*attr).sys_image_guid == 0 {
@@ -144,7 +144,8 @@ unsafe extern "C" fn query_port<D: Driver>(
     let (data, attr) = unsafe { (DeviceObject::<D>::get(device), &mut *attr) };
     data.driver.query_port(attr);
     let info = data.netdev.info();
-    let (state, physical) = match (info.up, info.has_carrier) {
+    let has_carrier = info.has_carrier && !data.driver.is_port_disabled();
+    let (state, physical) = match (info.up, has_carrier) {
         (true, true) => (IB_PORT_ACTIVE, IB_PORT_PHYS_STATE_LINK_UP),
         (true, false) => (IB_PORT_DOWN, IB_PORT_PHYS_STATE_POLLING),
         (false, _) => (IB_PORT_DOWN, IB_PORT_PHYS_STATE_DISABLED),

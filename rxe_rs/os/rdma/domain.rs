@@ -11,7 +11,7 @@ use crate::os::bindings::{self, ib_pd, ib_udata, ib_xrcd};
 
 /// A domain, which the core keeps until the last object in it has gone.
 pub(crate) trait DomainOps<D>: Sized + Send + Sync {
-    fn create(device: &D) -> Result<Self>;
+    fn create(device: &D, for_process: bool) -> Result<Self>;
 }
 
 pub(super) type PdObject<D> = Object<ib_pd, <D as Driver>::Pd>;
@@ -26,16 +26,20 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.dealloc_xrcd = Some(XrcdObject::<D>::destroy_op_with);
 }
 
-unsafe extern "C" fn alloc_pd<D: Driver>(pd: *mut ib_pd, _: *mut ib_udata) -> c_int {
+unsafe extern "C" fn alloc_pd<D: Driver>(pd: *mut ib_pd, udata: *mut ib_udata) -> c_int {
     // SAFETY: The core passes a new object of our size, with its device set.
-    unsafe { PdObject::<D>::create("alloc_pd", pd, || D::Pd::create(driver((*pd).device))) }
+    unsafe {
+        PdObject::<D>::create("alloc_pd", pd, || {
+            D::Pd::create(driver((*pd).device), !udata.is_null())
+        })
+    }
 }
 
-unsafe extern "C" fn alloc_xrcd<D: Driver>(xrcd: *mut ib_xrcd, _: *mut ib_udata) -> c_int {
+unsafe extern "C" fn alloc_xrcd<D: Driver>(xrcd: *mut ib_xrcd, udata: *mut ib_udata) -> c_int {
     // SAFETY: The core passes a new object of our size, with its device set.
     unsafe {
         XrcdObject::<D>::create("alloc_xrcd", xrcd, || {
-            D::Xrcd::create(driver((*xrcd).device))
+            D::Xrcd::create(driver((*xrcd).device), !udata.is_null())
         })
     }
 }

@@ -13,7 +13,7 @@ use kernel::types::Opaque;
 use super::callers::Callers;
 use super::device::{self, DeviceData, DeviceObject};
 use super::object::errno;
-use super::{Driver, Tracer, PORT};
+use super::{DeviceHandle, Driver, PORT};
 use crate::os::bindings;
 use crate::os::net::{rtnl_lock, NetDevice, NetdevListener, Netdevs};
 use crate::os::notifier::Notifier;
@@ -130,13 +130,13 @@ impl<D: Driver> LinkOps<D> {
         };
         let device = NonNull::new(device).ok_or(ENOMEM)?.as_ptr();
         let make_data = || {
-            // Nothing may fail after `D::new`: the tracer would wait for the driver's loan.
+            // Nothing may fail after `D::new`: the handle would wait for the driver's loan.
             let callers = Callers::new()?;
-            // INVARIANT: The tracer is destroyed before the device is freed.
-            let tracer = Owner::from_value(Tracer(device))?;
+            // INVARIANT: The handle is destroyed before the device is freed.
+            let handle = Owner::from_value(DeviceHandle(device))?;
             Ok(DeviceData {
-                driver: D::new(&self.shared, netdev, tracer.lend())?,
-                _tracer: tracer,
+                driver: D::new(&self.shared, netdev, handle.lend())?,
+                _handle: handle,
                 netdev: netdev.into(),
                 callers,
                 counters: self.counters.as_ptr(),

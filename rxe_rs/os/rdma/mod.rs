@@ -24,6 +24,7 @@ mod device;
 mod dm;
 mod domain;
 mod flow;
+mod handle;
 mod link;
 mod memory;
 mod mr;
@@ -36,6 +37,7 @@ mod srq;
 mod statistics;
 mod trace;
 pub(crate) mod types;
+mod unmap;
 mod user;
 mod wq;
 
@@ -47,6 +49,7 @@ pub(crate) use device::{DeviceAttr, GidEntry, PortAttr};
 pub(crate) use dm::DmOps;
 pub(crate) use domain::DomainOps;
 pub(crate) use flow::{FlowInit, FlowOps, FlowSpec};
+pub(crate) use handle::DeviceHandle;
 pub(crate) use link::Registration;
 pub(crate) use memory::{KernelMemory, MrAttr, PageList, Umem, UserRange};
 pub(crate) use mr::{MrOps, MwOps};
@@ -55,8 +58,9 @@ pub(crate) use post::{SendDetail, SendWr, SgeList};
 pub(crate) use qp::{transition_is_ok, udp_source_port, QpAttr, QpHandle, QpInit, QpOps};
 pub(crate) use srq::{SrqHandle, SrqInit, SrqKind, SrqOps};
 pub(crate) use statistics::CounterSetOps;
-pub(crate) use trace::{TracedPacket, Tracer};
+pub(crate) use trace::TracedPacket;
 pub(crate) use types::Sge;
+pub(crate) use unmap::{UnmapListener, UnmapWatch};
 pub(crate) use user::{Mapping, Udata};
 pub(crate) use wq::{IndirectionTableOps, WqHandle, WqInit, WqOps};
 
@@ -112,13 +116,16 @@ pub(crate) trait Driver: Sized + Send + Sync + 'static {
     type Flow: FlowOps<Self>;
     type CounterSet: CounterSetOps<Self>;
 
-    fn new(shared: &Self::Shared, netdev: &NetDevice, tracer: Loan<Tracer>) -> Result<Self>;
+    fn new(shared: &Self::Shared, netdev: &NetDevice, handle: Loan<DeviceHandle>) -> Result<Self>;
 
-    /// `extensions` is what [`Self::open`] returned for the asking context, or 0 for the kernel.
-    fn query_device(&self, attr: &mut DeviceAttr, extensions: u64);
+    /// `extensions` is what [`Self::open`] returned for the asking context. The kernel has none.
+    fn query_device(&self, attr: &mut DeviceAttr, extensions: Option<u64>);
 
     /// Fills in all but the state, the speed and the table sizes.
     fn query_port(&self, attr: &mut PortAttr);
+
+    /// Whether the port is down although its network device may be up.
+    fn is_port_disabled(&self) -> bool;
 
     /// A process opens the device. Returns the extensions that it may use, as bits.
     fn open(&self, udata: &mut Udata<'_>) -> Result<u64>;

@@ -23,7 +23,13 @@ pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
 
     /// Changes a user region, keeping its key. `changes` says which of the
     /// arguments count; `pd` always does. A failure changes nothing.
-    fn reregister(&mut self, changes: ReregFlags, pd: &D::Pd, range: UserRange<'_>) -> Result;
+    fn reregister(
+        &mut self,
+        device: &D,
+        changes: ReregFlags,
+        pd: &D::Pd,
+        range: UserRange<'_>,
+    ) -> Result;
 
     /// `ibv_reg_dm_mr`: the region is zero-based. The core has checked that it lies within `dm`.
     fn register_device_memory(
@@ -142,7 +148,7 @@ unsafe extern "C" fn rereg_user_mr<D: Driver>(
     let result = unsafe {
         let range = UserRange::new((*pd).device, (start, len, iova), access);
         let (data, pd) = (&mut MrObject::<D>::get_mut(mr).0, PdObject::<D>::get(pd));
-        data.reregister(ReregFlags(changes as u32), pd, range)
+        data.reregister(driver((*mr).device), ReregFlags(changes as u32), pd, range)
     };
     // Null says that the region was changed in place.
     pointer("rereg_mr", result.map(|()| core::ptr::null_mut()))

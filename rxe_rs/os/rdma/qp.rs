@@ -273,6 +273,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
             recv_cq: cq::for_queue::<D>(attr.recv_cq),
             srq: SrqObject::<D>::get_optional(attr.srq)
                 .filter(|_| !is_target)
+                .inspect(|WithHandle(_, handle)| handle.enable())
                 .map(|WithHandle((srq, _), _)| srq),
             table: TableObject::<D>::get_optional(attr.rwq_ind_tbl),
             cap: &mut attr.cap,

@@ -38,7 +38,8 @@ pub(crate) trait SrqOps<D: Driver>: Sized + Send + Sync {
     /// The number by which XRC requests name the queue.
     fn number(&self) -> u32;
 
-    fn modify(&self, attr: &SrqAttr, mask: SrqMask, udata: Option<Udata<'_>>) -> Result;
+    fn modify(&self, device: &D, attr: &SrqAttr, mask: SrqMask, udata: Option<Udata<'_>>)
+        -> Result;
 
     fn query(&self) -> SrqAttr;
 
@@ -52,6 +53,10 @@ pub(crate) type SrqHandle = Handle<ib_srq>;
 impl SrqHandle {
     pub(crate) fn limit_reached(&self) {
         raise!(self, srq, srq_context, bindings::IB_EVENT_SRQ_LIMIT_REACHED);
+    }
+
+    pub(crate) fn failed(&self) {
+        raise!(self, srq, srq_context, bindings::IB_EVENT_SRQ_ERR);
     }
 }
 
@@ -134,6 +139,7 @@ unsafe extern "C" fn modify_srq<D: Driver>(
             max_sge: 0,
         };
         let WithHandle((data, ledger), handle) = SrqObject::<D>::get(srq);
+        let device = driver((*srq).device);
         handle.enable();
         // The ledger grows first, so that its failure changes nothing. The driver refuses a size
         // above the limit, and may round any other up as the ledger does.
@@ -141,7 +147,7 @@ unsafe extern "C" fn modify_srq<D: Driver>(
         let ledger = ledger.as_ref().filter(|_| fits);
         ledger
             .map_or(Ok(()), |(_, ledger)| ledger.grow(attr.max_wr))
-            .and_then(|()| data.modify(&attr, SrqMask(mask), Udata::from_raw(udata)))
+            .and_then(|()| data.modify(device, &attr, SrqMask(mask), Udata::from_raw(udata)))
     })
 }
 

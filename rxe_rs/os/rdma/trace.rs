@@ -4,6 +4,7 @@
 
 use kernel::prelude::*;
 
+use super::DeviceHandle;
 use crate::os::bindings::{self, ib_device};
 
 /// The fields of a packet that a trace shows.
@@ -31,19 +32,7 @@ macro_rules! is_on {
     }};
 }
 
-/// Names a device in traces.
-///
-/// # Invariants
-///
-/// The pointer is valid as long as this exists.
-pub(crate) struct Tracer(pub(super) *const ib_device);
-
-// SAFETY: Only the device's name is read, as bytes that may change meanwhile.
-unsafe impl Send for Tracer {}
-// SAFETY: As above.
-unsafe impl Sync for Tracer {}
-
-impl Tracer {
+impl DeviceHandle {
     #[inline]
     pub(crate) fn sent(&self, qpn: u32, packet: impl FnOnce() -> TracedPacket) {
         if is_on!(__tracepoint_rxe_rs_send) {

@@ -81,6 +81,21 @@ pub(crate) enum QpEvent {
     AccessErr = bindings::IB_EVENT_QP_ACCESS_ERR,
     Fatal = bindings::IB_EVENT_QP_FATAL,
     LastWqeReached = bindings::IB_EVENT_QP_LAST_WQE_REACHED,
+    PathMig = bindings::IB_EVENT_PATH_MIG,
+    PathMigErr = bindings::IB_EVENT_PATH_MIG_ERR,
+}
+
+/// The part of `enum ib_event_type` that concerns a device or its port.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub(crate) enum DeviceEvent {
+    Fatal = bindings::IB_EVENT_DEVICE_FATAL,
+    PortActive = bindings::IB_EVENT_PORT_ACTIVE,
+    PortErr = bindings::IB_EVENT_PORT_ERR,
+    LidChange = bindings::IB_EVENT_LID_CHANGE,
+    PkeyChange = bindings::IB_EVENT_PKEY_CHANGE,
+    SmChange = bindings::IB_EVENT_SM_CHANGE,
+    ClientReregister = bindings::IB_EVENT_CLIENT_REREGISTER,
 }
 
 /// Declares types for C enums. `QpType(u32) { IB_QPT_ [RC] }` makes `QpType::RC` of `IB_QPT_RC`.
@@ -171,7 +186,7 @@ enums! {
     /// `enum rdma_driver_id`
     DriverId(u32) { RDMA_DRIVER_ [RXE] }
     /// `enum ib_atomic_cap`
-    AtomicCap(u32) { IB_ATOMIC_ [HCA] }
+    AtomicCap(u32) { IB_ATOMIC_ [NONE, HCA] }
     /// `enum rxe_rs_tag_opcode`
     TagOpcode(u32) { RXE_RS_TAG_ [ADD, DEL, SYNC] }
     /// `enum rxe_rs_hash_function`

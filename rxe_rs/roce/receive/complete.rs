@@ -55,6 +55,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         match self.receive {
             Some(_) => self.abandon_receive(status, host),
             None if status == Status::RemoteAccess => host.raise(Event::AccessViolation),
+            None if status == Status::LocalOperation => host.raise(Event::Fatal),
             None => host.raise(Event::InvalidRequest),
         }
     }

@@ -36,8 +36,8 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
             return host.count(Counter::DropNoReceive);
         };
         let len = header.payload_len.saturating_add(GRH_LEN as u32);
-        if receive.defective {
-            self.fail(Status::LocalOperation, host);
+        if let Some(status) = receive.defect {
+            self.fail(status, host);
         } else if len > receive.capacity {
             // Any sender could cause this, so drop the datagram and keep the WQE for the next.
             host.count(Counter::DropRefused);

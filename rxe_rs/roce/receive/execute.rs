@@ -41,8 +41,6 @@ pub(super) const INVALID: RequestError =
 const TOO_LONG: RequestError = RequestError::Fatal(Syndrome::InvalidRequest, Status::LocalLength);
 const BAD_KEY: RequestError =
     RequestError::Fatal(Syndrome::AccessError, Status::RemoteInvalidRequest);
-const BAD_RECEIVE: RequestError =
-    RequestError::Fatal(Syndrome::OperationError, Status::LocalOperation);
 pub(super) const BAD_BUFFER: RequestError =
     RequestError::Fatal(Syndrome::OperationError, Status::LocalProtection);
 
@@ -134,11 +132,11 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         len: u32,
         host: &mut impl ReceiveHost,
     ) -> Result<(), RequestError> {
-        match self.claim_receive(host) {
-            None => Err(RequestError::RnrNak),
-            Some(receive) if receive.defective => Err(BAD_RECEIVE),
-            Some(receive) if len > receive.capacity.min(MAX_MESSAGE) => Err(TOO_LONG),
-            Some(_) => Ok(()),
+        let receive = self.claim_receive(host).ok_or(RequestError::RnrNak)?;
+        match receive.defect {
+            Some(status) => Err(RequestError::Fatal(Syndrome::OperationError, status)),
+            None if len > receive.capacity.min(MAX_MESSAGE) => Err(TOO_LONG),
+            None => Ok(()),
         }
     }
 
@@ -171,7 +169,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         if header.opcode.imm_or_inv == ImmOrInv::Immediate {
             // `write` checks the rkey too, but a bad one must not wait for a receive.
             check_rkey(rest, Access::REMOTE_WRITE, host)?;
-            self.claim_receive(host).ok_or(RequestError::RnrNak)?;
+            self.check_length(0, host)?;
         }
         if header.payload_len > 0 {
             host.write(rest, payload)?;

@@ -97,6 +97,33 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
         }
     }
 
+    /// Whether `header` is that of the request that a reliable responder would execute next.
+    pub(crate) fn is_next(&self, header: &Header, host: &impl ReceiveHost) -> bool {
+        let transport = self.attributes.transport;
+        let is_ready = host.state().receives() && self.fatal_nak.is_none();
+        let is_ours = transport.is_reliable() && header.opcode.transport == transport;
+        is_ready && is_ours && self.reply_nak.is_none() && self.awaits(header)
+    }
+
+    /// Answers the [next](Self::is_next) request with `nak`, and does not execute it.
+    pub(crate) fn refuse(&mut self, nak: Syndrome, host: &mut impl ReceiveHost) {
+        let status = match nak {
+            Syndrome::RnrNak(_) => return self.refuse_for_now(nak, host),
+            Syndrome::InvalidRequest => Status::RemoteInvalidRequest,
+            Syndrome::AccessError => Status::RemoteAccess,
+            Syndrome::OperationError => Status::LocalOperation,
+            _ => {
+                self.nak_sent = false;
+                return self.report_gap();
+            }
+        };
+        self.fatal_nak = Some(FatalNak {
+            psn: self.epsn,
+            syndrome: nak,
+            status,
+        });
+    }
+
     /// Answers with an RNR NAK, after which the requester sends all later packets again too.
     fn refuse_for_now(&mut self, nak: Syndrome, host: &mut impl ReceiveHost) {
         host.count(Counter::SentRnr);

@@ -312,7 +312,7 @@ mod tests {
         let receive = Receive {
             wr_id: 0,
             capacity: 0,
-            defective: false,
+            defect: None,
         };
         list.add(Posting {
             tag,

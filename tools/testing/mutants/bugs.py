@@ -14,7 +14,7 @@ ROCE = "rxe_rs/roce"
 WORKER = "rxe_rs/datapath/worker.rs"
 STREAM = "rxe_rs/sched/stream.rs"
 TASKLET = "rxe_rs/os/sync/tasklet.rs"
-CQ = "rxe_rs/queue/cq.rs"
+CQ = "rxe_rs/queue/cq/mod.rs"
 
 PROTOCOL = {
     "a duplicate request is carried out again": Edit(

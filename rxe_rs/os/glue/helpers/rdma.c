@@ -4,6 +4,7 @@
 FORWARD(struct ib_umem *, ib_umem_get_va,
 	(struct ib_device *device, unsigned long address, size_t size, int access),
 	(device, address, size, access))
+FORWARD(bool, ib_device_try_get, (struct ib_device *device), (device))
 FORWARD(bool, ib_access_writable, (int access), (access))
 FORWARD(size_t, ib_umem_num_pages, (struct ib_umem *umem), (umem))
 FORWARD_VOID(__rdma_umem_block_iter_start,

@@ -308,7 +308,7 @@ impl Rig {
             Receive {
                 wr_id,
                 capacity,
-                defective,
+                defect: defective.then_some(Status::LocalOperation),
             },
             buffer,
         )

@@ -199,7 +199,7 @@ impl Library {
         let receive = Receive {
             wr_id: 0,
             capacity: 0,
-            defective: false,
+            defect: None,
         };
         let posting = Posting {
             tag: 0,

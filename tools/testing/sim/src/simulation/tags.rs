@@ -182,7 +182,7 @@ impl Race {
         Receive {
             wr_id: self.receives,
             capacity,
-            defective: false,
+            defect: None,
         }
     }
 

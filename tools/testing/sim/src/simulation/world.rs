@@ -369,7 +369,7 @@ impl World {
                 let receive = Receive {
                     wr_id,
                     capacity: MAX_LEN,
-                    defective: false,
+                    defect: None,
                 };
                 self.nodes[me].endpoint.machine.receives[queue].push_back((receive, INBOX));
                 self.nodes[1 - me].model.receives_posted[queue] += 1;

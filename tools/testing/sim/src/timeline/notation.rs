@@ -152,7 +152,7 @@ impl<'a> Line<'a> {
         let receive = Receive {
             wr_id: self.number(1),
             capacity: self.or("len", 1000),
-            defective: self.has("defective"),
+            defect: self.has("defective").then_some(Status::LocalOperation),
         };
         (receive, self.field("buf").unwrap_or(0))
     }

@@ -2,18 +2,22 @@
 
 //! A completion queue: its ring, its arming, and the calls of the consumer's handlers.
 
+mod watched;
+
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::atomic::{Acquire, Atomic, Relaxed};
 use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 
 use super::cqe::{Completion, SLOT_SIZE, TIMED_SLOT_SIZE};
 use super::ring::{Migration, Producer, Ring, RingOptions};
+use crate::os::now;
 use crate::os::rdma::types::Arrival;
 use crate::os::rdma::CqHandle;
 use crate::os::sync::loan::{Loan, Owner};
 use crate::os::sync::tasklet::Tasklet;
 use crate::roce::number::Qpn;
 use crate::roce::work::{Received, Request, Status};
+use watched::Watched;
 
 /// A completion was lost because the CQ was full.
 pub(crate) struct Overflow;
@@ -44,6 +48,8 @@ struct State {
     /// The latest completion was lost. Consecutive losses raise only one `IB_EVENT_CQ_ERR`.
     overflowed: bool,
     overflow_due: bool,
+    /// Present once `rxectl` has had a hand in the CQ.
+    watched: Option<Watched>,
 }
 
 /// The part of a CQ that QPs add their completions to.
@@ -56,6 +62,10 @@ pub(crate) struct CompletionQueue {
     notifier: Tasklet<CompletionQueue>,
     handle: Loan<CqHandle>,
     polled_late: Atomic<bool>,
+    /// Whether `State::watched` has delayed entries.
+    delaying: Atomic<bool>,
+    /// Names the CQ in a session's log.
+    pub(crate) serial: u64,
     /// Each CQE has a timestamp.
     pub(crate) timed: bool,
 }
@@ -69,6 +79,7 @@ pub(crate) fn new_ring(entries: u32, timed: bool, options: RingOptions<'_>) -> R
 impl CompletionQueue {
     /// The owner must call [`Self::silence`] before it drops the queue.
     pub(crate) fn new(
+        serial: u64,
         ring: Option<Ring>,
         timed: bool,
         handle: Loan<CqHandle>,
@@ -79,12 +90,15 @@ impl CompletionQueue {
             notifications: 0,
             overflowed: false,
             overflow_due: false,
+            watched: None,
         };
         let queue = Owner::new(pin_init!(Self {
             state <- new_spinlock_irq!(state),
             notifier <- Tasklet::new(Self::notify),
             handle,
             polled_late: Atomic::new(false),
+            delaying: Atomic::new(false),
+            serial,
             timed,
         }))?;
         queue.notifier.start(queue.lend());
@@ -116,9 +130,17 @@ impl CompletionQueue {
     }
 
     #[inline]
-    pub(super) fn push(&self, completion: Completion) -> Result<(), Overflow> {
+    pub(crate) fn push(&self, completion: Completion) -> Result<(), Overflow> {
         let mut state = self.state.lock();
-        self.polled_late.store(self.has_entries(&state), Relaxed);
+        if state.watched.is_some() {
+            return self.push_watched(&mut state, 0, completion, &mut |_| ());
+        }
+        self.add(&mut state, &completion)
+    }
+
+    #[inline]
+    fn add(&self, state: &mut State, completion: &Completion) -> Result<(), Overflow> {
+        self.polled_late.store(self.has_entries(state), Relaxed);
         let pushed = match (&mut state.producer, self.handle.kernel()) {
             (Some(producer), _) => producer.push(|slot| completion.store(slot, self.timed)),
             (None, kernel) => {
@@ -126,11 +148,7 @@ impl CompletionQueue {
             }
         };
         if pushed.is_err() {
-            if !core::mem::replace(&mut state.overflowed, true) {
-                state.overflow_due = true;
-                self.notifier.schedule();
-            }
-            return Err(Overflow);
+            return Err(self.overflow(state));
         }
         state.overflowed = false;
         if state.armed >= Armed::new(completion.is_solicited()) {
@@ -139,6 +157,19 @@ impl CompletionQueue {
             self.notifier.schedule();
         }
         Ok(())
+    }
+
+    #[cold]
+    fn overflow(&self, state: &mut State) -> Overflow {
+        if !core::mem::replace(&mut state.overflowed, true) {
+            state.overflow_due = true;
+            self.notifier.schedule();
+        }
+        Overflow
+    }
+
+    fn is_delaying(&self) -> bool {
+        self.delaying.load(Acquire)
     }
 
     /// Whether unpolled CQEs were in the ring when the latest was added.
@@ -161,8 +192,10 @@ impl CompletionQueue {
     /// Ends a request that gets no completion. A kernel caller then has its buffers back.
     #[inline]
     pub(crate) fn skip(&self, wr_id: u64) {
-        if let Some(cq) = self.handle.kernel() {
-            cq.retire(wr_id);
+        match self.handle.kernel() {
+            Some(_) if self.is_delaying() => self.skip_in_turn(wr_id),
+            Some(cq) => cq.retire(wr_id),
+            None => {}
         }
     }
 
@@ -188,6 +221,9 @@ impl CompletionQueue {
 
     fn notify(&self) {
         let mut state = self.state.lock();
+        if state.watched.is_some() {
+            self.release_until(&mut state, now());
+        }
         let notifications = core::mem::take(&mut state.notifications);
         let overflowed = core::mem::take(&mut state.overflow_due);
         drop(state);

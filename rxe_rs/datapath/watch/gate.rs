@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Follows the send queue of a session's QP as a NIC's provider would: a slot is taken from its
+//! doorbell until a completion that covers it has been polled.
+
+use kernel::prelude::*;
+
+use crate::roce::time::Nanos;
+
+/// A WQE that a doorbell has announced, and the requester has not fetched yet.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Posted {
+    /// Its post has failed, so it must not run.
+    #[default]
+    Refused,
+    Accepted {
+        due: Nanos,
+        checksum: Option<u32>,
+    },
+}
+
+struct Fifo<T> {
+    slots: KVVec<T>,
+    first: usize,
+    len: usize,
+}
+
+impl<T: Copy + Default> Fifo<T> {
+    fn new(capacity: u32) -> Result<Self> {
+        Ok(Self {
+            slots: KVVec::from_elem(T::default(), capacity as usize, GFP_KERNEL_ACCOUNT)?,
+            first: 0,
+            len: 0,
+        })
+    }
+
+    fn first(&self) -> Option<T> {
+        self.slots.get(self.first).copied().filter(|_| self.len > 0)
+    }
+
+    fn push(&mut self, value: T) -> Option<()> {
+        let size = Some(self.slots.len()).filter(|&size| self.len < size)?;
+        let index = self.first.wrapping_add(self.len).checked_rem(size)?;
+        *self.slots.get_mut(index)? = value;
+        self.len = self.len.wrapping_add(1);
+        Some(())
+    }
+
+    fn pop(&mut self) -> Option<T> {
+        let value = self.first()?;
+        self.first = self.first.wrapping_add(1).checked_rem(self.slots.len())?;
+        self.len = self.len.wrapping_sub(1);
+        Some(value)
+    }
+}
+
+/// Requests are counted from the last reset, without those that were refused.
+pub(super) struct Gate {
+    granted: u32,
+    posted: Fifo<Posted>,
+    /// For each CQE that is not known to be polled, its number and the requests that it covers.
+    completions: Fifo<(u64, u64)>,
+    accepted: u64,
+    signaled: u64,
+    retired: u64,
+    freed: u64,
+    /// The latest doorbell has found the queue full.
+    pub(super) overflowed: bool,
+}
+
+impl Gate {
+    pub(super) fn new(capacity: u32, granted: u32) -> Result<Self> {
+        Ok(Self {
+            granted,
+            posted: Fifo::new(capacity)?,
+            completions: Fifo::new(granted)?,
+            accepted: 0,
+            signaled: 0,
+            retired: 0,
+            freed: 0,
+            overflowed: false,
+        })
+    }
+
+    pub(super) fn clear(&mut self) {
+        (self.posted.len, self.completions.len, self.overflowed) = (0, 0, false);
+        (self.accepted, self.signaled, self.retired, self.freed) = (0, 0, 0, 0);
+    }
+
+    /// How many WQEs of the ring are announced and not fetched.
+    pub(super) fn waiting(&self) -> u32 {
+        self.posted.len as u32
+    }
+
+    /// Frees the slots that the first `polled` entries of the CQ cover.
+    pub(super) fn note_polled(&mut self, polled: u64) {
+        while let Some((_, covered)) = self.completions.first().filter(|it| it.0 <= polled) {
+            self.freed = covered;
+            self.completions.pop();
+        }
+    }
+
+    pub(super) fn taken(&self) -> u64 {
+        self.accepted.saturating_sub(self.freed)
+    }
+
+    /// Those of the taken slots that no signaled request covers.
+    pub(super) fn unsignaled(&self) -> u64 {
+        self.accepted.saturating_sub(self.signaled.max(self.freed))
+    }
+
+    pub(super) fn has_room_for(&self, count: u32) -> bool {
+        self.taken().saturating_add(count.into()) <= self.granted.into()
+    }
+
+    pub(super) fn post(&mut self, posted: Posted, signaled: bool) -> Option<()> {
+        self.posted.push(posted)?;
+        if let Posted::Accepted { .. } = posted {
+            self.accepted = self.accepted.wrapping_add(1);
+            if signaled {
+                self.signaled = self.accepted;
+            }
+        }
+        Some(())
+    }
+
+    pub(super) fn next(&self) -> Option<Posted> {
+        self.posted.first()
+    }
+
+    pub(super) fn fetch(&mut self) {
+        self.posted.pop();
+    }
+
+    /// Ends the oldest request, with the CQE that has this number, or none if that is 0.
+    pub(super) fn retire(&mut self, entry: u64) {
+        self.retired = self.retired.wrapping_add(1);
+        if entry > 0 {
+            // It is full only if the mode is not strict, and then nothing depends on it.
+            self.completions.push((entry, self.retired));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slot_is_free_once_a_completion_that_covers_it_is_polled() {
+        let mut gate = Gate::new(7, 3).unwrap();
+        let accepted = Posted::Accepted {
+            due: 0,
+            checksum: None,
+        };
+        for round in 1..10 {
+            for signaled in [false, true, false] {
+                assert!(gate.has_room_for(1));
+                gate.post(accepted, signaled).unwrap();
+            }
+            gate.post(Posted::Refused, true).unwrap();
+            (0..4).for_each(|_| gate.fetch());
+            [0, 2 * round - 1]
+                .into_iter()
+                .for_each(|it| gate.retire(it));
+            gate.note_polled(2 * round - 2);
+            assert_eq!((gate.taken(), gate.unsignaled()), (3, 1));
+            assert!(!gate.has_room_for(1));
+            gate.note_polled(2 * round - 1);
+            assert!(gate.has_room_for(2) && !gate.has_room_for(3));
+            // As when an unsignaled request fails.
+            gate.retire(2 * round);
+            gate.note_polled(2 * round);
+            assert_eq!((gate.taken(), gate.unsignaled()), (0, 0));
+        }
+    }
+}
