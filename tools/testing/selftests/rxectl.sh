@@ -47,12 +47,12 @@ status_and_stdio() {
 # Neither the session's socket nor a blocked signal reaches the command.
 inheritance() {
 	local show=(sh -c 'ls /proc/$$/fd; exec grep -E "^Sig(Blk|Ign)" /proc/self/status')
-	diff <("${show[@]}") <(rxectl run --pcap /tmp/unused -- "${show[@]}")
+	equal "$(rxectl run --pcap /tmp/unused -- "${show[@]}")" "$("${show[@]}")"
 }
 
 # A shell cannot tell a death by signal from an exit with 128 more.
 death_by_signal() {
-	python3 - <<-'END'
+	python3 -S - <<-'END'
 	import subprocess
 	for signal in 9, 11, 15:
 	    status = subprocess.call(["rxectl", "run", "sh", "-c", f"kill -{signal} $$"])
@@ -121,7 +121,7 @@ firings() {
 	subject exchange
 	exits 0 rxectl run --inject 'duplicate opcode=write nth=2' --inject 'drop,opcode=write,nth=99' -- \
 		"${subject[@]}"
-	grep -E "^rxectl: 'duplicate .*' fired on match 2: dev=rxe0 qp=[0-9]+ opcode=write psn=101 wr_id=0x1$" /tmp/err
+	grep -E "^rxectl: 'duplicate .*' fired on match 2: dev=rxe0 qp=[0-9]+ opcode=write psn=5001 wr_id=0x1$" /tmp/err
 	grep -x "rxectl: 'drop opcode=write nth=99' matched 3, never fired" /tmp/err
 	equal "$(wc -l </tmp/err)" 2
 }
@@ -177,13 +177,13 @@ capture() {
 # expected_packets [COPIES]: those of `exchange` but for its ACKs, whose number may vary. Each has
 # its source, UDP length, opcode and PSN.
 expected_packets() {
-	echo "$client_address 1064 6 100"
+	echo "$client_address 1064 6 5000"
 	for ((copy = 0; copy < ${1:-1}; copy++)); do
-		echo "$client_address 1048 7 101"
+		echo "$client_address 1048 7 5001"
 	done
-	echo "$client_address 976 8 102"
-	echo "$client_address 40 12 103"
-	echo "$server_address 128 16 103"
+	echo "$client_address 976 8 5002"
+	echo "$client_address 40 12 5003"
+	echo "$server_address 128 16 5003"
 }
 
 # tshark is slow to start, so it gets all captures at once.
@@ -214,10 +214,10 @@ status() {
 	"${subject[@]}" &
 	local pid=$!
 	wait_until prints receiver rxectl status
-	exits 0 "${NOBODY[@]}" /tmp/rxectl status
+	exits 0 nsenter --net=/run/netns/ns1 "${NOBODY[@]}" /tmp/rxectl status
 	grep -x 'rxe1 on veth1: ACTIVE' /tmp/out
 	grep -E "^  [0-9]+ +RC +RTS +[0-9]+ +subjects\[$pid\] +2 +[a-z]+ +[0-9]+ +1 +message$" /tmp/out
-	python3 - $pid <<-'END'
+	python3 -S - $pid <<-'END'
 	import json, subprocess, sys
 	watch = subprocess.Popen(["rxectl", "status", "--watch", "--json"], stdout=subprocess.PIPE)
 	for _ in range(2):

@@ -4,10 +4,11 @@
 
 #include "../fixture/fixture.h"
 
-/* A WRITE of three packets from PSN 100 on, and then a READ of one. */
+/* A WRITE of three packets from PSN 5000 on, and then a READ of one. */
 TEST(exchange)
 {
-	settings.psn = 100;
+	settings.psn = 5000;
+	settings.buffer_size = 4096;
 	connect_pair();
 	post(1, IBV_WR_RDMA_WRITE, 3000);
 	expect_completion(&requester.sends, 1, IBV_WC_SUCCESS);
