@@ -23,7 +23,7 @@ exits() {
 	local status=0
 	timeout "$TIME_LIMIT" "${@:2}" >/tmp/out 2>/tmp/err || status=$?
 	cat /tmp/out /tmp/err
-	equal $status "$1"
+	equal "$status" "$1"
 }
 
 # start COMMAND [ARG...]: returns once it has written /tmp/pid.
@@ -65,7 +65,7 @@ signal_for_the_command() {
 	start rxectl run -- sh -c 'trap "exit 9" TERM; echo $$ >/tmp/pid; while :; do sleep 0.1; done'
 	kill $!
 	wait $! || status=$?
-	equal $status 9
+	equal "$status" 9
 }
 
 # The command dies with rxectl. Its child lives on, and is free of the rule.
@@ -217,7 +217,7 @@ status() {
 	exits 0 nsenter --net=/run/netns/ns1 "${NOBODY[@]}" /tmp/rxectl status
 	grep -x 'rxe1 on veth1: ACTIVE' /tmp/out
 	grep -E "^  [0-9]+ +RC +RTS +[0-9]+ +subjects\[$pid\] +2 +[a-z]+ +[0-9]+ +1 +message$" /tmp/out
-	python3 -S - $pid <<-'END'
+	python3 -S - "$pid" <<-'END'
 	import json, subprocess, sys
 	watch = subprocess.Popen(["rxectl", "status", "--watch", "--json"], stdout=subprocess.PIPE)
 	for _ in range(2):
@@ -252,9 +252,9 @@ sweep_cleans_up() {
 	start rxectl sweep -- sh -c 'setsid --fork "$@"; exec sleep 1000' - "${SLEEPER[@]}"
 	kill $!
 	wait $! || status=$?
-	equal $status 143
+	equal "$status" 143
 	is_gone "$(</tmp/pid)"
-	refused is_gone $bystander
+	refused is_gone "$bystander"
 }
 
 nothing_to_sweep() {
