@@ -12,6 +12,7 @@
 pub(crate) mod counters;
 pub(crate) mod cpu;
 pub(crate) mod exclusion;
+pub(crate) mod fifo;
 mod glue;
 pub(crate) mod net;
 mod notifier;

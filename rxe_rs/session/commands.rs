@@ -4,6 +4,7 @@
 
 use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
+use kernel::sync::Arc;
 
 use super::{Control, Session, MAX_SESSIONS};
 use crate::control::abi::{words_of, Command, Feature, Mode, Rule, Settings, Trigger, Words};
@@ -79,7 +80,7 @@ impl Control {
         if self.sessions.lock().len() >= MAX_SESSIONS {
             return Err(Rejection(ENOSPC, "there are too many sessions"));
         }
-        let session = Session::new(socket, settings)?;
+        let session = Arc::new(Session::new(socket, settings)?, GFP_KERNEL)?;
         let pushed = self.sessions.lock().push_within_capacity(session);
         self.has_sessions.store(true, Relaxed);
         pushed.map_err(|_| ENOSPC.into())

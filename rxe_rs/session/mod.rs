@@ -10,11 +10,13 @@
 
 mod caller;
 mod commands;
+mod gate;
 mod log;
 mod rules;
 
 pub(crate) use caller::{Caller, Tracked};
 pub(crate) use commands::Devices;
+pub(crate) use gate::{Gate, Posted};
 pub(crate) use log::Log;
 pub(crate) use rules::Rules;
 
@@ -44,9 +46,9 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    fn new(socket: SocketId, settings: Settings) -> Result<Arc<Self>> {
+    fn new(socket: SocketId, settings: Settings) -> Result<Self> {
         let is_verbose = settings.modes & (Mode::Log.bit() | Mode::Capture.bit()) != 0;
-        let session = Self {
+        Ok(Self {
             socket,
             owner: Process::current(),
             settings,
@@ -55,8 +57,7 @@ impl Session {
             log: Log::new(is_verbose)?,
             objects: core::array::from_fn(|_| Atomic::new(0)),
             seeds: Atomic::new(0),
-        };
-        Ok(Arc::new(session, GFP_KERNEL)?)
+        })
     }
 
     fn close(&self) {

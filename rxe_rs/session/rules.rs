@@ -55,8 +55,8 @@ impl Rules {
     }
 
     pub(super) fn encode(&self) -> Result<KVVec<u64>> {
-        let words = MAX_RULES * size_of::<Rule>() / size_of::<u64>();
-        let mut reply = KVVec::with_capacity(words, GFP_KERNEL)?;
+        const WORDS: usize = MAX_RULES * size_of::<Rule>() / size_of::<u64>();
+        let mut reply = KVVec::with_capacity(WORDS, GFP_KERNEL)?;
         for rule in self.list.lock().iter() {
             rule.write(&mut |word| _ = reply.push_within_capacity(word));
         }

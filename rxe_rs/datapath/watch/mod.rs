@@ -7,7 +7,6 @@
 
 mod delay_line;
 mod events;
-mod gate;
 mod receives;
 mod sends;
 mod wire;
@@ -31,8 +30,7 @@ use crate::roce::counter::Counter;
 use crate::roce::opcode::Operation;
 use crate::roce::qp::Next;
 use crate::roce::time::Nanos;
-use crate::session::Session;
-use gate::Gate;
+use crate::session::{Gate, Session};
 
 /// A QP that waits for the reader of its log looks again this often.
 const LOG_PERIOD: Nanos = 1_000_000;

@@ -6,7 +6,6 @@ use kernel::prelude::*;
 
 use super::super::run::Run;
 use super::super::{QpEngine, SendHalf};
-use super::gate::{Gate, Posted};
 use super::{Dice, Watch};
 use crate::control::abi::{
     Action, BufferChanged, Feature, Mode, Opcode, SendDone, SendOverflow, SendPosted,
@@ -23,7 +22,7 @@ use crate::roce::opcode::{ImmOrInv, Operation};
 use crate::roce::qp::{Access, Next};
 use crate::roce::time::Nanos;
 use crate::roce::work::{LocalVerb, Request, Status, Verb};
-use crate::session::Session;
+use crate::session::{Gate, Posted, Session};
 
 /// A checksum covers at most this much at each end of a payload.
 const CHECKED_BYTES: u32 = 128 << 10;

@@ -184,11 +184,12 @@ HANDSHAKES = {
         [
             Edit(
                 CQ,
-                "let mut state = self.state.lock();\n        self.polled_late",
-                "let armed = self.state.lock().armed;"
-                "let mut state = self.state.lock(); self.polled_late",
+                "self.add(&mut state, &completion)",
+                "let armed = state.armed; drop(state); let mut state = self.state.lock();"
+                "let since = core::mem::replace(&mut state.armed, armed);"
+                "let added = self.add(&mut state, &completion);"
+                "if armed == Armed::No { state.armed = since; } added",
             ),
-            Edit(CQ, "if state.armed >=", "if armed >="),
         ],
     ),
 }

@@ -9,6 +9,7 @@ use super::super::types::{Arrival, Cqe, WcFlags, WcOpcode};
 use super::super::QpHandle;
 use super::ledger::Record;
 use super::{key_index, Callers, Drain, Ledger, Permit, Queue};
+use crate::os::fifo::Fifo;
 use crate::os::refusal::{refuse, OrRefuse};
 use crate::os::sync::loan::Loan;
 
@@ -22,44 +23,17 @@ pub(in super::super) struct Pending {
     source: usize,
 }
 
-struct Fifo {
-    slots: KVVec<Pending>,
-    first: usize,
-    len: usize,
-}
-
-impl Fifo {
-    fn push(&mut self, entry: Pending) -> Option<()> {
-        let size = Some(self.slots.len()).filter(|&size| self.len < size)?;
-        let index = self.first.wrapping_add(self.len).checked_rem(size)?;
-        *self.slots.get_mut(index)? = entry;
-        self.len = self.len.wrapping_add(1);
-        Some(())
-    }
-
-    fn pop(&mut self) -> Option<Pending> {
-        self.len = self.len.checked_sub(1)?;
-        let entry = *self.slots.get(self.first)?;
-        self.first = self.first.wrapping_add(1).checked_rem(self.slots.len())?;
-        Some(entry)
-    }
-}
-
 /// A kernel caller's CQ. All methods may be called in any context.
 #[pin_data]
 pub(crate) struct KernelCq {
     #[pin]
-    entries: SpinLockIrq<Fifo>,
+    entries: SpinLockIrq<Fifo<Pending>>,
     callers: Callers,
 }
 
 impl KernelCq {
     pub(in super::super) fn new(capacity: u32, callers: Callers) -> Result<Pin<KBox<Self>>> {
-        let entries = Fifo {
-            slots: KVVec::from_elem(Pending::default(), capacity as usize, GFP_KERNEL)?,
-            first: 0,
-            len: 0,
-        };
+        let entries = Fifo::new(capacity, GFP_KERNEL)?;
         let this = pin_init!(Self {
             entries <- new_spinlock_irq!(entries),
             callers,
@@ -69,7 +43,7 @@ impl KernelCq {
 
     /// The completions that wait to be polled.
     pub(crate) fn len(&self) -> u32 {
-        self.entries.lock().len as u32
+        self.entries.lock().len()
     }
 
     /// Ends the request whose ticket is `cqe.wr_id`. Fails with `ENOMEM` if the CQ is full, and with `EINVAL`
@@ -160,7 +134,7 @@ impl KernelCq {
     /// Removes the completions that name a ledger. The others keep their order.
     pub(super) fn forget(&self, ledger: u32) {
         let mut entries = self.entries.lock();
-        for _ in 0..entries.len {
+        for _ in 0..entries.len() {
             let kept = entries.pop().filter(|it| !it.ledgers.contains(&ledger));
             kept.and_then(|entry| entries.push(entry));
         }

@@ -129,6 +129,7 @@ fn is_direct(udata: &Udata<'_>) -> bool {
 }
 
 struct Session<'a> {
+    link: &'a Link,
     cq: &'a Cq,
     srq: &'a Srq,
     rings: Rings,
@@ -153,7 +154,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
 
 fn try_fuzz(input: &mut Input<'_>) -> Result {
     let (link, rings) = (Link::new(), Rings::default());
-    let (pd, xrcd) = (Pd::create(&link)?, Xrcd::create(&link)?);
+    let (pd, xrcd) = (Pd::create(&link, true)?, Xrcd::create(&link, true)?);
     let handle = Owner::from_value(Handle::default())?;
 
     let (mut entries, flags) = (input.word(), CqFlags(input.pick(&[0, 0, 1, 2])));
@@ -190,6 +191,7 @@ fn try_fuzz(input: &mut Input<'_>) -> Result {
     let receives = Queue::new(MappedRing::latest(&rings, direct), attr.max_wr);
 
     let mut session = Session {
+        link: &link,
         cq: &cq,
         srq: &srq,
         rings,
@@ -264,7 +266,7 @@ impl Session<'_> {
 
     fn resize_cq(&mut self, input: &mut Input<'_>) {
         let mut entries = input.word();
-        let resize = |udata: Udata<'_>| self.cq.resize(&mut entries, udata);
+        let resize = |udata: Udata<'_>| self.cq.resize(self.link, &mut entries, udata);
         if command(queue_command(input).as_bytes(), &self.rings, input, resize).is_ok() {
             self.completions.remap(&self.rings);
             assert_eq!(self.completions.ring.mask, entries);
@@ -284,7 +286,7 @@ impl Session<'_> {
             ..Default::default()
         };
         let mask = SrqMask(input.word());
-        let modify = |udata: Udata<'_>| self.srq.modify(&attr, mask, Some(udata));
+        let modify = |udata: Udata<'_>| self.srq.modify(self.link, &attr, mask, Some(udata));
         if command(request.as_bytes(), &self.rings, input, modify).is_ok()
             && mask.has(SrqMask::MAX_WR)
         {
@@ -320,9 +322,12 @@ impl Session<'_> {
             ..Default::default()
         };
         let udata = udata(request.as_bytes(), &self.rings);
-        let result = self
-            .srq
-            .modify(&Default::default(), SrqMask::default(), Some(udata));
+        let result = self.srq.modify(
+            self.link,
+            &Default::default(),
+            SrqMask::default(),
+            Some(udata),
+        );
         operations.as_mut_bytes().copy_from_slice(&MEMORY.take());
         let done = operations.iter().filter(|operation| operation.done != 0);
         assert_eq!(

@@ -4,13 +4,17 @@
 
 use std::cell::Cell;
 
+use kernel::prelude::*;
 use kernel::sync::Arc;
 
+use crate::control::abi::Verb;
 use crate::memory::{Quota, Region};
 use crate::os::rdma::Driver;
 use crate::os::sync::table::Table;
 use crate::queue::address::Address;
 use crate::queue::srq::SharedQueue;
+use crate::roce::number::Qpn;
+use crate::session::{Caller, Control, Session};
 use crate::verbs::cq::Cq;
 use crate::verbs::domain::{Pd, Xrcd};
 
@@ -18,10 +22,20 @@ pub(super) struct Device {
     pub(super) regions: Arc<Table<Region>>,
     pub(super) srqs: Arc<Table<SharedQueue>>,
     pub(super) addresses: Arc<Table<Address>>,
+    pub(super) control: Arc<Control>,
     serials: Cell<u64>,
 }
 
 impl Device {
+    pub(super) fn call(
+        &self,
+        verb: Verb,
+        session: Option<Arc<Session>>,
+        _: Option<Qpn>,
+    ) -> Result<Caller> {
+        self.control.caller(session, verb, (0, None))
+    }
+
     pub(super) fn serial(&self) -> u64 {
         self.serials.replace(self.serials.get() + 1)
     }
@@ -35,6 +49,11 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    pub(super) fn call(&self, verb: Verb, for_process: bool) -> Result<Caller> {
+        let session = self.device.control.current().filter(|_| for_process);
+        self.device.call(verb, session, None)
+    }
+
     pub(super) fn new() -> Self {
         kernel::alloc::FAIL_AFTER.set(None);
         Self {
@@ -42,7 +61,8 @@ impl Link {
                 regions: Table::new(1..=u32::MAX).unwrap(),
                 srqs: Table::new(1..=u32::MAX).unwrap(),
                 addresses: Table::new(1..=u32::MAX).unwrap(),
-                serials: Cell::new(0),
+                control: Control::new().unwrap(),
+                serials: Cell::new(1),
             },
             cqs: Quota::new(u32::MAX).unwrap(),
             pds: Quota::new(u32::MAX).unwrap(),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Usage: rxe-fuzz packets|frames|wqes|commands [LIBFUZZER_ARGUMENT]...
+//! Usage: rxe-fuzz packets|frames|wqes|commands|control [LIBFUZZER_ARGUMENT]...
 //!
 //! Each fuzzer reads its input as a script. A panic, an overflow, a hang or a broken invariant is a
 //! finding.
@@ -15,9 +15,11 @@ extern crate zerocopy_derive;
 #[allow(dead_code, unused_imports)]
 #[path = "../../../../rxe_rs"]
 mod module {
+    pub(crate) mod control;
     pub(crate) mod memory;
     pub(crate) mod queue;
     pub(crate) mod roce;
+    pub(crate) mod session;
 
     /// The handlers that need no network, on a stand-in for the device.
     pub(crate) mod verbs {
@@ -48,12 +50,13 @@ mod input;
 mod libfuzzer;
 mod packets;
 mod process;
+mod requests;
 mod wqes;
 
 use std::env;
 use std::process::ExitCode;
 
-use module::{memory, queue, roce, verbs};
+use module::{control, memory, queue, roce, session, verbs};
 use sim::{endpoint, host, packet};
 
 fn main() -> ExitCode {
@@ -62,9 +65,12 @@ fn main() -> ExitCode {
         Some("packets") => packets::fuzz,
         Some("frames") => frames::fuzz,
         Some("wqes") => wqes::fuzz,
+        Some("control") => requests::fuzz,
         Some("commands") => commands::fuzz,
         _ => {
-            eprintln!("usage: rxe-fuzz packets|frames|wqes|commands [LIBFUZZER_ARGUMENT]...");
+            eprintln!(
+                "usage: rxe-fuzz packets|frames|wqes|commands|control [LIBFUZZER_ARGUMENT]..."
+            );
             return ExitCode::FAILURE;
         }
     };

@@ -40,9 +40,53 @@ pub(crate) mod tasklet {
 
         pub(crate) fn schedule(&self) {}
 
+        pub(crate) fn schedule_at(&self, _: u64) {}
+
         pub(crate) fn stop(&self) {
             *self.0.lock() = None;
         }
+    }
+}
+
+pub(crate) mod net {
+    use kernel::prelude::*;
+
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub(crate) struct SocketId(pub(crate) u8);
+
+    pub(crate) struct Rejection(pub(crate) Error, pub(crate) &'static str);
+
+    impl From<Error> for Rejection {
+        fn from(error: Error) -> Self {
+            Self(error, "")
+        }
+    }
+}
+
+/// There is one process, which is in every session.
+pub(crate) mod task {
+    pub(crate) struct Process;
+
+    impl Process {
+        pub(crate) fn current() -> Self {
+            Self
+        }
+
+        pub(crate) fn is_above_current(&self) -> bool {
+            true
+        }
+
+        pub(crate) fn pid_of_current(&self) -> u32 {
+            1
+        }
+    }
+
+    pub(crate) fn name() -> [u8; 5] {
+        *b"fuzz\0"
+    }
+
+    pub(crate) fn is_exiting() -> bool {
+        false
     }
 }
 

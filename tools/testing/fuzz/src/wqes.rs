@@ -321,7 +321,7 @@ pub(crate) fn fuzz(input: &mut Input<'_>) {
     use Transport::*;
 
     let (link, rings) = (Link::new(), Rings::default());
-    let [pd, other_pd] = [(); 2].map(|()| Pd::create(&link).unwrap());
+    let [pd, other_pd] = [(); 2].map(|()| Pd::create(&link, true).unwrap());
     let reading = Access::REMOTE_READ.0 | Access::BIND_WINDOW.0;
     let _regions = [
         user_region(&link, &pd, WRITABLE, reading | 0xf),

@@ -5,6 +5,8 @@
 //! Each of them re-exports all this from its own `os`, and adds what the two need to differ in:
 //! `span`, `tasklet` and `now`.
 
+#[path = "../../../../rxe_rs/os/fifo.rs"]
+pub(crate) mod fifo;
 pub(crate) mod rdma;
 pub(crate) mod refusal;
 pub(crate) mod shared;

@@ -35,7 +35,7 @@ pub(crate) trait Driver {
 }
 
 pub(crate) trait DomainOps<D>: Sized {
-    fn create(device: &D) -> Result<Self>;
+    fn create(device: &D, for_process: bool) -> Result<Self>;
 }
 
 pub(crate) trait AhOps<D: Driver>: Sized {
@@ -57,14 +57,15 @@ pub(crate) trait CqOps<D>: Sized {
         handle: Loan<CqHandle>,
         udata: Option<Udata<'_>>,
     ) -> Result<Self>;
-    fn resize(&self, entries: &mut u32, udata: Udata<'_>) -> Result;
+    fn resize(&self, device: &D, entries: &mut u32, udata: Udata<'_>) -> Result;
     fn arm(&self, solicited_only: bool) -> bool;
 }
 
 pub(crate) trait SrqOps<D: Driver>: Sized {
     fn create(device: &D, init: SrqInit<'_, D>, udata: Option<Udata<'_>>) -> Result<Self>;
     fn number(&self) -> u32;
-    fn modify(&self, attr: &SrqAttr, mask: SrqMask, udata: Option<Udata<'_>>) -> Result;
+    fn modify(&self, device: &D, attr: &SrqAttr, mask: SrqMask, udata: Option<Udata<'_>>)
+        -> Result;
     fn query(&self) -> SrqAttr;
     fn post(&self, request: &SgeList<'_>) -> Result;
 }
@@ -110,6 +111,10 @@ impl Handle {
     }
 
     pub(crate) fn overflowed(&self) {
+        self.completed();
+    }
+
+    pub(crate) fn failed(&self) {
         self.completed();
     }
 

@@ -23,10 +23,9 @@ impl BitOr for Flags {
     }
 }
 
-/// Larger allocations fail, which keeps a fuzzer fast.
-const MAX_SIZE: usize = 64 << 10;
-
 thread_local! {
+    /// Larger allocations fail, which keeps a fuzzer fast.
+    pub static MAX_SIZE: Cell<usize> = const { Cell::new(64 << 10) };
     /// How many allocations succeed before one fails.
     pub static FAIL_AFTER: Cell<Option<u8>> = const { Cell::new(None) };
 }
@@ -34,7 +33,7 @@ thread_local! {
 /// Decides whether an allocation succeeds.
 pub fn permit(size: usize) -> Result {
     let left = FAIL_AFTER.replace(FAIL_AFTER.get().and_then(|left| left.checked_sub(1)));
-    (left != Some(0) && size <= MAX_SIZE)
+    (left != Some(0) && size <= MAX_SIZE.get())
         .then_some(())
         .ok_or(ENOMEM)
 }
@@ -79,6 +78,43 @@ pub struct KVec<T>(Vec<T>);
 impl<T> Default for KVec<T> {
     fn default() -> Self {
         Self(Vec::new())
+    }
+}
+
+impl<T> KVec<T> {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn with_capacity(capacity: usize, flags: Flags) -> Result<Self> {
+        let mut this = Self::new();
+        this.reserve(capacity, flags).map(|()| this)
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.0.capacity()
+    }
+
+    pub fn reserve(&mut self, more: usize, _: Flags) -> Result {
+        permit(size_of::<T>().saturating_mul(more)).map(|()| self.0.reserve_exact(more))
+    }
+
+    pub fn push_within_capacity(&mut self, value: T) -> Result {
+        let has_room = self.0.len() < self.0.capacity();
+        has_room.then(|| self.0.push(value)).ok_or(EINVAL)
+    }
+
+    pub fn remove(&mut self, index: usize) -> Result<T> {
+        let exists = index < self.0.len();
+        exists.then(|| self.0.remove(index)).ok_or(EINVAL)
+    }
+
+    pub fn retain(&mut self, keep: impl FnMut(&mut T) -> bool) {
+        self.0.retain_mut(keep);
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
     }
 }
 

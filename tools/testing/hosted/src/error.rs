@@ -11,6 +11,11 @@ pub type Result<T = (), E = Error> = core::result::Result<T, E>;
 pub struct Error(&'static str);
 
 impl Error {
+    pub fn from_errno(errno: i32) -> Self {
+        assert!((-4095..0).contains(&errno));
+        Self("injected")
+    }
+
     /// Only the sign matters.
     pub fn to_errno(self) -> i32 {
         -1
@@ -24,7 +29,7 @@ pub mod code {
         };
     }
 
-    codes!(EBUSY EFAULT EINVAL ENODEV ENOENT ENOMEM EOPNOTSUPP EPERM);
+    codes!(EBUSY EFAULT EINVAL ENODEV ENOENT ENOMEM ENOSPC EOPNOTSUPP EPERM);
 }
 
 impl From<TryFromIntError> for Error {

@@ -234,6 +234,17 @@ impl<T> Arc<T> {
         permit(size_of::<T>()).map(|()| Self(value.into()))
     }
 
+    pub fn pin_init(init: impl PinInit<T>, flags: Flags) -> Result<Self> {
+        Arc::new((), flags)?;
+        let mut memory = std::sync::Arc::<T>::new_uninit();
+        let place = std::sync::Arc::get_mut(&mut memory).ok_or(ENOMEM)?;
+        // SAFETY: The memory is new, is initialised once that has succeeded, and never moves.
+        unsafe {
+            pin_init::raw_try_init(place.as_mut_ptr(), init)?;
+            Ok(Self(memory.assume_init()))
+        }
+    }
+
     pub fn as_ptr(this: &Self) -> *const T {
         std::sync::Arc::as_ptr(&this.0)
     }

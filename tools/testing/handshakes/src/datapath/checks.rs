@@ -47,8 +47,8 @@ impl Qp {
             Transport::Rc,
             Creator::Process,
             handle.lend(),
-            Some(send),
-            Some(receive),
+            (Some(send), Some(receive)),
+            None,
         )
         .unwrap();
         engine.reconfigure(|_, _| Ok(State::ReadyToSend)).unwrap();

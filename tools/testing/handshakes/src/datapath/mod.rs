@@ -24,6 +24,13 @@ use device::Device;
 pub(crate) use engine::QpEngine;
 use halves::{ReceiveHalf, SendHalf};
 
+/// No QP is in a session.
+pub(crate) struct Watch;
+
+impl Watch {
+    fn reset(&self) {}
+}
+
 /// Counts and traces nothing.
 #[derive(Clone, Copy)]
 pub(crate) struct Stats<'a>(PhantomData<&'a Device>);

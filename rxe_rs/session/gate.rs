@@ -5,11 +5,12 @@
 
 use kernel::prelude::*;
 
+use crate::os::fifo::Fifo;
 use crate::roce::time::Nanos;
 
 /// A WQE that a doorbell has announced, and the requester has not fetched yet.
 #[derive(Clone, Copy, Default)]
-pub(super) enum Posted {
+pub(crate) enum Posted {
     /// Its post has failed, so it must not run.
     #[default]
     Refused,
@@ -19,43 +20,8 @@ pub(super) enum Posted {
     },
 }
 
-struct Fifo<T> {
-    slots: KVVec<T>,
-    first: usize,
-    len: usize,
-}
-
-impl<T: Copy + Default> Fifo<T> {
-    fn new(capacity: u32) -> Result<Self> {
-        Ok(Self {
-            slots: KVVec::from_elem(T::default(), capacity as usize, GFP_KERNEL_ACCOUNT)?,
-            first: 0,
-            len: 0,
-        })
-    }
-
-    fn first(&self) -> Option<T> {
-        self.slots.get(self.first).copied().filter(|_| self.len > 0)
-    }
-
-    fn push(&mut self, value: T) -> Option<()> {
-        let size = Some(self.slots.len()).filter(|&size| self.len < size)?;
-        let index = self.first.wrapping_add(self.len).checked_rem(size)?;
-        *self.slots.get_mut(index)? = value;
-        self.len = self.len.wrapping_add(1);
-        Some(())
-    }
-
-    fn pop(&mut self) -> Option<T> {
-        let value = self.first()?;
-        self.first = self.first.wrapping_add(1).checked_rem(self.slots.len())?;
-        self.len = self.len.wrapping_sub(1);
-        Some(value)
-    }
-}
-
 /// Requests are counted from the last reset, without those that were refused.
-pub(super) struct Gate {
+pub(crate) struct Gate {
     granted: u32,
     posted: Fifo<Posted>,
     /// For each CQE that is not known to be polled, its number and the requests that it covers.
@@ -65,15 +31,15 @@ pub(super) struct Gate {
     retired: u64,
     freed: u64,
     /// The latest doorbell has found the queue full.
-    pub(super) overflowed: bool,
+    pub(crate) overflowed: bool,
 }
 
 impl Gate {
-    pub(super) fn new(capacity: u32, granted: u32) -> Result<Self> {
+    pub(crate) fn new(capacity: u32, granted: u32) -> Result<Self> {
         Ok(Self {
             granted,
-            posted: Fifo::new(capacity)?,
-            completions: Fifo::new(granted)?,
+            posted: Fifo::new(capacity, GFP_KERNEL_ACCOUNT)?,
+            completions: Fifo::new(granted, GFP_KERNEL_ACCOUNT)?,
             accepted: 0,
             signaled: 0,
             retired: 0,
@@ -82,38 +48,40 @@ impl Gate {
         })
     }
 
-    pub(super) fn clear(&mut self) {
-        (self.posted.len, self.completions.len, self.overflowed) = (0, 0, false);
+    pub(crate) fn clear(&mut self) {
+        self.posted.clear();
+        self.completions.clear();
+        self.overflowed = false;
         (self.accepted, self.signaled, self.retired, self.freed) = (0, 0, 0, 0);
     }
 
     /// How many WQEs of the ring are announced and not fetched.
-    pub(super) fn waiting(&self) -> u32 {
-        self.posted.len as u32
+    pub(crate) fn waiting(&self) -> u32 {
+        self.posted.len()
     }
 
     /// Frees the slots that the first `polled` entries of the CQ cover.
-    pub(super) fn note_polled(&mut self, polled: u64) {
+    pub(crate) fn note_polled(&mut self, polled: u64) {
         while let Some((_, covered)) = self.completions.first().filter(|it| it.0 <= polled) {
             self.freed = covered;
             self.completions.pop();
         }
     }
 
-    pub(super) fn taken(&self) -> u64 {
+    pub(crate) fn taken(&self) -> u64 {
         self.accepted.saturating_sub(self.freed)
     }
 
     /// Those of the taken slots that no signaled request covers.
-    pub(super) fn unsignaled(&self) -> u64 {
+    pub(crate) fn unsignaled(&self) -> u64 {
         self.accepted.saturating_sub(self.signaled.max(self.freed))
     }
 
-    pub(super) fn has_room_for(&self, count: u32) -> bool {
+    pub(crate) fn has_room_for(&self, count: u32) -> bool {
         self.taken().saturating_add(count.into()) <= self.granted.into()
     }
 
-    pub(super) fn post(&mut self, posted: Posted, signaled: bool) -> Option<()> {
+    pub(crate) fn post(&mut self, posted: Posted, signaled: bool) -> Option<()> {
         self.posted.push(posted)?;
         if let Posted::Accepted { .. } = posted {
             self.accepted = self.accepted.wrapping_add(1);
@@ -124,16 +92,16 @@ impl Gate {
         Some(())
     }
 
-    pub(super) fn next(&self) -> Option<Posted> {
+    pub(crate) fn next(&self) -> Option<Posted> {
         self.posted.first()
     }
 
-    pub(super) fn fetch(&mut self) {
+    pub(crate) fn fetch(&mut self) {
         self.posted.pop();
     }
 
     /// Ends the oldest request, with the CQE that has this number, or none if that is 0.
-    pub(super) fn retire(&mut self, entry: u64) {
+    pub(crate) fn retire(&mut self, entry: u64) {
         self.retired = self.retired.wrapping_add(1);
         if entry > 0 {
             // It is full only if the mode is not strict, and then nothing depends on it.
