@@ -3,7 +3,6 @@
 //! `rxectl run`: runs a command in a session, and hands the log to those who read it.
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -12,7 +11,7 @@ use crate::cli::Run;
 use crate::control::abi::{Body, Mode, Settings};
 use crate::devices::Devices;
 use crate::pcap::Capture;
-use crate::session::{Records, Session, PAUSE};
+use crate::session::{Records, Session};
 use crate::strict::Strict;
 use crate::syntax::{self, Scope};
 use crate::{fired, profile, seed, OWN_FAILURE};
@@ -63,7 +62,7 @@ pub(crate) fn run(options: &Run) -> Result<ExitCode> {
         }
     };
     let status = loop {
-        let pause = session.read(&mut take)?.map_or(PAUSE, |_| Duration::ZERO);
+        let pause = session.read(&mut take)?;
         if let Some(status) = child.relay(pause)? {
             break status;
         }

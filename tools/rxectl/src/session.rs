@@ -6,11 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{ensure, Context, Result};
 
-use crate::control::abi::{next_record, Body, Head, Rule, Settings};
+use crate::control::abi::{next_record, Body, Head, Rule, Settings, MAX_REPLY};
 use crate::module::Module;
 
-/// How long to sleep when the log is empty.
-pub(crate) const PAUSE: Duration = Duration::from_millis(4);
+/// How long records may gather when there are few.
+const PAUSE: Duration = Duration::from_millis(4);
 
 pub(crate) type Records<'a> = [(Head, Body, &'a [u8])];
 
@@ -33,8 +33,8 @@ impl Session {
         Ok(Self { module, lost: 0 })
     }
 
-    /// Passes the oldest records to `take`, and returns the time of the last if there are any.
-    pub(crate) fn read(&mut self, take: &mut impl FnMut(&Records)) -> Result<Option<SystemTime>> {
+    /// Passes the oldest records to `take`, and returns how long to wait before the next call.
+    pub(crate) fn read(&mut self, take: &mut impl FnMut(&Records)) -> Result<Duration> {
         let log = self.module.read_log().context("cannot read the log")?;
         let mut rest = &log[..];
         let records: Vec<_> = std::iter::from_fn(|| next_record(&mut rest)).collect();
@@ -45,14 +45,20 @@ impl Session {
             }
         }
         take(&records);
-        let time = |head: &Head| SystemTime::UNIX_EPOCH + Duration::from_nanos(head.time);
-        Ok(records.last().map(|(head, ..)| time(head)))
+        let is_behind = log.len() > MAX_REPLY / 2;
+        Ok(if is_behind { Duration::ZERO } else { PAUSE })
     }
 
     /// Reads what has been logged so far. A process left in the background may never stop adding.
     pub(crate) fn drain(&mut self, take: &mut impl FnMut(&Records)) -> Result<()> {
-        let start = SystemTime::now();
-        while self.read(take)?.is_some_and(|time| time <= start) {}
+        let start = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as u64;
+        let mut has_more = true;
+        while has_more {
+            self.read(&mut |records| {
+                has_more = records.last().is_some_and(|(head, ..)| head.time <= start);
+                take(records);
+            })?;
+        }
         Ok(())
     }
 

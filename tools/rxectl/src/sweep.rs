@@ -15,7 +15,7 @@ use nix::sys::signal::{SigSet, Signal, Signal::*};
 use crate::child::{self, Child, Event};
 use crate::cli::Sweep;
 use crate::control::abi::{Body, Mode, Opcode, Settings, Verb};
-use crate::session::{Records, Session, PAUSE};
+use crate::session::{Records, Session};
 use crate::syntax::{self, Scope};
 use crate::{profile, table};
 
@@ -104,7 +104,7 @@ fn attempt(
     let mut child = Child::spawn(command.stdout(output()).stderr(output()))?;
     let start = Instant::now();
     let mut watch = || loop {
-        let pause = session.read(take)?.map_or(PAUSE, |_| Duration::ZERO);
+        let pause = session.read(take)?;
         let event = child.wait(pause)?;
         if event.is_some() || start.elapsed() >= limit {
             return anyhow::Ok(event);

@@ -16,6 +16,17 @@ TEST(exchange)
 	expect_completion(&requester.sends, 2, IBV_WC_SUCCESS);
 }
 
+/* 8 MiB of WRITEs. */
+TEST(flood)
+{
+	settings.mtu = IBV_MTU_4096;
+	connect_pair();
+	for (int i = 0; i < 8; i++) {
+		post(i, IBV_WR_RDMA_WRITE, 1 << 20);
+		expect_completion(&requester.sends, i, IBV_WC_SUCCESS);
+	}
+}
+
 /* For ever, with two SENDs for which the peer has no receive. */
 TEST(stuck)
 {
