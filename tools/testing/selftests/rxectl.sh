@@ -209,10 +209,18 @@ capture_without_room() {
 	grep 'cannot write /dev/full: No space' /tmp/err
 }
 
-# The command stops rxectl, and sends more than the log holds.
-lost_records() {
+# Each packet is logged twice, which makes more than the log holds.
+long_capture() {
 	subject flood
-	exits 125 rxectl run --pcap /dev/null -- sh -c 'kill -STOP $PPID; "$@"; kill -CONT $PPID' - "${subject[@]}"
+	rxectl run --pcap /tmp/long -- "${subject[@]}"
+	(($(stat -c %s /tmp/long) > 10 << 20))
+}
+
+# The command stops rxectl while its rule fires more often than the log can tell.
+lost_records() {
+	subject persistent
+	exits 125 rxectl run --inject "$NO_PD" -- \
+		sh -c 'kill -STOP $PPID; "$@"; kill -CONT $PPID' - "${subject[@]}"
 	grep -E '^rxectl: [0-9]+ records were lost' /tmp/err
 }
 
@@ -286,8 +294,8 @@ rxe-pair up
 use_path namespaces ipv4
 for name in status_and_stdio inheritance death_by_signal signal_for_the_command nothing_stays \
 	only_descendants inherited_child unprivileged firings many_firings seed_is_told machine_rules \
-	mistyped captures capture_without_room lost_records status sweep sweep_cleans_up \
-	nothing_to_sweep without_the_module; do
+	mistyped captures capture_without_room long_capture lost_records status sweep \
+	sweep_cleans_up nothing_to_sweep without_the_module; do
 	check $name $name
 done
 finish

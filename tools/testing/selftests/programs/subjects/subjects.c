@@ -16,15 +16,25 @@ TEST(exchange)
 	expect_completion(&requester.sends, 2, IBV_WC_SUCCESS);
 }
 
-/* 8 MiB of WRITEs. */
+/* 10 MiB of WRITEs. */
 TEST(flood)
 {
 	settings.mtu = IBV_MTU_4096;
 	connect_pair();
-	for (int i = 0; i < 8; i++) {
+	for (int i = 0; i < 10; i++) {
 		post(i, IBV_WR_RDMA_WRITE, 1 << 20);
 		expect_completion(&requester.sends, i, IBV_WC_SUCCESS);
 	}
+}
+
+/* Asks for a PD until it gets one, or has asked very often. */
+TEST(persistent)
+{
+	struct ibv_context *context = ibv_open_device(ibv_get_device_list(NULL)[0]);
+
+	CHECK(context);
+	for (int i = 0; i < 15000 && !ibv_alloc_pd(context); i++)
+		;
 }
 
 /* For ever, with two SENDs for which the peer has no receive. */
