@@ -230,7 +230,7 @@ named! {
         AttachMcast = "attach_mcast",
         CreateWq = "create_wq",
         CreateFlow = "create_flow",
-        /// For a session's QPs and those of kernel callers.
+        /// For a session's QPs, and for a kernel caller's that the rule names.
         PostSend = "post_send",
         /// Only for kernel callers. A process posts receives without a system call.
         PostRecv = "post_recv",

@@ -57,6 +57,8 @@ pub(crate) struct QpEngine {
     /// The peer has sent a request since the sending half last looked.
     pub(super) peer_spoke: Atomic<bool>,
     pub(super) has_send_half: bool,
+    /// No timer runs any more, so no packet may be delayed.
+    pub(super) is_stopped: Atomic<bool>,
     /// The sending half has had a CNP since the receiving half last looked.
     pub(super) congested: Atomic<bool>,
     /// The low bits of the time at which either half has last sent a CNP.
@@ -111,6 +113,7 @@ impl QpEngine {
             }),
             peer_spoke: Atomic::new(false),
             has_send_half,
+            is_stopped: Atomic::new(false),
             congested: Atomic::new(false),
             notified_at: Atomic::new(0),
             may_lack_cache: Atomic::new(true),
@@ -131,6 +134,7 @@ impl QpEngine {
 
     /// Ends all deferred work. Sleeps.
     pub(crate) fn stop(&self) {
+        self.is_stopped.store(true, Relaxed);
         self.tasklets().iter().for_each(|tasklet| tasklet.stop());
         // Otherwise a process whose device is gone would skip its doorbells, and get no error.
         if let Some(half) = &self.send.inner.lock().half {

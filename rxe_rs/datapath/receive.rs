@@ -15,7 +15,7 @@ use super::packets::Payload;
 use super::path::Path;
 use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
-use super::watch::{self, Side};
+use super::watch::Side;
 use super::worker::{Half, Reschedule, Turn};
 use super::{ecn, QpEngine, TagLink};
 use crate::memory::{gather_into, scatter_bytes, visit_list, Domain, Faults, Keys};
@@ -186,7 +186,8 @@ impl Half for KBox<ReceiveHalf> {
             selected: None,
             arrival: None,
             starts_write: false,
-            transmitter: Transmitter::new(&run, Side::Receive, &mut half.path),
+            has_waited: false,
+            transmitter: Transmitter::new(qp, run.watched, Side::Receive, &mut half.path),
             run,
         };
         if qp.congested.load(Relaxed) {
@@ -197,10 +198,6 @@ impl Half for KBox<ReceiveHalf> {
         let mut budget = half
             .responder
             .limit(now, half.responder.losses().limit(budget));
-        let paused = host.run.watched && qp.waits_for_log();
-        if paused {
-            budget = 0;
-        }
         let mut longest = 0;
         if resuming {
             // A READ that has waited for a page goes before the requests that follow it.
@@ -250,9 +247,6 @@ impl Half for KBox<ReceiveHalf> {
             Some(_) if half.responder.expectation() != Expectation::RestOfMessage => Next::Idle,
             _ => half.responder.poll(now, budget, &mut host),
         };
-        if paused {
-            next = watch::after_waiting_for_log(next, now);
-        }
         if marked > 0 {
             let peer = half.responder.attributes.peer;
             ecn::notify(qp, peer, marked, now, &mut host.transmitter);
@@ -266,9 +260,13 @@ impl Half for KBox<ReceiveHalf> {
             let delayed = host
                 .transmitter
                 .send_delayed(now, &half.responder.attributes);
-            next = next
-                .earlier(delayed)
-                .earlier(late.map_or(Next::Idle, Next::At));
+            // A packet that has waited for the late bytes is taken by the next run.
+            let placed = if host.has_waited {
+                Next::Soon
+            } else {
+                Next::Idle
+            };
+            next = next.earlier(delayed).earlier(late.map_or(placed, Next::At));
         }
         let busy = longest >= LONG_MESSAGE || (turn.offloaded && next == Next::Soon);
         if let Some(fault) = host.keys.fault {
@@ -302,6 +300,8 @@ pub(super) struct ReceiveRun<'a> {
     pub(super) keys: Keys<'a>,
     /// In a watched run, whether the packet at hand starts a WRITE without immediate data.
     pub(super) starts_write: bool,
+    /// Likewise, whether a packet has had to wait for the late bytes of a WRITE.
+    pub(super) has_waited: bool,
     /// How long the page fault in progress had taken when the run began.
     fault_age: Option<Nanos>,
     transmitter: Transmitter<'a>,

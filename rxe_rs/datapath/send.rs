@@ -12,7 +12,7 @@ use super::packets::Payload;
 use super::path::Path;
 use super::run::{impl_host, unless_stalled, waker, Run};
 use super::transmit::Transmitter;
-use super::watch::{self, Side};
+use super::watch::Side;
 use super::worker::{Half, Reschedule, Turn};
 use super::wqe_cache::{WqeCache, SHRINK_AFTER};
 use super::{ecn, QpEngine, TagLink};
@@ -139,7 +139,7 @@ impl SendHalf {
             tags: self.tags.as_mut(),
             fetched: None,
             keys: self.faults.begin(&device.pager, qp.number, Some(self.pd)),
-            transmitter: Transmitter::new(&run, Side::Send, &mut self.path),
+            transmitter: Transmitter::new(qp, run.watched, Side::Send, &mut self.path),
             run,
         };
         let budget = turn.budget(self.sender.attributes.mtu);
@@ -174,16 +174,10 @@ impl SendHalf {
         let ahead =
             !self.posts.last_is_signalled || self.sender.is_busy() || self.cq.is_polled_late();
         let budget = self.sender.losses().limit(budget);
-        let paused = host.run.watched && qp.waits_for_log();
         if host.run.watched {
             host.run.notice_failure();
         }
-        let mut next = self
-            .sender
-            .poll(now, if paused { 0 } else { budget }, &mut host);
-        if paused {
-            next = watch::after_waiting_for_log(next, now);
-        }
+        let mut next = self.sender.poll(now, budget, &mut host);
         if let Some((link, _)) = host
             .tags
             .as_ref()

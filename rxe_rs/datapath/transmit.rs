@@ -6,7 +6,6 @@ use kernel::prelude::*;
 
 use super::demux::{self, Dispatch};
 use super::path::{Path, ResolvedPath, Via};
-use super::run::Run;
 use super::watch::Side;
 use super::{QpEngine, Stats};
 use crate::os::net::{AppendError, Batch, HeadSource};
@@ -28,6 +27,13 @@ pub(super) const IPV4_ID: u16 = 0;
 /// On RoCE, these bits of the service level are the Ethernet priority.
 const PRIORITY_BITS: u8 = 7;
 
+/// Why a packet is not left in its batch.
+enum Unsent<E> {
+    Failed(E),
+    /// The rules are to see it first, if there was memory for the copy.
+    Copied(Option<KVec<u8>>),
+}
+
 /// Sends along one path. What is left goes out when this is dropped.
 pub(super) struct Transmitter<'a> {
     pub(super) qp: &'a QpEngine,
@@ -43,8 +49,7 @@ pub(super) struct Transmitter<'a> {
 }
 
 impl<'a> Transmitter<'a> {
-    pub(super) fn new(run: &Run<'a>, side: Side, path: &'a mut Path) -> Self {
-        let qp = run.qp;
+    pub(super) fn new(qp: &'a QpEngine, watched: bool, side: Side, path: &'a mut Path) -> Self {
         Self {
             qp,
             stats: qp.stats(),
@@ -52,7 +57,7 @@ impl<'a> Transmitter<'a> {
             batch: None,
             heads: qp.device.pages.get(cpu::current()).map(HeadSource::new),
             revalidated: false,
-            watched: run.watched,
+            watched,
             side,
             wr_id: None,
         }
@@ -80,12 +85,12 @@ impl<'a> Transmitter<'a> {
         header: &Header,
         fill: impl FnOnce(SpanMut<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (len, watched, mut copy) = (header.packet_len(), self.watched, None);
+        let (len, watched) = (header.packet_len(), self.watched);
         let appended = self.append(len, |packet, resolved| {
-            fill(header.write(packet).ok_or(None)?.into()).map_err(Some)?;
+            fill(header.write(packet).ok_or(Unsent::Copied(None))?.into())
+                .map_err(Unsent::Failed)?;
             if watched {
-                copy = copy_of(packet);
-                return Err(None);
+                return Err(Unsent::Copied(copy_of(packet)));
             }
             if let Via::Network(_) = resolved.via {
                 resolved.ip_udp.set_packet(IPV4_ID, len);
@@ -93,12 +98,12 @@ impl<'a> Transmitter<'a> {
             }
             Ok(())
         });
-        match (appended, copy) {
-            (Ok(true), _) => self.stats.trace_sent(header),
-            (Ok(false), _) => {}
-            (Err(Some(error)), _) => return Err(error),
-            (Err(None), Some(bytes)) => self.send_watched(header, bytes),
-            (Err(None), None) => self.stats.lose(1, NO_MEMORY),
+        match appended {
+            Ok(true) => self.stats.trace_sent(header),
+            Ok(false) => {}
+            Err(Unsent::Failed(error)) => return Err(error),
+            Err(Unsent::Copied(Some(bytes))) => self.send_watched(header, bytes),
+            Err(Unsent::Copied(None)) => self.stats.lose(1, NO_MEMORY),
         }
         Ok(())
     }

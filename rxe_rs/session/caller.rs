@@ -8,7 +8,7 @@ use kernel::sync::Arc;
 
 use super::{Control, Session};
 use crate::control::abi::{
-    Action, Called, Destroyed, Feature, Mode, Object, Record, Settings, Verb,
+    Action, Called, Destroyed, Feature, Mode, Object, Record, Selector, Settings, Verb,
 };
 use crate::control::rule::Subject;
 use crate::os::refusal::{ensure, refuse};
@@ -48,11 +48,14 @@ impl Control {
             opcode: verb as u64,
             ..Subject::default()
         };
+        // Some kernel callers never recover from a failed post, so a rule must name their QP.
+        let is_kernel_post =
+            matches!(verb, Verb::PostSend | Verb::PostRecv) && caller.session.is_none();
         let mut errno = None;
         self.fire(
             caller.session.as_deref(),
             (Action::Fail.bit(), &subject),
-            |_| true,
+            |rule| !is_kernel_post || rule.selects_by(Selector::Qp),
             |_, argument| _ = errno.get_or_insert(argument as i32),
         );
         match errno {

@@ -20,6 +20,16 @@ pub(crate) enum Posted {
     },
 }
 
+impl Posted {
+    /// That of the payload at the doorbell.
+    pub(crate) fn checksum(self) -> Option<u32> {
+        match self {
+            Self::Accepted { checksum, .. } => checksum,
+            Self::Refused => None,
+        }
+    }
+}
+
 /// Requests are counted from the last reset, without those that were refused.
 pub(crate) struct Gate {
     granted: u32,
@@ -32,6 +42,8 @@ pub(crate) struct Gate {
     freed: u64,
     /// The latest doorbell has found the queue full.
     pub(crate) overflowed: bool,
+    /// The current run has found that the next WQE may not start yet.
+    pub(crate) has_waited: bool,
 }
 
 impl Gate {
@@ -45,6 +57,7 @@ impl Gate {
             retired: 0,
             freed: 0,
             overflowed: false,
+            has_waited: false,
         })
     }
 

@@ -230,24 +230,16 @@ impl RoceQp {
         device.call(verb, self.tracked.session(), Some(number))
     }
 
-    /// Like [`Self::call`], for a post. One to a QP in ERR must work, as draining depends on it.
+    /// Lets the rules fail a post, but none to a QP in ERR, since draining depends on it. A dead
+    /// device takes posts, which on a NIC are plain stores.
     #[inline]
-    fn call_to_post(&self, verb: Verb) -> Result {
-        let is_exposed = self.engine.is_watched() && self.engine.state() != State::Error;
-        is_exposed
-            .then(|| self.call_quietly(verb))
-            .unwrap_or(Ok(()))
-    }
-
-    /// A dead device takes posts, as a NIC's are plain stores, and then flushes them.
-    #[cold]
-    fn call_quietly(&self, verb: Verb) -> Result {
-        let (device, number) = (&self.engine.device, self.engine.number.get());
-        let place = (device.index(), Some(number.into()));
-        device
-            .control
-            .caller(self.tracked.session(), verb, place)
-            .map(drop)
+    pub(super) fn permit_post(&self, verb: Verb) -> Result {
+        if !self.engine.is_watched() || self.engine.state() == State::Error {
+            return Ok(());
+        }
+        let (device, session) = (&self.engine.device, self.tracked.session());
+        let place = (device.index(), Some(self.engine.number.get().into()));
+        device.control.caller(session, verb, place).map(drop)
     }
 
     fn attachments(&self) -> Result<&Mutex<KVVec<Attachment>>> {
@@ -287,7 +279,7 @@ impl RoceQp {
         if self.tracked.is_in_session() {
             let _serialised = self.attr.lock();
             self.engine
-                .admit_sends(|| self.call_to_post(Verb::PostSend))?;
+                .admit_sends(|| self.permit_post(Verb::PostSend))?;
         }
         self.engine.ring_doorbell()
     }
@@ -296,7 +288,6 @@ impl RoceQp {
         if !self.engine.state().accepts_sends() {
             return Err(refuse(EINVAL, "the QP is not ready to send"));
         }
-        self.call_to_post(Verb::PostSend)?;
         let reason = "the QP has no send queue for a kernel caller";
         let mut producer = self.sends.as_ref().or_refuse(EINVAL, reason)?.lock();
         post_send::post(&mut producer, &self.cap, request)
@@ -306,7 +297,6 @@ impl RoceQp {
         if self.engine.state() == State::Reset {
             return Err(refuse(EINVAL, "the QP is in RESET"));
         }
-        self.call_to_post(Verb::PostRecv)?;
         let reason = "the QP has no receive queue for a kernel caller";
         let mut producer = self.receives.as_ref().or_refuse(EINVAL, reason)?.lock();
         receive_queue::post(&mut producer, self.cap.max_recv_sge, request)
@@ -324,6 +314,6 @@ impl RoceQp {
 impl Drop for RoceQp {
     fn drop(&mut self) {
         self.engine.stop();
-        self.engine.device.forget_delayed(self.engine.number);
+        self.engine.end_delays();
     }
 }

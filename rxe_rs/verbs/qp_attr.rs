@@ -100,8 +100,8 @@ impl RoceQp {
             attr.apply(changes, mask);
             if to == State::Reset {
                 *attr = QpAttr::default();
+                self.engine.send_all_delayed(halves);
                 halves.reset();
-                self.engine.device.forget_delayed(self.engine.number);
             }
             attr.qp_state = to as u32;
             qp_session::log_changes(&caller, &self.engine, (&attr, mask));

@@ -100,6 +100,15 @@ impl QpOps<Link> for Qp {
         }
     }
 
+    fn permit_list(&self, sends: bool) -> Result {
+        let verb = if sends {
+            Verb::PostSend
+        } else {
+            Verb::PostRecv
+        };
+        self.roce()?.permit_post(verb)
+    }
+
     fn post_send(&self, request: &SendWr<'_, Link>) -> Result {
         self.roce()?.post_send(request)
     }

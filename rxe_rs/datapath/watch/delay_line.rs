@@ -1,18 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeps the packets of a device that rules have delayed, until their halves send them.
+//! Keeps the packets that rules have delayed, until their halves send them.
+//!
+//! A session's QP has a line of its own. The others share their device's, and stay watched for as
+//! long as that holds a packet.
 
 use kernel::prelude::*;
 use kernel::rbtree::RBTree;
 use kernel::sync::atomic::Relaxed;
 
-use super::super::Device;
+use super::super::QpEngine;
 use crate::os::rdma::types::AddressVector;
-use crate::roce::number::Qpn;
+use crate::os::sync::bottom_half::SpinLockBh;
 use crate::roce::time::Nanos;
 
 /// Further packets leave without delay.
-const MAX_DELAYED: usize = 8192;
+const MAX_DELAYED: usize = 2048;
 
 /// The half that has made a packet.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,28 +57,35 @@ impl DelayLine {
     }
 }
 
-impl Device {
+impl QpEngine {
+    /// Also returns what each packet in it adds to [`super::super::Device::injecting`].
+    fn delay_line(&self) -> (&SpinLockBh<DelayLine>, u32) {
+        match self.watch.as_deref() {
+            Some(watch) => (&watch.delay_line, 0),
+            None => (&self.device.delay_line, 1),
+        }
+    }
+
     /// Gives the packet back if there is no room for it.
     pub(super) fn delay(&self, lane: Lane, due: Nanos, packet: Packet) -> Option<Packet> {
-        let mut line = self.delay_line.lock();
-        let room = (line.len < MAX_DELAYED).then_some(GFP_ATOMIC | __GFP_NOWARN);
+        let (line, weight) = self.delay_line();
+        let mut line = line.lock();
+        let has_room = line.len < MAX_DELAYED && !self.is_stopped.load(Relaxed);
+        let room = has_room.then_some(GFP_ATOMIC | __GFP_NOWARN);
         let Some(Ok(node)) = room.map(kernel::rbtree::RBTreeNodeReservation::new) else {
             return Some(packet);
         };
         (line.len, line.serial) = (line.len.wrapping_add(1), line.serial.wrapping_add(1));
         let key = (lane, due, line.serial);
         line.packets.insert(node.into_node(key, packet));
-        // The half must stay watched even if the rules are cleared.
-        self.injecting.fetch_add(1, Relaxed);
+        self.device.injecting.fetch_add(weight, Relaxed);
         None
     }
 
     /// The first packet of `lane` if it is due by `time`, or else when it is, if there is one.
     pub(super) fn take_delayed(&self, lane: Lane, time: Nanos) -> Result<Packet, Option<Nanos>> {
-        if self.injecting.load(Relaxed) == 0 {
-            return Err(None);
-        }
-        let mut line = self.delay_line.lock();
+        let (line, weight) = self.delay_line();
+        let mut line = line.lock();
         let first = line.packets.cursor_lower_bound_mut(&(lane, 0, 0));
         let first = first.filter(|it| it.current().0 .0 == lane).ok_or(None)?;
         let (_, due, _) = *first.current().0;
@@ -84,21 +94,7 @@ impl Device {
         }
         let (_, packet) = first.remove_current().1.to_key_value();
         line.len = line.len.wrapping_sub(1);
-        self.injecting.fetch_sub(1, Relaxed);
+        self.device.injecting.fetch_sub(weight, Relaxed);
         Ok(packet)
-    }
-
-    /// Drops the packets of a QP that will send no more.
-    pub(crate) fn forget_delayed(&self, qp: Qpn) {
-        for side in [Side::Send, Side::Receive] {
-            for until_overtaken in [false, true] {
-                let lane = Lane {
-                    qp: qp.get(),
-                    side,
-                    until_overtaken,
-                };
-                while self.take_delayed(lane, Nanos::MAX).is_ok() {}
-            }
-        }
     }
 }

@@ -44,12 +44,12 @@ impl Device {
             (_, Some(abi::Event::ClientReregister)) => (0, DeviceEvent::ClientReregister),
             _ => return,
         };
-        // Outages begin only under the lock of the machine's rules, or of its commands.
-        let before = self.outages.load(Relaxed);
+        let mut before = 0;
+        // Each failure has seen one of the two bits set or cleared.
+        while let Err(now) = self.outages.cmpxchg(before, before | outage, Relaxed) {
+            before = now;
+        }
         if before & outage == 0 {
-            if outage != 0 {
-                self.outages.store(before | outage, Relaxed);
-            }
             self.handle.dispatch(event);
         }
     }

@@ -28,12 +28,9 @@ use crate::queue::cq::{CompletionQueue, Overflow};
 use crate::queue::cqe::Completion;
 use crate::roce::counter::Counter;
 use crate::roce::opcode::Operation;
-use crate::roce::qp::Next;
 use crate::roce::time::Nanos;
 use crate::session::{Gate, Session};
 
-/// A QP that waits for the reader of its log looks again this often.
-const LOG_PERIOD: Nanos = 1_000_000;
 /// Strict mode delays half of all completions, by up to this much.
 const MAX_COMPLETION_DELAY: Nanos = 400_000;
 
@@ -59,6 +56,8 @@ pub(crate) struct Watch {
     /// Only the holder of the receive worker's lock takes it.
     #[pin]
     late: SpinLockBh<Option<LateBytes>>,
+    #[pin]
+    delay_line: SpinLockBh<DelayLine>,
 }
 
 impl Watch {
@@ -75,6 +74,7 @@ impl Watch {
             throws: core::array::from_fn(|_| Atomic::new(0)),
             gate <- new_spinlock_bh!(gate),
             late <- new_spinlock_bh!(None),
+            delay_line <- new_spinlock_bh!(DelayLine::new()),
         });
         KBox::pin_init(this, GFP_KERNEL_ACCOUNT)
     }
@@ -197,20 +197,5 @@ impl QpEngine {
         }
         let result = cq.push_after(delay.unwrap_or(0), completion, &mut announce);
         result.inspect_err(|Overflow| self.log(|_| CqOverflow { cq: cq.serial }, &[]))
-    }
-
-    /// Whether the QP must send nothing for now, so that its session loses no record.
-    #[cold]
-    pub(super) fn waits_for_log(&self) -> bool {
-        self.session().is_some_and(|it| it.log.is_congested())
-    }
-}
-
-/// When a half runs next that has had no budget because it [waits](QpEngine::waits_for_log).
-pub(super) fn after_waiting_for_log(next: Next, now: Nanos) -> Next {
-    let again = Next::At(now.saturating_add(LOG_PERIOD));
-    match next {
-        Next::Soon => again,
-        _ => next,
     }
 }

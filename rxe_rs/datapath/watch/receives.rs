@@ -79,7 +79,8 @@ impl ReceiveRun<'_> {
                     late.due = self.run.now.saturating_add(late.lateness)
                 }
                 Some(late) if !continues && self.run.now < late.due => {
-                    return ControlFlow::Break(())
+                    self.has_waited = true;
+                    return ControlFlow::Break(());
                 }
                 _ => late.take().iter().for_each(|late| late.place(&self.keys)),
             }

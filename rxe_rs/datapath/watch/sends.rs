@@ -26,6 +26,8 @@ use crate::session::{Gate, Posted, Session};
 
 /// A checksum covers at most this much at each end of a payload.
 const CHECKED_BYTES: u32 = 128 << 10;
+/// A QP that waits for the reader of its log looks again this often.
+const LOG_PERIOD: Nanos = 1_000_000;
 /// One run passes over at most this many refused WQEs.
 const REFUSED_BUDGET: usize = 256;
 
@@ -178,8 +180,13 @@ impl QpEngine {
 
     /// When the next request that waits at the gate is due.
     pub(in super::super) fn next_start(&self, now: Nanos) -> Next {
-        match self.watch.as_ref().and_then(|it| it.gate.lock().next()) {
-            Some(Posted::Accepted { due, .. }) if due > now => Next::At(due),
+        let Some(watch) = self.watch.as_deref() else {
+            return Next::Idle;
+        };
+        let mut gate = watch.gate.lock();
+        match (core::mem::take(&mut gate.has_waited), gate.next()) {
+            (_, Some(Posted::Accepted { due, .. })) if due > now => Next::At(due),
+            (true, _) => Next::At(now.saturating_add(LOG_PERIOD)),
             _ => Next::Idle,
         }
     }
@@ -228,10 +235,11 @@ impl Run<'_> {
         slot: usize,
     ) -> Option<Request> {
         let qp = self.qp;
-        let posted = match &qp.watch {
-            Some(watch) => self.pass_gate(&mut watch.gate.lock(), queue)?,
-            None => None,
+        let posted = match qp.watch.as_deref() {
+            Some(watch) => self.pass_gate(watch, queue)?,
+            None => Posted::default(),
         };
+        let before = posted.checksum();
         let mut request = queue.fetch(slot, &qp.device.addresses)?;
         if !self.state.sends() || request.defect.is_some() {
             return Some(request);
@@ -240,8 +248,8 @@ impl Run<'_> {
             Some(Buffers::List(list)) => Some(list),
             _ => None,
         };
-        let fetched = posted.and(list).and_then(|it| checksum(keys, &request, it));
-        if fetched.is_some() && fetched != posted {
+        let after = before.and(list).and_then(|it| checksum(keys, &request, it));
+        if after.is_some() && after != before {
             let wr_id = request.wr_id;
             qp.log(|qp| BufferChanged { qp, wr_id }, &[]);
         }
@@ -251,28 +259,32 @@ impl Run<'_> {
         let refused = || beyond_profile(qp.session()?, &request, sges);
         request.defect = injected.and_then(Status::error).or_else(refused);
         self.inject_events(&subject, cq);
+        if !self.state.sends() {
+            request.defect = Some(Status::Flushed);
+        }
         Some(request)
     }
 
-    /// If the next WQE may start, returns the checksum that it had at its doorbell.
-    fn pass_gate(&self, gate: &mut Gate, queue: &mut SendQueue) -> Option<Option<u32>> {
+    /// Takes the next WQE from the gate, if it may start.
+    fn pass_gate(&self, watch: &Watch, queue: &mut SendQueue) -> Option<Posted> {
+        let mut gate = watch.gate.lock();
         for _ in 0..REFUSED_BUDGET {
-            match gate.next() {
-                Some(Posted::Refused) => {
-                    gate.fetch();
-                    queue.ring.read()?;
-                    queue.ring.release();
-                }
-                Some(Posted::Accepted { due, .. }) if due > self.now && self.state.sends() => {
-                    return None
-                }
-                Some(Posted::Accepted { checksum, .. }) => {
-                    gate.fetch();
-                    return Some(checksum);
-                }
+            let Some(posted) = gate.next() else {
                 // An index that is out of range is announced by nothing, and must still fail.
-                None => return queue.ring.is_corrupt().then_some(None),
+                return queue.ring.is_corrupt().then(Posted::default);
+            };
+            if let Posted::Accepted { due, .. } = posted {
+                // A flush does not wait.
+                if self.state.sends() && (due > self.now || watch.session.log.is_congested()) {
+                    gate.has_waited = true;
+                    return None;
+                }
+                gate.fetch();
+                return Some(posted);
             }
+            gate.fetch();
+            queue.ring.read()?;
+            queue.ring.release();
         }
         self.qp.schedule_send();
         None

@@ -6,8 +6,8 @@ use kernel::prelude::*;
 
 use super::super::path::Via;
 use super::super::transmit::{Transmitter, IPV4_ID, NO_MEMORY};
-use super::super::QpEngine;
-use super::delay_line::{Lane, Packet};
+use super::super::{Halves, QpEngine};
+use super::delay_line::{Lane, Packet, Side};
 use crate::control::abi::{self, Action, Mode};
 use crate::control::rule::Subject;
 use crate::os::net::Datagrams;
@@ -15,7 +15,7 @@ use crate::os::{crc32, now};
 use crate::roce::header::Header;
 use crate::roce::icrc::{self, ICRC_LEN};
 use crate::roce::ip_udp::IpUdpHeader;
-use crate::roce::opcode::MAX_HEADER_LEN;
+use crate::roce::opcode::{Transport, MAX_HEADER_LEN};
 use crate::roce::qp::{Attributes, Next};
 use crate::roce::time::Nanos;
 
@@ -23,12 +23,33 @@ use crate::roce::time::Nanos;
 const RELEASE_BUDGET: usize = 64;
 /// The actions on a packet that is sent, which come first among all.
 const OUTGOING: u64 = Action::DropIncoming.bit() - 1;
+static_assert!(OUTGOING.count_ones() == 6 && OUTGOING & Action::Mark.bit() != 0);
 
 fn zeros(len: usize) -> Option<KVec<u8>> {
     KVec::from_elem(0, len, GFP_ATOMIC | __GFP_NOWARN).ok()
 }
 
 impl QpEngine {
+    /// Sends all delayed packets at once, before the QP forgets its peer. On a network they would
+    /// arrive whatever became of their sender.
+    pub(crate) fn send_all_delayed(&self, halves: &mut Halves<'_>) {
+        let send = halves.send.as_mut();
+        let send = send.map(|half| (Side::Send, &mut half.path, &half.sender.attributes));
+        let receive = halves.receive.as_deref_mut();
+        let receive = receive.map(|it| (Side::Receive, &mut it.path, &it.responder.attributes));
+        for (side, path, attributes) in [send, receive].into_iter().flatten() {
+            let mut transmitter = Transmitter::new(self, true, side, path);
+            while self.is_watched()
+                && transmitter.send_delayed(Nanos::MAX, attributes) == Next::Soon
+            {}
+        }
+    }
+
+    /// Like [`Self::send_all_delayed`], for a QP that has been stopped.
+    pub(crate) fn end_delays(&self) {
+        self.inspect(|_, halves| self.send_all_delayed(halves));
+    }
+
     fn packet_subject(&self, header: &Header) -> Subject {
         Subject {
             psn: Some(header.psn.get().into()),
@@ -127,7 +148,7 @@ impl Transmitter<'_> {
         if actions & (Action::Delay.bit() | Action::Reorder.bit()) != 0 {
             let lane = self.lane(actions & Action::Delay.bit() == 0);
             let due = now().saturating_add(delay);
-            packet = packet.and_then(|packet| qp.device.delay(lane, due, packet));
+            packet = packet.and_then(|packet| qp.delay(lane, due, packet));
         }
         if let Some(packet) = packet {
             self.emit(&packet);
@@ -144,16 +165,16 @@ impl Transmitter<'_> {
 
     fn release(&mut self, lane: Lane, time: Nanos, attributes: Option<&Attributes>) -> Next {
         for _ in 0..RELEASE_BUDGET {
-            let packet = match self.qp.device.take_delayed(lane, time) {
+            let packet = match self.qp.take_delayed(lane, time) {
                 Ok(packet) => packet,
                 Err(due) => return due.map_or(Next::Idle, Next::At),
             };
-            if packet.to != self.path.destination {
-                // Only a UD QP changes its destination without a reset.
+            if self.qp.transport == Transport::Ud && packet.to != self.path.destination {
+                // Amid a run, the batch at hand keeps its destination.
                 match packet.to.zip(attributes) {
                     Some((to, attributes)) => self.redirect(to, attributes),
                     None => {
-                        self.qp.device.delay(self.lane(false), 0, packet);
+                        self.qp.delay(self.lane(false), 0, packet);
                         continue;
                     }
                 }

@@ -16,7 +16,8 @@ use crate::os::notifier::{ChainFn, Listener, Notifier};
 /// The type of the attribute.
 pub(crate) const ATTRIBUTE: u16 = 1;
 
-/// Names a netlink socket until it is closed.
+/// Names a netlink socket. Once that is being closed, a new one may take the name, even shortly
+/// before [`Service::release`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct SocketId {
     net: usize,

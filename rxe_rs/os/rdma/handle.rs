@@ -20,9 +20,9 @@ unsafe impl Send for DeviceHandle {}
 unsafe impl Sync for DeviceHandle {}
 
 impl DeviceHandle {
-    /// The number that `rdma dev` shows. It is zero before the device is registered.
+    /// The number that `rdma dev` shows. It means nothing before the device is registered.
     pub(crate) fn index(&self) -> u32 {
-        // SAFETY: By the invariant. The core sets the field once, before it calls the driver.
+        // SAFETY: By the invariant. The core sets the field once, and any value will do.
         unsafe { (&raw const (*self.0).index).read_volatile() }
     }
 

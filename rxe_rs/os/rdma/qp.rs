@@ -131,6 +131,10 @@ pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
     /// sleep.
     fn ring_doorbell(&self) -> Result;
 
+    /// May refuse a kernel caller's whole list of `sends`, or else of receives. Some callers cannot
+    /// bear a failure in the middle. May be called in any context.
+    fn permit_list(&self, sends: bool) -> Result;
+
     /// Queues a kernel caller's request. Called with interrupts off.
     fn post_send(&self, request: &SendWr<'_, D>) -> Result;
 
@@ -403,6 +407,10 @@ unsafe extern "C" fn post_send<D: Driver>(
     unsafe {
         let ((data, ledgers), kind) = (get::<D>(qp), (*qp).qp_type);
         if let Some([(_, sends), _]) = ledgers {
+            if let Err(error) = data.permit_list(true) {
+                bad.write(first);
+                return errno("post_send", Err(error));
+            }
             let datagrams = matches!(kind, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
             let errno = post_list(Some(sends), first, bad, |records, raw| {
                 let (wr, next) = (SendWr::<D>::from_c(raw, datagrams), (*raw).next);
@@ -432,6 +440,11 @@ unsafe extern "C" fn post_recv<D: Driver>(
     // SAFETY: The caller passes a live queue pair.
     let (data, ledgers) = unsafe { get::<D>(qp) };
     let ledger = ledgers.map(|[_, (_, receives)]| &**receives);
+    if let Some(Err(error)) = ledger.map(|_| data.permit_list(false)) {
+        // SAFETY: The caller passes room for `bad`.
+        unsafe { bad.write(first) };
+        return errno("post_recv", Err(error));
+    }
     // SAFETY: The caller passes a valid list, and room for `bad`.
     let errno = unsafe { post_receives(ledger, first, bad, |wr| data.post_recv(wr)) };
     data.receives_posted();

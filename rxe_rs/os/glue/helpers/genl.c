@@ -17,5 +17,4 @@ void rdma_rs_genl_set_message(struct genl_info *info, const char *text, int len)
 	GENL_SET_ERR_MSG_FMT(info, "%.*s", len, text);
 }
 
-/* What the macro leaves for the text, after the module's name. */
-const int RDMA_RS_GENL_MAX_MESSAGE = NETLINK_MAX_FMTMSG_LEN - sizeof(KBUILD_MODNAME ": ");
+const int RDMA_RS_GENL_MAX_MESSAGE = NETLINK_MAX_FMTMSG_LEN - 1;

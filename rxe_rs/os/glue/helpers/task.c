@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Tasks */
 
+FORWARD(bool, in_task, (void), ())
 FORWARD(bool, pid_alive, (struct task_struct *task), (task))
 FORWARD(bool, same_thread_group, (struct task_struct *one, struct task_struct *other), (one, other))
 

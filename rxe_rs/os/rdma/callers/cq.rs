@@ -51,7 +51,7 @@ impl KernelCq {
     pub(crate) fn complete(&self, mut cqe: Cqe, arrival: Option<Arrival>) -> Result {
         let ledger = self.callers.issuer(cqe.wr_id).ok_or(EINVAL)?;
         let qp = self.qp_of(&ledger, cqe.qp_num).ok_or(EINVAL)?;
-        // Held throughout, so that a reset finds either the request or its completion.
+        // Held throughout, so that a reset finds either a QP's own request or its completion.
         let mut records = ledger.records.lock();
         let drain = qp.place.qp.as_deref().and_then(QpHandle::drain);
         if !drain.is_some_and(Drain::is_connected) {
@@ -75,9 +75,11 @@ impl KernelCq {
             ledgers: [ledger.place.number, qp.place.number],
             source: qp.place.source,
         };
-        // Under this lock, a caller that polls after the event either finds the entry or is safe.
+        // An SRQ's lock keeps neither a reset nor the last event out. Under this one, the reset
+        // finds the entry, and so does a caller that polls after the event.
         let mut entries = self.entries.lock();
-        if records.is_of(Queue::Shared) && drain.is_some_and(Drain::is_over) {
+        let has_ended = |drain: &Drain| drain.is_over() || !drain.is_connected();
+        if records.is_of(Queue::Shared) && drain.is_some_and(has_ended) {
             return Err(EINVAL);
         }
         entries.push(entry).ok_or(ENOMEM)

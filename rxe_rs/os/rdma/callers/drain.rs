@@ -2,7 +2,7 @@
 
 //! Follows a kernel caller's QP from its connection to its draining.
 //!
-//! Until the caller has moved it beyond INIT, it may destroy the QP without draining it.
+//! Until the caller has asked for a state beyond INIT, it may destroy the QP without draining it.
 //!
 //! With an SRQ, the caller takes `IB_EVENT_QP_LAST_WQE_REACHED` for the end of the QP's
 //! receives. It may then queue the QP for destruction, as IPoIB does, so it must not get the event
@@ -58,8 +58,9 @@ impl Drain {
     }
 
     pub(in super::super) fn reset(&self) {
-        self.phase.store(IN_USE, Release);
+        // In this order, so that a drained QP never looks as if it were in use.
         self.connected.store(false, Release);
+        self.phase.store(IN_USE, Release);
     }
 
     /// Whether `ib_drain_qp` may have ended, so that the QP must complete no receive of its SRQ.

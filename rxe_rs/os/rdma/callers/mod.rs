@@ -18,6 +18,7 @@
 //! - `ib_drain_qp` trusts the device to accept its move to ERR and its requests. On an SRQ, it also
 //!   trusts a `LAST_WQE_REACHED` from before that move, and the device to finish within a minute.
 //! - A global rkey (`IB_PD_UNSAFE_GLOBAL_RKEY`) lends all memory, to the device and to its peers.
+//! - Requests may complete once the caller has asked for a state beyond INIT, even if that fails.
 //! - `IB_EVENT_COMM_EST` may come at any time before the caller moves the QP to ERR.
 //! - The limits that the driver reports are trusted. `rdma_rw` divides by some of them.
 //!
