@@ -65,7 +65,8 @@ fn main() -> Result<()> {
         .arg(concat!(
             "_?(ibv|verbs|rxe(dv)?|(ib_)?uverbs)_.*|(IBV|U?VERBS|RXE(DV|_RS)|IB_USER_VERBS)_.*",
             "|E[A-Z]+|rdma_driver_id|mmap|munmap|MAP_SHARED|PROT_.*|write|dladdr|__errno_location",
-            "|ioctl|getpagesize|clock_gettime|CLOCK_MONOTONIC"
+            "|ioctl|getpagesize|clock_gettime|CLOCK_MONOTONIC",
+            "|secure_getenv|O_NONBLOCK|backtrace|dladdr1|link_map|RTLD_DL_LINKMAP"
         ))
         .arg("--raw-line")
         .arg(format!(

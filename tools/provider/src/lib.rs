@@ -2,10 +2,11 @@
 
 //! The libibverbs provider for rxe_rs. It drives rdma_rxe too, without the extensions.
 //!
-//! It has three layers, and each uses only those after it:
+//! Each of its layers uses only those after it:
 //!
 //! - `ffi::verbs`: the functions that libibverbs and programs call.
 //! - `queue`: the formats of WQEs and completions, in safe code.
+//! - `strict`: the notes for `rxectl run --strict`, in safe code.
 //! - `ffi::sys`: the C bindings, commands to the kernel, mapped rings and the lock.
 
 #[allow(unsafe_code)]
@@ -15,3 +16,5 @@ mod ffi {
 }
 #[forbid(unsafe_code)]
 mod queue;
+#[forbid(unsafe_code)]
+mod strict;

@@ -21,6 +21,15 @@ fn is_among(opcode: c::ibv_wr_opcode, set: u32) -> bool {
     set.checked_shr(opcode).is_some_and(|bits| bits & 1 != 0)
 }
 
+/// A reason to refuse a request that strict mode reports.
+#[derive(Clone, Copy)]
+pub(crate) enum Refusal {
+    Opcode(c::ibv_wr_opcode),
+    Full { taken: u32 },
+    Sges { count: usize, max: u32 },
+    Inline { len: usize, max: u32 },
+}
+
 pub(crate) struct SendQueue {
     pub(crate) ring: Ring<DirectHead>,
     kind: c::ibv_qp_type,
@@ -32,6 +41,8 @@ pub(crate) struct SendQueue {
     staged: u32,
     /// The newest staged request still lacks its address handle or its SRQ number.
     needs_destination: bool,
+    /// With the `wr_id`, until the post that it ends takes it.
+    pub(crate) refusal: Option<(u64, Refusal)>,
 }
 
 /// A staged request.
@@ -42,6 +53,7 @@ pub(crate) struct Wqe<'a> {
     max_sge: u32,
     max_inline: u32,
     needs_destination: &'a mut bool,
+    refusal: &'a mut Option<(u64, Refusal)>,
 }
 
 impl SendQueue {
@@ -55,6 +67,7 @@ impl SendQueue {
             max_inline: cap.max_inline_data,
             staged: 0,
             needs_destination: false,
+            refusal: None,
         }
     }
 
@@ -69,6 +82,7 @@ impl SendQueue {
             max_sge: self.max_sge,
             max_inline: self.max_inline,
             needs_destination: &mut self.needs_destination,
+            refusal: &mut self.refusal,
         })
     }
 
@@ -79,17 +93,30 @@ impl SendQueue {
         request: SendWr,
         finish: impl FnOnce(&mut Wqe<'_>) -> Result,
     ) -> Result {
+        if !is_among(request.opcode, self.opcodes) {
+            return self.refuse(request.wr_id, Refusal::Opcode(request.opcode));
+        }
         require(
-            is_among(request.opcode, self.opcodes)
-                && request.flags & !FLAGS == 0
-                && !self.needs_destination,
+            request.flags & !FLAGS == 0 && !self.needs_destination,
             EINVAL,
         )?;
-        let mut wqe = self.wqe(self.staged).ok_or(ENOMEM)?;
+        let Some(mut wqe) = self.wqe(self.staged) else {
+            let taken = self.ring.describe().slot_count.wrapping_sub(1);
+            return self.refuse(request.wr_id, Refusal::Full { taken });
+        };
         wqe.start(request);
         finish(&mut wqe).inspect_err(|_| *wqe.needs_destination = false)?;
         self.staged = self.staged.wrapping_add(1);
         Ok(())
+    }
+
+    #[cold]
+    fn refuse(&mut self, wr_id: u64, refusal: Refusal) -> Result {
+        self.refusal = Some((wr_id, refusal));
+        match refusal {
+            Refusal::Full { .. } => Err(ENOMEM),
+            _ => Err(EINVAL),
+        }
     }
 
     /// Stages `count` WQEs that the program has written itself, or none of them.
@@ -124,8 +151,10 @@ impl SendQueue {
         Ok(count > 0 && !self.ring.is_polled())
     }
 
-    pub(crate) fn discard(&mut self) {
+    /// Forgets the staged requests, and returns what was wrong with one.
+    pub(crate) fn discard(&mut self) -> Option<(u64, Refusal)> {
         (self.staged, self.needs_destination) = (0, false);
+        self.refusal.take()
     }
 }
 
@@ -141,7 +170,12 @@ impl Wqe<'_> {
     #[inline(always)]
     pub(crate) fn set_list(&mut self, list: &[c::ibv_sge]) -> Result {
         if let Buffers::Payload | Buffers::Response = buffers_of(self.head.opcode()) {
-            let len = copy_list(self.space.reborrow().list(), list, self.max_sge)?;
+            let (count, max) = (list.len(), self.max_sge);
+            if count > max as usize {
+                *self.refusal = Some((self.head.wr_id(), Refusal::Sges { count, max }));
+                return Err(EINVAL);
+            }
+            let len = copy_list(self.space.reborrow().list(), list, max)?;
             self.head.set_list(list.len(), len);
         }
         Ok(())
@@ -151,23 +185,36 @@ impl Wqe<'_> {
     #[inline(always)]
     pub(crate) fn set_inline<'a>(&mut self, pieces: impl Iterator<Item = &'a [u8]>) -> Result {
         require(buffers_of(self.head.opcode()) == Buffers::Payload, EINVAL)?;
-        self.copy_in(pieces, self.max_inline as usize).map(drop)
+        self.copy_in(pieces, self.max_inline as usize)
+            .map(drop)
+            .map_err(|len| {
+                let max = self.max_inline;
+                *self.refusal = Some((self.head.wr_id(), Refusal::Inline { len, max }));
+                EINVAL
+            })
     }
 
     /// Sets the eight bytes of an atomic write.
     pub(crate) fn set_word<'a>(&mut self, pieces: impl Iterator<Item = &'a [u8]>) -> Result {
         const WORD: usize = size_of::<u64>();
-        require(self.copy_in(pieces, WORD)? == WORD, EINVAL)
+        require(self.copy_in(pieces, WORD) == Ok(WORD), EINVAL)
     }
 
+    /// Returns the length, as an error if it is above `max`.
     #[inline(always)]
-    fn copy_in<'a>(&mut self, pieces: impl Iterator<Item = &'a [u8]>, max: usize) -> Result<usize> {
+    fn copy_in<'a>(
+        &mut self,
+        mut pieces: impl Iterator<Item = &'a [u8]>,
+        max: usize,
+    ) -> std::result::Result<usize, usize> {
         let space = self.space.reborrow().bytes();
         let mut len: usize = 0;
-        for piece in pieces {
+        while let Some(piece) = pieces.next() {
             let end = len.saturating_add(piece.len());
-            let to = space.get_mut(len..end).filter(|_| end <= max);
-            to.ok_or(EINVAL)?.copy_from_slice(piece);
+            let Some(to) = space.get_mut(len..end).filter(|_| end <= max) else {
+                return Err(pieces.map(<[u8]>::len).fold(end, usize::saturating_add));
+            };
+            to.copy_from_slice(piece);
             len = end;
         }
         self.head.set_inline(len);

@@ -116,6 +116,13 @@ impl<'a> Head<'a> {
         }
     }
 
+    pub(super) fn wr_id(&self) -> u64 {
+        match self {
+            Self::Direct(head) => head.wr_id,
+            Self::Classic(head) => head.wr.wr_id,
+        }
+    }
+
     /// Makes it a request without buffers. Only what a driver reads is written.
     #[inline(always)]
     pub(super) fn start(&mut self, request: SendWr) {

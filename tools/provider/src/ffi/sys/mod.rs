@@ -14,6 +14,7 @@ pub(super) mod lock;
 pub(super) mod mapping;
 pub(super) mod object;
 pub(crate) mod ring;
+pub(crate) mod stack;
 pub(super) mod use_count;
 
 // The model checks build `ring` with other atomics.

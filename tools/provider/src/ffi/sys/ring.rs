@@ -253,6 +253,10 @@ impl<T: Entry> Ring<T> {
         self.indices.room()
     }
 
+    pub(crate) fn filled(&self) -> u32 {
+        self.indices.filled()
+    }
+
     /// The vacant slot that follows `skipped` others, if there is one.
     #[inline(always)]
     pub(crate) fn vacant(&mut self, skipped: u32) -> Option<SlotBytes<'_>> {

@@ -78,14 +78,6 @@ pub(super) fn outer(context: *mut c::ibv_context) -> *mut Context {
         .cast()
 }
 
-pub(super) unsafe extern "C" fn note_event(
-    context: *mut c::ibv_context,
-    _: *mut c::ibv_async_event,
-) {
-    // SAFETY: By the verbs contract.
-    unsafe { ContextState::of(context) }.count_error();
-}
-
 /// Opens the ring that a command has just made: in `offered`, or else where its response says.
 ///
 /// # Safety

@@ -9,13 +9,16 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::context::{open_ring, ContextState};
+use super::events;
 use super::pd::ParentRef;
+use super::strict::Subject;
 use crate::ffi::sys::c;
 use crate::ffi::sys::error::{check, code, fail, require, Result, EINVAL, ENOENT, EOPNOTSUPP};
 use crate::ffi::sys::lock::{Guard, Lock};
 use crate::ffi::sys::object::{create, release, Extended};
 use crate::ffi::sys::ring::Ring;
 use crate::queue::completion::{CompletionQueue, Extras};
+use crate::strict::note::Kind;
 
 extern "C" {
     fn pthread_self() -> usize;
@@ -247,20 +250,33 @@ unsafe fn with_ring(cq: *mut c::ibv_cq, action: impl FnOnce(&mut Ring<c::ib_uver
 
 /// Removes the completions of the queue pair or work queue `number`, as hardware does when that
 /// is reset or destroyed. Those of tag matching stay, since the list's owner has to count them.
+/// Only a queue pair that `matches_tags` has any, and a failed completion's opcode is undefined.
 ///
 /// # Safety
 ///
 /// `cq` is null or one of our completion queues.
-pub(super) unsafe fn purge(cq: *mut c::ibv_cq, number: u32) {
-    let wanted =
-        |entry: &c::ib_uverbs_wc| entry.qp_num != number || entry.opcode >= c::IBV_WC_TM_RECV;
+pub(super) unsafe fn purge(cq: *mut c::ibv_cq, number: u32, matches_tags: bool) {
+    let wanted = |entry: &c::ib_uverbs_wc| {
+        entry.qp_num != number || (matches_tags && entry.opcode >= c::IBV_WC_TM_RECV)
+    };
     // SAFETY: The caller vouches for it.
     unsafe { with_ring(cq, |ring| ring.retain(wanted)) }
 }
 
 pub(super) unsafe extern "C" fn destroy(cq: *mut c::ibv_cq) -> c_int {
     // SAFETY: By the verbs contract.
-    unsafe { release(cq.cast::<Cq>(), c::ibv_cmd_destroy_cq(cq)) }
+    unsafe {
+        let counters = [
+            (Kind::AwaitsCqEvents, &raw mut (*cq).comp_events_completed),
+            (
+                Kind::AwaitsAsyncEvents,
+                &raw mut (*cq).async_events_completed,
+            ),
+        ];
+        let command = || c::ibv_cmd_destroy_cq(cq);
+        let status = events::destroy(Subject::within((*cq).context), &counters, command);
+        release(cq.cast::<Cq>(), status)
+    }
 }
 
 pub(super) unsafe extern "C" fn poll(cq: *mut c::ibv_cq, max: c_int, out: *mut c::ibv_wc) -> c_int {

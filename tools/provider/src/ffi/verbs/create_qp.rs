@@ -68,8 +68,8 @@ impl Qp {
         if has_receive_ring(attr) {
             // SAFETY: The caller vouches for the context.
             let ring = unsafe { open_ring(receive, context, &rings.rq_mi) }?;
-            let max_sge = attr.cap.max_recv_sge;
-            *self.receives.lock() = Some(ReceiveQueue { ring, max_sge });
+            let queue = ReceiveQueue::new(ring, attr.cap.max_recv_wr, attr.cap.max_recv_sge);
+            *self.receives.lock() = Some(queue);
         }
         Ok(())
     }

@@ -155,11 +155,7 @@ export! {
                 let queue = sender.queue.as_mut().ok_or(EINVAL)?;
                 queue.stage_written(count)?;
                 let must_ring = queue.publish()?;
-                drop(sender);
-                if must_ring {
-                    doorbell::ring(qp)?;
-                }
-                Ok(())
+                doorbell::unlock_and_ring(qp, sender, must_ring)
             })
         }
     }

@@ -5,9 +5,24 @@
 use std::ptr;
 
 use super::context::ContextState;
-use super::qp::Qp;
+use super::qp::{Qp, Sender};
+use super::strict;
 use crate::ffi::sys::error::Result;
+use crate::ffi::sys::lock::Guard;
 use crate::ffi::sys::{c, command};
+
+/// Ends a post that has published requests, and rings the doorbell if it is `needed`.
+#[inline(always)]
+pub(super) fn unlock_and_ring(qp: &Qp, sender: Guard<'_, Sender>, needed: bool) -> Result {
+    if !needed {
+        return Ok(());
+    }
+    if strict::is_on() {
+        return strict::ring(qp, sender);
+    }
+    drop(sender);
+    ring(qp)
+}
 
 /// Makes the driver look at the rings of `qp`.
 #[inline]

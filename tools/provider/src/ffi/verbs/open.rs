@@ -7,8 +7,8 @@ use std::ptr;
 
 use super::context::{outer, Context};
 use super::{
-    ah, context, cq, create_qp, device_memory, flow, mr, pd, post, qp, query, srq, tags,
-    work_queue, xrcd,
+    ah, cq, create_qp, device_memory, events, flow, mr, pd, post, qp, query, srq, tags, work_queue,
+    xrcd,
 };
 use crate::ffi::sys::error::{check, fail, Result};
 use crate::ffi::sys::object::Extended;
@@ -114,7 +114,8 @@ fn operations() -> c::verbs_context_ops {
         query_device_ex: Some(query::device),
         query_port: Some(query::port),
         query_rt_values: Some(query::clock),
-        async_event: Some(context::note_event),
+        async_event: Some(events::asynchronous),
+        cq_event: Some(events::completion),
 
         alloc_pd: Some(pd::alloc_pd),
         dealloc_pd: Some(pd::dealloc_pd),

@@ -9,6 +9,7 @@ use super::ah::ah_number;
 use super::doorbell;
 use super::qp::Qp;
 use super::srq::Srq;
+use super::strict::{self, Subject};
 use crate::ffi::sys::c;
 use crate::ffi::sys::error::{check, code, require, Errno, Result, EINVAL};
 use crate::ffi::sys::object::array;
@@ -16,6 +17,7 @@ use crate::queue::opcode::{look_up, Buffers, Member};
 use crate::queue::receive::ReceiveQueue;
 use crate::queue::send::SendQueue;
 use crate::queue::wqe::{Bind, Operands, Remote, SendWr};
+use crate::strict::stacks;
 
 /// Checked before anything is published, since a refused request must not run later.
 #[inline(always)]
@@ -175,16 +177,19 @@ pub(super) unsafe extern "C" fn send(
     // SAFETY: By the verbs contract.
     let (kind, qp) = unsafe { ((*qp).qp_type, &*qp.cast::<Qp>()) };
     let post = || {
-        check_send_state(qp)?;
+        // SAFETY: By the verbs contract.
+        let first_id = || unsafe { first.as_ref() }.map_or(0, |wr| wr.wr_id);
+        check_send_state(qp).inspect_err(|_| strict::refuse_state(qp, first_id()))?;
         let mut sender = qp.sender.lock();
         let queue = sender.queue.as_mut().ok_or(EINVAL)?;
         // SAFETY: By the verbs contract.
         let failure = unsafe { for_each(first, |wr| wr.next, |wr| stage(queue, kind, wr)) };
+        let refusal = failure.and_then(|_| queue.refusal.take());
         let must_ring = queue.publish()?;
-        drop(sender);
         // A program that writes WQEs itself rings the doorbell by posting an empty list.
-        if must_ring || first.is_null() {
-            doorbell::ring(qp)?;
+        doorbell::unlock_and_ring(qp, sender, must_ring || first.is_null())?;
+        if refusal.is_some() {
+            strict::refuse_send(qp, refusal);
         }
         Ok(failure)
     };
@@ -224,13 +229,37 @@ pub(super) unsafe extern "C" fn bind_window(
 pub(super) unsafe fn post_receives(
     queue: Option<&mut ReceiveQueue>,
     first: *mut c::ibv_recv_wr,
+    subject: impl FnOnce() -> Subject,
 ) -> Option<(*mut c::ibv_recv_wr, Errno)> {
     let Some(queue) = queue else {
         return Some((first, EINVAL));
     };
     // SAFETY: The caller vouches for the list and its arrays.
     unsafe {
+        if strict::is_on() {
+            return post_receives_strictly(queue, first, subject());
+        }
         let post = |wr: &c::ibv_recv_wr| queue.post(wr.wr_id, array(wr.sg_list, wr.num_sge)?);
+        for_each(first, |wr| wr.next, post)
+    }
+}
+
+/// # Safety
+///
+/// `first` is as `ibv_post_recv` requires.
+#[cold]
+unsafe fn post_receives_strictly(
+    queue: &mut ReceiveQueue,
+    first: *mut c::ibv_recv_wr,
+    subject: Subject,
+) -> Option<(*mut c::ibv_recv_wr, Errno)> {
+    let stack = stacks::current();
+    // SAFETY: The caller vouches for the list and its arrays.
+    unsafe {
+        let post = |wr: &c::ibv_recv_wr| {
+            let list = array(wr.sg_list, wr.num_sge)?;
+            strict::post_receive(subject, stack, queue, wr.wr_id, list)
+        };
         for_each(first, |wr| wr.next, post)
     }
 }
@@ -242,9 +271,19 @@ pub(super) unsafe extern "C" fn receive(
 ) -> c_int {
     // SAFETY: By the verbs contract.
     let qp = unsafe { &*qp.cast::<Qp>() };
-    let is_open = qp.known_state() != c::IBV_QPS_RESET;
+    if qp.known_state() == c::IBV_QPS_RESET {
+        // SAFETY: By the verbs contract.
+        return unsafe {
+            strict::refuse_state(qp, first.as_ref().map_or(0, |wr| wr.wr_id));
+            report(Some((first, EINVAL)), bad)
+        };
+    }
     // SAFETY: By the verbs contract.
-    let failure = unsafe { post_receives(qp.receives.lock().as_mut().filter(|_| is_open), first) };
+    let failure = unsafe {
+        post_receives(qp.receives.lock().as_mut(), first, || {
+            Subject::of(qp.public())
+        })
+    };
     if qp.has_failed() {
         // This has them flushed at once. They stay posted even if the doorbell fails.
         _ = doorbell::ring(qp);
@@ -261,6 +300,7 @@ pub(super) unsafe extern "C" fn shared_receive(
     // SAFETY: By the verbs contract.
     unsafe {
         let mut queue = (*srq.cast::<Srq>()).queue.lock();
-        report(post_receives(queue.as_mut(), first), bad)
+        let subject = || Subject::within((*srq).context);
+        report(post_receives(queue.as_mut(), first, subject), bad)
     }
 }

@@ -9,9 +9,9 @@ use std::ffi::{c_int, c_void};
 use std::iter::once;
 
 use super::ah::ah_number;
-use super::doorbell;
 use super::post::{bind_operands, check_send_state};
 use super::qp::Qp;
+use super::{doorbell, strict};
 use crate::ffi::sys::c;
 use crate::ffi::sys::error::{code, require, Result, EINVAL};
 use crate::ffi::sys::object::array;
@@ -54,24 +54,33 @@ unsafe extern "C" fn start(qp: QpEx) {
     sender.keep();
 }
 
-unsafe extern "C" fn complete(qp: QpEx) -> c_int {
+unsafe extern "C" fn complete(public: QpEx) -> c_int {
     // SAFETY: By the verbs contract, `start` has kept the lock for this thread.
-    let (qp, mut sender) = unsafe { (&*qp.cast::<Qp>(), (*qp.cast::<Qp>()).sender.resume()) };
-    let published = match (sender.failure, &mut sender.queue) {
-        (None, Some(queue)) => queue.publish(),
+    let (qp, mut sender) = unsafe {
+        (
+            &*public.cast::<Qp>(),
+            (*public.cast::<Qp>()).sender.resume(),
+        )
+    };
+    code(match (sender.failure, &mut sender.queue) {
+        (None, Some(queue)) => queue
+            .publish()
+            .and_then(|needed| doorbell::unlock_and_ring(qp, sender, needed)),
         (failure, queue) => {
-            queue.iter_mut().for_each(SendQueue::discard);
+            strict::refuse_send(qp, queue.as_mut().and_then(SendQueue::discard));
+            if check_send_state(qp).is_err() {
+                // SAFETY: By the verbs contract, and only the batch's thread uses the field.
+                strict::refuse_state(qp, unsafe { (*public).wr_id });
+            }
             Err(failure.unwrap_or(EINVAL))
         }
-    };
-    drop(sender);
-    code(published.and_then(|ring| if ring { doorbell::ring(qp) } else { Ok(()) }))
+    })
 }
 
 unsafe extern "C" fn abort(qp: QpEx) {
     // SAFETY: By the verbs contract, `start` has kept the lock for this thread.
     let mut sender = unsafe { (*qp.cast::<Qp>()).sender.resume() };
-    sender.queue.iter_mut().for_each(SendQueue::discard);
+    sender.queue.as_mut().map(SendQueue::discard);
 }
 
 /// Runs `action` unless an earlier one has failed, and keeps its failure for `complete`.

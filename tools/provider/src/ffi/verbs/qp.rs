@@ -8,14 +8,16 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::context::ContextState;
-use super::cq;
 use super::pd::ParentRef;
+use super::strict::Subject;
+use super::{cq, events};
 use crate::ffi::sys::c;
 use crate::ffi::sys::error::Errno;
 use crate::ffi::sys::lock::Lock;
 use crate::ffi::sys::object::release;
 use crate::queue::receive::ReceiveQueue;
 use crate::queue::send::SendQueue;
+use crate::strict::note::Kind;
 
 #[derive(Default)]
 pub(super) struct Sender {
@@ -23,6 +25,8 @@ pub(super) struct Sender {
     pub(super) queue: Option<SendQueue>,
     /// The first failure since `ibv_wr_start`.
     pub(super) failure: Option<Errno>,
+    /// In strict mode, the stack of the latest post.
+    pub(super) stack: Option<u64>,
 }
 
 #[derive(Default)]
@@ -77,7 +81,7 @@ impl Qp {
 ///
 /// # Safety
 ///
-/// `qp` is one of ours, and its CQs exist.
+/// `qp` is one of ours, and its CQs and its SRQ exist.
 unsafe fn purge(qp: *mut c::ibv_qp) {
     // SAFETY: The caller vouches for them. An XRC queue pair does not keep the CQs that it has no
     // use for, so those are left out.
@@ -87,8 +91,10 @@ unsafe fn purge(qp: *mut c::ibv_qp) {
             c::IBV_QPT_XRC_SEND => 1,
             _ => 2,
         };
+        let srq = (*qp).srq.cast::<c::verbs_srq>();
+        let matches_tags = used == 2 && !srq.is_null() && (*srq).srq_type == c::IBV_SRQT_TM;
         for cq in [(*qp).send_cq, (*qp).recv_cq].into_iter().take(used) {
-            cq::purge(cq, (*qp).qp_num);
+            cq::purge(cq, (*qp).qp_num, matches_tags);
         }
     }
 }
@@ -125,7 +131,8 @@ pub(super) unsafe extern "C" fn query(
 pub(super) unsafe extern "C" fn destroy(qp: *mut c::ibv_qp) -> c_int {
     // SAFETY: By the verbs contract.
     unsafe {
-        let status = c::ibv_cmd_destroy_qp(qp);
+        let counters = [(Kind::AwaitsAsyncEvents, &raw mut (*qp).events_completed)];
+        let status = events::destroy(Subject::of(qp), &counters, || c::ibv_cmd_destroy_qp(qp));
         if status == 0 {
             purge(qp);
         }

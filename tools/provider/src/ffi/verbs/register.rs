@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{fs, io, ptr};
 
-use super::open;
+use super::{open, strict};
 use crate::ffi::sys::c;
 use crate::ffi::sys::object::{create, release};
 
@@ -88,6 +88,7 @@ extern "C" fn register() {
     let file = library_file().unwrap_or_else(|| "an unknown libibverbs".into());
     let ending = concat!(".", env!("RDMA_CORE_RELEASE"));
     if file.as_os_str().as_bytes().ends_with(ending.as_bytes()) {
+        strict::start();
         // SAFETY: The table has this release's layout, and lasts: the library is `nodelete`.
         unsafe { c::verbs_register_driver(&PROVIDER.0) };
     } else {

@@ -6,7 +6,9 @@ use std::cell::UnsafeCell;
 use std::ffi::c_int;
 
 use super::context::{open_ring, ContextState};
+use super::events;
 use super::pd::ParentRef;
+use super::strict::Subject;
 use crate::ffi::sys::c;
 use crate::ffi::sys::error::{check, code, require, Result, EINVAL, EOPNOTSUPP};
 use crate::ffi::sys::lock::Lock;
@@ -14,6 +16,7 @@ use crate::ffi::sys::object::{create, release, Extended};
 use crate::ffi::sys::ring::Ring;
 use crate::queue::receive::ReceiveQueue;
 use crate::queue::sge::list_len;
+use crate::strict::note::Kind;
 
 #[derive(Default)]
 #[repr(C)]
@@ -103,8 +106,8 @@ pub(super) unsafe extern "C" fn create_extended(
             ((*public).pd, (*public).srq_context) = ((*attr).pd, (*attr).srq_context);
             let ring = open_ring(memory, context, &response.driver.mi)
                 .inspect_err(|_| _ = c::ibv_cmd_destroy_srq(public))?;
-            let max_sge = (*attr).attr.max_sge;
-            *(*srq).queue.lock() = Some(ReceiveQueue { ring, max_sge });
+            let granted = (*attr).attr;
+            *(*srq).queue.lock() = Some(ReceiveQueue::new(ring, granted.max_wr, granted.max_sge));
         }
         Ok(())
     })
@@ -147,7 +150,7 @@ pub(super) unsafe extern "C" fn modify(
                 // The receives have moved, so the old ring is of no use even if mapping fails.
                 let max_sge = queue.take().ok_or(EINVAL)?.max_sge;
                 let ring = open_ring(None, (*srq).context, &info)?;
-                *queue = Some(ReceiveQueue { ring, max_sge });
+                *queue = Some(ReceiveQueue::new(ring, (*attr).max_wr, max_sge));
             }
             Ok(())
         })
@@ -172,5 +175,10 @@ pub(super) unsafe extern "C" fn number(srq: *mut c::ibv_srq, out: *mut u32) -> c
 
 pub(super) unsafe extern "C" fn destroy(srq: *mut c::ibv_srq) -> c_int {
     // SAFETY: By the verbs contract.
-    unsafe { release(srq.cast::<Srq>(), c::ibv_cmd_destroy_srq(srq)) }
+    unsafe {
+        let counters = [(Kind::AwaitsAsyncEvents, &raw mut (*srq).events_completed)];
+        let command = || c::ibv_cmd_destroy_srq(srq);
+        let status = events::destroy(Subject::within((*srq).context), &counters, command);
+        release(srq.cast::<Srq>(), status)
+    }
 }

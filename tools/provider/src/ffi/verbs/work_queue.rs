@@ -9,8 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::context::{open_ring, ContextState};
 use super::cq;
+use super::events;
 use super::pd::ParentRef;
 use super::post::{post_receives, report};
+use super::strict::Subject;
 use crate::ffi::sys::c;
 use crate::ffi::sys::error::{check, require, EINVAL};
 use crate::ffi::sys::lock::Lock;
@@ -18,6 +20,7 @@ use crate::ffi::sys::object::{array, create, release, Extended};
 use crate::ffi::sys::ring::Ring;
 use crate::queue::receive::ReceiveQueue;
 use crate::queue::sge::list_len;
+use crate::strict::note::Kind;
 
 #[derive(Default)]
 #[repr(C)]
@@ -61,8 +64,7 @@ pub(super) unsafe extern "C" fn create_queue(
             (*public).post_recv = Some(post);
             let ring = open_ring(memory, context, &response.driver)
                 .inspect_err(|_| _ = c::ibv_cmd_destroy_wq(public))?;
-            let max_sge = (*attr).max_sge;
-            *(*wq).queue.lock() = Some(ReceiveQueue { ring, max_sge });
+            *(*wq).queue.lock() = Some(ReceiveQueue::new(ring, (*attr).max_wr, (*attr).max_sge));
         }
         Ok(())
     })
@@ -85,7 +87,7 @@ pub(super) unsafe extern "C" fn modify(wq: *mut c::ibv_wq, attr: *mut c::ibv_wq_
             c::ibv_cmd_modify_wq(wq, attr, &mut command, size)
         };
         if status == 0 && names(c::IBV_WQ_ATTR_STATE) && (*attr).wq_state == c::IBV_WQS_RESET {
-            cq::purge((*wq).cq, (*wq).wq_num);
+            cq::purge((*wq).cq, (*wq).wq_num, false);
         }
         status
     }
@@ -99,7 +101,8 @@ unsafe extern "C" fn post(
     // SAFETY: By the verbs contract. Other threads only store whole values to the state.
     unsafe {
         let wq = &*public.cast::<Wq>();
-        let failure = post_receives(wq.queue.lock().as_mut(), first);
+        let subject = || Subject::within((*public).context);
+        let failure = post_receives(wq.queue.lock().as_mut(), first, subject);
         let errors = ContextState::of((*public).context).errors();
         let state = AtomicU32::from_ptr(&raw mut (*public).state).load(Relaxed);
         if state == c::IBV_WQS_ERR || errors != wq.errors_seen.load(Relaxed) {
@@ -121,9 +124,11 @@ unsafe extern "C" fn post(
 pub(super) unsafe extern "C" fn destroy_queue(wq: *mut c::ibv_wq) -> c_int {
     // SAFETY: By the verbs contract.
     unsafe {
-        let status = c::ibv_cmd_destroy_wq(wq);
+        let counters = [(Kind::AwaitsAsyncEvents, &raw mut (*wq).events_completed)];
+        let command = || c::ibv_cmd_destroy_wq(wq);
+        let status = events::destroy(Subject::within((*wq).context), &counters, command);
         if status == 0 {
-            cq::purge((*wq).cq, (*wq).wq_num);
+            cq::purge((*wq).cq, (*wq).wq_num, false);
         }
         release(wq.cast::<Wq>(), status)
     }
