@@ -375,8 +375,8 @@ records! {
     5 SrqCreated { srq, pid, pd, cq, max_wr, }
     /// The CQs and the SRQ are 0 if it has none.
     6 QpCreated { qp, pid, kind, pd, send_cq, recv_cq, srq, max_send_wr, max_recv_wr, }
-    /// All attributes after a successful Modify QP, as they were set. `mtu` is in bytes. The data
-    /// is the source GID and the destination GID.
+    /// All attributes after a successful Modify QP, as they were set. `mtu` is in bytes, and for UD
+    /// the port's. The data is the source GID and the destination GID.
     7 QpModified {
         qp, state, mask, dest_qp, mtu, rq_psn, sq_psn, max_rd_atomic, max_dest_rd_atomic, access,
         timeout, retry_cnt, rnr_retry, min_rnr_timer, qkey, hop_limit,

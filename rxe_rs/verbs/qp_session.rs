@@ -11,6 +11,7 @@ use crate::datapath::QpEngine;
 use crate::os::rdma::types::{QpCap, QpMask, QpType};
 use crate::os::rdma::{QpAttr, QpInit};
 use crate::roce::number::{Mtu, Qpn};
+use crate::roce::opcode::Transport;
 use crate::session::Caller;
 
 pub(super) fn check_new(caller: &Caller, init: &QpInit<'_, Link>) -> Result {
@@ -81,12 +82,16 @@ pub(super) fn log_changes(caller: &Caller, qp: &QpEngine, (attr, mask): (&QpAttr
     }
     let to = attr.address.vector;
     let source = qp.device.gid(to.sgid_index.into());
+    let mtu = match qp.transport {
+        Transport::Ud => Some(qp.device.active_mtu()),
+        _ => Mtu::from_code(attr.path_mtu),
+    };
     let modified = |_| QpModified {
         qp: qp.number.get().into(),
         state: attr.qp_state.into(),
         mask: mask.0.into(),
         dest_qp: attr.dest_qp_num.into(),
-        mtu: Mtu::from_code(attr.path_mtu).map_or(0, |mtu| mtu.bytes().into()),
+        mtu: mtu.map_or(0, |mtu| mtu.bytes().into()),
         rq_psn: attr.rq_psn.into(),
         sq_psn: attr.sq_psn.into(),
         max_rd_atomic: attr.max_rd_atomic.into(),
