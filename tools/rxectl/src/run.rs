@@ -71,7 +71,7 @@ pub(crate) fn run(options: &Run) -> Result<ExitCode> {
 
     let lost = session.lost;
     fired::summarize(&session.close()?, &mut devices);
-    let misuses = strict.map_or(0, |strict| strict.finish(&mut devices));
+    let misuses = strict.map_or(0, |strict| strict.finish(&mut devices, !status.success()));
     let captured = capture.map_or(Ok(()), Capture::finish);
     if let Err(error) = &captured {
         say!("{error:#}");
