@@ -10,6 +10,8 @@ const struct settings default_settings = {
 	.type = IBV_QPT_RC,
 	.mtu = IBV_MTU_1024,
 	.depth = 64,
+	.sges = MAX_SGE,
+	.inline_size = MAX_INLINE,
 	.cq_size = 128,
 	.access = REMOTE_ACCESS,
 	.psn = 0xfffffa, /* Every test crosses the wrap. */
@@ -59,7 +61,8 @@ static void create_qp(struct endpoint *end)
 	struct ibv_qp_init_attr_ex attr = {
 		.send_cq = end->sends.cq,
 		.recv_cq = end->receives.cq,
-		.cap = { settings->depth, settings->depth, MAX_SGE, MAX_SGE, MAX_INLINE },
+		.cap = { settings->depth, settings->depth, settings->sges, settings->sges,
+			 settings->inline_size },
 		.qp_type = settings->type,
 		.sq_sig_all = settings->signal_all,
 		.comp_mask = IBV_QP_INIT_ATTR_PD,

@@ -26,7 +26,7 @@ struct settings {
 	bool extended; /* Post and poll through ibv_qp_ex and ibv_cq_ex. */
 	bool signal_all;
 	enum ibv_mtu mtu;
-	unsigned int depth, cq_size, access, psn;
+	unsigned int depth, sges, inline_size, cq_size, access, psn;
 	uint8_t timeout, retry_cnt, rnr_retry, min_rnr_timer, sl, rd_atomic;
 	size_t buffer_size;
 };
