@@ -37,6 +37,9 @@ impl MrAttr {
     }
 
     fn check(&self, caller: &Caller) -> Result {
+        if self.access().allows(Access::flush(1)) {
+            caller.require(Feature::Flush)?;
+        }
         if self.access().allows(Access::ON_DEMAND) {
             return caller.require(Feature::OnDemandPaging);
         }

@@ -18,7 +18,7 @@ use crate::queue::cq::{CompletionQueue, Overflow};
 use crate::queue::cqe::Completion;
 use crate::queue::limits::MAX_SGE;
 use crate::queue::send_queue::{Buffers, SendQueue};
-use crate::roce::opcode::{ImmOrInv, Operation};
+use crate::roce::opcode::ImmOrInv;
 use crate::roce::qp::{Access, Next};
 use crate::roce::time::Nanos;
 use crate::roce::work::{LocalVerb, Request, Status, Verb};
@@ -70,30 +70,30 @@ fn checksum(keys: &Keys<'_>, request: &Request, list: SgeList<'_>) -> Option<u32
     Some(crc)
 }
 
-/// The status of a request that the session's profile does not allow.
+/// The optional feature that a request needs.
+fn feature_of(request: &Request) -> Option<Feature> {
+    match opcode_of(request) {
+        Opcode::CompareSwap | Opcode::FetchAdd => Some(Feature::Atomics),
+        Opcode::Flush => Some(Feature::Flush),
+        Opcode::AtomicWrite => Some(Feature::AtomicWrite),
+        _ => None,
+    }
+}
+
+/// The status of a request that is too large for the session's profile.
 fn beyond_profile(session: &Session, request: &Request, sges: usize) -> Option<Status> {
-    let Verb::Remote(operation) = request.verb else {
-        return None;
-    };
-    let is_lacking = match operation {
-        Operation::CompareSwap | Operation::FetchAdd => session.lacks(Feature::Atomics),
-        Operation::Flush => {
-            return session
-                .lacks(Feature::Flush)
-                .then_some(Status::LocalOperation)
-        }
-        Operation::AtomicWrite => session.lacks(Feature::AtomicWrite),
-        Operation::Read => sges as u64 > session.settings.max_sge_rd,
-        _ => false,
-    };
-    let is_long = u64::from(request.reth.len) > session.settings.max_msg_sz;
-    let too_long = is_long.then_some(Status::LocalLength);
-    is_lacking.then_some(Status::LocalOperation).or(too_long)
+    match opcode_of(request) {
+        Opcode::Read if sges as u64 > session.settings.max_sge_rd => Some(Status::LocalOperation),
+        // Its length is that of a range, not of a message.
+        Opcode::Flush => None,
+        _ => (u64::from(request.reth.len) > session.settings.max_msg_sz)
+            .then_some(Status::LocalLength),
+    }
 }
 
 impl QpEngine {
-    /// Announces the WQEs that a process has posted since its last doorbell, unless `permit` or a
-    /// full queue refuses them all. Calls must not overlap, nor with a reset. Sleeps.
+    /// Announces the WQEs that a process has posted since its last doorbell, unless `permit`, a
+    /// full queue or the profile refuses them all. Calls must not overlap, nor with a reset. Sleeps.
     pub(crate) fn admit_sends(&self, permit: impl FnOnce() -> Result) -> Result {
         let Some(watch) = self.watch.as_deref() else {
             return Ok(());
@@ -104,6 +104,7 @@ impl QpEngine {
             Some(self.count_new(half, &mut watch.gate.lock(), permit))
         });
         let (count, verdict) = counted.unwrap_or((0, Ok(())));
+        let verdict = verdict.and_then(|()| self.check_features(watch, count));
         for _ in 0..count {
             self.inspect(|_, halves| self.admit_one(watch, halves.send.as_ref()?, verdict.is_ok()));
             kernel::task::might_sleep();
@@ -112,6 +113,22 @@ impl QpEngine {
             self.schedule_send();
         }
         verdict
+    }
+
+    /// A NIC's provider fails the post of a request that the NIC cannot make.
+    fn check_features(&self, watch: &Watch, count: u32) -> Result {
+        for index in (0..count).take_while(|_| watch.session.settings.lacks != 0) {
+            let feature = self.inspect(|_, halves| {
+                let mut storage = [Sge::default(); MAX_SGE as usize];
+                let skipped = watch.gate.lock().waiting().saturating_add(index);
+                feature_of(&halves.send.as_ref()?.queue.peek(skipped, &mut storage)?.0)
+            });
+            if feature.is_some_and(|feature| watch.session.lacks(feature)) {
+                return Err(refuse(EINVAL, "the profile lacks this kind of request"));
+            }
+            kernel::task::might_sleep();
+        }
+        Ok(())
     }
 
     fn count_new(
