@@ -5,11 +5,12 @@
 use kernel::sync::atomic::Relaxed;
 
 use super::super::run::Run;
-use super::super::{Device, QpEngine, ReceiveHalf};
+use super::super::{Device, QpEngine, ReceiveHalf, Stats};
 use crate::control::abi::{self, Action, Rule, Selector};
 use crate::control::rule::Subject;
 use crate::os::rdma::types::DeviceEvent;
 use crate::queue::cq::CompletionQueue;
+use crate::roce::counter::Counter;
 use crate::roce::number::Qpn;
 use crate::roce::qp::{Event, State};
 
@@ -50,6 +51,9 @@ impl Device {
             before = now;
         }
         if before & outage == 0 {
+            if action == Action::PortDown {
+                Stats::of_device(self).count(Counter::LinkDowned, 1);
+            }
             self.handle.dispatch(event);
         }
     }
