@@ -134,6 +134,7 @@ impl<S: DerefMut<Target = [Reply]>> Responder<S> {
     ) -> Result<(), RequestError> {
         let receive = self.claim_receive(host).ok_or(RequestError::RnrNak)?;
         match receive.defect {
+            Some(Status::LocalLength) => Err(TOO_LONG),
             Some(status) => Err(RequestError::Fatal(Syndrome::OperationError, status)),
             None if len > receive.capacity.min(MAX_MESSAGE) => Err(TOO_LONG),
             None => Ok(()),
