@@ -10,7 +10,7 @@ use super::{
     ah, cq, create_qp, device_memory, events, flow, mr, pd, post, qp, query, srq, tags, work_queue,
     xrcd,
 };
-use crate::ffi::sys::error::{check, fail, Result};
+use crate::ffi::sys::error::{check, fail, Result, EOPNOTSUPP};
 use crate::ffi::sys::object::Extended;
 use crate::ffi::sys::{c, command};
 
@@ -77,7 +77,12 @@ pub(super) unsafe extern "C" fn open(
                     verbs, command, sizes.0, response, sizes.1,
                 ))
             };
-            ask(true).or_else(|_| ask(false))?;
+            // That is how a driver refuses a command that it does not know. After any other error,
+            // a second try could succeed with none of the features.
+            match ask(true) {
+                Err(EOPNOTSUPP) => ask(false)?,
+                result => result?,
+            }
             Ok(response.driver.features)
         })
     }
