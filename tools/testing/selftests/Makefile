@@ -8,6 +8,7 @@ CFLAGS := -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -pthread
 objects = $(patsubst programs/%.c,$(OUT)/objects/%.o,$(wildcard $(addprefix programs/,$(1))))
 # Each of these is a directory of TEST()s.
 SUITES := semantics xrc tags memory provider connections faults multicast network links raw direct watching strict subjects robustness
+SUITES += inject profiles
 EXAMPLES := $(addprefix $(OUT)/,xrc_example tags_example memory_example direct_example)
 PROGRAMS := $(addprefix $(OUT)/,traffic operations $(SUITES)) $(EXAMPLES)
 

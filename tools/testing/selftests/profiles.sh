@@ -47,7 +47,7 @@ with_the_stock_provider() {
 		holds e810 "$name" || status=1
 	done
 	rxe-provider "$RXE_PROVIDER"
-	return $status
+	return "$status"
 }
 
 # lacking PROFILE MESSAGE COMMAND [ARG...]: it fails with the message.
@@ -62,7 +62,7 @@ passes() {
 	local status=0
 	rxectl run --profile "$1" -- "$SELFTESTS/$2.sh" "$3" || status=$?
 	rxe-pair down
-	return $status
+	return "$status"
 }
 
 export PROFILE
