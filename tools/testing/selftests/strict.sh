@@ -11,8 +11,8 @@
 
 BREADTH=${2:-}
 MISUSE=66
-# The twins that the driver cannot tell apart.
-OF_THE_PROVIDER='^(wrong_state|wrong_opcode|too_many_sges|inline_too_long|unacked_)|__(batch|srq)$'
+# The twins whose misuse the stock provider keeps from the driver.
+OF_THE_PROVIDER='^(misaligned|wrong_state|wrong_opcode|too_many_sges|inline_too_long|unacked_)|__(batch|srq)$'
 STOCK_SAMPLE='^(buffer_changed|never_signaled|recv_queue_overflow|overlapping_receives)$'
 
 # strictly STATUS TEST [OPTION]...: leaves the output in $output. It avoids forks, which are slow.

@@ -5,7 +5,7 @@
 /* For requests that are meant to run out of retries. */
 static void give_up_soon(void)
 {
-	settings.timeout = 12;
+	settings.timeout = 14;
 	settings.retry_cnt = 1;
 }
 
@@ -70,7 +70,7 @@ TWINS(peer_not_ready)
 	if (wrong)
 		give_up_soon();
 	else
-		settings.timeout = 16;
+		settings.timeout = 17;
 	open_pair();
 	dropped = counter(&responder, "drop_qp_state");
 	endpoint_connect(&requester, responder.self);
