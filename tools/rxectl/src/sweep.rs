@@ -42,8 +42,6 @@ impl Target {
     /// The rule that fails its first use.
     fn rule(self) -> String {
         match self {
-            // A provider may ask a second time within one call.
-            Self::Verb(Verb::OpenDevice) => "fail=ENOMEM verb=open_device".into(),
             Self::Verb(verb) => format!("fail=ENOMEM verb={} nth=1", verb.name()),
             Self::Request(opcode) => format!("status=general_err opcode={} nth=1", opcode.name()),
         }
