@@ -126,13 +126,6 @@ firings() {
 	equal "$(wc -l </tmp/err)" 2
 }
 
-many_firings() {
-	exits 0 rxectl run --inject 'fail=EIO verb=open_device' -- \
-		sh -c 'for i in 1 2 3 4 5 6 7 8 9 10 11 12; do ibv_devinfo -d rxe0; done; true'
-	equal "$(grep -c 'fired on match' /tmp/err)" 10
-	grep -E "^rxectl: '.*' matched (1[2-9]|[2-9].), fired \1$" /tmp/err
-}
-
 seed_is_told() {
 	exits 0 rxectl run --inject 'drop p=0.5' -- true
 	grep -E '^rxectl: replay with --seed [0-9]+$' /tmp/err
@@ -210,9 +203,11 @@ capture_without_room() {
 }
 
 # Each packet is logged twice, which makes more than the log holds.
-long_capture() {
+long_run() {
 	subject flood
-	rxectl run --pcap /tmp/long -- "${subject[@]}"
+	exits 0 rxectl run --pcap /tmp/long --inject 'duplicate opcode=write every=200' -- "${subject[@]}"
+	equal "$(grep -c 'fired on match' /tmp/err)" 10
+	grep -E "^rxectl: '.*' matched [0-9]{4}, fired [1-9][0-9]$" /tmp/err
 	(($(stat -c %s /tmp/long) > 10 << 20))
 }
 
@@ -293,8 +288,8 @@ cp "$(command -v rxectl)" /tmp/
 rxe-pair up
 use_path namespaces ipv4
 for name in status_and_stdio inheritance death_by_signal signal_for_the_command nothing_stays \
-	only_descendants inherited_child unprivileged firings many_firings seed_is_told machine_rules \
-	mistyped captures capture_without_room long_capture lost_records status sweep \
+	only_descendants inherited_child unprivileged firings seed_is_told machine_rules \
+	mistyped captures capture_without_room long_run lost_records status sweep \
 	sweep_cleans_up nothing_to_sweep without_the_module; do
 	check $name $name
 done
