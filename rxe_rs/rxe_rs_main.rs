@@ -80,9 +80,10 @@ impl kernel::Module for RxeRs {
             service: verbs::ControlService::new()?,
             ecn: module_parameters::ecn.value().is_positive(),
         };
+        let service = shared.service.clone();
         Ok(Self {
-            _family: Family::new(module, shared.service.clone())?,
             _registration: Registration::new(module, shared)?,
+            _family: Family::new(module, service)?,
             _exclusion: exclusion,
         })
     }

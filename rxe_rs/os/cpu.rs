@@ -27,8 +27,9 @@ pub(crate) fn neighbours(cpu: u32) -> impl Iterator<Item = u32> {
     (0..nr_cpu_ids()).filter(move |&other| {
         cpu < nr_cpu_ids()
             && is_reachable(other)
-            // SAFETY: Both numbers are within the masks.
+            // SAFETY: Both numbers are within the masks, and only possible CPUs have a node.
             && unsafe {
+                bindings::rdma_rs_cpu_possible(cpu) &&
                 bindings::rdma_rs_cpu_to_node(other) == bindings::rdma_rs_cpu_to_node(cpu)
                     && bindings::rdma_rs_housekeeping_cpu(other)
             }

@@ -2,12 +2,13 @@
 
 //! A generic netlink family for administrators, whose messages have one binary attribute.
 
-use core::ptr::NonNull;
+use core::mem::MaybeUninit;
+use core::ptr::{null_mut, NonNull};
 
 use kernel::error::to_result;
 use kernel::prelude::*;
+use kernel::sync::atomic::{Acquire, Atomic, Full};
 use kernel::sync::Arc;
-use kernel::types::Opaque;
 
 use super::skb::Skb;
 use crate::os::bindings::{self, genl_info};
@@ -69,73 +70,69 @@ impl<S: Service> Listener for Releases<S> {
     }
 }
 
-struct Registered<S> {
-    family: Opaque<bindings::genl_family>,
-    ops: KVec<bindings::genl_small_ops>,
-    policy: KVec<bindings::nla_policy>,
-    service: Arc<S>,
+const MAX_COMMANDS: usize = 16;
+
+/// What describes the module's only family. A paused dump of its policy reads this even after it has
+/// been unregistered, and holds only the module.
+struct Description {
+    family: bindings::genl_family,
+    ops: [bindings::genl_small_ops; MAX_COMMANDS],
+    policy: [bindings::nla_policy; ATTRIBUTE as usize + 1],
+}
+
+static mut DESCRIPTION: MaybeUninit<Description> = MaybeUninit::zeroed();
+/// The service of the [`Family`]. Whoever sets it gets `DESCRIPTION`.
+static SERVICE: Atomic<*mut c_void> = Atomic::new(null_mut());
+
+fn description() -> *mut Description {
+    (&raw mut DESCRIPTION).cast()
 }
 
 /// A registered `struct genl_family`. Dropping it waits for the requests in progress.
 ///
 /// # Invariants
 ///
-/// The family is registered.
+/// The family is registered, and `SERVICE` points to `_service`.
 pub(crate) struct Family<S: Service> {
-    registered: Pin<KBox<Registered<S>>>,
+    _service: Arc<S>,
     _releases: Notifier<Releases<S>>,
 }
 
-// SAFETY: The C structs are constant or under netlink's locks, and `S` is `Send` and `Sync`.
-unsafe impl<S: Service> Send for Family<S> {}
-// SAFETY: A shared reference gives access to nothing.
-unsafe impl<S: Service> Sync for Family<S> {}
-
 impl<S: Service> Family<S> {
+    /// Succeeds only once in the life of the module. Nothing in its `init` should fail afterwards.
     pub(crate) fn new(module: &'static ThisModule, service: Arc<S>) -> Result<Self> {
         const { assert!(S::NAME.len() < bindings::GENL_NAMSIZ as usize) };
+        const { assert!(S::COMMANDS as usize <= MAX_COMMANDS) };
         let releases = Notifier::register(Releases(service.clone()))?;
-        let (mut ops, mut policy) = (KVec::new(), KVec::new());
-        for cmd in 0..S::COMMANDS {
-            let op = bindings::genl_small_ops {
-                doit: Some(Self::doit),
-                cmd,
-                flags: bindings::GENL_ADMIN_PERM as u8,
-                ..Default::default()
-            };
-            ops.push(op, GFP_KERNEL)?;
-        }
-        for kind in [bindings::NLA_UNSPEC, bindings::NLA_BINARY] {
-            let entry = bindings::nla_policy {
-                type_: kind as u8,
-                ..Default::default()
-            };
-            policy.push(entry, GFP_KERNEL)?;
-        }
-        let registered = Registered {
-            family: Opaque::new(Default::default()),
-            ops,
-            policy,
-            service,
-        };
-        let registered = KBox::pin(registered, GFP_KERNEL)?;
-        // SAFETY: The family is ours alone so far. It and its arrays stay in place until `drop` has
-        // unregistered it.
+        let pointer = Arc::as_ptr(&service).cast_mut().cast();
+        SERVICE
+            .cmpxchg(null_mut(), pointer, Full)
+            .map_err(|_| EBUSY)?;
+        // SAFETY: The description is ours alone until it is registered, and zeros are valid for it.
         to_result(unsafe {
-            let family = &mut *registered.family.get();
+            let Description {
+                family,
+                ops,
+                policy,
+            } = &mut *description();
+            for (op, cmd) in ops.iter_mut().zip(0..S::COMMANDS) {
+                op.doit = Some(Self::doit);
+                (op.cmd, op.flags) = (cmd, bindings::GENL_ADMIN_PERM as u8);
+            }
+            policy[ATTRIBUTE as usize].type_ = bindings::NLA_BINARY as u8;
             for (to, from) in family.name.iter_mut().zip(S::NAME.bytes()) {
                 *to = from;
             }
             (family.version, family.maxattr) = (S::VERSION.into(), ATTRIBUTE.into());
-            (family.small_ops, family.n_small_ops) = (registered.ops.as_ptr(), S::COMMANDS);
-            (family.policy, family.module) = (registered.policy.as_ptr(), module.as_ptr().cast());
+            (family.small_ops, family.n_small_ops) = (ops.as_ptr(), S::COMMANDS);
+            (family.policy, family.module) = (policy.as_ptr(), module.as_ptr().cast());
             family.set_netnsok(1);
             family.set_parallel_ops(1);
-            bindings::genl_register_family(registered.family.get())
+            bindings::genl_register_family(&raw mut (*description()).family)
         })?;
-        // INVARIANT: Just registered.
+        // INVARIANT: Established above.
         Ok(Self {
-            registered,
+            _service: service,
             _releases: releases,
         })
     }
@@ -144,11 +141,10 @@ impl<S: Service> Family<S> {
     ///
     /// Must be called by generic netlink, for a request to a family that `new` has registered.
     unsafe extern "C" fn doit(_: *mut bindings::sk_buff, info: *mut genl_info) -> c_int {
-        // SAFETY: By the requirement above, `info` is valid, its family is in a `Registered`, and
+        // SAFETY: By the requirement above, `info` is valid, `SERVICE` points to a live `S`, and
         // its attributes go up to `ATTRIBUTE` and lie in the request, which nothing changes.
         let (service, header, socket, request) = unsafe {
-            let family = Opaque::cast_from((*info).family);
-            let this = &*kernel::container_of!(family, Registered<S>, family);
+            let service = &*SERVICE.load(Acquire).cast::<S>();
             let socket = SocketId {
                 net: bindings::rdma_rs_genl_info_net(info).addr(),
                 port: (*info).snd_portid,
@@ -161,7 +157,7 @@ impl<S: Service> Family<S> {
                     bindings::rdma_rs_nla_len(attribute).into(),
                 ),
             };
-            (&this.service, &*(*info).genlhdr, socket, request)
+            (service, &*(*info).genlhdr, socket, request)
         };
         let served = match header.version == S::VERSION {
             true => service.serve((socket, header.cmd), request),
@@ -210,6 +206,6 @@ unsafe fn reply(info: *mut genl_info, command: u8, payload: &[u8]) -> Result {
 impl<S: Service> Drop for Family<S> {
     fn drop(&mut self) {
         // SAFETY: By the invariant.
-        unsafe { bindings::genl_unregister_family(self.registered.family.get()) };
+        unsafe { bindings::genl_unregister_family(&raw const (*description()).family) };
     }
 }

@@ -71,7 +71,8 @@ impl CqHandle {
     pub(crate) fn completed(&self) {
         // SAFETY: By the invariant of `Handle`. An idle one's CQ is set up.
         self.if_idle(|| unsafe {
-            if let Some(handler) = (*self.core).comp_handler {
+            let is_due = |_: &_| self.kernel().is_none_or(KernelCq::announce);
+            if let Some(handler) = (*self.core).comp_handler.filter(is_due) {
                 handler(self.core, (*self.core).cq_context);
             }
         });

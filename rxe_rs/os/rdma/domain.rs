@@ -3,6 +3,7 @@
 //! Protection domains and XRC domains: `struct ib_pd` and `struct ib_xrcd`.
 
 use kernel::prelude::*;
+use kernel::sync::atomic::Atomic;
 
 use super::device::driver;
 use super::object::Object;
@@ -14,7 +15,21 @@ pub(crate) trait DomainOps<D>: Sized + Send + Sync {
     fn create(device: &D, for_process: bool) -> Result<Self>;
 }
 
-pub(super) type PdObject<D> = Object<ib_pd, <D as Driver>::Pd>;
+/// The driver's PD, and how many memory windows it has.
+pub(super) struct Pd<T> {
+    data: T,
+    pub(super) windows: Atomic<u32>,
+}
+
+impl<T> core::ops::Deref for Pd<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.data
+    }
+}
+
+pub(super) type PdObject<D> = Object<ib_pd, Pd<<D as Driver>::Pd>>;
 pub(super) type XrcdObject<D> = Object<ib_xrcd, <D as Driver>::Xrcd>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -30,7 +45,10 @@ unsafe extern "C" fn alloc_pd<D: Driver>(pd: *mut ib_pd, udata: *mut ib_udata) -
     // SAFETY: The core passes a new object of our size, with its device set.
     unsafe {
         PdObject::<D>::create("alloc_pd", pd, || {
-            D::Pd::create(driver((*pd).device), !udata.is_null())
+            Ok(Pd {
+                data: D::Pd::create(driver((*pd).device), !udata.is_null())?,
+                windows: Atomic::new(0),
+            })
         })
     }
 }

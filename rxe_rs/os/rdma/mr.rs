@@ -4,6 +4,7 @@
 
 use kernel::error::from_result;
 use kernel::prelude::*;
+use kernel::sync::atomic::Relaxed;
 
 use super::device::{callers, driver};
 use super::dm::DmObject;
@@ -53,7 +54,8 @@ pub(crate) trait MrOps<D: Driver>: Sized + Send + Sync {
     /// Both the L_Key and the R_Key.
     fn key(&self) -> u32;
 
-    /// Prepares for deregistration. If it succeeds, the region is dropped.
+    /// Prepares for deregistration. If it fails, a process keeps the region, but only while its PD
+    /// has a window.
     fn retire(&self) -> Result;
 }
 
@@ -80,7 +82,7 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.dereg_mr = Some(dereg_mr::<D>);
     ops.size_ib_mw = MwObject::<D>::SIZE;
     ops.alloc_mw = Some(alloc_mw::<D>);
-    ops.dealloc_mw = Some(MwObject::<D>::destroy_op);
+    ops.dealloc_mw = Some(dealloc_mw::<D>);
 }
 
 /// # Safety
@@ -102,6 +104,7 @@ unsafe fn new_mr<D: Driver>(
             .as_ref()
             .map(|region| KernelRegion::publish(region, key));
         let core = ib_mr {
+            pd,
             lkey: key,
             rkey: key,
             length,
@@ -250,10 +253,12 @@ unsafe extern "C" fn advise_mr<D: Driver>(
 }
 
 unsafe extern "C" fn dereg_mr<D: Driver>(mr: *mut ib_mr, _: *mut ib_udata) -> c_int {
-    // SAFETY: `new_mr` leaked this box.
-    let (region, _, lent) = unsafe { MrObject::<D>::get(mr) };
-    // Kernel callers free the pages whatever the result.
-    if let (Err(error), None) = (region.retire(), lent) {
+    // SAFETY: `new_mr` leaked this box. The core keeps a region's PD.
+    let ((region, _, lent), pd) = unsafe { (MrObject::<D>::get(mr), PdObject::<D>::get((*mr).pd)) };
+    // Kernel callers free the pages whatever the result. And the core cannot clean up after a process
+    // whose region stays once its windows are gone.
+    let may_stay = lent.is_none() && pd.windows.load(Relaxed) > 0;
+    if let (Err(error), true) = (region.retire(), may_stay) {
         return errno("dereg_mr", Err(error));
     }
     // SAFETY: After a success, the core does not use the region again.
@@ -268,7 +273,17 @@ unsafe extern "C" fn alloc_mw<D: Driver>(mw: *mut ib_mw, _: *mut ib_udata) -> c_
             let (device, pd) = (driver((*mw).device), PdObject::<D>::get((*mw).pd));
             let data = D::Mw::allocate(device, pd, MwType((*mw).type_))?;
             (*mw).rkey = data.key();
+            pd.windows.add(1, Relaxed);
             Ok(data)
         })
     }
+}
+
+unsafe extern "C" fn dealloc_mw<D: Driver>(mw: *mut ib_mw) -> c_int {
+    // SAFETY: This is the last operation on a window, whose PD the core keeps.
+    unsafe {
+        MwObject::<D>::destroy(mw);
+        PdObject::<D>::get((*mw).pd).windows.fetch_sub(1, Relaxed);
+    }
+    0
 }

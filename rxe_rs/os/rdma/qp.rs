@@ -267,7 +267,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
             kind: QpType(attr.qp_type),
             flags: attr.create_flags,
             signal_all: attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
-            pd: PdObject::<D>::get_optional((*qp).pd),
+            pd: PdObject::<D>::get_optional((*qp).pd).map(|pd| &**pd),
             xrcd: if is_target {
                 XrcdObject::<D>::get_optional(attr.xrcd)
             } else {

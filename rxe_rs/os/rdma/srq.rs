@@ -97,7 +97,7 @@ unsafe extern "C" fn create_srq<D: Driver>(
         };
         let attr = &mut (*init).attr;
         let init = SrqInit {
-            pd: PdObject::<D>::get((*srq).pd),
+            pd: &**PdObject::<D>::get((*srq).pd),
             kind,
             attr,
             handle,

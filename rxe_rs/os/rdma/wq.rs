@@ -82,7 +82,7 @@ unsafe extern "C" fn create_wq<D: Driver>(
             flags: attr.create_flags,
             max_wr: &mut attr.max_wr,
             max_sge: attr.max_sge,
-            pd: PdObject::<D>::get(pd),
+            pd: &**PdObject::<D>::get(pd),
             cq: cq::for_queue::<D>(attr.cq).ok_or(EINVAL)?,
             handle,
         };

@@ -141,7 +141,8 @@ impl<T> Tasklet<T> {
         }
     }
 
-    /// Waits for a run that is due, prevents any other, and returns the loan. Sleeps.
+    /// Waits for a run that is due, prevents any other, and returns the loan. Sleeps. Of several
+    /// callers, only the first waits.
     pub(crate) fn stop(&self) {
         let phase = core::mem::replace(&mut *self.phase.lock(), Phase::Stopped);
         while self.calls.load(Acquire) > 0 {

@@ -3,6 +3,7 @@
 //! The entries of a CQ that a kernel caller polls. Each is made from a ticket of a [`Ledger`].
 
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock_irq, SpinLockIrq};
 
 use super::super::types::{Arrival, Cqe, WcFlags, WcOpcode};
@@ -28,6 +29,8 @@ pub(in super::super) struct Pending {
 pub(crate) struct KernelCq {
     #[pin]
     entries: SpinLockIrq<Fifo<Pending>>,
+    /// The completions that no call of the handler has announced.
+    unannounced: Atomic<u64>,
     callers: Callers,
 }
 
@@ -36,6 +39,7 @@ impl KernelCq {
         let entries = Fifo::new(capacity, GFP_KERNEL)?;
         let this = pin_init!(Self {
             entries <- new_spinlock_irq!(entries),
+            unannounced: Atomic::new(0),
             callers,
         });
         KBox::pin_init(this, GFP_KERNEL)
@@ -82,7 +86,17 @@ impl KernelCq {
         if records.is_of(Queue::Shared) && drain.is_some_and(has_ended) {
             return Err(EINVAL);
         }
-        entries.push(entry).ok_or(ENOMEM)
+        entries.push(entry).ok_or(ENOMEM)?;
+        self.unannounced.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    /// Whether the completion handler may be called: at most once for each completion. Calls must
+    /// not overlap.
+    pub(in super::super) fn announce(&self) -> bool {
+        let is_due = self.unannounced.load(Relaxed) > 0;
+        self.unannounced.fetch_sub(is_due.into(), Relaxed);
+        is_due
     }
 
     /// Ends a request without a completion: an unsignaled send, or a receive that is given up.

@@ -19,6 +19,9 @@
 //!   trusts a `LAST_WQE_REACHED` from before that move, and the device to finish within a minute.
 //! - A global rkey (`IB_PD_UNSAFE_GLOBAL_RKEY`) lends all memory, to the device and to its peers.
 //! - Requests may complete once the caller has asked for a state beyond INIT, even if that fails.
+//! - The device is trusted not to refuse a valid request in the middle of a list, after which
+//!   `rdma_rw`'s users free the buffers of the whole list, and to complete just the signaled sends.
+//! - As a NIC's interrupt may be late, a completion's handler may run until the CQ is destroyed.
 //! - `IB_EVENT_COMM_EST` may come at any time before the caller moves the QP to ERR.
 //! - The limits that the driver reports are trusted. `rdma_rw` divides by some of them.
 //!
@@ -331,7 +334,12 @@ mod tests {
         let tickets = [&caller.receives, &caller.srq].map(|it| post(it, 1, Permit::Write));
         assert_eq!(tickets.map(|it| caller.complete(it)), [Err(EINVAL); 2]);
         caller.qp.drain().unwrap().connect();
+        assert!(!caller.cq().announce());
         assert_eq!(tickets.map(|it| caller.complete(it)), [Ok(()); 2]);
+        assert_eq!(
+            [(); 3].map(|()| caller.cq().announce()),
+            [true, true, false]
+        );
     }
 
     #[test]
