@@ -40,7 +40,7 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use os::exclusion::Exclusion;
-use os::net::{Family, MulticastGroups, Tunnels};
+use os::net::{Family, MulticastGroups, Taps, Tunnels};
 use os::rdma::Registration;
 use os::sync::workqueue::Workqueue;
 
@@ -76,6 +76,7 @@ impl kernel::Module for RxeRs {
         let shared = verbs::Shared {
             tunnels: Tunnels::new()?,
             groups: MulticastGroups::new()?,
+            taps: Taps::new()?,
             reaper: Arc::new(Workqueue::new(c"rxe_rs_reaper")?, GFP_KERNEL)?,
             service: verbs::ControlService::new()?,
             ecn: module_parameters::ecn.value().is_positive(),

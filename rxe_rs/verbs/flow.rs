@@ -155,7 +155,7 @@ impl FlowOps<Link> for Flow {
         };
         let mut tap = flows.tap.lock();
         if tap.is_none() {
-            *tap = Some(Tap::open(&link.netdev, flows.port.clone())?);
+            *tap = Some(Tap::open(&link.taps, &link.netdev, flows.port.clone())?);
         }
         let rules = &flows.port.rules;
         rules.insert(rule, |other| other.priority > priority)?;

@@ -15,7 +15,7 @@ use super::{
 use crate::control::abi::Verb;
 use crate::datapath::{Device, Namespace, Outage, Stats};
 use crate::memory::Quota;
-use crate::os::net::{Membership, MulticastGroups, NetDevice, Tunnels};
+use crate::os::net::{Membership, MulticastGroups, NetDevice, Taps, Tunnels};
 use crate::os::rdma::types::{
     AtomicCap, DeviceCaps, DriverId, Features, KernelCaps, OdpCaps, OdpOps, PortCaps, QpType,
     TmCaps,
@@ -44,6 +44,7 @@ const CLOCK_KHZ: u64 = 1_000_000;
 pub(crate) struct Shared {
     pub(crate) tunnels: Tunnels<Namespace>,
     pub(crate) groups: Arc<MulticastGroups>,
+    pub(crate) taps: Arc<Taps>,
     /// See [`crate::memory::Pager`].
     pub(crate) reaper: Arc<Workqueue>,
     pub(crate) service: Arc<ControlService>,
@@ -61,6 +62,7 @@ pub(crate) struct Link {
     pub(super) attachments: Quota,
     pub(super) flows: Arc<flow::Flows>,
     pub(super) ip_groups: Arc<MulticastGroups>,
+    pub(super) taps: Arc<Taps>,
     service: Arc<ControlService>,
     active: Atomic<bool>,
     _membership: Membership<Namespace>,
@@ -108,6 +110,7 @@ impl Driver for Link {
             cqs: Quota::new(MAX_OBJECTS)?,
             device_memory: Quota::new(limits::MAX_DEVICE_MEMORY)?,
             ip_groups: shared.groups.clone(),
+            taps: shared.taps.clone(),
             service: shared.service.clone(),
             active: Atomic::new(false),
             _membership: membership,

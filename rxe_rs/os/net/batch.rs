@@ -10,6 +10,7 @@ use super::{Datagrams, HeadSource, PagePool, SendSocket};
 use crate::os::bindings;
 
 const UDP: u8 = bindings::IPPROTO_UDP as u8;
+const DONT_FRAGMENT: u8 = 0x40;
 const IPV4_AND_UDP: usize = 28;
 const IPV6_AND_UDP: usize = 48;
 /// Room for Ethernet with two VLAN tags. The stack makes more if a device needs it.
@@ -198,7 +199,9 @@ impl<'a> Batch<'a> {
         write(headers);
         // The stack follows these fields to the next header without a check.
         match headers {
-            [first, _, _, _, _, _, _, _, _, next, ..] if ipv4 => (*first, *next) = (0x45, UDP),
+            [first, _, _, _, _, _, flags, offset, _, next, ..] if ipv4 => {
+                (*first, *flags, *offset, *next) = (0x45, *flags & DONT_FRAGMENT, 0, UDP)
+            }
             [first, _, _, _, _, _, next, ..] => (*first, *next) = (0x60 | (*first & 0xf), UDP),
             _ => {}
         }

@@ -235,7 +235,8 @@ impl<'a> OutgoingFrame<'a> {
         // A device is down for a grace period before it changes namespace. So if it is seen up first,
         // and in this namespace afterwards, it stays there until the RCU section ends.
         smp_mb(Read);
-        if !up || !socket.net.contains(self.device) {
+        let fits = self.bytes().len() <= self.device.max_frame() as usize;
+        if !up || !fits || !socket.net.contains(self.device) {
             return false;
         }
         let (skb, device) = (self.skb.into_raw(), self.device.as_ptr());

@@ -32,5 +32,5 @@ pub(crate) use pages::{HeadSource, PagePool};
 pub(crate) use route::{Route, RouteKey};
 pub(crate) use send_socket::{Creator, SendSocket, WatchedSocket};
 pub(crate) use socket::Net;
-pub(crate) use tap::{Tap, Tapper};
+pub(crate) use tap::{Tap, Tapper, Taps};
 pub(crate) use tunnel::{Membership, Receiver, Tunnels};

@@ -42,7 +42,7 @@ impl Route {
         if !socket.net.is_open(&rcu) {
             return Err(ENETDOWN);
         }
-        // SAFETY: The socket is alive, and its namespace is whole until `rcu` is dropped.
+        // SAFETY: The socket is alive, and its namespace's protocols cannot exit before `rcu` ends.
         let dst = from_err_ptr(unsafe {
             match ipv4 {
                 true => bindings::rdma_rs_route_output4(socket.sock, key),
@@ -67,6 +67,11 @@ impl Route {
             renumbers: false,
             net: socket.net.clone(),
         };
+        // Such a route queues packets until IPsec has keys, on a timer that can outlive the namespace.
+        // SAFETY: By the invariant.
+        if unsafe { bindings::rdma_rs_dst_is_xfrm_queue(dst.as_ptr()) } {
+            return Err(EAGAIN);
+        }
         route.check();
         Ok(route)
     }
@@ -91,7 +96,7 @@ impl Route {
         if !self.net.is_open(&rcu) {
             return false;
         }
-        // SAFETY: By the invariant, and the namespace is whole. The address is of the route's
+        // SAFETY: By the invariant, and the protocols have not exited. The address is of the route's
         // family, and the neighbour is counted.
         unsafe {
             let address = (&raw const destination).byte_add(offset).cast();
@@ -109,7 +114,7 @@ impl Route {
             return false;
         }
         let (skb, net) = (outgoing.finish(socket, charged), self.net.as_ptr());
-        // SAFETY: By the invariant, and the namespace is whole. The skb starts with headers of the
+        // SAFETY: By the invariant, and the protocols have not exited. The skb starts with headers of the
         // route's family, and is given away. Whatever queues it takes a reference to the route.
         let result = unsafe {
             bindings::rdma_rs_skb_dst_set_noref(skb.as_ptr(), self.dst.as_ptr());

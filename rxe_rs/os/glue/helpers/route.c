@@ -79,6 +79,11 @@ struct rdma_rs_route_state rdma_rs_dst_check(struct dst_entry *dst, u32 cookie)
 	};
 }
 
+bool rdma_rs_dst_is_xfrm_queue(const struct dst_entry *dst)
+{
+	return dst->flags & DST_XFRM_QUEUE;
+}
+
 bool rdma_rs_neigh_release_was_valid(struct neighbour *neighbour)
 {
 	bool valid = READ_ONCE(neighbour->nud_state) & NUD_VALID;
