@@ -291,6 +291,8 @@ words! {
         max_msg_sz,
         max_cqe,
         max_qp_wr,
+        /// Of one queue of a QP, which so holds the more WQEs the smaller they are.
+        max_queue_bytes,
         max_send_sge,
         max_recv_sge,
         max_sge_rd,

@@ -15,7 +15,9 @@ use crate::os::refusal::{ensure, refuse};
 use crate::os::task;
 
 /// Selects one of a profile's limits.
-type Limit = fn(&Settings) -> u64;
+pub(crate) trait Limit: Fn(&Settings) -> u64 {}
+
+impl<F: Fn(&Settings) -> u64> Limit for F {}
 
 /// Whoever has called a verb. Without a session, it is subject to nothing.
 pub(crate) struct Caller {
@@ -86,18 +88,18 @@ impl Caller {
         ensure(!is_lacking, EOPNOTSUPP, "the profile lacks this feature")
     }
 
-    fn limit(&self, limit: Limit) -> u64 {
+    fn limit(&self, limit: impl Limit) -> u64 {
         let session = self.session.as_ref();
         session.map_or(u64::MAX, |session| limit(&session.settings))
     }
 
-    pub(crate) fn check(&self, asked: impl Into<u64>, limit: Limit) -> Result {
+    pub(crate) fn check(&self, asked: impl Into<u64>, limit: impl Limit) -> Result {
         let fits = asked.into() <= self.limit(limit);
         ensure(fits, EINVAL, "a size is above the profile's limit")
     }
 
     /// The size to report for a queue that has `room`, and was `asked` for less.
-    pub(crate) fn grant(&self, asked: u32, room: u32, limit: Limit) -> u32 {
+    pub(crate) fn grant(&self, asked: u32, room: u32, limit: impl Limit) -> u32 {
         let room = if self.is_strict() { asked } else { room };
         self.limit(limit).min(room.into()) as u32
     }
@@ -107,13 +109,13 @@ impl Caller {
         let Some(session) = &self.session else {
             return Ok(Tracked(None));
         };
-        let limit = self.limit(match object {
-            Object::Pd => |it| it.max_pd,
-            Object::Mr => |it| it.max_mr,
-            Object::Cq => |it| it.max_cq,
-            Object::Srq => |it| it.max_srq,
-            Object::Qp => |it| it.max_qp,
-            Object::Ah => |it| it.max_ah,
+        let limit = self.limit(|it| match object {
+            Object::Pd => it.max_pd,
+            Object::Mr => it.max_mr,
+            Object::Cq => it.max_cq,
+            Object::Srq => it.max_srq,
+            Object::Qp => it.max_qp,
+            Object::Ah => it.max_ah,
         });
         let entry = Entry {
             session: session.clone(),

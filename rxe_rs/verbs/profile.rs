@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Lowers what a device reports to what the profile of the asking process allows.
+//! What the profile of a process allows: the attributes that a device reports, and a QP's depths.
 
-use crate::control::abi::Feature;
+use super::limits::MAX_SGE;
+use crate::control::abi::{Feature, Settings};
 use crate::os::rdma::types::{AtomicCap, DeviceCaps, Features, KernelCaps, OdpOps};
 use crate::os::rdma::DeviceAttr;
 use crate::session::Session;
@@ -20,6 +21,22 @@ pub(super) fn lower<T: Ord + Copy + TryFrom<u64>>(reported: &mut T, limit: u64) 
     *reported = T::try_from(limit).map_or(*reported, |limit| limit.min(*reported));
 }
 
+/// How many WQEs with `sges` or `inline` bytes a queue may hold. The sizes are irdma's: a WQE is a
+/// power of two of bytes, with a header of 16, and inline data needs 8 more.
+pub(super) fn depth(settings: &Settings, sges: u64, inline: u32) -> u64 {
+    let body = sges
+        .saturating_mul(16)
+        .max(u64::from(inline).saturating_add(8));
+    let size = body.saturating_add(16).checked_next_power_of_two();
+    let fitting = size.and_then(|size| settings.max_queue_bytes.checked_div(size));
+    fitting.unwrap_or(u64::MAX).min(settings.max_qp_wr)
+}
+
+/// A send WQE keeps the room of an SGE for immediate data.
+pub(super) fn send_depth(settings: &Settings, sges: u64, inline: u32) -> u64 {
+    depth(settings, sges.saturating_add(1), inline)
+}
+
 pub(super) fn restrict(attr: &mut DeviceAttr, session: &Session) {
     macro_rules! lower {
         ($($field:ident),*) => { $(lower(&mut attr.$field, session.settings.$field);)* };
@@ -32,8 +49,7 @@ pub(super) fn restrict(attr: &mut DeviceAttr, session: &Session) {
         max_qp,
         max_ah,
         max_mr_size,
-        max_cqe,
-        max_qp_wr
+        max_cqe
     );
     lower!(
         max_send_sge,
@@ -43,6 +59,8 @@ pub(super) fn restrict(attr: &mut DeviceAttr, session: &Session) {
         max_srq_sge
     );
     lower!(max_qp_rd_atom, max_qp_init_rd_atom);
+    let sges = session.settings.max_send_sge.min(MAX_SGE.into());
+    lower(&mut attr.max_qp_wr, send_depth(&session.settings, sges, 0));
     let lacks = |feature| session.lacks(feature);
     let windows = DeviceCaps::MEM_WINDOW | DeviceCaps::MEM_WINDOW_TYPE_2B;
     let caps = windows.when(lacks(Feature::Windows))

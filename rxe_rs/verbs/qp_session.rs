@@ -5,14 +5,22 @@
 use kernel::prelude::*;
 
 use super::limits::MAX_WR;
-use super::Link;
-use crate::control::abi::{Feature, QpCreated, QpModified};
+use super::{profile, Link};
+use crate::control::abi::{Feature, QpCreated, QpModified, Settings};
 use crate::datapath::QpEngine;
 use crate::os::rdma::types::{QpCap, QpMask, QpType};
 use crate::os::rdma::{QpAttr, QpInit};
 use crate::roce::number::{Mtu, Qpn};
 use crate::roce::opcode::Transport;
 use crate::session::Caller;
+
+fn send_depth(settings: &Settings, cap: &QpCap) -> u64 {
+    profile::send_depth(settings, cap.max_send_sge.into(), cap.max_inline_data)
+}
+
+fn receive_depth(settings: &Settings, cap: &QpCap) -> u64 {
+    profile::depth(settings, cap.max_recv_sge.into(), 0)
+}
 
 pub(super) fn check_new(caller: &Caller, init: &QpInit<'_, Link>) -> Result {
     match init.kind {
@@ -22,12 +30,12 @@ pub(super) fn check_new(caller: &Caller, init: &QpInit<'_, Link>) -> Result {
     }
     let cap = &*init.cap;
     if init.kind != QpType::XRC_TGT {
-        caller.check(cap.max_send_wr, |it| it.max_qp_wr)?;
+        caller.check(cap.max_send_wr, |it| send_depth(it, cap))?;
         caller.check(cap.max_send_sge, |it| it.max_send_sge)?;
         caller.check(cap.max_inline_data, |it| it.max_inline_data)?;
     }
     if init.srq.is_none() && !matches!(init.kind, QpType::XRC_INI | QpType::XRC_TGT) {
-        caller.check(cap.max_recv_wr, |it| it.max_qp_wr)?;
+        caller.check(cap.max_recv_wr, |it| receive_depth(it, cap))?;
         caller.check(cap.max_recv_sge, |it| it.max_recv_sge)?;
     }
     Ok(())
@@ -46,12 +54,15 @@ pub(super) fn add_spare_slots(caller: &Caller, cap: &mut QpCap) {
 /// Lowers the sizes in `cap`, which the rings have, to those that the process is to know of.
 pub(super) fn grant(caller: &Caller, asked: QpCap, cap: &mut QpCap) {
     macro_rules! grant {
-        ($($field:ident: $limit:ident),*) => {
-            $(cap.$field = caller.grant(asked.$field.min(cap.$field), cap.$field, |it| it.$limit);)*
+        ($field:ident, $limit:expr) => {
+            cap.$field = caller.grant(asked.$field.min(cap.$field), cap.$field, $limit)
         };
     }
-    grant!(max_send_wr: max_qp_wr, max_send_sge: max_send_sge, max_inline_data: max_inline_data);
-    grant!(max_recv_wr: max_qp_wr, max_recv_sge: max_recv_sge);
+    grant!(max_send_wr, |it| send_depth(it, &asked));
+    grant!(max_recv_wr, |it| receive_depth(it, &asked));
+    grant!(max_send_sge, |it| it.max_send_sge);
+    grant!(max_recv_sge, |it| it.max_recv_sge);
+    grant!(max_inline_data, |it| it.max_inline_data);
 }
 
 pub(super) fn log_new(caller: &Caller, init: &QpInit<'_, Link>, number: Qpn) {

@@ -84,8 +84,8 @@ fn e810(unlimited: Settings) -> Settings {
         max_recv_sge: 13,
         max_sge_rd: 13,
         max_inline_data: 101,
-        // `IRDMA_MAX_QP_WRS()` in irdma/defs.h
-        max_qp_wr: 4063,
+        // irdma/defs.h: quanta of 32 bytes, less a reserve. That makes 4063 of the largest WQEs.
+        max_queue_bytes: (32_768 - 258) * 32,
         // irdma/icrdma_hw.h
         max_qp_rd_atom: 127,
         max_qp_init_rd_atom: 255,
@@ -179,11 +179,12 @@ pub(crate) fn settings(name: Option<&str>) -> Option<Settings> {
 mod tests {
     use super::*;
 
-    /// Without those of SRQs, which `minimal` lacks.
+    /// Without those of SRQs, which `minimal` lacks, and the bytes, which its short queues never reach.
     fn limits(settings: Settings) -> Vec<u64> {
         let mut words = Vec::new();
         let settings = Settings {
             lacks: 0,
+            max_queue_bytes: 0,
             max_srq: 0,
             max_srq_wr: 0,
             max_srq_sge: 0,

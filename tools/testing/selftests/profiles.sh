@@ -74,6 +74,7 @@ for profile in connectx e810 broadcom minimal; do
 	for name in $names; do
 		# The NICs allow more of these than a test has time for.
 		[[ $name != @(count_*|cq_size) || $profile == minimal ]] || continue
+		[[ $name != queue_bytes || $profile == e810 ]] || continue
 		check "$profile $name" holds "$profile" "$name"
 	done
 done
@@ -91,7 +92,8 @@ if [ "${2:-}" = all ]; then
 	check "connectx runs applications" passes connectx applications ''
 	check "connectx runs SRQ and XRC" passes connectx xrc_tools 'srq_pingpong|write_bw|eager'
 	check "e810 runs tools" passes e810 tools "${tools/@/(send|write|read)}"
-	check "e810 runs applications" passes e810 applications '!rc_verbs|uc_pingpong'
+	# UCX's RC needs an SRQ, and the checked multicast 200 bytes of inline data.
+	check "e810 runs applications" passes e810 applications '!rc_verbs|uc_pingpong|checked data'
 	check "broadcom runs tools" passes broadcom tools "${tools/@/[a-z]+}"
 	check "broadcom runs applications" passes broadcom applications '!uc_pingpong|mckey|multicast'
 	check "broadcom runs SRQ" passes broadcom xrc_tools '^ibv_srq_pingpong$'

@@ -43,6 +43,9 @@ static void check_qp_limit(const char *row, size_t offset)
 	uint32_t *field = (uint32_t *)((char *)&attr.cap + offset);
 
 	CONTEXT("%s", row);
+	/* Then only the largest WQEs meet the reported depth. */
+	if (!strcmp(row, "max_qp_wr") && limit("max_queue_bytes") != UINT64_MAX)
+		attr.cap.max_send_sge = attr.cap.max_recv_sge = limit("max_send_sge");
 	*field = limit(row);
 	for (int i = 0; i < 2; i++) {
 		struct ibv_qp *qp;
@@ -63,6 +66,23 @@ TEST(qp_sizes)
 	check_qp_limit("max_send_sge", offsetof(struct ibv_qp_cap, max_send_sge));
 	check_qp_limit("max_recv_sge", offsetof(struct ibv_qp_cap, max_recv_sge));
 	check_qp_limit("max_inline_data", offsetof(struct ibv_qp_cap, max_inline_data));
+}
+
+/* With one SGE, a send WQE has 64 bytes and a receive WQE 32. */
+TEST(queue_bytes)
+{
+	struct ibv_qp_init_attr_ex sends, receives;
+
+	open_small_pair();
+	sends = receives = small_qp(IBV_QPT_RC);
+	sends.cap.max_send_wr = limit("max_queue_bytes") / 64 + 1;
+	receives.cap.max_recv_wr = limit("max_queue_bytes") / 32 + 1;
+	REFUSED(ibv_create_qp_ex(requester.context, &sends), EINVAL);
+	REFUSED(ibv_create_qp_ex(requester.context, &receives), EINVAL);
+	sends.cap.max_send_wr--;
+	receives.cap.max_recv_wr--;
+	CHECK(ibv_create_qp_ex(requester.context, &sends));
+	CHECK(ibv_create_qp_ex(requester.context, &receives));
 }
 
 TEST(cq_size)
