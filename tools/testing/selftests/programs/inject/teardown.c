@@ -36,16 +36,18 @@ TEST(teardown_of_objects)
 	start_held_work(IBV_QPT_XRC_SEND);
 }
 
-TEST(teardown_by_a_reset_forgets_held_packets)
+/* On a network, a packet arrives whatever becomes of its sender. */
+TEST(teardown_by_a_reset_lets_held_packets_go)
 {
 	INJECT("reorder=" FOR_GOOD " wr_id=1");
 	connect_as(IBV_QPT_UC);
 	request(1, IBV_WR_RDMA_WRITE, 1000);
 	expect_completion(&requester.sends, 1, IBV_WC_SUCCESS);
+	CHECK(is_zero(target.buffer, 1000));
+	move_to(&requester, IBV_QPS_RESET);
+	WAIT_UNTIL(!memcmp(target.buffer, requester.buffer, 1000));
 	reconnect_pair();
 	expect_working_pair();
-	expect_no_completion(target.receives);
-	CHECK(is_zero(target.buffer + 800, 200));
 }
 
 /* The suite takes something away, and then ends this. */
