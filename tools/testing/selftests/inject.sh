@@ -67,13 +67,19 @@ running_program() {
 	fired retry_exc_err
 }
 
-# The first request of rdma_cm's QP1 is lost, so the kernel sends it again.
+# QP1 fails to post the first client's request, and loses the second's, which the kernel sends again.
+# It also fails to replace a receive.
 connection_manager() {
-	rxectl inject add 'drop dev=rxe0 qp=1 nth=1'
+	rxectl inject add {'fail=ENOMEM verb=post_'{send,recv},drop}' dev=rxe0 qp=1 nth=1'
+	# rping does not exit after this error.
+	start_inside ns0 rping -c -C 1 -a "$server_address" 2>/tmp/refusal
+	wait_until grep -qs 'rdma_connect: Cannot allocate memory' /tmp/refusal
 	start_inside ns1 rping -s -C 1 -a "$server_address"
 	wait_until listening_on_cm
 	inside ns0 rping -c -C 1 -a "$server_address"
 	wait $!
+	fired post_send
+	fired post_recv
 	fired drop
 }
 
@@ -151,7 +157,7 @@ check "QP1 of rdma_cm" cleanly connection_manager
 check "a kernel caller survives loss" cleanly kernel_survives 'drop opcode=send nth=1' send
 check "a kernel caller survives late completions" cleanly \
 	kernel_survives delay-completion=10ms interrupts_off drain
-for rule in {status=rem_op_err,event=qp-fatal}' opcode=send' 'fail=ENOMEM verb='{post_send,post_recv}; do
+for rule in {status=rem_op_err,event=qp-fatal}' opcode=send' 'fail=ENOMEM verb=create_qp'; do
 	check "a kernel caller meets $rule" cleanly kernel_fails "$rule"
 done
 check "killing rxectl with work held" while_held kill_rxectl
