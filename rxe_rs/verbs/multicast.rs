@@ -17,6 +17,8 @@ use crate::roce::number::Qpn;
 pub(super) struct Attachment {
     device: Arc<Device>,
     pub(super) group: Gid,
+    /// How often the QP has been attached to the group, and not detached.
+    pub(super) count: u64,
     qp: Qpn,
     _membership: GroupMembership,
     _share: Share,
@@ -31,6 +33,7 @@ impl Attachment {
         Ok(Self {
             device: link.device.clone(),
             group,
+            count: 1,
             qp,
             _membership: membership,
             _share: share,

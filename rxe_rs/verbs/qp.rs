@@ -251,27 +251,25 @@ impl RoceQp {
         self.call(Verb::AttachMcast)?.require(Feature::Multicast)?;
         let group = Gid::new(group);
         let mut attachments = self.attachments()?.lock();
-        if attachments
-            .iter()
-            .all(|attachment| attachment.group != group)
-        {
-            attachments.push(
+        match attachments.iter_mut().find(|it| it.group == group) {
+            Some(attachment) => attachment.count = attachment.count.saturating_add(1),
+            None => attachments.push(
                 Attachment::new(link, group, self.engine.number)?,
                 GFP_KERNEL_ACCOUNT,
-            )?;
+            )?,
         }
         Ok(())
     }
 
     pub(super) fn detach(&self, group: [u8; 16]) -> Result {
         let mut attachments = self.attachments()?.lock();
-        let index = attachments
-            .iter()
-            .position(|attachment| attachment.group == Gid::new(group));
-        index
-            .and_then(|index| attachments.remove(index).ok())
-            .map(drop)
-            .or_refuse(EINVAL, "the QP is not attached to that group")
+        let found = attachments
+            .iter_mut()
+            .find(|it| it.group == Gid::new(group));
+        let attachment = found.or_refuse(EINVAL, "the QP is not attached to that group")?;
+        attachment.count = attachment.count.saturating_sub(1);
+        attachments.retain(|attachment| attachment.count > 0);
+        Ok(())
     }
 
     pub(super) fn ring_doorbell(&self) -> Result {

@@ -50,7 +50,8 @@ static_assert!(size_of::<Control>() <= 48);
 ///
 /// The skb is on no list, its data is the UDP payload, and its control buffer is ours and holds a
 /// [`Control`]. The `headers_len` bytes before the data are in its head, and `block` is in
-/// its head or its first fragment. No fragment is a zero-copy one, which cloning would replace.
+/// its head or its first fragment. No fragment is a zero-copy one, which cloning would replace. It
+/// refers to no device, route or IPsec state, and so may outlive its namespace.
 pub(crate) struct Datagrams(Skb);
 
 impl Datagrams {

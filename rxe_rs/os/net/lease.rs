@@ -3,7 +3,8 @@
 //! Delays the exit of a network namespace's protocols, through a `pernet_operations`.
 //!
 //! `get_net()` would keep the namespace from being dismantled at all. With a lease its devices still
-//! unregister, which removes whatever is built on them, but its routing state stays.
+//! unregister, which removes whatever is built on them, but its protocols' `exit` handlers wait. What
+//! goes before those, such as the FIB, is freed by RCU.
 
 use kernel::error::to_result;
 use kernel::prelude::*;

@@ -122,9 +122,11 @@ pub(crate) trait QpOps<D: Driver>: Sized + Send + Sync {
     /// For `rdma resource show qp -dd`.
     fn describe(&self, details: &mut DriverAttributes) -> Result;
 
-    /// Attaches a UD queue pair to a multicast group. Doing so twice is no error.
+    /// Attaches a UD queue pair to a multicast group. Each attachment has its own detachment,
+    /// also of the same group: the core tells them apart by their LIDs.
     fn attach(&self, device: &D, group: [u8; 16]) -> Result;
 
+    /// Only a kernel caller hears of a failure.
     fn detach(&self, group: [u8; 16]) -> Result;
 
     /// A process has put requests into its mapped send queue. Called in process context, and may
@@ -393,9 +395,11 @@ unsafe extern "C" fn detach_mcast<D: Driver>(
     _: u16,
 ) -> c_int {
     // SAFETY: The core passes a live queue pair and a GID.
-    errno("detach_mcast", unsafe {
-        get::<D>(qp).0.detach(group.cast::<[u8; 16]>().read())
-    })
+    let ((data, ledgers), group) = unsafe { (get::<D>(qp), group.cast::<[u8; 16]>().read()) };
+    let result = data.detach(group);
+    // The core has checked a process's attachment, and forgets it whatever the result. After a
+    // failure it could never destroy the QP.
+    errno("detach_mcast", ledgers.map_or(Ok(()), |_| result))
 }
 
 unsafe extern "C" fn post_send<D: Driver>(

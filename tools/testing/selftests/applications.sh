@@ -72,6 +72,7 @@ multicast_key() {
 checked_multicast() {
 	use_path namespaces "$1"
 	on_path multicast each_member_gets_one_copy
+	on_path multicast a_group_stays_until_its_last_lid_is_detached
 }
 
 # Two ranks on each device. Open MPI's own transports are off, and UCX may use only verbs.

@@ -58,11 +58,12 @@ struct rdma_rs_skb_info rdma_rs_skb_info(const struct sk_buff *skb)
 	};
 }
 
-/* Pulls @len bytes, and parts @skb from its list, device and route so that it can be queued. */
+/* Pulls @len bytes, and parts @skb from its list and its namespace so that it can be queued. */
 void rdma_rs_skb_detach(struct sk_buff *skb, unsigned int len)
 {
 	skb_mark_not_on_list(skb);
 	skb->dev = NULL;
 	skb_dst_drop(skb);
+	skb_ext_reset(skb);
 	__skb_pull(skb, len);
 }

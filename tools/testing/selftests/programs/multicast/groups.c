@@ -32,6 +32,21 @@ TEST(stay_attached)
 	pause();
 }
 
+/* The RDMA core tells attachments apart by their LIDs, which mean nothing on Ethernet. */
+TEST(a_group_stays_until_its_last_lid_is_detached)
+{
+	union ibv_gid group = connect_to_group();
+
+	post_receive(&responder, 0, settings.buffer_size);
+	for (int lid = 0; lid < 3; lid++)
+		CHECK_EQ(ibv_attach_mcast(responder.qp, &group, lid), 0);
+	CHECK_EQ(ibv_detach_mcast(responder.qp, &group, 0), 0);
+	send_to_group(64);
+	expect_copy(&responder, 64);
+	expect_no_completion(&responder.receives);
+	/* The other two are left to the end of the process. */
+}
+
 TEST(each_member_gets_one_copy)
 {
 	struct endpoint members[2];
