@@ -176,6 +176,8 @@ named! {
         CqError = "cq-err",
         SrqError = "srq-err",
         SrqLimitReached = "srq-limit-reached",
+        /// Only now. [`Rule::qp`] is the number of the work queue.
+        WqFatal = "wq-fatal",
         DeviceFatal = "device-fatal",
         PortActive = "port-active",
         PortError = "port-err",
@@ -183,6 +185,8 @@ named! {
         PkeyChange = "pkey-change",
         SmChange = "sm-change",
         ClientReregister = "client-reregister",
+        /// Only now.
+        GidChange = "gid-change",
     }
 }
 

@@ -17,6 +17,10 @@ pub(crate) fn random(seed: u64, count: u64) -> u64 {
     mix(mix(value, 27).wrapping_mul(0x94d0_49bb_1331_11eb), 31)
 }
 
+fn require(holds: bool, otherwise: &'static str) -> Result<(), &'static str> {
+    holds.then_some(()).ok_or(otherwise)
+}
+
 /// What a rule is compared with: a packet, a work request or a verb.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Subject {
@@ -66,7 +70,12 @@ impl Rule {
 
     /// Says what is wrong with the rule, if it is for a session or else for the machine.
     pub(crate) fn check(&self, for_session: bool) -> Result<(), &'static str> {
-        let require = |holds: bool, otherwise| holds.then_some(()).ok_or(otherwise);
+        let action = self.check_action(for_session)?;
+        self.check_trigger(action, for_session)
+    }
+
+    /// Like [`Self::check`], for all but the trigger.
+    pub(crate) fn check_action(&self, for_session: bool) -> Result<Action, &'static str> {
         let action = self.action().ok_or("the action is unknown")?;
         let argument_fits = match action {
             Action::Delay | Action::Reorder | Action::DelayCompletion => self.argument <= MAX_DELAY,
@@ -90,8 +99,16 @@ impl Rule {
         let opcode_fits = opcode_fits || !self.selects_by(Selector::Opcode);
         require(opcode_fits, "the action never meets this opcode")?;
         let reason = "this would reach every user of the device, so only `inject add` takes it";
-        require(!(for_session && self.reaches_device()), reason)?;
+        require(!(for_session && self.reaches_device()), reason).map(|()| action)
+    }
+
+    fn check_trigger(&self, action: Action, for_session: bool) -> Result<(), &'static str> {
+        let needs_now = [Event::WqFatal, Event::GidChange].map(|event| event as u64);
+        let needs_now = action == Action::Event && needs_now.contains(&self.argument);
         match Trigger::from_code(self.trigger).ok_or("the trigger is unknown")? {
+            trigger if needs_now && trigger != Trigger::Now => {
+                Err("only `inject add` raises this event, at once; wq-fatal needs qp=WQ_NUM")
+            }
             Trigger::Always => Ok(()),
             Trigger::Nth | Trigger::Every => require(self.period > 0, "matches count from 1"),
             Trigger::Chance => require(self.period <= 1 << 32, "the probability is above 1"),

@@ -11,6 +11,7 @@ use kernel::sync::{rcu, Arc};
 use super::counters::Counters;
 use super::multicast::Groups;
 use super::namespace::LocalAddress;
+use super::raw::Endpoint;
 use super::watch::DelayLine;
 use super::{Namespace, QpEngine};
 use crate::memory::{Pager, Region};
@@ -37,6 +38,8 @@ const NUMBERS: RangeInclusive<u32> = 1..=0xff_fffe;
 
 pub(crate) struct Device {
     pub(crate) qps: Arc<Table<QpEngine>>,
+    /// The raw packet QPs and work queues, which only injection rules look up.
+    pub(crate) endpoints: Arc<Table<Endpoint>>,
     pub(crate) regions: Arc<Table<Region>>,
     pub(crate) srqs: Arc<Table<SharedQueue>>,
     pub(crate) addresses: Arc<Table<Address>>,
@@ -83,6 +86,7 @@ impl Device {
         let pager = Pager::new(regions.clone(), reaper)?;
         let device = Self {
             qps: Table::new(QP_NUMBERS)?,
+            endpoints: Table::new(QP_NUMBERS)?,
             regions,
             srqs: Table::new(NUMBERS)?,
             addresses: Table::new(NUMBERS)?,

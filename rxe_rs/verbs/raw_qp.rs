@@ -26,6 +26,8 @@ use crate::roce::rss::Toeplitz;
 
 /// A running [`Endpoint`] and its number.
 pub(super) struct RawQueues {
+    /// First, so that it is withdrawn before the endpoint waits for its loans.
+    _published: Entry<Endpoint>,
     pub(super) endpoint: Owner<Endpoint>,
     /// Reserves a QPN, so that CQEs are unambiguous. It is never published, so no RoCE packet finds
     /// it.
@@ -41,8 +43,11 @@ impl RawQueues {
     ) -> Result<Self> {
         let entry = Entry::reserve(&link.device.qps)?;
         let number = Qpn::new(entry.number());
+        let published = Entry::reserve_exact(&link.device.endpoints, number.get())?;
+        let endpoint = Endpoint::start(&link.flows.port, number, client, sender, intake)?;
         Ok(Self {
-            endpoint: Endpoint::start(&link.flows.port, number, client, sender, intake)?,
+            _published: published.publish(endpoint.lend()),
+            endpoint,
             _entry: entry,
         })
     }

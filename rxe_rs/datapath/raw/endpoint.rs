@@ -207,9 +207,20 @@ impl Endpoint {
 
     /// A CQ overflow puts the queue into the error state.
     pub(super) fn completed(&self, result: Result<(), Overflow>) {
-        if result.is_err() && self.state() != State::Error {
+        if result.is_err() {
+            self.fail_fatally();
+        }
+    }
+
+    /// Enters the error state with an event, unless the queue has failed already.
+    pub(crate) fn fail_fatally(&self) -> Option<()> {
+        (self.state() != State::Error).then(|| {
             self.fatal_due.xchg(true, Full);
             self.fail();
-        }
+        })
+    }
+
+    pub(crate) fn is_work_queue(&self) -> bool {
+        matches!(self.client, Client::Wq(_))
     }
 }

@@ -64,14 +64,26 @@ impl Device {
     }
 
     /// Carries out a rule with [`abi::Trigger::Now`], if it finds its object on this device.
+    /// Sleeps.
     pub(crate) fn raise_now(&self, rule: &Rule) -> Option<()> {
         let (action, event) = (rule.action()?, abi::Event::from_code(rule.argument));
         (!rule.selects_by(Selector::Device) || rule.device == self.index()).then_some(())?;
+        if action == Action::Event && event == Some(abi::Event::GidChange) {
+            self.handle.renew_gids();
+        }
         if rule.reaches_device() {
             self.inject(action, event);
             return Some(());
         }
-        let qp = self.qps.get(rule.qp.try_into().ok()?)?;
+        let number = rule.qp.try_into().ok()?;
+        if let Some(endpoint) = self.endpoints.get(number) {
+            let its_event = match endpoint.is_work_queue() {
+                true => abi::Event::WqFatal,
+                false => abi::Event::QpFatal,
+            };
+            return (event == Some(its_event)).then(|| endpoint.fail_fatally())?;
+        }
+        let qp = self.qps.get(number)?;
         qp.inspect(|state, halves| {
             let cq = halves.send.as_ref().map(|half| &*half.cq);
             let receive = halves.receive.as_deref();
@@ -89,6 +101,7 @@ fn fits(event: abi::Event, receive: Option<&ReceiveHalf>) -> bool {
         LastWqeReached | SrqError | SrqLimitReached => {
             receive.is_some_and(|half| half.source.srq().is_some())
         }
+        WqFatal => false,
         _ => true,
     }
 }

@@ -2,11 +2,16 @@
 
 //! A driver's handle of its own `struct ib_device`, for its index, its events and its traces.
 
+use core::ptr::NonNull;
+
+use kernel::sync::aref::ARef;
+
 use super::types::DeviceEvent;
 use super::PORT;
 use crate::os::bindings::{self, ib_device};
+use crate::os::net::NetDevice;
 
-/// All methods may be called in any context.
+/// Its methods may be called in any context, unless they say that they sleep.
 ///
 /// # Invariants
 ///
@@ -24,6 +29,25 @@ impl DeviceHandle {
     pub(crate) fn index(&self) -> u32 {
         // SAFETY: By the invariant. The core sets the field once, and any value will do.
         unsafe { (&raw const (*self.0).index).read_volatile() }
+    }
+
+    /// Has the core delete the port's GIDs and add them again, which alone raises
+    /// `IB_EVENT_GID_CHANGE`. Sleeps, and takes the RTNL lock.
+    pub(crate) fn renew_gids(&self) {
+        let device = self.0.cast_mut();
+        // SAFETY: By the invariant. The reference keeps the device registered, and the core returns
+        // a counted network device or null.
+        unsafe {
+            if !bindings::rdma_rs_ib_device_try_get(device) {
+                return;
+            }
+            if let Some(netdev) = NonNull::new(bindings::ib_device_get_netdev(device, PORT)) {
+                let netdev = ARef::<NetDevice>::from_raw(netdev.cast());
+                bindings::roce_del_all_netdev_gids(device, PORT, netdev.as_ptr());
+                bindings::rdma_roce_rescan_port(device, PORT);
+            }
+            bindings::ib_device_put(device);
+        }
     }
 
     /// Tells all users of the device, unless it is being removed.

@@ -138,7 +138,7 @@ unload() {
 }
 
 rxe-pair up
-names=$("$PROGRAMS/inject" | grep -vx 'waiting_with_held_work\|trigger_by_chance')
+names=$("$PROGRAMS/inject" | grep -vx 'waiting_with_held_work\|trigger_by_chance\|event_of_the_gid_table')
 use_path one_device ipv6
 for name in $names; do
 	[[ $name == @(wire_*|nak_rnr|nak_remote_access|port_down_until_cleared) ]] || continue
@@ -161,5 +161,8 @@ for rule in {status=rem_op_err,event=qp-fatal}' opcode=send' 'fail=ENOMEM verb=c
 	check "a kernel caller meets $rule" cleanly kernel_fails "$rule"
 done
 check "killing rxectl with work held" while_held kill_rxectl
+check event_of_the_gid_table injected event_of_the_gid_table
+use_path namespaces ipv4
+check "traffic after new GIDs" traffic write
 check "deleting the devices and unloading with work held" while_held unload
 finish

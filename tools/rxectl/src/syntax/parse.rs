@@ -179,7 +179,9 @@ fn read(text: &str, scope: Scope, devices: &dyn Fn() -> Choices) -> Result<Rule,
         let verdict = rule.check(scope == Scope::Session);
         verdict.map_err(|why| culprit.mistake(why))
     };
-    check(&rule, first.value.unwrap_or(first.key))?;
+    let culprit = first.value.unwrap_or(first.key);
+    let verdict = rule.check_action(scope == Scope::Session);
+    verdict.map_err(|why| culprit.mistake(why))?;
 
     let selectors = Selector::ALL.iter().filter(|&&it| action.takes(it));
     let selectors = selectors.map(|&it| (it, values::key(action, it)));
@@ -202,7 +204,10 @@ fn read(text: &str, scope: Scope, devices: &dyn Fn() -> Choices) -> Result<Rule,
     }
     match trigger_key {
         Some(key) => check(&rule, key).map(|()| rule),
-        None if is_one_off(action) => Ok(once(rule, scope)),
+        None if is_one_off(action) => {
+            let rule = once(rule, scope);
+            check(&rule, culprit).map(|()| rule)
+        }
         None => Ok(rule),
     }
 }

@@ -94,6 +94,35 @@ TEST(event_of_an_srq)
 	clear_rules();
 }
 
+TEST(event_of_a_work_queue)
+{
+	struct ibv_wq_init_attr init = { .wq_type = IBV_WQT_RQ, .max_wr = 1, .max_sge = 1 };
+	struct ibv_wq_attr ready = { .attr_mask = IBV_WQ_ATTR_STATE, .wq_state = IBV_WQS_RDY };
+	struct ibv_recv_wr *bad, receive = { .wr_id = 108 };
+	struct ibv_wq *wq;
+
+	open_pair();
+	init.pd = requester.pd;
+	init.cq = requester.receives.cq;
+	CHECK(wq = ibv_create_wq(requester.context, &init));
+	CHECK_EQ(ibv_modify_wq(wq, &ready), 0);
+	CHECK_EQ(ibv_post_wq_recv(wq, &receive, &bad), 0);
+	add_rule("event=wq-fatal dev=%s qp=%u", requester.site.device, wq->wq_num);
+	CHECK(expect_event(&requester, IBV_EVENT_WQ_FATAL).element.wq == wq);
+	expect_completion(&requester.receives, 108, IBV_WC_WR_FLUSH_ERR);
+	CHECK_EQ(ibv_destroy_wq(wq), 0);
+	clear_rules();
+}
+
+/* This may move addresses to other indices, so the suite runs it last. */
+TEST(event_of_the_gid_table)
+{
+	open_pair();
+	add_rule("event=gid-change dev=%s", requester.site.device);
+	CHECK_EQ(expect_event(&requester, IBV_EVENT_GID_CHANGE).element.port_num, 1);
+	clear_rules();
+}
+
 TEST(event_of_a_port)
 {
 	static const struct kind kinds[] = {
