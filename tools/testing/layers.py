@@ -20,7 +20,8 @@ MODULE = Path("rxe_rs")
 PURE = {"control", "roce", "sched"}
 # For each crate, the height of each layer. Layers of one height do not use each other.
 HEIGHTS = {
-    MODULE: {"os": 0, "memory": 1, "session": 1, "queue": 2, "datapath": 3, "verbs": 4} | dict.fromkeys(PURE, 0),
+    MODULE: dict.fromkeys(["os", *PURE], 0)
+    | {"memory": 1, "session": 1, "queue": 2, "datapath": 3, "verbs": 4},
     Path("tools/provider/src"): {"ffi::sys": 0, "queue": 1, "strict": 1, "ffi::verbs": 2},
 }
 OTHER_CRATES = {"alloc", "kernel", "macros", "pin_init", "std", "zerocopy", "zerocopy_derive"}

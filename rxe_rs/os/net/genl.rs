@@ -119,7 +119,8 @@ impl<S: Service> Family<S> {
                 op.doit = Some(Self::doit);
                 (op.cmd, op.flags) = (cmd, bindings::GENL_ADMIN_PERM as u8);
             }
-            policy[ATTRIBUTE as usize].type_ = bindings::NLA_BINARY as u8;
+            let [.., attribute] = policy;
+            attribute.type_ = bindings::NLA_BINARY as u8;
             for (to, from) in family.name.iter_mut().zip(S::NAME.bytes()) {
                 *to = from;
             }
