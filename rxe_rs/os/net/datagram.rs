@@ -61,7 +61,8 @@ impl Datagrams {
     /// # Safety
     ///
     /// The caller must give up `skb`, which must be unshared and in no queue, and have its network
-    /// and UDP headers set and in its head. It must have no zero-copy fragments.
+    /// and UDP headers set and in its head. It must have no zero-copy fragments and no
+    /// `frag_list`.
     pub(super) unsafe fn from_udp(skb: *mut bindings::sk_buff) -> (Self, i32) {
         // SAFETY: By the requirements above.
         unsafe {

@@ -110,7 +110,8 @@ impl Route {
     /// They count in [`SendSocket::queued`] if they are `charged`.
     pub(crate) fn send(&self, outgoing: Outgoing, socket: &SendSocket, charged: bool) -> bool {
         let rcu = rcu::read_lock();
-        if outgoing.ipv4 != self.ipv4 || !self.net.is_open(&rcu) {
+        let fits = outgoing.ipv4 == self.ipv4 && socket.net.as_ptr() == self.net.as_ptr();
+        if !fits || !self.net.is_open(&rcu) {
             return false;
         }
         let (skb, net) = (outgoing.finish(socket, charged), self.net.as_ptr());

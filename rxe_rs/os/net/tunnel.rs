@@ -86,6 +86,16 @@ impl<R: Receiver> Listening<R> {
         sock: *mut bindings::sock,
         skb: *mut bindings::sk_buff,
     ) -> c_int {
+        // The members of a reassembled datagram keep IPsec states, which must not outlive their
+        // namespace.
+        // SAFETY: UDP hands over the skb, unshared.
+        unsafe {
+            if bindings::rdma_rs_skb_has_frag_list(skb) && bindings::rdma_rs_skb_linearize(skb) != 0
+            {
+                bindings::rdma_rs_consume_skb(skb);
+                return 0;
+            }
+        }
         // SAFETY: UDP hands over the skb with its headers pulled into the linear part, and local
         // delivery has copied any zero-copy fragments. It holds the RCU read lock, which keeps the
         // receiver alive if the user data is still set.

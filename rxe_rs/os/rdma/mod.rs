@@ -33,6 +33,7 @@ mod on_demand;
 mod performance;
 mod post;
 mod qp;
+mod source_gid;
 mod srq;
 mod statistics;
 mod trace;

@@ -90,7 +90,7 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
 /// `pd` must be a live PD of `D`.
 unsafe fn new_mr<D: Driver>(
     pd: *mut ib_pd,
-    length: u64,
+    (iova, length): (u64, u64),
     create: impl FnOnce(&D, &D::Pd) -> Result<(D::Mr, Lent)>,
 ) -> *mut ib_mr {
     // SAFETY: By the requirement above.
@@ -107,6 +107,7 @@ unsafe fn new_mr<D: Driver>(
             pd,
             lkey: key,
             rkey: key,
+            iova,
             length,
             ..Default::default()
         };
@@ -130,7 +131,7 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
     // SAFETY: The core passes a live PD.
     unsafe {
         let range = UserRange::new((*pd).device, (start, len, iova), access);
-        new_mr::<D>(pd, len, |device, pd| {
+        new_mr::<D>(pd, (iova, len), |device, pd| {
             Ok((D::Mr::register_user(device, pd, range)?, None))
         })
     }
@@ -165,7 +166,7 @@ unsafe extern "C" fn reg_dm_mr<D: Driver>(
 ) -> *mut ib_mr {
     // SAFETY: The core passes a live PD, live device memory and valid attributes.
     unsafe {
-        new_mr::<D>(pd, (*attr).length, |device, pd| {
+        new_mr::<D>(pd, (0, (*attr).length), |device, pd| {
             let dm = DmObject::<D>::get(dm.cast());
             let (offset, len, access) = ((*attr).offset, (*attr).length, (*attr).access_flags);
             let data = D::Mr::register_device_memory(device, pd, dm, offset, len, access)?;
@@ -179,7 +180,7 @@ unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut ib_pd, access: c_int) -> *mu
     // owner is dropped with the region.
     unsafe {
         let callers = callers::<D>((*pd).device);
-        new_mr::<D>(pd, 0, |device, pd| {
+        new_mr::<D>(pd, (0, 0), |device, pd| {
             let region = KernelRegion::new(PageList::with_capacity(0)?, callers)?;
             let memory = KernelMemory::new(region.lend(), access);
             let data = D::Mr::register_dma(device, pd, memory, access as u32)?;
@@ -200,7 +201,7 @@ unsafe extern "C" fn alloc_mr<D: Driver>(
     unsafe {
         let callers = callers::<D>((*pd).device);
         let fits = pages <= (*(*pd).device).attrs.max_fast_reg_page_list_len;
-        new_mr::<D>(pd, 0, |device, pd| {
+        new_mr::<D>(pd, (0, 0), |device, pd| {
             let reason = "the pages are more than max_fast_reg_page_list_len";
             ensure(fits, EINVAL, reason)?;
             let region = KernelRegion::new(PageList::with_capacity(pages as usize)?, callers)?;

@@ -10,6 +10,7 @@ use super::device::{callers, driver};
 use super::domain::{PdObject, XrcdObject};
 use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
 use super::post::{post_list, post_receives};
+use super::source_gid::SourceGid;
 use super::srq::SrqObject;
 use super::types::{QpCap, QpEvent, QpMask, QpType};
 use super::wq::TableObject;
@@ -221,8 +222,8 @@ unsafe fn open_ledgers<D: Driver>(
 }
 
 /// The driver's QP is dropped first, so that it has stopped when its requests are taken back.
-type QpObject<D> =
-    Object<ib_qp, WithHandle<ib_qp, (<D as Driver>::Qp, Option<KBox<Ledgers>>), Option<Drain>>>;
+type QpData<D> = (<D as Driver>::Qp, Option<KBox<Ledgers>>, SourceGid);
+type QpObject<D> = Object<ib_qp, WithHandle<ib_qp, QpData<D>, Option<Drain>>>;
 
 /// The driver's QP, and a kernel caller's ledgers.
 ///
@@ -231,7 +232,7 @@ type QpObject<D> =
 /// `qp` must be a QP of `D`, or an opened XRC target, that lives during `'a`.
 pub(super) unsafe fn get<'a, D: Driver>(qp: *mut ib_qp) -> (&'a D::Qp, Option<&'a Ledgers>) {
     // SAFETY: By the requirement above.
-    let WithHandle((data, ledgers), _) = unsafe { QpObject::<D>::get((*qp).real_qp) };
+    let WithHandle((data, ledgers, _), _) = unsafe { QpObject::<D>::get((*qp).real_qp) };
     (data, ledgers.as_deref())
 }
 
@@ -262,6 +263,9 @@ unsafe extern "C" fn create_qp<D: Driver>(
         let attr = &mut *attr;
         let is_target = attr.qp_type == bindings::IB_QPT_XRC_TGT;
         if is_target {
+            // The core would keep the table without counting it.
+            let reason = "only a raw packet QP takes an indirection table";
+            ensure(attr.rwq_ind_tbl.is_null(), EOPNOTSUPP, reason)?;
             // An XRC target has no PD, and `rdma resource` would follow the null pointer.
             bindings::rdma_rs_rdma_restrack_no_track(qp);
         }
@@ -291,7 +295,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
         let is_numbered = attr.qp_type > bindings::IB_QPT_GSI || (*qp).qp_num == attr.qp_type;
         ensure(is_numbered, EINVAL, "a special QP has another number")?;
         let ledgers = is_kernel.then(|| open_ledgers::<D>(handle, attr));
-        Ok((data, ledgers.transpose()?))
+        Ok((data, ledgers.transpose()?, SourceGid::new()))
     };
     // SAFETY: As above. The data is destroyed before the QP is freed.
     unsafe {
@@ -305,14 +309,14 @@ unsafe extern "C" fn modify_qp<D: Driver>(
     qp: *mut ib_qp,
     attr: *mut ib_qp_attr,
     mask: c_int,
-    _: *mut ib_udata,
+    udata: *mut ib_udata,
 ) -> c_int {
     let mask = mask as u32;
     if mask & !bindings::IB_QP_ATTR_STANDARD_BITS != 0 {
         return refuse(EOPNOTSUPP, "a QP has no rate limit").to_errno();
     }
     // SAFETY: The core passes a live queue pair, and the attributes that `mask` names.
-    let (WithHandle((qp, ledgers), handle), changes) =
+    let (WithHandle((qp, ledgers, source), handle), changes) =
         unsafe { (QpObject::<D>::get(qp), QpAttr::from_c(attr, QpMask(mask))) };
     handle.enable();
     let is_known = changes.qp_access_flags as u32 & !bindings::IB_ACCESS_SUPPORTED == 0;
@@ -330,6 +334,10 @@ unsafe extern "C" fn modify_qp<D: Driver>(
         handle.pause(|| drain.reset());
         let ledgers = ledgers.iter().flat_map(|ledgers| ledgers.iter());
         ledgers.for_each(|(_, ledger)| ledger.reset());
+    }
+    if result.is_ok() && mask & bindings::IB_QP_AV != 0 && !udata.is_null() {
+        // SAFETY: For a process, `attr` is the command's own copy.
+        unsafe { source.take_over(&raw mut (*attr).ah_attr) };
     }
     errno("modify_qp", result)
 }

@@ -58,6 +58,9 @@ struct rdma_rs_skb_info rdma_rs_skb_info(const struct sk_buff *skb)
 	};
 }
 
+FORWARD(bool, skb_has_frag_list, (struct sk_buff *skb), (skb))
+FORWARD(int, skb_linearize, (struct sk_buff *skb), (skb))
+
 /* Pulls @len bytes, and parts @skb from its list and its namespace so that it can be queued. */
 void rdma_rs_skb_detach(struct sk_buff *skb, unsigned int len)
 {
