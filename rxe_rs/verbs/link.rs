@@ -71,7 +71,7 @@ pub(crate) struct Link {
 
 impl Driver for Link {
     const LINK_TYPE: &'static CStr = c"rxe";
-    const ID: DriverId = DriverId::RXE;
+    const ID: DriverId = DriverId::Rxe;
     const ABI_VERSION: u32 = abi::VERSION;
     const GID_TABLE_LEN: i32 = limits::GID_TABLE_LEN;
     const PKEY: u16 = DEFAULT_PKEY;

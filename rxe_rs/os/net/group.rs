@@ -49,7 +49,7 @@ impl Member {
                 bindings::ip_mc_inc_group(state.as_ptr(), group);
                 // That call does not report a lack of memory, so look for the result.
                 let mut entry = (*state.as_ptr()).mc_list;
-                while entry.as_ref().ok_or(ENOMEM)?.multiaddr != group {
+                while (*NonNull::new(entry).ok_or(ENOMEM)?.as_ptr()).multiaddr != group {
                     entry = bindings::rdma_rs_ip_mc_next(entry);
                 }
                 bindings::rdma_rs_in_dev_get(netdev);

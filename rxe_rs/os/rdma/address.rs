@@ -85,8 +85,8 @@ unsafe extern "C" fn create_ah<D: Driver>(
     unsafe {
         let attr = &*(*init).ah_attr;
         // `grh.sgid_index` has eight bits, but the core may have resolved a higher index.
-        let sgid = attr.grh.sgid_attr.as_ref();
-        if sgid.is_none_or(|sgid| sgid.index != attr.grh.sgid_index.into()) {
+        let sgid = attr.grh.sgid_attr;
+        if sgid.is_null() || (*sgid).index != u16::from(attr.grh.sgid_index) {
             return refuse(EINVAL, "the source GID index is beyond 255").to_errno();
         }
         let (device, pd) = (driver((*ah).device), PdObject::<D>::get((*ah).pd));

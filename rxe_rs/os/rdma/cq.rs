@@ -10,6 +10,7 @@ use super::object::{errno, raise, with_handle, Handle, Object, WithHandle};
 use super::types::CqFlags;
 use super::{Driver, QpHandle, Udata, PORT};
 use crate::os::bindings::{self, ib_cq};
+use crate::os::refusal::ensure;
 use crate::os::sync::loan::Loan;
 
 fn wc_to_c((Pending { cqe, arrival, .. }, qp): (Pending, Loan<QpHandle>)) -> bindings::ib_wc {
@@ -130,8 +131,10 @@ unsafe extern "C" fn create_cq<D: Driver>(
             let (device, udata) = ((*cq).device, Udata::from_attrs(attrs));
             let (mut entries, flags) = ((*attr).cqe, CqFlags((*attr).flags));
             let (max_cqe, mut kernel) = (i64::from((*device).attrs.max_cqe), None);
-            // The driver refuses other sizes. NICs round up likewise, which callers may rely on.
-            if udata.is_none() && (1..=max_cqe).contains(&entries.into()) {
+            if udata.is_none() {
+                let reason = "the CQ's size is zero or above max_cqe";
+                ensure((1..=max_cqe).contains(&entries.into()), EINVAL, reason)?;
+                // NICs round up likewise, which callers may rely on.
                 entries = u32::MAX.wrapping_shr(entries.leading_zeros());
                 kernel = Some(KernelCq::new(entries, callers::<D>(device).clone())?);
             }

@@ -60,7 +60,7 @@ pub(crate) struct GidEntry<'a> {
 pub(super) fn ops<D: Driver>(module: &'static ThisModule) -> bindings::ib_device_ops {
     let mut ops = bindings::ib_device_ops {
         owner: module.as_ptr().cast(),
-        driver_id: D::ID.0,
+        driver_id: D::ID as u32,
         uverbs_abi_ver: D::ABI_VERSION,
         // SAFETY: The helper returns a static.
         device_group: unsafe { bindings::rdma_rs_parent_group() },

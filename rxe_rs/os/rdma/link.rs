@@ -104,7 +104,7 @@ impl<D: Driver> Drop for Registration<D> {
         // last operation of every device has returned.
         unsafe {
             bindings::rdma_link_unregister(self.link.link_ops.get());
-            bindings::ib_unregister_driver(D::ID.0);
+            bindings::ib_unregister_driver(D::ID as u32);
         }
     }
 }
@@ -177,7 +177,7 @@ impl<D: Driver> NetdevListener for Watcher<D> {
         // SAFETY: The network device is alive. A device that is found stays registered until it is
         // put, and if it has this module's definitions it is one of `D`.
         unsafe {
-            let device = bindings::ib_device_get_by_netdev(netdev.as_ptr(), D::ID.0);
+            let device = bindings::ib_device_get_by_netdev(netdev.as_ptr(), D::ID as u32);
             if device.is_null() {
                 return;
             }

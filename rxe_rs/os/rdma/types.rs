@@ -98,6 +98,14 @@ pub(crate) enum DeviceEvent {
     ClientReregister = bindings::IB_EVENT_CLIENT_REREGISTER,
 }
 
+/// The part of `enum rdma_driver_id` that is for software RoCE. Unregistering a driver frees all
+/// devices with its ID, which no hardware driver would survive.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub(crate) enum DriverId {
+    Rxe = bindings::RDMA_DRIVER_RXE,
+}
+
 /// Declares types for C enums. `QpType(u32) { IB_QPT_ [RC] }` makes `QpType::RC` of `IB_QPT_RC`.
 macro_rules! enums {
     ($($(#[$doc:meta])* $name:ident($repr:ty) { $($prefix:ident [$($value:ident),* $(,)?])* })*) => {$(
@@ -183,8 +191,6 @@ enums! {
     WqState(u32) { IB_WQS_ [RESET, RDY, ERR] }
     /// `enum ib_flow_attr_type`
     FlowType(u32) { IB_FLOW_ATTR_ [NORMAL, ALL_DEFAULT, MC_DEFAULT] }
-    /// `enum rdma_driver_id`
-    DriverId(u32) { RDMA_DRIVER_ [RXE] }
     /// `enum ib_atomic_cap`
     AtomicCap(u32) { IB_ATOMIC_ [NONE, HCA] }
     /// `enum rxe_rs_tag_opcode`
