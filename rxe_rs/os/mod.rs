@@ -6,7 +6,8 @@
 //! declare: the ABI headers, the additions to the ioctl interface, and the tracepoints.
 //!
 //! As in the `kernel` crate, the types do not stop a caller from sleeping in atomic context or under
-//! RCU. The documentation says what sleeps, and the debug kernel checks it. Nor do they stop
+//! RCU, or from taking a `SpinLockBh` with interrupts off, as a batch's page pool does. Either can
+//! deadlock. The documentation says what sleeps, and the debug kernel checks it. Nor do they stop
 //! the module from being unloaded while a leaked object still has a callback registered.
 
 pub(crate) mod counters;

@@ -283,7 +283,7 @@ impl Drop for Reader<'_> {
 
 /// A first-in, first-out queue of [`Datagrams`] with a bound on its memory.
 ///
-/// Usable in any context, but not to be cleared or dropped in a hard interrupt.
+/// Usable in any context.
 ///
 /// # Invariants
 ///

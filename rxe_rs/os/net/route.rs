@@ -8,6 +8,7 @@ use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 use kernel::sync::{rcu, Arc};
 
+use super::skb::may_transmit;
 use super::{Net, Outgoing, SendSocket};
 use crate::os::bindings;
 
@@ -105,13 +106,13 @@ impl Route {
         }
     }
 
-    /// Hands the datagrams to the IP layer, with interrupts on. Returns false if they were dropped.
+    /// Hands the datagrams to the IP layer. Returns false if they were dropped, as with interrupts off.
     ///
     /// They count in [`SendSocket::queued`] if they are `charged`.
     pub(crate) fn send(&self, outgoing: Outgoing, socket: &SendSocket, charged: bool) -> bool {
         let rcu = rcu::read_lock();
         let fits = outgoing.ipv4 == self.ipv4 && socket.net.as_ptr() == self.net.as_ptr();
-        if !fits || !self.net.is_open(&rcu) {
+        if !fits || !may_transmit() || !self.net.is_open(&rcu) {
             return false;
         }
         let (skb, net) = (outgoing.finish(socket, charged), self.net.as_ptr());

@@ -15,6 +15,12 @@ pub(super) struct Skb(NonNull<bindings::sk_buff>);
 // SAFETY: An skb may be used and freed on any CPU.
 unsafe impl Send for Skb {}
 
+/// Whether the stack may be entered. Only disabled bottom halves protect its per-CPU state.
+pub(super) fn may_transmit() -> bool {
+    // SAFETY: The helper only looks at the context.
+    !unsafe { bindings::rdma_rs_in_hardirq_or_irqs_disabled() }
+}
+
 /// Whether this CPU's NAPI caches may be used, which are cheaper than the slab.
 fn may_use_napi_cache() -> bool {
     // SAFETY: The helper only looks at the context.
@@ -95,11 +101,11 @@ impl Drop for Skb {
     /// another CPU's skb to that CPU, and its pages would stay in use until then.
     fn drop(&mut self) {
         let skb = self.as_ptr();
-        // SAFETY: We own a reference.
+        // SAFETY: We own a reference. In a hard interrupt, the second call defers the freeing.
         unsafe {
             match may_use_napi_cache() && bindings::rdma_rs_skb_alloc_cpu(skb) == cpu::current() {
                 true => bindings::napi_consume_skb(skb, 1),
-                false => bindings::rdma_rs_consume_skb(skb),
+                false => bindings::rdma_rs_dev_consume_skb_any(skb),
             }
         }
     }

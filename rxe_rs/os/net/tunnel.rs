@@ -92,7 +92,7 @@ impl<R: Receiver> Listening<R> {
         unsafe {
             if bindings::rdma_rs_skb_has_frag_list(skb) && bindings::rdma_rs_skb_linearize(skb) != 0
             {
-                bindings::rdma_rs_consume_skb(skb);
+                bindings::rdma_rs_dev_consume_skb_any(skb);
                 return 0;
             }
         }

@@ -138,9 +138,10 @@ unsafe extern "C" fn create_cq<D: Driver>(
                 entries = u32::MAX.wrapping_shr(entries.leading_zeros());
                 kernel = Some(KernelCq::new(entries, callers::<D>(device).clone())?);
             }
+            let fixed = kernel.is_some().then_some(entries);
             with_handle(cq, kernel, |handle| {
                 let data = D::Cq::create(driver(device), &mut entries, flags, handle, udata)?;
-                (*cq).cqe = entries as c_int;
+                (*cq).cqe = fixed.unwrap_or(entries) as c_int;
                 Ok(data)
             })
         })

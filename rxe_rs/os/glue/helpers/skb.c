@@ -4,7 +4,7 @@
 FORWARD_VOID(skb_queue_head_init, (struct sk_buff_head *queue), (queue))
 FORWARD_VOID(skb_reserve, (struct sk_buff *skb, int len), (skb, len))
 FORWARD_VOID(get_page, (struct page *page), (page))
-FORWARD_VOID(consume_skb, (struct sk_buff *skb), (skb))
+FORWARD_VOID(dev_consume_skb_any, (struct sk_buff *skb), (skb))
 FORWARD(int, skb_unclone, (struct sk_buff *skb, gfp_t flags), (skb, flags))
 FORWARD(void *, skb_frag_address, (const skb_frag_t *frag), (frag))
 
