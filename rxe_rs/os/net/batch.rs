@@ -101,7 +101,8 @@ impl<'a> Batch<'a> {
             && self.frags.saturating_add(2) <= bindings::RDMA_RS_MAX_SKB_FRAGS
     }
 
-    /// Appends a payload of `len` bytes, all of which `fill` must write: pages are not cleared.
+    /// Appends a payload of `len` bytes, all of which `fill` must write. Pages are not cleared, and
+    /// may hold earlier payloads or the kernel addresses of earlier skbs.
     #[inline]
     pub(crate) fn append<E>(
         &mut self,

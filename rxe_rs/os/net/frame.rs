@@ -10,7 +10,7 @@ use kernel::prelude::*;
 use kernel::sync::barrier::{smp_mb, Read};
 use kernel::sync::rcu;
 
-use super::skb::{may_transmit, Skb};
+use super::skb::{may_enter_stack, Skb};
 use super::{NetDevice, SendSocket};
 use crate::os::bindings;
 use crate::os::span::{Span, SpanMut};
@@ -236,7 +236,7 @@ impl<'a> OutgoingFrame<'a> {
         // and in this namespace afterwards, it stays there until the RCU section ends.
         smp_mb(Read);
         let fits = self.bytes().len() <= self.device.max_frame() as usize;
-        if !up || !fits || !may_transmit() || !socket.net.contains(self.device) {
+        if !up || !fits || !may_enter_stack() || !socket.net.contains(self.device) {
             return false;
         }
         let (skb, device) = (self.skb.into_raw(), self.device.as_ptr());

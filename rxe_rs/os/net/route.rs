@@ -8,7 +8,7 @@ use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 use kernel::sync::{rcu, Arc};
 
-use super::skb::may_transmit;
+use super::skb::may_enter_stack;
 use super::{Net, Outgoing, SendSocket};
 use crate::os::bindings;
 
@@ -40,7 +40,7 @@ impl Route {
     /// The socket's mark and user select among policy rules.
     pub(crate) fn new(socket: &SendSocket, ipv4: bool, key: &RouteKey) -> Result<Self> {
         let rcu = rcu::read_lock();
-        if !socket.net.is_open(&rcu) {
+        if !may_enter_stack() || !socket.net.is_open(&rcu) {
             return Err(ENETDOWN);
         }
         // SAFETY: The socket is alive, and its namespace's protocols cannot exit before `rcu` ends.
@@ -94,7 +94,7 @@ impl Route {
         let destination = u128::from_ne_bytes(destination);
         let offset = if self.ipv4 { 12 } else { 0 };
         let rcu = rcu::read_lock();
-        if !self.net.is_open(&rcu) {
+        if !may_enter_stack() || !self.net.is_open(&rcu) {
             return false;
         }
         // SAFETY: By the invariant, and the protocols have not exited. The address is of the route's
@@ -112,7 +112,7 @@ impl Route {
     pub(crate) fn send(&self, outgoing: Outgoing, socket: &SendSocket, charged: bool) -> bool {
         let rcu = rcu::read_lock();
         let fits = outgoing.ipv4 == self.ipv4 && socket.net.as_ptr() == self.net.as_ptr();
-        if !fits || !may_transmit() || !self.net.is_open(&rcu) {
+        if !fits || !may_enter_stack() || !self.net.is_open(&rcu) {
             return false;
         }
         let (skb, net) = (outgoing.finish(socket, charged), self.net.as_ptr());

@@ -16,7 +16,7 @@ pub(super) struct Skb(NonNull<bindings::sk_buff>);
 unsafe impl Send for Skb {}
 
 /// Whether the stack may be entered. Only disabled bottom halves protect its per-CPU state.
-pub(super) fn may_transmit() -> bool {
+pub(super) fn may_enter_stack() -> bool {
     // SAFETY: The helper only looks at the context.
     !unsafe { bindings::rdma_rs_in_hardirq_or_irqs_disabled() }
 }

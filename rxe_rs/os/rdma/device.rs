@@ -94,7 +94,7 @@ unsafe extern "C" fn query_device<D: Driver>(
         let udata = user::Udata::from_raw(udata);
         let extensions = udata.as_ref().map(user::Udata::extensions);
         driver::<D>(device).query_device(&mut *attr, extensions);
-        (*attr).sys_image_guid = (*device).attrs.sys_image_guid;
+        (*attr).sys_image_guid = (&raw const (*device).attrs.sys_image_guid).read_volatile();
         if (*attr).sys_image_guid == 0 {
             (*attr).sys_image_guid = (*device).node_guid;
         }
