@@ -65,8 +65,8 @@ pub(crate) struct Device {
     pub(crate) counted_in_sets: Counters,
     pub(crate) handle: Loan<DeviceHandle>,
     pub(crate) control: Arc<Control>,
-    /// One while the machine has rules, and one for each delayed packet. Unless it is zero, all QPs
-    /// are [watched](QpEngine::is_watched).
+    /// One while the machine has rules, and one for each packet in `delay_line`. Unless it is zero,
+    /// all QPs are [watched](QpEngine::is_watched).
     pub(crate) injecting: Atomic<u32>,
     /// The bits of [`super::Outage`].
     pub(super) outages: Atomic<u32>,

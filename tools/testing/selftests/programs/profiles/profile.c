@@ -35,15 +35,3 @@ struct ibv_device_attr_ex open_small_pair(void)
 	CHECK_EQ(ibv_query_device_ex(requester.context, NULL, &device), 0);
 	return device;
 }
-
-struct ibv_qp_init_attr_ex small_qp(enum ibv_qp_type type)
-{
-	return (struct ibv_qp_init_attr_ex){
-		.qp_type = type,
-		.send_cq = requester.sends.cq,
-		.recv_cq = requester.receives.cq,
-		.cap = { 4, 4, 1, 1, 0 },
-		.comp_mask = IBV_QP_INIT_ATTR_PD,
-		.pd = requester.pd,
-	};
-}

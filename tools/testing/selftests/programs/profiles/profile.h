@@ -11,7 +11,6 @@ bool has(const char *row);
 
 /* Opens a pair of RC QPs that fits every profile, and returns what the requester's device reports. */
 struct ibv_device_attr_ex open_small_pair(void);
-struct ibv_qp_init_attr_ex small_qp(enum ibv_qp_type type);
 
 /* For a verb that returns an object. */
 #define REFUSED(call, error)                                                               \

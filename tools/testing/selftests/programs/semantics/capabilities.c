@@ -13,18 +13,6 @@ static struct ibv_device_attr_ex open_and_query(void)
 	return device;
 }
 
-static struct ibv_qp_init_attr_ex plain_qp(enum ibv_qp_type type)
-{
-	return (struct ibv_qp_init_attr_ex){
-		.qp_type = type,
-		.send_cq = requester.sends.cq,
-		.recv_cq = requester.receives.cq,
-		.cap = { 4, 4, 1, 1, 0 },
-		.comp_mask = IBV_QP_INIT_ATTR_PD,
-		.pd = requester.pd,
-	};
-}
-
 TEST(both_device_queries_agree)
 {
 	struct ibv_device_attr extended = open_and_query().orig_attr, plain;
@@ -47,8 +35,8 @@ TEST(optional_objects_exist_exactly_if_advertised)
 	struct ibv_device_attr_ex device = open_and_query();
 	unsigned int flags = device.orig_attr.device_cap_flags;
 	struct ibv_context *context = requester.context;
-	struct ibv_qp_init_attr_ex initiator = plain_qp(IBV_QPT_XRC_SEND);
-	struct ibv_qp_init_attr_ex raw = plain_qp(IBV_QPT_RAW_PACKET);
+	struct ibv_qp_init_attr_ex initiator = small_qp(IBV_QPT_XRC_SEND);
+	struct ibv_qp_init_attr_ex raw = small_qp(IBV_QPT_RAW_PACKET);
 	struct ibv_xrcd_init_attr xrcd = {
 		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
 		.fd = -1,
@@ -88,7 +76,7 @@ TEST(options_that_are_not_advertised_are_refused)
 		.flags = IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN,
 	};
 	struct ibv_modify_cq_attr moderation = { IBV_CQ_ATTR_MODERATE, { 4, 100 } };
-	struct ibv_qp_init_attr_ex qp = plain_qp(IBV_QPT_UD);
+	struct ibv_qp_init_attr_ex qp = small_qp(IBV_QPT_UD);
 	struct ibv_qp_attr attr;
 	int mask;
 
@@ -101,7 +89,7 @@ TEST(options_that_are_not_advertised_are_refused)
 		qp.create_flags = 1 << bit;
 		CHECK(!ibv_create_qp_ex(requester.context, &qp));
 	}
-	qp = plain_qp(IBV_QPT_UD);
+	qp = small_qp(IBV_QPT_UD);
 	qp.comp_mask |= IBV_QP_INIT_ATTR_MAX_TSO_HEADER;
 	qp.max_tso_header = 64;
 	CREATED_IF(device.tso_caps.max_tso, ibv_create_qp_ex(requester.context, &qp));
@@ -166,7 +154,7 @@ static uint32_t bind_window(unsigned int access, enum ibv_wc_status status)
 
 	settings.access |= IBV_ACCESS_FLUSH_GLOBAL;
 	open_pair();
-	attr = plain_qp(IBV_QPT_RC);
+	attr = small_qp(IBV_QPT_RC);
 	attr.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	attr.send_ops_flags = IBV_QP_EX_WITH_FLUSH;
 	CHECK(requester.qp = ibv_create_qp_ex(requester.context, &attr));
